@@ -1,0 +1,59 @@
+"""Turn recorded episodes into one Zarr store that is ready to train on.
+
+Names load on first use, so that `import epistore` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from epistore.schemas.version import __version__
+
+if TYPE_CHECKING:
+    from epistore.jobs.convert import convert
+    from epistore.jobs.fit_norm import fit_norm
+    from epistore.jobs.inspect import inspect
+    from epistore.prep.normalizer import Normalizer
+    from epistore.prep.rotations import from_rotation_6d, to_rotation_6d
+    from epistore.schemas.errors import DataError, EpistoreError, EpistoreWarning, StoreError, UsageError
+    from epistore.schemas.recipe import Recipe
+    from epistore.store.reader import Store, open
+
+_HOMES = {
+    "jobs.convert": ["convert"],
+    "jobs.fit_norm": ["fit_norm"],
+    "jobs.inspect": ["inspect"],
+    "prep.normalizer": ["Normalizer"],
+    "prep.rotations": ["from_rotation_6d", "to_rotation_6d"],
+    "schemas.errors": ["DataError", "EpistoreError", "EpistoreWarning", "StoreError", "UsageError"],
+    "schemas.recipe": ["Recipe"],
+    "store.reader": ["Store", "open"],
+}
+
+__all__ = [
+    "DataError",
+    "EpistoreError",
+    "EpistoreWarning",
+    "Normalizer",
+    "Recipe",
+    "Store",
+    "StoreError",
+    "UsageError",
+    "__version__",
+    "convert",
+    "fit_norm",
+    "from_rotation_6d",
+    "inspect",
+    "open",
+    "to_rotation_6d",
+]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"epistore.{module}"), name)
+    raise AttributeError(f"module 'epistore' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,3 @@
+from epistore.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line: parse, call one job, print. Jobs are imported late, so that --help is quick."""

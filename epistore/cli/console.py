@@ -1,0 +1,79 @@
+"""Printing, and turning errors into a message and an exit status."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from epistore.schemas.errors import EpistoreError, EpistoreWarning
+from epistore.schemas.wording import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+def console(stderr: bool = False) -> "Console":
+    """A console that takes every string literally: names come from the data."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def say(message: str, label: str = "", style: str = "") -> None:
+    """A message on stderr. It is not wrapped, so that paths and flags can be copied."""
+    from rich.text import Text
+
+    lines = "\n".join(map(printable, message.split("\n")))
+    console(stderr=True).print(Text.assemble((f"{label}: " if label else "", style), lines), soft_wrap=True)
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+@contextlib.contextmanager
+def reporting(as_json: bool, debug: bool) -> Iterator[None]:
+    """Runs a command's body. Its warnings are in its report, so Python's own display of them is off."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", EpistoreWarning)
+            yield
+    except typer.Exit:
+        raise
+    except KeyboardInterrupt:
+        say("Interrupted. Nothing that existed before was changed.")
+        raise typer.Exit(128 + signal.SIGINT) from None
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(128 + signal.SIGPIPE) from None
+    except Exception as caught:
+        if debug:
+            say(traceback.format_exc())
+        error = _explained(caught)
+        say(str(error), "Error", "bold red")
+        if as_json:
+            place = {part: getattr(error, part) for part in ("file", "episode", "field", "row")}
+            print_json({"error": {"type": type(error).__name__, "message": str(error), **place}})
+        raise typer.Exit(error.exit_status) from None
+
+
+def _explained(error: Exception) -> EpistoreError:
+    if isinstance(error, EpistoreError):
+        return error
+    if isinstance(error, OSError):
+        return EpistoreError(
+            f"{error.strerror or error}.", "Check the path and its permissions.", file=error.filename
+        )
+    if isinstance(error, MemoryError):
+        return EpistoreError("the machine ran out of memory.", "Run again with fewer --workers.")
+    return EpistoreError(
+        f"unexpected {type(error).__name__}: {error}",
+        "This is a fault in epistore. Please report it, with the output of the same command and --debug.",
+    )

@@ -1,0 +1,194 @@
+"""The commands."""
+
+import io
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from epistore.cli.console import console, print_json, reporting, say
+from epistore.cli.options import Config, Debug, Json, Workers, recipe_flags
+from epistore.cli.progress import shown_progress
+from epistore.schemas.version import __version__
+from epistore.schemas.wording import counted, printable
+
+app = typer.Typer(
+    help="Turn recorded episodes into one Zarr store that is ready to train on.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="A store, or files, folders or globs.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"epistore {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@recipe_flags()
+def convert(
+    sources: Annotated[list[str], typer.Argument(metavar="SRC...", help="Files, folders or globs.")],
+    *,
+    output: Annotated[str, typer.Option("--output", "-o", metavar="STORE", help="The store to write.")],
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a store, once the new one is whole.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the plan and its size; write nothing.")
+    ] = False,
+    config: Config = None,
+    workers: Workers = None,
+    as_json: Json = False,
+    debug: Debug = False,
+    options: dict[str, Any],
+) -> None:
+    """Convert recordings into a store. The format is detected."""
+    with reporting(as_json, debug):
+        from epistore.jobs import convert as job
+
+        with shown_progress() as progress:
+            report = job.convert(
+                sources,
+                output,
+                config=config,
+                workers=workers,
+                overwrite=overwrite,
+                dry_run=dry_run,
+                progress=progress,
+                **options,
+            )
+        _show(report, as_json)
+
+
+@app.command()
+@recipe_flags(without=("Storing",))
+def inspect(
+    paths: Paths,
+    *,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 on any finding.")] = False,
+    config: Config = None,
+    workers: Workers = None,
+    as_json: Json = False,
+    debug: Debug = False,
+    options: dict[str, Any],
+) -> None:
+    """Tell what is in a store or a source, and what is wrong with it."""
+    with reporting(as_json, debug):
+        from epistore.jobs import inspect as job
+
+        with shown_progress() as progress:
+            report = job.inspect(paths, config=config, workers=workers, progress=progress, **options)
+        _show(report, as_json)
+        if strict and (report.findings or report.skipped):
+            raise typer.Exit(1)
+
+
+@app.command("fit-norm")
+@recipe_flags(without=("Storing", "Windows"))
+def fit_norm(
+    paths: Paths,
+    *,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")
+    ] = None,
+    trainer: Annotated[str, typer.Option("--for", metavar="TRAINER", help="native or minmax.")] = "native",
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A split, or 'all'. Default: train if it has episodes.")
+    ] = None,
+    save: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Keep them in the store under this name.")
+    ] = None,
+    image_stats: Annotated[
+        bool, typer.Option("--image-stats", help="Read the images too, per channel.")
+    ] = False,
+    config: Config = None,
+    workers: Workers = None,
+    as_json: Json = False,
+    debug: Debug = False,
+    options: dict[str, Any],
+) -> None:
+    """Fit exact statistics on a store or a source."""
+    with reporting(as_json, debug):
+        from epistore.jobs import fit_norm as job
+
+        with shown_progress() as progress:
+            fitted = job.fit_norm(
+                paths,
+                output,
+                trainer=trainer,
+                split=split,
+                save=save,
+                image_stats=image_stats,
+                config=config,
+                workers=workers,
+                progress=progress,
+                **options,
+            )
+        if as_json or (output is None and save is None):
+            print_json(fitted.document)
+        for warning in fitted.warnings:
+            say(printable(warning), "Warning", "bold yellow")
+        stats = fitted.stats
+        where = "all splits" if stats.split is None else f"split '{printable(stats.split)}'"
+        fields, episodes = counted(len(stats.fields), "field"), counted(len(stats.episodes), "episode")
+        say(f"Fitted {fields} on {episodes} ({where}).")
+        if trainer == "minmax" and fitted.obs_keys:
+            say(printable(f"Observations are joined in this order: {', '.join(fitted.obs_keys)}."))
+        if output is not None:
+            say(f"Wrote {output}.")
+        if save is not None:
+            say(f"Saved in the store: use them with stats={save!r}.")
+
+
+@app.command()
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")] = Path("epistore-demo"),
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Generate small datasets, convert them and inspect them."""
+    with reporting(as_json, debug):
+        from epistore.jobs.demo.run import run_demo
+
+        if as_json:
+            print_json(
+                {"steps": [{"command": c, "report": report.to_json()} for c, report in run_demo(folder)]}
+            )
+            return
+        for command, report in run_demo(folder):
+            console().print(f"$ {printable(command)}", style="bold green", soft_wrap=True)
+            _show(report, as_json)
+            print()
+
+
+def _show(report: Any, as_json: bool) -> None:
+    if as_json:
+        print_json(report.to_json())
+        return
+    from epistore.cli import render
+
+    (render.show_conversion if hasattr(report, "dry_run") else render.show_inspection)(console(), report)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no job uses BLAS, and its threads slow the start
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a scheduler's stop cleans up too
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(prog_name="epistore")

@@ -1,0 +1,89 @@
+"""The flags that several commands share, declared once so that they mean the same everywhere."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
+Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
+Workers = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. Default: every core.")]
+Config = Annotated[
+    Path | None, typer.Option(metavar="RECIPE.toml", help="Read flags from a file. Given flags win.")
+]
+
+
+class Flag(NamedTuple):
+    """An option of the recipe. Flags that are not given stay None, so that a recipe file can set them."""
+
+    name: str
+    type: Any
+    metavar: str | None
+    help: str
+    spelling: str | None = None
+
+
+PANELS = {
+    "Choosing data": [
+        Flag("format", str, "NAME", "The sources' format, instead of detecting it."),
+        Flag("keep", list[str], "GLOB", "Keep only these fields, and action, reward and done. Repeatable."),
+        Flag("drop", list[str], "GLOB", "Leave these fields out. Repeatable."),
+        Flag("filter_key", str, "NAME", "Take only the episodes of this mask or split."),
+        Flag("skip_bad", bool, None, "Go on without bad files or episodes, and list them."),
+    ],
+    "Observations, actions and splits": [
+        Flag("obs_keys", str, "A,B", "The observations that datasets join, in this order."),
+        Flag("action_keys", str, "A,B", "Join these fields into the action."),
+        Flag("rotation_6d", bool, None, "Rewrite absolute axis-angle actions to 6D rotations."),
+        Flag("val_ratio", float, "R", "Draw this share of the episodes as 'valid'; the rest are 'train'."),
+        Flag("seed", int, "N", "The seed of that draw. Default: 42."),
+    ],
+    "Windows": [
+        Flag("pred_horizon", int, "N", "Slots in a window. Default: 16."),
+        Flag("obs_horizon", int, "N", "Slots with observations. Default: 2."),
+        Flag("action_horizon", int, "N", "Actions executed per window. Default: 8."),
+    ],
+    "Storing": [
+        Flag("windows", bool, None, "Store the window index. Default: yes.", "--windows/--no-windows"),
+        Flag("gamma", float, "G", "Discount of the return-to-go. Default: 1."),
+        Flag("images", str, "MODE", "auto, lossless, raw or jpeg. Default: auto, which is lossless."),
+        Flag("quality", int, "1-100", "JPEG quality. Default: 95."),
+        Flag("resize", str, "HxW", "Resize every camera, such as 84x84."),
+    ],
+}
+
+
+def recipe_flags(without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the flags of all panels but `without`, collected in its `options` argument."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        added = [
+            _parameter(flag, panel)
+            for panel, flags in PANELS.items()
+            if panel not in without
+            for flag in flags
+        ]
+
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            values = {parameter.name: arguments.pop(parameter.name) for parameter in added}
+            command(**arguments, options={name: v for name, v in values.items() if v not in (None, [])})
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+        wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+        return wrapper
+
+    return decorate
+
+
+def _parameter(flag: Flag, panel: str) -> inspect.Parameter:
+    spelling = flag.spelling or "--" + flag.name.replace("_", "-")
+    option = typer.Option(
+        spelling, metavar=flag.metavar, help=flag.help, rich_help_panel=panel, show_default=False
+    )
+    annotation: Any = Annotated[flag.type | None, option]
+    return inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -1,0 +1,170 @@
+"""Reports, laid out for an 80-column terminal."""
+
+import contextlib
+import json
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from epistore.schemas.findings import Finding
+from epistore.schemas.reports import ConvertReport, FieldReport, Lengths, Report
+from epistore.schemas.wording import byte_size, counted, listing, printable
+
+_MOST_FIELDS = 40
+_MOST_LINES = 5
+_BAR = 36
+
+
+def show_inspection(out: Console, report: Report) -> None:
+    _headline(out, f"{report.path} ({report.format})", report, f"{byte_size(report.bytes)} in ")
+    out.print()
+    _fields(out, report, ranges=True)
+    out.print()
+    _histogram(out, report.lengths)
+    out.print()
+    _facts(out, report, [*_contents(report), ("Statistics", ", ".join(report.stats))])
+    if not report.findings:
+        out.print(Text("No findings.", "green"))
+
+
+def show_conversion(out: Console, report: ConvertReport) -> None:
+    if report.dry_run:
+        _headline(out, f"Would write {report.path}", report, f"about {byte_size(report.bytes)} in ")
+        out.print()
+        _fields(out, report, ranges=False)
+        out.print()
+        _facts(out, report, _contents(report))
+        out.print("Nothing was written.")
+        return
+    _headline(out, f"Wrote {report.path} in {report.seconds:.1f} s", report, f"{byte_size(report.bytes)} in ")
+    names = [f"{name} {_shape(f.shape)}".removesuffix(" scalar") for name, f in _own_fields(report).items()]
+    _facts(out, report, [("Fields", listing(names, 12)), *_contents(report)])
+    out.print()
+    for line in report.load.split("\n"):
+        out.print(Text(printable(line), "cyan"), soft_wrap=True)
+
+
+def _headline(out: Console, title: str, report: Report, size: str) -> None:
+    out.print(Text(printable(title), "bold"), soft_wrap=True)
+    content = f"{counted(report.episodes, 'episode')}, {counted(report.steps, 'step')}"
+    out.print(f"{content}, {size}{counted(report.files, 'file')}")
+
+
+def _own_fields(report: Report) -> dict[str, FieldReport]:
+    """Without the next observations that only shadow an observation."""
+    fields = report.fields
+    return {
+        n: f
+        for n, f in fields.items()
+        if f.role != "next_observation" or n.removeprefix("next_") not in fields
+    }
+
+
+def _shape(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def _fields(out: Console, report: Report, ranges: bool) -> None:
+    heads = ["dtype", "shape", *(["min", "max"] if ranges else ["stored as"]), "size"]
+    columns = [Column(head, justify="left" if head in heads[:2] else "right", no_wrap=True) for head in heads]
+    table = Table(Column("field", overflow="fold"), *columns, box=None, pad_edge=False, header_style="bold")
+    fields = _own_fields(report)
+    for name, field in list(fields.items())[:_MOST_FIELDS]:
+        middle = (
+            ["" if v is None else f"{v:.4g}" for v in (field.min, field.max)] if ranges else [field.encoding]
+        )
+        size = field.bytes if field.stored_bytes is None else field.stored_bytes
+        table.add_row(
+            printable(name), field.dtype, _shape(field.shape), *middle, byte_size(size) if size else ""
+        )
+    out.print(table)
+    if len(fields) > _MOST_FIELDS:
+        out.print(f"And {len(fields) - _MOST_FIELDS:,} more fields: see --json.")
+
+
+def _histogram(out: Console, lengths: Lengths) -> None:
+    if lengths.min == lengths.max:
+        out.print(Text.assemble(("Episode lengths", "bold"), f"  all {lengths.min:,}"))
+        return
+    summary = (
+        f"  min {lengths.min:,}, median {lengths.median:,.10g}, mean {lengths.mean:,.1f}, max {lengths.max:,}"
+    )
+    out.print(Text.assemble(("Episode lengths", "bold"), summary))
+    most, block = max(b.episodes for b in lengths.histogram), "#" if out.options.ascii_only else "█"
+    labels = [f"{b.first:,}" + (f"-{b.last:,}" if b.last > b.first else "") for b in lengths.histogram]
+    for label, entry in zip(labels, lengths.histogram, strict=True):
+        bar = block * -(-entry.episodes * _BAR // most)
+        out.print(
+            Text.assemble(
+                f"  {label:>{max(map(len, labels))}} ", (bar, "cyan"), f"{' ' * bool(bar)}{entry.episodes:,}"
+            )
+        )
+
+
+def _contents(report: Report) -> list[tuple[str, str]]:
+    following = [name for name in report.fields if name not in _own_fields(report)]
+    finals = [
+        name for name, field in report.fields.items() if field.final and f"next_{name}" not in report.fields
+    ]
+    windows = report.windows
+    horizons = (
+        windows and f"{windows.pred_horizon}, obs {windows.obs_horizon}, action {windows.action_horizon}"
+    )
+    tasks = [f'"{task[:100]}" ({count:,})' for task, count in report.tasks.items()]
+    endings = report.endings if set(report.endings) != {"unknown"} else {}
+    return [
+        ("Next obs", f"for {counted(len(following), 'observation')}" if following else ""),
+        ("Final row", listing(finals) if finals else ""),
+        ("Per episode", listing(report.episode_fields, 2) if report.episode_fields else ""),
+        ("Obs keys", listing(report.obs_keys, 16) if report.obs_keys else ""),
+        ("Splits", listing((f"{name} {count:,}" for name, count in report.splits.items()), 10)),
+        ("Windows", f"{windows.count:,} (horizons: pred {horizons})" if windows else ""),
+        ("Endings", ", ".join(f"{name} {count:,}" for name, count in endings.items())),
+        ("Tasks", listing(tasks, 3) if tasks else ""),
+        ("Environment", _environment(report)),
+    ]
+
+
+def _environment(report: Report) -> str:
+    for key in ("env_args", "env_info"):
+        with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
+            return str(json.loads(report.metadata[key])["env_name"])[:100]
+    return ""
+
+
+def _facts(out: Console, report: Report, facts: list[tuple[str, str]]) -> None:
+    rows = [(label, text, "bold") for label, text in facts if text]
+    if report.left_out:
+        rows.append(("Left out", listing(report.left_out, 20), "bold"))
+    rows += [("Note", note, "bold") for note in _first(report.notes, 12)]
+    skipped = [f"{' '.join(filter(None, [s.file, s.episode]))}: {s.reason}" for s in report.skipped]
+    rows += [("Skipped", line, "bold yellow") for line in _first(skipped, 10)]
+    for findings in _by_kind(report.findings):
+        # A conversion goes on whatever it finds, so there every finding is a warning.
+        error = findings[0].severity == "error" and not isinstance(report, ConvertReport)
+        label, style = ("Error", "bold red") if error else ("Warning", "bold yellow")
+        rows += [
+            (label, line, style) for line in _first([finding.message for finding in findings], _MOST_LINES)
+        ]
+    grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for label, text, style in rows:
+        grid.add_row(Text(label, style), printable(text))
+    for line in out.render_lines(grid, pad=False):
+        text_line = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text_line.rstrip()
+        out.print(text_line)
+
+
+def _by_kind(findings: Iterable[Finding]) -> list[list[Finding]]:
+    kinds: dict[str, list[Finding]] = {}
+    for finding in findings:
+        kinds.setdefault(finding.kind, []).append(finding)
+    return list(kinds.values())
+
+
+def _first(lines: list[str], most: int) -> list[str]:
+    return (
+        lines if len(lines) <= most + 1 else [*lines[:most], f"And {len(lines) - most:,} more: see --json."]
+    )

@@ -1,0 +1,1 @@
+"""One module per outside format, and what they share. Knows nothing of the store."""

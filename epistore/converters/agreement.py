@@ -1,0 +1,81 @@
+"""Whether episodes, or files, have the same fields, and what to tell the user if not."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from epistore.prep.casting import widest
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Field
+from epistore.schemas.source import Account
+from epistore.schemas.wording import listing
+
+Signature = tuple[tuple[str, str], ...]  # sorted (field name, what must agree about it)
+Problems = dict[str, list[str]]  # what is wrong, and the fields of which it holds
+
+_ESSENTIAL = ("action", "reward", "done")
+_MOST_DETAILS = 8
+
+
+def signature(fields: Iterable[Field], episode_fields: Iterable[Field] = ()) -> Signature:
+    def form(field: Field) -> str:
+        pixels = {"text": " of text", "image": " of bytes" if field.dtype == "uint8" else ""}
+        named = f" with columns {listing(field.columns, 32)}" if field.columns else ""
+        return f"shape {field.shape}{pixels.get(field.kind, '')}{named}"
+
+    per_step = [(field.name, f"steps of {form(field)}") for field in fields]
+    return tuple(sorted(per_step + [(field.name, f"one array of {form(field)}") for field in episode_fields]))
+
+
+def differences(groups: Mapping[Signature, Sequence[str]]) -> Problems:
+    """`groups` hold the names of the episodes or files that have each signature."""
+    tables = [(dict(signature), labels) for signature, labels in groups.items()]
+    problems: Problems = {}
+    for name in sorted({name for table, _ in tables for name in table}):
+        forms: dict[str, list[str]] = {}
+        for table, labels in tables:
+            forms.setdefault(table.get(name, "missing"), []).extend(labels)
+        if len(forms) == 2 and "missing" in forms:
+            forms = {"present" if form != "missing" else form: labels for form, labels in forms.items()}
+        if len(forms) > 1:
+            text = "; ".join(f"{form} in {listing(labels, 3)}" for form, labels in forms.items())
+            problems.setdefault(text, []).append(name)
+    return problems
+
+
+def usual(groups: Mapping[Signature, Sequence[str]]) -> Signature:
+    """The most common signature; of equally common ones, the first."""
+    return Counter({signature: len(labels) for signature, labels in groups.items()}).most_common(1)[0][0]
+
+
+def how_it_differs(signature: Signature, expected: Signature) -> str:
+    return " ".join(_lines(differences({signature: ["this one"], expected: ["the rest"]})))
+
+
+def disagreement(cause: str, problems: Problems, names: Iterable[str], unit: str) -> DataError:
+    """The error for `problems` among the fields `names`, with the flags that get past it."""
+    bad = sorted({name for fields in problems.values() for name in fields})
+    good = sorted(set(names) - set(bad) - set(_ESSENTIAL))
+    remedies = []
+    if good and len(good) <= max(6, len(bad)) and not set(bad) & set(_ESSENTIAL):
+        remedies.append(f"--keep {shlex.quote(','.join(good))} to convert the fields that agree")
+    if "action" not in bad and (not remedies or len(bad) <= 3):
+        remedies.append(f"--drop {shlex.quote(','.join(bad))} to go without")
+    remedies.append(f"--skip-bad to leave out the {unit} that differ from most")
+    return DataError(cause, f"Add {', or '.join(remedies)}.", details=_lines(problems))
+
+
+def merged(versions: Sequence[Field], account: Account) -> Field:
+    """One field from its versions, which agree in all but their dtype."""
+    dtypes = sorted({field.dtype for field in versions})
+    field = versions[0].replace(dtype=widest(dtypes))
+    if len(dtypes) > 1:
+        account.notes.append(f"{field.name} is widened to {field.dtype}: the source has {listing(dtypes)}.")
+    return field
+
+
+def _lines(problems: Problems) -> list[str]:
+    lines = [f"{listing(fields, 4)}: {text}." for text, fields in problems.items()]
+    if len(lines) > _MOST_DETAILS:
+        return [*lines[:_MOST_DETAILS], f"And {len(lines) - _MOST_DETAILS} more."]
+    return lines

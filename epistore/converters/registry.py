@@ -1,0 +1,86 @@
+"""The formats that epistore reads. A format's module is imported only when a path may be in it."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from epistore.schemas.errors import DataError, UnrelatedFile, unknown_name
+from epistore.schemas.source import ScanContext, Source
+
+ENTRY_POINT = "epistore.formats"
+HDF5 = (".hdf5", ".h5", ".hdf")
+
+
+@dataclass(frozen=True)
+class Format:
+    """`module` has `detect(path) -> bool` and `scan(path, context) -> Source`.
+
+    Files are offered to it by their `suffixes`, and folders if they hold one of its `markers`.
+    """
+
+    name: str
+    module: str
+    suffixes: tuple[str, ...] = ()
+    markers: tuple[str, ...] = ()
+
+    def may_be(self, path: Path) -> bool:
+        if path.is_dir():
+            return any((path / marker).exists() for marker in self.markers)
+        return path.name.lower().endswith(self.suffixes)
+
+    def detect(self, path: Path) -> bool:
+        return bool(import_module(self.module).detect(path))
+
+    def scan(self, path: Path, context: ScanContext) -> Source:
+        source: Source = import_module(self.module).scan(path, context)
+        return source
+
+
+_BUILT_IN = (Format("robomimic", "epistore.converters.robomimic", HDF5),)
+
+
+@cache
+def formats() -> dict[str, Format]:
+    """In the order of detection: those of other packages first, as they are the more specific."""
+    from importlib.metadata import entry_points
+
+    added = [entry.load() for entry in entry_points(group=ENTRY_POINT)]
+    return {format.name: format for format in (*added, *_BUILT_IN)}
+
+
+def named(name: str) -> Format:
+    if name not in formats():
+        raise unknown_name("format", name, list(formats()))
+    return formats()[name]
+
+
+def format_of(path: Path, name: str | None = None) -> Format:
+    """The format called `name`, or else the one that `path` is in, whatever its suffix says."""
+    if path.is_file():
+        _check_has_content(path)
+    if name is not None:
+        return named(name)
+    likely = [format for format in formats().values() if format.may_be(path)]
+    others = [format for format in formats().values() if format.suffixes and format not in likely]
+    for format in likely + (others if path.is_file() else []):
+        if format.detect(path):
+            return format
+    with path.open("rb") as file:
+        start = file.read(16)
+    raise (DataError if likely else UnrelatedFile)(
+        f"this is in no format that epistore reads: it starts with {start!r}.",
+        f"Check that it is the right file, and whole. Known formats: {', '.join(formats())}.",
+        file=path,
+    )
+
+
+def _check_has_content(path: Path) -> None:
+    with path.open("rb") as file:
+        start = file.read(64)
+    if not start:
+        raise DataError("the file is empty.", "Copy or record it again.", file=path)
+    if start.removeprefix(b"\xef\xbb\xbf").startswith(b"version https://git-lfs"):
+        raise DataError(
+            "this is a Git LFS pointer, not the data.", "Fetch the real file with `git lfs pull`.", file=path
+        )

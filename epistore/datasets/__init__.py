@@ -1,0 +1,13 @@
+"""Thin torch datasets over a store."""
+
+from importlib.util import find_spec
+
+from epistore.schemas.errors import missing_extra
+
+if find_spec("torch") is None:
+    raise ImportError(missing_extra("torch", "torch"), name="torch")
+
+from epistore.datasets.windows import WindowDataset
+from epistore.prep.normalizer import Normalizer
+
+__all__ = ["Normalizer", "WindowDataset"]

@@ -1,0 +1,74 @@
+"""What the map-style datasets share: opening the store, and turning indices into items and batches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from epistore.datasets.batch import Batch, Item, item_of
+from epistore.schemas.errors import UsageError
+from epistore.schemas.fields import Field, Ints
+from epistore.store import reader
+from epistore.store.reader import Store
+
+StoreArgument = Store | str | PathLike[str]
+
+
+class StoreDataset(Dataset[Item], ABC):
+    """A subclass gathers whole batches as NumPy arrays; a single item is a batch of one.
+
+    Datasets are deterministic and picklable, and work in workers under any start method.
+    """
+
+    def __init__(self, store: StoreArgument, split: str | None) -> None:
+        self.store = store if isinstance(store, Store) else reader.open(store)
+        self.split = split
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _gather(self, indices: Ints) -> dict[str, Any]:
+        """Fresh arrays, in dicts that may be nested, for indices that are in range."""
+
+    def __getitem__(self, index: int) -> Item:
+        return item_of(self.batch([index]), 0)
+
+    def __getitems__(self, indices: Sequence[int]) -> Sequence[Item]:
+        if type(self).__getitem__ is not _GETITEM:  # a subclass's own items take precedence over speed
+            return [self[index] for index in indices]
+        return Batch(partial(self.batch, indices), len(indices))
+
+    def batch(self, indices: Sequence[int] | Ints) -> Item:
+        """The items at `indices`, already stacked."""
+        wanted, size = np.asarray(indices), len(self)
+        if wanted.ndim != 1 or (wanted.size and wanted.dtype.kind not in "iu"):
+            raise TypeError(f"an index must be a whole number, but these are {indices!r}")
+        wanted = wanted.astype(np.int64, copy=False)
+        if wanted.size and wanted.view(np.uint64).max() >= size:  # negative ones too
+            if outside := wanted[(wanted < -size) | (wanted >= size)].tolist():
+                raise IndexError(f"index {outside[0]} is out of range: the dataset has {size} items")
+            wanted = wanted % size
+        self.store.files.check()
+        return _tensors(self._gather(wanted))
+
+    def _action(self) -> Field:
+        if "action" not in self.store.fields:
+            remedy = "Convert with --action-keys, or without dropping the action."
+            raise UsageError("the store has no actions.", remedy, file=self.store.path)
+        return self.store.fields["action"]
+
+
+_GETITEM = StoreDataset.__getitem__
+
+
+def _tensors(arrays: dict[str, Any]) -> Item:
+    return {
+        key: _tensors(value) if type(value) is dict else torch.from_numpy(value)
+        for key, value in arrays.items()
+    }

@@ -1,0 +1,1 @@
+"""`demo`: small datasets, generated on the spot, converted and inspected."""

@@ -1,0 +1,38 @@
+"""Running the demo in a folder."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from epistore.jobs.convert import convert
+from epistore.jobs.demo.recordings import RECORDINGS
+from epistore.jobs.inspect import inspect
+from epistore.schemas.errors import UsageError
+from epistore.schemas.recipe import flag
+from epistore.schemas.reports import ConvertReport, Report
+
+_MARKER = ".epistore-demo"
+
+
+class Step(NamedTuple):
+    """What was done, as the command that does the same."""
+
+    command: str
+    report: Report | ConvertReport
+
+
+def run_demo(folder: Path) -> Iterator[Step]:
+    """Replaces only what an earlier demo wrote in `folder`."""
+    pairs = [(folder / name, (folder / name).with_suffix(".zarr")) for name in RECORDINGS]
+    if not (folder / _MARKER).exists():
+        for path in (path for pair in pairs for path in pair if path.exists()):
+            raise UsageError("the demo would replace this.", "Give it another folder.", file=path)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARKER).touch()
+    for source, store in pairs:
+        options = RECORDINGS[source.name](source)
+        flags = [word for name, value in options.items() for word in (flag(name), str(value))]
+        command = shlex.join(["epistore", "convert", str(source), "-o", str(store), *flags])
+        yield Step(command, convert(source, store, overwrite=True, **options))
+        yield Step(shlex.join(["epistore", "inspect", str(store)]), inspect(store))

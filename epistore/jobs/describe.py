@@ -1,0 +1,80 @@
+"""What a source holds, as far as its tables tell without reading a row."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from epistore.jobs.commit import shared_metadata
+from epistore.prep.windows import window_counts
+from epistore.schemas.episodes import ENDINGS, Episodes
+from epistore.schemas.fields import Field, Ints
+from epistore.schemas.findings import Finding
+from epistore.schemas.limits import MAX_FINDINGS
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.reports import Bin, FieldReport, Lengths, WindowReport
+from epistore.schemas.source import Source
+from epistore.schemas.wording import counted
+
+_BINS = 8
+
+
+def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[str, Any]:
+    """The parts of a `Report` that are the same for every command."""
+    episodes, account = source.episodes, source.account
+    counts = window_counts(episodes.lengths, recipe.window_spec)
+    short = np.flatnonzero(counts == 0)
+    horizons = recipe.pred_horizon, recipe.obs_horizon, recipe.action_horizon
+    endings = np.bincount(episodes.endings, minlength=len(ENDINGS)).tolist()
+    return {
+        "episodes": len(episodes),
+        "steps": episodes.steps,
+        "fields": {name: _field(f, episodes.steps, name in episodes.finals) for name, f in fields.items()},
+        "episode_fields": {
+            name: _field(f, len(episodes), False) for name, f in source.episode_fields.items()
+        },
+        "splits": {name: len(members) for name, members in episodes.splits.items()},
+        "lengths": _lengths(episodes.lengths),
+        "endings": {name: count for name, count in zip(ENDINGS, endings, strict=True) if count},
+        "tasks": dict(Counter(task for task in episodes.tasks if task is not None).most_common()),
+        "windows": WindowReport(int(counts.sum()), *horizons, len(short)) if recipe.windows else None,
+        "metadata": shared_metadata(source.origins),
+        "sources": list(source.origins),
+        "notes": list(account.notes),
+        "left_out": sorted(account.left_out),
+        "skipped": list(account.skipped),
+        "findings": account.findings + (_too_short(episodes, short, recipe) if recipe.windows else []),
+    }
+
+
+def _field(field: Field, rows: int, final: bool) -> FieldReport:
+    return FieldReport(
+        dtype=field.dtype,
+        shape=field.shape,
+        role=field.role,
+        kind=field.kind,
+        bytes=0 if field.kind == "text" else rows * field.row_bytes,
+        columns=field.columns,
+        source_name=field.source_name,
+        final=final,
+    )
+
+
+def _lengths(lengths: Ints) -> Lengths:
+    low, high = int(lengths.min()), int(lengths.max())
+    width = -(-(high - low + 1) // _BINS)
+    counts = np.bincount((lengths - low) // width).tolist()
+    bins = [Bin(low + i * width, min(high, low + (i + 1) * width - 1), n) for i, n in enumerate(counts)]
+    return Lengths(low, float(np.median(lengths)), float(lengths.mean()), high, bins)
+
+
+def _too_short(episodes: Episodes, short: Ints, recipe: Recipe) -> list[Finding]:
+    need, found = recipe.window_spec.min_steps, []
+    for index in short[:MAX_FINDINGS].tolist():
+        name, steps = episodes.names[index], counted(int(episodes.lengths[index]), "step")
+        message = f"Episode {index} ({name}) has {steps} and gives no window: these horizons need {need}."
+        found.append(Finding("too_short", "warning", message, episode=index, episode_name=name))
+    if len(short) > MAX_FINDINGS:
+        message = f"{len(short):,} episodes give no window; the first {MAX_FINDINGS} are listed."
+        found.append(Finding("too_short", "warning", message))
+    return found

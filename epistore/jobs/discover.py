@@ -1,0 +1,138 @@
+"""From the files, folders and globs that a user names to the inputs that are scanned."""
+
+import glob
+import itertools
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from epistore.converters import registry
+from epistore.schemas.errors import DataError, UsageError
+from epistore.schemas.source import Account
+from epistore.schemas.wording import choices, counted, listing, natural_key
+from epistore.store.manifest import looks_like_store, raw_manifest
+from epistore.store.staging import recover
+
+PathArgument = str | os.PathLike[str]
+
+
+class Input(NamedTuple):
+    """`named` is false for what was found in a folder or by a glob, which may turn out unrelated."""
+
+    path: Path
+    named: bool
+
+
+def is_store(path: Path) -> bool:
+    return path.is_dir() and (looks_like_store(path) or raw_manifest(path) is not None)
+
+
+def discover(arguments: Sequence[PathArgument], format: str | None, account: Account) -> list[Input]:
+    if not arguments:
+        raise UsageError("no source was given.", "Name at least one file, folder or glob.")
+    formats = list(registry.formats().values()) if format is None else [registry.named(format)]
+    inputs: list[Input] = []
+    ignored: list[Path] = []
+    for argument in _numbered_in_order([os.fspath(argument) for argument in arguments], account):
+        for path, named in _expand(argument):
+            if not path.is_dir() or _is_dataset(path, formats):
+                inputs.append(Input(path, named))
+                continue
+            found = sorted(_walk(path, formats, ignored, set()), key=_path_key)
+            stores = [entry for entry in found if is_store(entry)]
+            if len(stores) < len(found):  # beside recordings, a store is most likely their conversion
+                ignored += stores
+                found = [entry for entry in found if entry not in stores]
+            if not found and named:
+                raise DataError(
+                    f"the folder holds nothing that epistore reads: {listing(p.name for p in ignored)}.",
+                    f"Name the files themselves. Known formats: {', '.join(registry.formats())}.",
+                    file=path,
+                )
+            inputs += [Input(entry, False) for entry in found]
+    note_ignored(ignored, account)
+    _check_distinct(inputs)
+    return inputs
+
+
+def note_ignored(paths: Sequence[Path], account: Account) -> None:
+    if paths:
+        account.notes.append(f"Ignored {counted(len(paths), 'path')} with no recordings: {listing(paths)}.")
+
+
+def fingerprint(path: Path) -> tuple[int, int, str]:
+    """Bytes, files, and a digest of the names, sizes and times of change: cheap at any size."""
+    files = [path] if not path.is_dir() else sorted(p for p in path.rglob("*") if p.is_file())
+    digest, size = xxhash.xxh3_64(), 0
+    for file in files:
+        status = file.stat()
+        digest.update(os.fsencode(f"{file.relative_to(path)} {status.st_size} {status.st_mtime_ns}\n"))
+        size += status.st_size
+    return size, len(files), digest.hexdigest()
+
+
+def _numbered_in_order(arguments: list[str], account: Account) -> list[str]:
+    """Sorts neighbours that differ only in their numbers, since a shell puts part_10 before part_2."""
+    runs = itertools.groupby(arguments, lambda argument: re.sub(r"[0-9]+", "0", argument))
+    ordered = [argument for _, run in runs for argument in sorted(run, key=natural_key)]
+    if ordered != arguments:
+        account.notes.append(f"Files are taken in the order of their numbers: {listing(ordered, 3)}.")
+    return ordered
+
+
+def _expand(argument: str) -> list[Input]:
+    if not argument or re.match(r"[a-z0-9]+://", argument):
+        raise UsageError(f"'{argument}' is not a path on this machine.", "Name a local file or folder.")
+    path = Path(argument).expanduser()
+    recover(path.resolve())
+    if path.exists():
+        return [Input(path, True)]
+    if glob.has_magic(argument):
+        matches = map(Path, glob.glob(os.fspath(path), recursive=True))  # noqa: PTH207 (may be absolute)
+        if found := sorted(matches, key=_path_key):
+            return [Input(match, False) for match in found]
+        raise UsageError("no file matches this pattern.", "Check the folder and the suffix.", file=argument)
+    siblings = sorted(p.name for p in path.parent.iterdir()) if path.parent.is_dir() else []
+    remedy = choices(path.name, siblings).partition("Known:")[0].strip() if siblings else ""
+    raise UsageError("there is no such file or folder.", remedy or "Check the path.", file=argument)
+
+
+def _is_dataset(folder: Path, formats: Sequence[registry.Format]) -> bool:
+    return is_store(folder) or any(f.markers and f.may_be(folder) and f.detect(folder) for f in formats)
+
+
+def _walk(
+    folder: Path, formats: Sequence[registry.Format], ignored: list[Path], seen: set[Path]
+) -> Iterator[Path]:
+    if folder.resolve() in seen:  # a link back up
+        return
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__MACOSX":
+            continue
+        if path.is_dir() and not _is_dataset(path, formats):
+            yield from _walk(path, formats, ignored, seen)
+        elif path.is_dir() or any(format.may_be(path) for format in formats):
+            yield path
+        else:
+            ignored.append(path)
+
+
+def _path_key(path: Path) -> list[tuple[list[str | int], str]]:
+    return [natural_key(part) for part in path.parts]
+
+
+def _check_distinct(inputs: Sequence[Input]) -> None:
+    seen: dict[Path, Path] = {}
+    for path, _ in inputs:
+        if (real := path.resolve()) in seen:
+            raise UsageError(
+                f"this is the same as {seen[real]}, so its episodes would count twice.",
+                "Name it once.",
+                file=path,
+            )
+        seen[real] = path

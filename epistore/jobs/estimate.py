@@ -1,0 +1,71 @@
+"""The size of a store, measured or estimated from its plan."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+
+from epistore.jobs.commit import stored_fields
+from epistore.jobs.plan import Plan
+from epistore.prep.windows import window_counts
+from epistore.schemas.errors import DataError
+from epistore.store import codecs
+from epistore.store.arrays import ArraySpec
+from epistore.store.paths import parents, under
+
+_SAMPLES = 16
+_FIXED_FILES = 30  # the episode table, statistics, integrity table and their groups
+_NODE_BYTES = 450
+
+
+def measure(path: Path) -> tuple[int, int]:
+    """Bytes and files under a path."""
+    if not path.is_dir():
+        return path.stat().st_size, 1
+    sizes = [Path(folder, name).stat().st_size for folder, _, names in os.walk(path) for name in names]
+    return sum(sizes), len(sizes)
+
+
+def stored_bytes(root: Path, name: str) -> int:
+    folders = [root / under(group, name) for group in ("data", "final", "next")]
+    return sum(measure(folder)[0] for folder in folders if folder.exists())
+
+
+def estimate(plan: Plan) -> tuple[int, int, dict[str, int]]:
+    """Bytes, files, and bytes by field. Encoded rows are sampled; next observations count as equal."""
+    source, episodes = plan.source, plan.source.episodes
+    by_field = {}
+    for name, spec in plan.data.items():
+        rows = spec.rows + (len(episodes) if name in plan.finals else 0)
+        by_field[name] = round(rows * _row_bytes(plan, name, spec))
+    paths = [spec.path for spec in plan.specs] + [under("next", f"{name}/counts") for name in plan.nexts]
+    files = _FIXED_FILES + 2 * (len(plan.nexts) + len(episodes.splits)) + bool(episodes.splits)
+    files += len({group for path in paths for group in parents(path)})
+    files += sum(3 + 3 * spec.chunks if spec.is_blob else 1 + spec.chunks for spec in plan.specs)
+    if "rtg" in stored_fields(plan) and "rtg" not in by_field:
+        by_field["rtg"], files = 8 * episodes.steps, files + 2
+    size = sum(by_field.values()) + sum(spec.rows * spec.row_bytes for spec in plan.episode_fields.values())
+    if plan.recipe.windows:
+        size += 32 * int(window_counts(episodes.lengths, plan.recipe.window_spec).sum())
+    sampled = [len(json.dumps(source.attributes(episode))) for episode in _spread(len(episodes))]
+    return size + round((np.mean(sampled) + 80) * len(episodes)) + _NODE_BYTES * files // 2, files, by_field
+
+
+def _row_bytes(plan: Plan, name: str, spec: ArraySpec) -> float:
+    if spec.encoding == "raw":
+        return spec.row_bytes
+    encode = codecs.encoder(spec.encoding, spec.numpy_dtype, plan.recipe.quality)
+    try:
+        rows = [
+            np.ascontiguousarray(plan.source.read([name], row, row + 1)[name]) for row in _spread(spec.rows)
+        ]
+    except DataError:
+        if not plan.recipe.skip_bad:
+            raise
+        return spec.row_bytes
+    return float(np.mean([len(encode(row[0])) for row in rows])) + (24 if spec.is_blob else 16)
+
+
+def _spread(count: int) -> list[int]:
+    return sorted(np.random.default_rng(0).choice(count, min(count, _SAMPLES), replace=False).tolist())

@@ -1,0 +1,139 @@
+"""Chosen episodes of several sources, as one."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from epistore.converters import agreement
+from epistore.prep.casting import widen
+from epistore.schemas.episodes import Episodes, pieces
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account, Source
+
+
+def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
+    """All episodes of `parts`, which must agree on the fields that the recipe needs."""
+    tables = [
+        (_needed(p.fields.values(), recipe, account), _needed(p.episode_fields.values(), recipe, account))
+        for p in parts
+    ]
+    signatures = [agreement.signature(steps.values(), whole.values()) for steps, whole in tables]
+    groups: dict[agreement.Signature, list[str]] = {}
+    for part, signature in zip(parts, signatures, strict=True):
+        groups.setdefault(signature, []).append(part.origins[0].path)
+    if len(groups) > 1 and not recipe.skip_bad:
+        names = [name for signature in groups for name, _ in signature]
+        problems = agreement.differences(groups)
+        raise agreement.disagreement("the files do not all have the same fields.", problems, names, "files")
+    expected = agreement.usual(groups)
+    for part, signature in zip(parts, signatures, strict=True):
+        if signature != expected:
+            reason = agreement.how_it_differs(signature, expected)
+            account.skip_or_raise(DataError(reason, file=part.origins[0].path), recipe)
+    kept = [index for index, signature in enumerate(signatures) if signature == expected]
+    fields, episode_fields = (
+        {
+            name: agreement.merged([tables[i][side][name] for i in kept], account)
+            for name in tables[kept[0]][side]
+        }
+        for side in (0, 1)
+    )
+    return Joined([parts[index] for index in kept], fields, episode_fields, account)
+
+
+def _needed(fields: Iterable[Field], recipe: Recipe, account: Account) -> dict[str, Field]:
+    needed = {}
+    for field in fields:
+        if recipe.needs(field.name, field.source_name):
+            needed[field.name] = field
+        else:
+            account.left_out[field.name] = field.source_name
+    return needed
+
+
+class Joined(Source):
+    """Widens each part's rows to the common dtype. Only the part last read keeps its files open."""
+
+    def __init__(
+        self,
+        parts: Sequence[Source],
+        fields: dict[str, Field],
+        episode_fields: dict[str, Field],
+        account: Account,
+    ) -> None:
+        self.parts, self.fields, self.episode_fields, self.account = parts, fields, episode_fields, account
+        self.origins = [origin for part in parts for origin in part.origins]
+        self.reads_together = any(part.reads_together for part in parts)
+        self._open: Source | None = None
+        tables = [part.episodes for part in parts]
+        self._part = np.repeat(np.arange(len(parts)), [len(table) for table in tables])
+        self._local = np.concatenate([np.arange(len(table)) for table in tables])
+        self._local_start = np.concatenate([table.starts for table in tables])
+        episodes = Episodes.concat(tables)
+        first_origin = np.cumsum([0, *(len(part.origins) for part in parts)])
+        finals = {name: present for name, present in episodes.finals.items() if name in fields}
+        self.episodes = episodes.replace(origins=episodes.origins + first_origin[self._part], finals=finals)
+        self.select(np.arange(len(episodes)))
+
+    def select(self, chosen: Ints) -> None:
+        """Narrows the source to some of its episodes."""
+        if len(chosen) < len(self.episodes):
+            self.episodes = self.episodes.take(chosen)
+            self._part, self._local, self._local_start = (
+                a[chosen] for a in (self._part, self._local, self._local_start)
+            )
+        # A run is a stretch of episodes that are neighbours in one part too, and so one read.
+        breaks = (np.diff(self._part) != 0) | (np.diff(self._local) != 1)
+        firsts = np.flatnonzero(np.concatenate([[True], breaks]))[: len(chosen)]
+        self._run_part, self._run_start = self._part[firsts], self._local_start[firsts]
+        self._run_ends = np.append(self.episodes.starts[firsts[1:]], self.episodes.steps)
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
+        blocks: dict[str, list[Array]] = {name: [] for name in names}
+        for run, first, end in pieces(self._run_ends, start, stop):
+            part, shift = self._use(self._run_part[run]), int(self._run_start[run])
+            for name, values in part.read(names, first + shift, end + shift).items():
+                blocks[name].append(self._widened(part, values, self.fields[name]))
+        return {name: _concatenated(blocks[name], self.fields[name]) for name in names}
+
+    def read_final(self, name: str, episodes: Ints) -> Array:
+        return self._by_episode(self.fields[name], episodes, lambda part, own: part.read_final(name, own))
+
+    def read_episode_field(self, name: str, episodes: Ints) -> Array:
+        field = self.episode_fields[name]
+        return self._by_episode(field, episodes, lambda part, own: part.read_episode_field(name, own))
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        return self._use(self._part[episode]).attributes(int(self._local[episode]))
+
+    def close(self) -> None:
+        if self._open is not None:
+            self._open.close()
+        self._open = None
+
+    def _use(self, index: int) -> Source:
+        if self._open is not self.parts[index]:
+            self.close()
+            self._open = self.parts[index]
+        return self.parts[index]
+
+    def _by_episode(self, field: Field, episodes: Ints, read: Callable[[Source, Ints], Array]) -> Array:
+        result, owners = field.empty(len(episodes)), self._part[episodes]
+        for index in np.unique(owners):
+            part, own = self._use(index), owners == index
+            result[own] = self._widened(part, read(part, self._local[episodes[own]]), field)
+        return result
+
+    @staticmethod
+    def _widened(part: Source, values: Array, field: Field) -> Array:
+        try:
+            return widen(values, field.dtype, field.name)
+        except DataError as error:
+            raise error.at(file=part.origins[0].path) from None
+
+
+def _concatenated(blocks: list[Array], field: Field) -> Array:
+    return blocks[0] if len(blocks) == 1 else np.concatenate([field.empty(0), *blocks])

@@ -1,0 +1,82 @@
+"""Finding NaN and infinity, with their places."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from epistore.schemas.episodes import Episodes
+from epistore.schemas.fields import Array, Ints
+from epistore.schemas.findings import Finding
+from epistore.schemas.limits import MAX_FINDINGS
+from epistore.schemas.wording import counted, listing
+
+Place = tuple[int, int, int, str]  # episode, first step, one past the last step, what the first holds
+
+
+@dataclass
+class NonFinite:
+    """Per field: the first stretches of steps that hold such values, and the number of all such steps."""
+
+    places: dict[str, list[Place]] = field(default_factory=dict)
+    steps: dict[str, int] = field(default_factory=dict)
+
+    def check(self, name: str, values: Array, start: int, episodes: Episodes) -> None:
+        """`values` are the rows from `start` on."""
+        if (bad := _bad_rows(values)) is not None:
+            owners = episodes.ends.searchsorted(bad + start, "right")
+            self._add(name, values, bad, owners, bad + start - episodes.starts[owners])
+
+    def check_final(self, name: str, values: Array, owners: Ints, episodes: Episodes) -> None:
+        """`values` are the rows after the last step of the episodes `owners`."""
+        if (bad := _bad_rows(values)) is not None:
+            self._add(name, values, bad, owners[bad], episodes.lengths[owners[bad]])
+
+    def _add(self, name: str, values: Array, bad: Ints, owners: Ints, steps: Ints) -> None:
+        firsts = np.flatnonzero((np.diff(steps, prepend=-2) != 1) | (np.diff(owners, prepend=-1) != 0))
+        sizes = np.diff(firsts, append=len(bad))
+        places = [
+            (int(owners[i]), int(steps[i]), int(steps[i] + size), _describe(values[bad[i]]))
+            for i, size in zip(firsts[: MAX_FINDINGS + 1], sizes, strict=False)
+        ]
+        self.merge(NonFinite({name: places}, {name: len(bad)}))
+
+    def merge(self, other: "NonFinite") -> None:
+        for name, places in other.places.items():
+            joined: list[Place] = []
+            for place in sorted(self.places.get(name, []) + places):
+                if joined and (joined[-1][0], joined[-1][2]) == place[:2]:
+                    place = (*joined[-1][:2], place[2], joined.pop()[3])
+                joined.append(place)
+            self.places[name] = joined[: MAX_FINDINGS + 1]
+            self.steps[name] = self.steps.get(name, 0) + other.steps[name]
+
+    def findings(self, episodes: Episodes) -> list[Finding]:
+        found = []
+        for name, places in sorted(self.places.items()):
+            for episode, first, stop, what in places[:MAX_FINDINGS]:
+                label = episodes.names[episode]
+                steps = f"step {first}" if stop == first + 1 else f"steps {first} to {stop - 1}"
+                message = f"{name} has {what} in episode {episode} ({label}), {steps}."
+                found.append(Finding("non_finite", "error", message, name, episode, label, first))
+            if len(places) > MAX_FINDINGS:
+                total = counted(self.steps[name], "step")
+                message = (
+                    f"{name} has NaN or infinity in {total}; the first {MAX_FINDINGS} places are listed."
+                )
+                found.append(Finding("non_finite", "error", message, name))
+        return found
+
+
+def _bad_rows(values: Array) -> Ints | None:
+    if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
+        return None
+    return np.flatnonzero(~finite.reshape(len(values), -1).all(1))
+
+
+def _describe(row: Array) -> str:
+    flat = np.ravel(row)
+    kinds = [word for word, test in (("NaN", np.isnan), ("infinity", np.isinf)) if test(flat).any()]
+    where = np.flatnonzero(~np.isfinite(flat))
+    if np.ndim(row) != 1:
+        return " and ".join(kinds)
+    return f"{' and '.join(kinds)} (dimension{'s' * (len(where) > 1)} {listing(where, 4)})"

@@ -1,0 +1,48 @@
+"""Recipes from TOML files, and from the arguments of the Python functions."""
+
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from epistore.converters.text import decode
+from epistore.schemas.errors import DataError, UsageError
+from epistore.schemas.recipe import Recipe
+
+RecipeArgument = Recipe | str | PathLike[str] | None
+_MAX_BYTES = 1 << 20
+
+
+def make_recipe(config: RecipeArgument, options: Mapping[str, Any]) -> Recipe:
+    """`options` over the recipe or recipe file `config`."""
+    if config is None or isinstance(config, Recipe):
+        return Recipe.of(options, config)
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        return Recipe.of(_read(Path(config)) | given)
+    except UsageError as error:
+        raise error.at(file=config) from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+        if len(data) > _MAX_BYTES:
+            raise UsageError("this is over 1 MiB, and so no recipe.", "Give --config a TOML file of options.")
+        table = tomllib.loads(decode(data).replace("\r\n", "\n").replace("\r", "\n"))
+    except OSError as error:
+        raise UsageError(f"the recipe cannot be read: {error.strerror}.", "Check the path.") from None
+    except (tomllib.TOMLDecodeError, DataError, RecursionError) as error:
+        remedy = 'Write each flag as a line such as: val-ratio = 0.1, or keep = ["obs/*"].'
+        raise UsageError(f"the recipe is not valid TOML: {error}", remedy) from None
+    options: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.lower().replace("-", "_")
+        if name == "no_windows" and isinstance(value, bool):
+            name, value = "windows", not value
+        if name in options:
+            raise UsageError(f"'{key}' is set twice, in two spellings.", "Remove one.")
+        options[name] = value
+    return options

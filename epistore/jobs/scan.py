@@ -1,0 +1,168 @@
+"""Scanning: from what the user named to one source, as the recipe wants it."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from epistore.converters import iterable, registry
+from epistore.jobs.discover import Input, PathArgument, discover, fingerprint, is_store, note_ignored
+from epistore.jobs.executor import Executor
+from epistore.jobs.joined import Joined, join
+from epistore.jobs.shaped import Shaped
+from epistore.prep.observations import default_obs_keys, find_fields
+from epistore.prep.splits import split_episodes
+from epistore.schemas.errors import DataError, StoreError, UnrelatedFile, UsageError, unknown_name
+from epistore.schemas.fields import short_name
+from epistore.schemas.progress import Progress
+from epistore.schemas.recipe import Recipe, matches
+from epistore.schemas.source import Account, ScanContext, Source
+from epistore.schemas.wording import choices, counted, listing
+from epistore.store import reader
+
+_WORTH_A_HELPER = 4 << 20  # bytes of input
+
+
+def scan_paths(
+    inputs: Sequence[Input], context: ScanContext, account: Account, executor: Executor, progress: Progress
+) -> Joined:
+    sizes = [path.stat().st_size if path.is_file() else _WORTH_A_HELPER for path, _ in inputs]
+    executor.expect(max(sum(sizes) // _WORTH_A_HELPER, len(inputs) // 16))
+    progress.start("Scanning", len(inputs), "files")
+    results = executor.map(_scan_input, context, inputs, lambda *_: progress.advance(1))
+    parts: list[Source] = []
+    ignored: list[Path] = []
+    first_error = None
+    for (path, named), result in zip(inputs, results, strict=True):
+        if isinstance(result, Source):
+            parts.append(result)
+            account.extend(result.account)
+            continue
+        first_error = first_error or result
+        if isinstance(result, UnrelatedFile) and not named:
+            ignored.append(path)
+        else:
+            result.episode = None  # it is the whole file that is skipped
+            account.skip_or_raise(result, context.recipe)
+    if not parts:
+        raise first_error or DataError("there is nothing to read.", "Check the paths.")
+    note_ignored(ignored, account)
+    return join(parts, context.recipe, account)
+
+
+def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
+    source = iterable.scan(episodes, context)
+    return join([source], context.recipe, source.account)
+
+
+def _scan_input(context: ScanContext, entry: Input) -> Source | DataError:
+    """Errors that the caller may go on after are returned. Others are raised, which stops the scan."""
+    try:
+        return _open(entry.path, context)
+    except OSError as error:
+        if error.filename is None or Path(error.filename).is_relative_to(context.scratch):
+            raise
+        failure = DataError(f"cannot be read: {error.strerror}.", "Check the file and its permissions.")
+    except DataError as error:
+        failure = error
+    if context.recipe.skip_bad or (isinstance(failure, UnrelatedFile) and not entry.named):
+        return failure.at(file=entry.path)
+    raise failure.at(file=entry.path)
+
+
+def _open(path: Path, context: ScanContext) -> Source:
+    if is_store(path):
+        try:
+            store = reader.open(path)
+        except StoreError as error:
+            raise DataError(error.cause, error.remedy) from None
+        if "reward" in store.fields:  # computed anew from the rewards
+            store.fields = {name: field for name, field in store.fields.items() if name != "rtg"}
+        return store
+    size, _, digest = fingerprint(path)
+    source = registry.format_of(path, context.recipe.format).scan(path, context)
+    source.origins = [msgspec.structs.replace(source.origins[0], size=size, fingerprint=digest)]
+    return source
+
+
+def choose_episodes(source: Joined, recipe: Recipe) -> None:
+    """Applies `filter_key`, once every `keep` and `drop` is known to name something."""
+    seen = source.account.left_out | {
+        field.name: field.source_name
+        for table in (source.fields, source.episode_fields)
+        for field in table.values()
+    }
+    for option in ("keep", "drop"):
+        for pattern in getattr(recipe, option):
+            if not any(matches(pattern, *names) for names in seen.items()):
+                raise UsageError(f"--{option} '{pattern}' matches no field.", choices(pattern, sorted(seen)))
+    if (key := recipe.filter_key) is not None:
+        if key not in source.episodes.splits:
+            raise unknown_name("mask or split", key, list(source.episodes.splits))
+        if lacking := [part.origins[0].path for part in source.parts if key not in part.episodes.splits]:
+            raise UsageError(
+                f"there is no mask named '{key}' in {listing(lacking)}.", "Leave those files out."
+            )
+        source.select(source.episodes.splits[key])
+        source.account.notes.append(
+            f"Only the {counted(len(source.episodes), 'episode')} of '{key}' are taken."
+        )
+
+
+def shape(source: Joined, recipe: Recipe) -> Source:
+    """The source with its final fields and splits."""
+    if not source.episodes.steps:
+        reasons = [skipped.reason for skipped in source.account.skipped[:3]]
+        raise DataError("no episode has any steps.", "Check the recording, and the filters.", details=reasons)
+    shaped = Shaped(source, recipe)
+    if not shaped.fields:
+        raise UsageError("--keep and --drop leave no field.", "Keep at least one.")
+    episodes, account = shaped.episodes, shaped.account
+    if recipe.val_ratio is not None:
+        if replaced := [name for name in ("train", "valid") if name in episodes.splits]:
+            account.notes.append(f"--val-ratio replaces the source's {' and '.join(replaced)}.")
+        drawn = split_episodes(len(episodes), recipe.val_ratio, recipe.seed)
+        shaped.episodes = episodes.replace(splits={**episodes.splits, **drawn})
+    elif "train" in episodes.splits and (
+        lacking := [part.origins[0].path for part in source.parts if "train" not in part.episodes.splits]
+    ):
+        remedy = "Add --val-ratio to split all episodes anew."
+        account.warn(
+            "unsplit", f"'train' has no episode of {listing(lacking, 3)}, which has no such mask. {remedy}"
+        )
+    return shaped
+
+
+def obs_keys(source: Source, recipe: Recipe) -> tuple[str, ...]:
+    if not recipe.obs_keys:
+        return default_obs_keys(source.fields)
+    return tuple(
+        short_name(field.name) for field in find_fields(source.fields, recipe.obs_keys, "array", "--obs-keys")
+    )
+
+
+@contextlib.contextmanager
+def opened(
+    paths: PathArgument | Sequence[PathArgument], recipe: Recipe, workers: int | None, progress: Progress
+) -> Iterator[tuple[Source, list[Path]]]:
+    """A source to look at, and its paths. One store with nothing to select is opened as it is."""
+    account = Account()
+    inputs = discover(
+        [paths] if not isinstance(paths, Sequence) or isinstance(paths, str) else paths,
+        recipe.format,
+        account,
+    )
+    found = [entry.path for entry in inputs]
+    if len(found) == 1 and is_store(found[0]) and recipe == Recipe():
+        with reader.open(found[0]) as store:
+            yield store, found
+        return
+    with tempfile.TemporaryDirectory(prefix="epistore-") as scratch:
+        with Executor(workers) as executor:
+            joined = scan_paths(inputs, ScanContext(recipe, Path(scratch)), account, executor, progress)
+        with contextlib.closing(joined):
+            choose_episodes(joined, recipe)
+            yield shape(joined, recipe), found

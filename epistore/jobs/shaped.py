@@ -1,0 +1,149 @@
+"""A source as the recipe wants it stored: actions packed, cameras resized."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from epistore.prep.casting import widen, widest
+from epistore.prep.images import resize_frames, resized_shape
+from epistore.prep.rotations import to_rotation_6d
+from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Source
+
+_ARM = ("x", "y", "z", "r00", "r01", "r02", "r10", "r11", "r12", "gripper")
+
+
+class Shaped(Source):
+    def __init__(self, source: Source, recipe: Recipe) -> None:
+        self._source, self._recipe = source, recipe
+        self.episode_fields, self.origins, self.account = (
+            source.episode_fields,
+            source.origins,
+            source.account,
+        )
+        self.reads_together = source.reads_together
+        self._inputs = {name: name for name in source.fields}  # for each field, its name in `source`
+        self._parts = self._action_parts()
+        fields = {}
+        for name, field in source.fields.items():
+            if not recipe.keeps(name, field.source_name):
+                self.account.left_out[name] = field.source_name
+            elif not (name.startswith("action/") and field in self._parts):
+                field = self._resized(self._moved_aside(field))
+                fields[field.name] = field
+        if self._parts:
+            fields["action"] = self._packed_field()
+        if recipe.resize and not any(field.kind == "image" for field in fields.values()):
+            self.account.notes.append("--resize changes nothing: there are no images.")
+        self.fields = dict(sorted(fields.items(), key=lambda item: _place(item[1])))
+        finals = source.episodes.finals
+        kept = [name for name in self.fields if name != "action" and self._inputs[name] in finals]
+        self.episodes = source.episodes.replace(finals={name: finals[self._inputs[name]] for name in kept})
+
+    def _action_parts(self) -> list[Field]:
+        """The fields that make up the action, or none if the source's own is stored as it is."""
+        fields, keys = self._source.fields, self._recipe.action_keys
+        known = {field.source_name: field for field in fields.values() if field.source_name} | dict(fields)
+        for key in keys:
+            if key not in known:
+                raise unknown_name("per-step field for --action-keys", key, [*known, *self.account.left_out])
+            if known[key].kind != "array":
+                raise UsageError(f"--action-keys takes numbers, but '{key}' is of kind {known[key].kind}.")
+        if keys:
+            return [known[key] for key in keys]
+        if "action" in fields:
+            return [fields["action"]] if self._recipe.rotation_6d else []
+        parts = [fields[name] for name in sorted(fields) if name.startswith("action/")]
+        if self._recipe.rotation_6d and not parts:
+            raise UsageError(
+                "--rotation-6d needs actions, and there are none.", "Name them with --action-keys."
+            )
+        return [part for part in parts if part.kind == "array"]
+
+    def _packed_field(self) -> Field:
+        parts, notes = self._parts, self.account.notes
+        dtype, width = widest(part.dtype for part in parts), sum(part.width for part in parts)
+        columns = parts[0].columns
+        if [part.name for part in parts] != ["action"]:
+            columns = tuple(column for part in parts for column in _columns(part))
+            joined = ", ".join(f"{part.source_name or part.name} ({part.width})" for part in parts)
+            notes.append(f"action is joined from {joined}, as {dtype}.")
+        if self._recipe.rotation_6d:
+            if width not in (7, 14):
+                raise UsageError(
+                    "--rotation-6d needs actions of width 7 or 14 (position, axis-angle and gripper for "
+                    f"one or two arms), but they have width {width}.",
+                    "Leave the flag out, or choose the absolute actions with --action-keys.",
+                )
+            notes.append(f"action has 6D rotations for axis-angle: width {width} to {width // 7 * 10}.")
+            columns = _ARM if width == 7 else tuple(f"arm{arm}_{name}" for arm in (0, 1) for name in _ARM)
+            dtype, width = dtype if dtype.startswith("float") else "float64", len(columns)
+        source_name = parts[0].source_name or parts[0].name if len(parts) == 1 else None
+        return Field.of("action", dtype, (width,), columns=columns, source_name=source_name)
+
+    def _moved_aside(self, field: Field) -> Field:
+        """Renames a field whose name the store needs for something else."""
+        displaced = field.name.partition("/")[0] == "action" and self._recipe.action_keys
+        if displaced and self._parts != [field]:
+            name = field.source_name or f"source_{field.name}"
+        elif field.name.partition("/")[0] == "rtg" and "reward" in self._source.fields:
+            name = f"source_{field.name}"
+        else:
+            return field
+        if name in self._source.fields:
+            raise UsageError(f"'{field.name}' must make way, but '{name}' is taken.", f"Add --drop {name}.")
+        self._inputs[name] = field.name
+        self.account.notes.append(f"The source's own {field.name} is kept as {name}.")
+        return field.replace(name=name, role="other", source_name=field.source_name or field.name)
+
+    def _resized(self, field: Field) -> Field:
+        if not self._recipe.resize or field.kind != "image":
+            return field
+        shape = resized_shape(field, self._recipe.resize)
+        if shape != field.shape and field.role != "next_observation":
+            self.account.notes.append(f"{field.name} is resized from {field.shape} to {shape}.")
+        return field.replace(shape=shape)
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
+        plain = [name for name in names if name != "action" or not self._parts]
+        parts = [part.name for part in self._parts] if len(plain) < len(names) else []
+        found = self._source.read(
+            list(dict.fromkeys([*map(self._inputs.__getitem__, plain), *parts])), start, stop
+        )
+        result = {name: self._fitted(name, found[self._inputs[name]]) for name in plain}
+        if parts:
+            dtype = widest(part.dtype for part in self._parts)
+            flat = [widen(found[p.name], dtype, p.name).reshape(stop - start, p.width) for p in self._parts]
+            action = np.concatenate(flat, 1)
+            result["action"] = to_rotation_6d(action) if self._recipe.rotation_6d else action
+        return result
+
+    def _fitted(self, name: str, values: Array) -> Array:
+        if self._recipe.resize is None or self.fields[name].kind != "image":
+            return values
+        return resize_frames(values, self._source.fields[self._inputs[name]], self._recipe.resize)
+
+    def read_final(self, name: str, episodes: Ints) -> Array:
+        return self._fitted(name, self._source.read_final(self._inputs[name], episodes))
+
+    def read_episode_field(self, name: str, episodes: Ints) -> Array:
+        return self._source.read_episode_field(name, episodes)
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        return self._source.attributes(episode)
+
+    def close(self) -> None:
+        self._source.close()
+
+
+def _columns(field: Field) -> Sequence[str]:
+    name = field.source_name or field.name
+    return field.columns or ([f"{name}[{i}]" for i in range(field.width)] if field.width != 1 else [name])
+
+
+def _place(field: Field) -> tuple[int, str]:
+    order = ("observation", "action", "reward", "done", "return", "other", "next_observation")
+    return order.index(field.role), field.name

@@ -1,0 +1,116 @@
+"""Fitting statistics in one pass over any source, in bounded memory."""
+
+import contextlib
+import os
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from epistore.jobs.blocks import blocks
+from epistore.prep.images import channels_first
+from epistore.prep.statistics import BlockSummary, Fetch, StatsAccumulator, summarize
+from epistore.schemas.episodes import Episodes
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.limits import MAX_STAT_DIMS
+from epistore.schemas.progress import Progress
+from epistore.schemas.stats import FieldStats, Stats
+
+Read = Callable[[Sequence[str], int, int], Mapping[str, Array]]
+SHELF_MEMORY = 32 << 20
+_MOST_THREADS = 8
+
+
+def has_stats(field: Field) -> bool:
+    """Whether a field is fitted unasked."""
+    return field.kind == "array" and field.role != "next_observation" and field.width <= MAX_STAT_DIMS
+
+
+def fit_stats(
+    read: Read,
+    groups: Sequence[Sequence[Field]],
+    episodes: Episodes,
+    split: str | None,
+    threads: int,
+    progress: Progress,
+    scratch: Path | None = None,
+) -> Stats:
+    """Statistics over the episodes of `split`. Each group of fields is read together; images per channel."""
+    chosen = np.arange(len(episodes)) if split is None else episodes.splits[split]
+    steps, threads = int(episodes.lengths[chosen].sum()), min(threads, _MOST_THREADS)
+    progress.start("Statistics", steps * sum(field.row_bytes for group in groups for field in group), "bytes")
+    fitted: dict[str, FieldStats] = {}
+    with ThreadPoolExecutor(threads) as pool:  # NumPy sorts without the GIL
+        for group in groups:
+            with contextlib.closing(_Shelf(scratch)) as shelf:
+                totals = {field.name: StatsAccumulator(_dimensions(field), shelf.keep) for field in group}
+                pending: deque[tuple[str, Future[BlockSummary]]] = deque()
+                for field, rows in _blocks(read, group, episodes, chosen):
+                    pending.append((field.name, pool.submit(summarize, _by_dimension(field, rows))))
+                    progress.advance(len(rows) * field.row_bytes)
+                    if len(pending) > threads:
+                        name, summary = pending.popleft()
+                        totals[name].add(summary.result())
+                for name, summary in pending:
+                    totals[name].add(summary.result())
+                fitted |= {name: total.result(steps) for name, total in totals.items()}
+    return Stats(split, chosen, fitted)
+
+
+def _blocks(
+    read: Read, group: Sequence[Field], episodes: Episodes, chosen: Ints
+) -> Iterator[tuple[Field, Array]]:
+    wanted = np.zeros(len(episodes), bool)
+    wanted[chosen] = True
+    least = 1 if group[0].kind == "image" else 256
+    for start, stop in blocks(0, episodes.steps, sum(field.row_bytes for field in group), least):
+        first, last = episodes.ends.searchsorted([start, stop - 1], "right")
+        inside = np.diff(np.minimum(episodes.ends[first : last + 1], stop), prepend=start)
+        keep = np.repeat(wanted[first : last + 1], inside)
+        if keep.any():
+            found, whole = read([field.name for field in group], start, stop), keep.all()
+            yield from ((field, found[field.name] if whole else found[field.name][keep]) for field in group)
+
+
+def _dimensions(field: Field) -> int:
+    if field.kind != "image":
+        return field.width
+    return 1 if len(field.shape) == 2 else field.shape[0 if channels_first(field) else 2]
+
+
+def _by_dimension(field: Field, rows: Array) -> Array:
+    if field.kind != "image":
+        return rows.reshape(len(rows), field.width)
+    return (np.moveaxis(rows, 1, -1) if channels_first(field) else rows).reshape(-1, _dimensions(field))
+
+
+class _Shelf:
+    """Keeps sorted runs in memory up to a budget, and the rest in a temporary file."""
+
+    def __init__(self, scratch: Path | None) -> None:
+        self._scratch, self._room = scratch, SHELF_MEMORY
+        self._file: IO[bytes] | None = None
+
+    def keep(self, values: Array) -> Fetch:
+        if values.nbytes <= self._room:
+            self._room -= values.nbytes
+            return lambda start, stop: values[start:stop]
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115 (closed by `close`)
+        file, dtype, offset = self._file, values.dtype, self._file.tell()
+        file.write(values.data)
+        file.flush()
+
+        def fetch(start: int, stop: int) -> Array:
+            size, place = (stop - start) * dtype.itemsize, offset + start * dtype.itemsize
+            return np.frombuffer(os.pread(file.fileno(), size, place), dtype)
+
+        return fetch
+
+    def close(self) -> None:
+        if self._file is not None:
+            self._file.close()

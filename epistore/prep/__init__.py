@@ -1,0 +1,1 @@
+"""Pure array code: windows, returns, statistics, normalizers, splits, rotations. No I/O."""

@@ -1,0 +1,49 @@
+"""Resizing frames."""
+
+import re
+
+import numpy as np
+
+from epistore.schemas.fields import Array, Field
+
+_MEASUREMENT = re.compile(r"depth|(?<![a-z])(seg|mask)", re.IGNORECASE)
+
+
+def channels_first(field: Field) -> bool:
+    return len(field.shape) == 3 and field.shape[2] not in (1, 3, 4)
+
+
+def is_picture(field: Field) -> bool:
+    """Whether pixels may be blended. Depths and segment labels may not: that would invent values."""
+    return field.dtype == "uint8" and not _MEASUREMENT.search(field.name)
+
+
+def resized_shape(field: Field, size: tuple[int, int]) -> tuple[int, ...]:
+    return (field.shape[0], *size) if channels_first(field) else (*size, *field.shape[2:])
+
+
+def resize_frames(frames: Array, field: Field, size: tuple[int, int]) -> Array:
+    """Frames of `field` at `size` (height, width): antialiased bilinear for pictures, else nearest."""
+    if channels_first(field):
+        moved = _resize(np.moveaxis(frames, 1, -1), size, is_picture(field))
+        return np.ascontiguousarray(np.moveaxis(moved, -1, 1))
+    return _resize(frames, size, is_picture(field))
+
+
+def _resize(frames: Array, size: tuple[int, int], blend: bool) -> Array:
+    if frames.shape[1:3] == size:
+        return frames
+    if not blend:
+        rows, columns = (
+            (2 * np.arange(new) + 1) * old // (2 * new)
+            for old, new in zip(frames.shape[1:3], size, strict=True)
+        )
+        return np.asarray(frames.take(rows, 1).take(columns, 2))
+    from PIL import Image
+
+    if frames.ndim == 4 and frames.shape[3] != 3:  # Pillow would take a fourth channel for opacity
+        return np.stack([_resize(frames[..., c], size, blend) for c in range(frames.shape[3])], -1)
+    result = np.empty((len(frames), *size, *frames.shape[3:]), np.uint8)
+    for frame, target in zip(frames, result, strict=True):
+        target[...] = Image.fromarray(frame).resize(size[::-1], Image.Resampling.BILINEAR)
+    return result

@@ -1,0 +1,1 @@
+"""Frozen, validated types that every other layer shares. No I/O."""

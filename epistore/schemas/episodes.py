@@ -1,0 +1,122 @@
+"""The table of a source's episodes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from epistore.schemas.fields import Array, Ints
+
+ENDINGS = ("unknown", "terminated", "truncated", "unfinished")
+UNKNOWN, TERMINATED, TRUNCATED, UNFINISHED = range(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """One entry per episode, in columns, so that a million episodes stay small.
+
+    `origins` index the source's files. `splits` hold sorted episode numbers. `finals` tell, for each
+    field that has any, which episodes have a row after their last step.
+    """
+
+    lengths: Ints
+    names: Sequence[str]
+    endings: Array
+    tasks: Sequence[str | None]
+    origins: Array
+    splits: Mapping[str, Ints]
+    finals: Mapping[str, Array]
+
+    @classmethod
+    def of(
+        cls,
+        lengths: Sequence[int] | Array,
+        names: Sequence[str] | None = None,
+        *,
+        endings: Sequence[int] | Array | None = None,
+        tasks: Sequence[str | None] | None = None,
+        splits: Mapping[str, Ints] | None = None,
+        finals: Mapping[str, Array] | None = None,
+    ) -> "Episodes":
+        """The episodes of one file."""
+        count = len(lengths)
+        return cls(
+            np.asarray(lengths, np.int64),
+            [f"episode_{i}" for i in range(count)] if names is None else names,
+            np.zeros(count, np.uint8) if endings is None else np.asarray(endings, np.uint8),
+            [None] * count if tasks is None else tasks,
+            np.zeros(count, np.int32),
+            splits or {},
+            finals or {},
+        )
+
+    @classmethod
+    def concat(cls, tables: Sequence["Episodes"]) -> "Episodes":
+        """Tables end to end. Splits of the same name become one."""
+        firsts = np.cumsum([0, *map(len, tables)])
+        splits: dict[str, list[Ints]] = {}
+        finals: dict[str, Array] = {}
+        for table, first in zip(tables, firsts, strict=False):
+            for name, members in table.splits.items():
+                splits.setdefault(name, []).append(members + first)
+            for name, present in table.finals.items():
+                if name not in finals:
+                    finals[name] = np.zeros(firsts[-1], bool)
+                finals[name][first : first + len(table)] = present
+        return cls(
+            np.concatenate([table.lengths for table in tables]),
+            [name for table in tables for name in table.names],
+            np.concatenate([table.endings for table in tables]),
+            [task for table in tables for task in table.tasks],
+            np.concatenate([table.origins for table in tables]),
+            {name: np.concatenate(parts) for name, parts in splits.items()},
+            finals,
+        )
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @cached_property
+    def ends(self) -> Ints:
+        return np.cumsum(self.lengths)
+
+    @cached_property
+    def starts(self) -> Ints:
+        return self.ends - self.lengths
+
+    @property
+    def steps(self) -> int:
+        return int(self.ends[-1]) if len(self) else 0
+
+    def replace(self, **changes: Any) -> "Episodes":
+        return replace(self, **changes)
+
+    def take(self, chosen: Ints) -> "Episodes":
+        """The table of some episodes, renumbered."""
+        picks = chosen.tolist()
+        return Episodes(
+            self.lengths[chosen],
+            [self.names[i] for i in picks],
+            self.endings[chosen],
+            [self.tasks[i] for i in picks],
+            self.origins[chosen],
+            {name: np.flatnonzero(np.isin(chosen, members)) for name, members in self.splits.items()},
+            {name: present[chosen] for name, present in self.finals.items() if present[chosen].any()},
+        )
+
+    def locate(self, row: int) -> tuple[int, int]:
+        """The episode that holds a row, and the row's step in it."""
+        episode = int(np.searchsorted(self.ends, row, "right"))
+        return episode, row - int(self.starts[episode])
+
+
+def pieces(ends: Ints, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """Cuts rows `start:stop` at `ends`: (segment, first, stop), counted within each segment."""
+    segment = int(np.searchsorted(ends, start, "right"))
+    while start < stop:
+        first, end = int(ends[segment - 1]) if segment else 0, min(int(ends[segment]), stop)
+        if end > start:
+            yield segment, start - first, end - first
+        start, segment = end, segment + 1

@@ -1,0 +1,76 @@
+"""Errors that name the place, the cause and the remedy."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any, Self
+
+from epistore.schemas.wording import choices, printable
+
+
+class EpistoreError(Exception):
+    """Base of every error that epistore raises on purpose. Its text is safe to print in a terminal."""
+
+    exit_status = 1
+
+    def __init__(
+        self,
+        cause: str,
+        remedy: str = "",
+        *,
+        file: str | PathLike[str] | None = None,
+        episode: str | int | None = None,
+        field: str | None = None,
+        row: int | None = None,
+        details: Sequence[str] = (),
+    ) -> None:
+        super().__init__(cause)
+        self.cause, self.remedy, self.details = cause, remedy, list(details)
+        self.file = None if file is None else str(file)
+        self.episode, self.field, self.row = episode, field, row
+
+    def at(self, **place: Any) -> Self:
+        """Fills in the parts of the place that the code which raised the error could not know."""
+        for part, value in place.items():
+            if getattr(self, part) is None:
+                setattr(self, part, str(value) if part == "file" else value)
+        return self
+
+    def __str__(self) -> str:
+        parts = {"": self.file, "episode ": self.episode, "field ": self.field, "row ": self.row}
+        place = ", ".join(f"{label}{value}" for label, value in parts.items() if value is not None)
+        head = f"{place}: {self.cause}" if place else self.cause
+        lines = [head, *(f"  {detail}" for detail in self.details), self.remedy]
+        return "\n".join(printable(line) for line in lines if line)
+
+
+class DataError(EpistoreError, ValueError):
+    """A source is damaged, inconsistent or past a limit."""
+
+
+class UnrelatedFile(DataError):
+    """A file holds no episodes at all. In a folder it is ignored, and named as ignored."""
+
+
+class StoreError(EpistoreError):
+    """A store is missing, damaged, too new or was replaced, or cannot be written."""
+
+
+class UsageError(EpistoreError, ValueError):
+    """An argument or flag is wrong."""
+
+    exit_status = 2
+
+
+class EpistoreWarning(UserWarning):
+    """Something in the data that deserves a look before training."""
+
+
+def unknown_name(what: str, name: str, known: Sequence[str]) -> UsageError:
+    return UsageError(f"there is no {what} named '{name}'.", choices(name, known))
+
+
+def missing_extra(package: str, extra: str) -> str:
+    return (
+        f"This needs {package}, which is not installed. Run `pip install {package}`, "
+        f'or `pip install ".[{extra}]"` in a clone of epistore.'
+    )

@@ -1,0 +1,98 @@
+"""A field: one named array along the time axis."""
+
+import math
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Ints = NDArray[np.int64]
+Kind = Literal["array", "image", "text"]
+Role = Literal["observation", "next_observation", "action", "reward", "done", "return", "other"]
+
+TEXT = "str"  # the dtype of text, which is read as an object array of str
+NUMERIC_DTYPES = frozenset(
+    {"bool", "float16", "float32", "float64"} | {f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)}
+)
+_ROLES: dict[str, Role] = {"action": "action", "reward": "reward", "done": "done", "rtg": "return"}
+_CHANNELS = (1, 3, 4)
+
+
+class Field(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`shape` is that of one step. `source_name` is the source's own name for it, where that differs."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    role: Role
+    kind: Kind
+    columns: tuple[str, ...] | None = None
+    source_name: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        dtype: str,
+        shape: tuple[int, ...],
+        *,
+        columns: tuple[str, ...] | None = None,
+        source_name: str | None = None,
+    ) -> "Field":
+        """A field whose role follows from its name, and its kind from its dtype and shape."""
+        role, kind = role_of(name), kind_of(name, dtype, shape)
+        return cls(name, dtype, shape, role, kind, columns, None if source_name == name else source_name)
+
+    @property
+    def width(self) -> int:
+        """Values in one step."""
+        return math.prod(self.shape)
+
+    @property
+    def numpy_dtype(self) -> np.dtype[Any]:
+        return np.dtype(object if self.dtype == TEXT else self.dtype)
+
+    @property
+    def row_bytes(self) -> int:
+        """Bytes of one decoded step; for text, an allowance to plan with."""
+        return self.width * (256 if self.dtype == TEXT else self.numpy_dtype.itemsize)
+
+    def empty(self, rows: int) -> Array:
+        return np.empty((rows, *self.shape), self.numpy_dtype)
+
+    def replace(self, **changes: Any) -> "Field":
+        return msgspec.structs.replace(self, **changes)
+
+
+def role_of(name: str) -> Role:
+    if name.startswith("obs/"):
+        return "observation"
+    if name.startswith("next_obs/"):
+        return "next_observation"
+    return _ROLES.get(name, "other")
+
+
+def kind_of(name: str, dtype: str, shape: tuple[int, ...]) -> Kind:
+    if dtype == TEXT:
+        return "text"
+    if name == "action" or 0 in shape:
+        return "array"
+    if len(shape) == 3:
+        channels_last = shape[2] in _CHANNELS and (dtype == "uint8" or min(shape[:2]) >= 16)
+        channels_first = shape[0] in _CHANNELS and min(shape[1:]) >= 16
+        return "image" if channels_last or channels_first else "array"
+    if len(shape) == 2 and min(shape) >= 16 and (dtype in ("uint8", "uint16") or "depth" in name.lower()):
+        return "image"
+    return "array"
+
+
+def next_name(name: str) -> str:
+    """`obs/x` gives `next_obs/x`."""
+    return f"next_{name}"
+
+
+def short_name(name: str) -> str:
+    """The key that datasets use: `obs/x` gives `x`."""
+    return name.removeprefix("obs/")

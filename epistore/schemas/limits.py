@@ -1,0 +1,10 @@
+"""Limits on input, far above real data. docs/limits.md lists them for users."""
+
+MAX_NESTING = 32  # levels of groups, dicts or lists
+MAX_FIELDS = 4096  # arrays in one episode
+MAX_NAME_BYTES = 200  # one level of a field's name, as it is written to disk
+MAX_ROW_BYTES = 1 << 28  # one step of one field
+MAX_EXPANSION = 10_000  # declared or decoded bytes for each byte on disk ...
+FREE_EXPANSION_BYTES = 1 << 30  # ... once they pass this size
+MAX_STAT_DIMS = 16_384  # wider fields get no statistics
+MAX_FINDINGS = 100  # places listed for one kind of finding

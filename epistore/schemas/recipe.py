@@ -1,0 +1,122 @@
+"""The recipe: every option that decides what a store holds."""
+
+import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from os import PathLike, fspath
+from typing import Any, Literal
+
+import msgspec
+
+from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.windows import WindowSpec
+
+_ALWAYS_KEPT = ("action", "reward", "done")
+_NAME_LISTS = ("keep", "drop", "obs_keys", "action_keys")
+
+
+class Recipe(msgspec.Struct, frozen=True, kw_only=True):
+    """The options of `convert`, named as its flags are. Build one with `Recipe.of`, which validates."""
+
+    format: str | None = None
+    keep: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    skip_bad: bool = False
+    filter_key: str | None = None
+    obs_keys: tuple[str, ...] = ()
+    action_keys: tuple[str, ...] = ()
+    rotation_6d: bool = False
+    val_ratio: float | None = None
+    seed: int = 42
+    pred_horizon: int = 16
+    obs_horizon: int = 2
+    action_horizon: int = 8
+    windows: bool = True
+    gamma: float = 1.0
+    images: Literal["auto", "lossless", "raw", "jpeg"] = "auto"
+    quality: int | None = None
+    resize: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], base: "Recipe | None" = None) -> "Recipe":
+        """`base` with `options` over it. Lists may be comma-separated text, and None means not given."""
+        values = msgspec.structs.asdict(base or cls())
+        for name, value in options.items():
+            if name not in values:
+                raise unknown_name("option", name, list(values))
+            if value is not None:
+                values[name] = _parse(name, value)
+        try:
+            recipe = msgspec.convert(values, cls)
+        except msgspec.ValidationError as error:
+            problem, _, place = str(error).partition(" - at `$.")
+            name = re.split(r"[\[`]", place)[0]
+            known = "Choose auto, lossless, raw or jpeg." if name == "images" else ""
+            raise UsageError(f"{flag(name)} cannot be {values.get(name)!r}: {problem}.", known) from None
+        recipe._check()
+        return recipe
+
+    def _check(self) -> None:
+        rules = {
+            "val_ratio": (self.val_ratio is None or 0 < self.val_ratio < 1, "above 0 and below 1"),
+            "gamma": (0 <= self.gamma <= 1, "from 0 to 1"),
+            "seed": (self.seed >= 0, "0 or more"),
+            "quality": (self.quality is None or 1 <= self.quality <= 100, "from 1 to 100"),
+            "resize": (all(1 <= side <= 8192 for side in self.resize or ()), "from 1x1 to 8192x8192"),
+        }
+        for name, (holds, rule) in rules.items():
+            if not holds:
+                raise UsageError(f"{flag(name)} must be {rule}, but is {getattr(self, name)}.")
+        if self.quality is not None and self.images != "jpeg":
+            raise UsageError("--quality applies only to JPEG.", "Add --images jpeg, or leave it out.")
+        for name in ("obs_keys", "action_keys"):
+            keys = getattr(self, name)
+            if len(set(keys)) < len(keys):
+                raise UsageError(f"{flag(name)} names a field twice: {','.join(keys)}.")
+        _ = self.window_spec
+
+    @property
+    def window_spec(self) -> WindowSpec:
+        return WindowSpec.from_horizons(self.pred_horizon, self.obs_horizon, self.action_horizon)
+
+    def keeps(self, name: str, source_name: str | None = None) -> bool:
+        """Whether `keep` and `drop` let a field into the store."""
+        if any(matches(pattern, name, source_name) for pattern in self.drop):
+            return False
+        if not self.keep or name.partition("/")[0] in _ALWAYS_KEPT:
+            return True
+        return any(matches(pattern, name, source_name) for pattern in self.keep)
+
+    def needs(self, name: str, source_name: str | None = None) -> bool:
+        """Whether a source must offer a field: it is kept, or goes into the packed action."""
+        return self.keeps(name, source_name) or bool({name, source_name} & set(self.action_keys))
+
+
+def matches(pattern: str, *names: str | None) -> bool:
+    """Whether a `--keep` or `--drop` pattern names a field, or a group that it is in."""
+    pattern = pattern.rstrip("/")
+    return any(
+        name == pattern or fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern}/*")
+        for name in names
+        if name is not None
+    )
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def _parse(name: str, value: Any) -> Any:
+    if isinstance(value, PathLike):
+        return fspath(value)
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if name in _NAME_LISTS:
+        items = [value] if isinstance(value, str) else value
+        if isinstance(items, list | tuple) and all(isinstance(item, str) for item in items):
+            return [part.strip() for item in items for part in item.split(",") if part.strip()]
+    if name == "resize" and isinstance(value, str):
+        if not (size := re.fullmatch(r"\s*(\d{1,9})\s*[xX×]\s*(\d{1,9})\s*", value)):
+            raise UsageError(f"--resize takes HEIGHTxWIDTH, such as 84x84, but is '{value}'.")
+        return int(size[1]), int(size[2])
+    return value

@@ -1,0 +1,82 @@
+"""What `inspect` and `convert` return, and print with `--json`. docs/commands.md explains the keys."""
+
+from typing import Any
+
+import msgspec
+
+from epistore.schemas.findings import Finding, Skipped
+from epistore.schemas.source import Origin
+
+
+class FieldReport(msgspec.Struct, kw_only=True):
+    dtype: str
+    shape: tuple[int, ...]
+    role: str
+    kind: str
+    bytes: int
+    columns: tuple[str, ...] | None = None
+    source_name: str | None = None
+    final: bool = False
+    encoding: str | None = None
+    stored_bytes: int | None = None
+    min: float | None = None
+    max: float | None = None
+
+
+class Bin(msgspec.Struct):
+    """How many episodes have from `first` to `last` steps."""
+
+    first: int
+    last: int
+    episodes: int
+
+
+class Lengths(msgspec.Struct):
+    min: int
+    median: float
+    mean: float
+    max: int
+    histogram: list[Bin]
+
+
+class WindowReport(msgspec.Struct):
+    count: int
+    pred_horizon: int
+    obs_horizon: int
+    action_horizon: int
+    episodes_too_short: int
+
+
+class Report(msgspec.Struct, kw_only=True):
+    path: str
+    format: str
+    episodes: int
+    steps: int
+    bytes: int
+    files: int
+    fields: dict[str, FieldReport]
+    episode_fields: dict[str, FieldReport]
+    obs_keys: tuple[str, ...]
+    splits: dict[str, int]
+    lengths: Lengths
+    endings: dict[str, int]
+    tasks: dict[str, int]
+    windows: WindowReport | None
+    stats: list[str]
+    metadata: dict[str, Any]
+    sources: list[Origin]
+    notes: list[str]
+    left_out: list[str]
+    skipped: list[Skipped]
+    findings: list[Finding]
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))
+
+
+class ConvertReport(Report, kw_only=True):
+    """For a dry run, `bytes` and `files` are estimates."""
+
+    dry_run: bool
+    seconds: float
+    load: str

@@ -1,0 +1,103 @@
+"""The one interface through which every format, and the store itself, is read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from epistore.schemas.episodes import Episodes
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.findings import Finding, Skipped
+from epistore.schemas.recipe import Recipe
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """A file or folder that episodes came from, with what it says of them all (such as `env_args`)."""
+
+    path: str
+    format: str
+    size: int = 0
+    fingerprint: str = ""
+    metadata: dict[str, Any] = {}
+
+
+@dataclass
+class Account:
+    """What was understood, changed, left out and skipped on the way from the files to the fields."""
+
+    notes: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    left_out: dict[str, str | None] = field(default_factory=dict)  # field name to source name
+
+    def extend(self, other: "Account") -> None:
+        self.notes += [note for note in other.notes if note not in self.notes]
+        self.findings += other.findings
+        self.skipped += other.skipped
+        self.left_out |= other.left_out
+
+    def warn(self, kind: str, message: str) -> None:
+        self.findings.append(Finding(kind, "warning", message))
+
+    def skip_or_raise(self, error: DataError, recipe: Recipe) -> None:
+        if not recipe.skip_bad:
+            raise error
+        self.skipped.append(Skipped.of(error))
+
+
+@dataclass(frozen=True)
+class ScanContext:
+    """What a format gets beside its path. `scratch` is a folder, alive as long as the job, to spool to."""
+
+    recipe: Recipe
+    scratch: Path
+
+
+class Source(ABC):
+    """Episodes end to end, as named fields that share a time axis.
+
+    A source is picklable, opens its files on demand, and gives the same rows every time. The arrays
+    that it returns have the dtype and shape of their field and belong to the caller.
+    """
+
+    fields: Mapping[str, Field]  # one row per step; `next_obs/x` is a field like any other
+    episode_fields: Mapping[str, Field] = {}  # one row per episode
+    episodes: Episodes
+    origins: Sequence[Origin]
+    account: Account
+    reads_together = False  # true where reading several vector fields costs little more than one
+
+    @abstractmethod
+    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
+        """Rows `start:stop` of some fields, counted over all episodes."""
+
+    def read_final(self, name: str, episodes: Ints) -> Array:
+        """The row after the last step, for episodes that `episodes.finals[name]` marks."""
+        raise KeyError(name)
+
+    def read_episode_field(self, name: str, episodes: Ints) -> Array:
+        """One of `episode_fields`, for some episodes."""
+        raise KeyError(name)
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        """Whatever else the source says of one episode, as JSON values."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027 (a source with no handles has nothing to close)
+        """Drops open handles. A later read opens them again."""
+
+    def read_groups(self, names: Sequence[str]) -> list[tuple[str, ...]]:
+        """`names` in the groups that are best read by one call each."""
+        together = tuple(n for n in names if self.reads_together and self.fields[n].kind != "image")
+        return [*([together] if together else []), *((name,) for name in names if name not in together)]
+
+    def episode_label(self, episode: int) -> str:
+        """An episode's name, with its file where there are several."""
+        name = self.episodes.names[episode]
+        if len(self.origins) == 1:
+            return name
+        return f"{name} of {self.origins[self.episodes.origins[episode]].path}"

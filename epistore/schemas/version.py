@@ -1,0 +1,5 @@
+"""The versions of the package and of the store format."""
+
+__version__ = "0.1.0"
+
+FORMAT_VERSION = 1

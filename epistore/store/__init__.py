@@ -1,0 +1,1 @@
+"""The Zarr layout: writer, fast reader, integrity. Knows nothing of outside formats."""

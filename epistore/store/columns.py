@@ -1,0 +1,113 @@
+"""Reading rows of one array, in each encoding."""
+
+import os
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from epistore.schemas.fields import Array, Ints
+from epistore.store import codecs
+from epistore.store.arrays import ArraySpec
+from epistore.store.files import Files
+from epistore.store.mapping import MappedChunks
+
+_INDEX_ENTRY = struct.Struct("<QQ")
+
+
+class Column(ABC):
+    """Rows come back in fresh arrays. Callers keep row numbers within the array."""
+
+    @abstractmethod
+    def take(self, rows: Ints) -> Array:
+        """Rows at random: [*rows.shape, *row shape]."""
+
+    def slice(self, start: int, stop: int) -> Array:
+        """Rows in order."""
+        return self.take(np.arange(start, stop))
+
+
+class RawColumn(Column):
+    def __init__(self, files: Files, spec: ArraySpec) -> None:
+        self._files, self._spec = files, spec
+        self._maps: MappedChunks | None = None
+
+    def take(self, rows: Ints) -> Array:
+        if self._maps is None:
+            if not self._spec.chunks:
+                return np.empty(rows.shape + self._spec.shape, self._spec.numpy_dtype)
+            self._maps = MappedChunks(self._files, self._spec)
+        return self._maps.take(rows)
+
+    def slice(self, start: int, stop: int) -> Array:
+        # Not through the maps: a pass over the whole array would keep all of it resident.
+        spec, result = self._spec, self._spec.empty(stop - start)
+        target = result.reshape(-1).view(np.uint8).data
+        while len(target):
+            chunk, row = divmod(start, spec.chunk_rows)
+            rows = min(stop - start, spec.chunk_rows - row)
+            size = rows * spec.row_bytes
+            handle = self._files.cached(spec.file(chunk), spec.chunk_rows * spec.row_bytes)
+            if os.preadv(handle.fd, [target[:size]], row * spec.row_bytes) != size:
+                raise self._files.damaged(spec.file(chunk), "is cut short")
+            start, target = start + rows, target[size:]
+        return result
+
+
+class EncodedColumn(Column):
+    """Rows that are encoded one by one: each is read by its offset and decoded into its place."""
+
+    def __init__(self, files: Files, spec: ArraySpec, sizes: list[int]) -> None:
+        self._files, self._spec = files, spec
+        self._chunks = [(spec.file(chunk), size) for chunk, size in enumerate(sizes)]
+
+    @abstractmethod
+    def encoded(self, rows: Ints) -> Iterator[bytes]:
+        """The stored bytes of each of some rows."""
+
+    def take(self, rows: Ints) -> Array:
+        spec, flat = self._spec, rows.ravel()
+        result, place = spec.empty(len(flat)), 0
+        try:
+            if spec.encoding == "text":
+                for data in self.encoded(flat):
+                    result[place] = codecs.decode_text(data)
+                    place += 1
+            else:
+                decode = codecs.decoder(spec.encoding)
+                for data in self.encoded(flat):
+                    decode(data, result[place])
+                    place += 1
+        except (ValueError, RuntimeError, OverflowError, struct.error) as error:
+            name = spec.file(int(flat[place]) // spec.chunk_rows)
+            raise self._files.damaged(name, f"cannot be decoded at row {flat[place]} ({error})") from None
+        return result.reshape(rows.shape + spec.shape)
+
+
+class ShardColumn(EncodedColumn):
+    def encoded(self, rows: Ints) -> Iterator[bytes]:
+        # Reading a row's 16 bytes of the index is as quick as a cache of indices, and needs no memory.
+        per_shard, entry = self._spec.chunk_rows, _INDEX_ENTRY.size
+        for row in rows.tolist():
+            name, size = self._chunks[row // per_shard]
+            handle = self._files.cached(name, size)
+            place = size - 4 - entry * (per_shard - row % per_shard)
+            offset, length = _INDEX_ENTRY.unpack(os.pread(handle.fd, entry, place))
+            if offset + length > size:
+                raise ValueError("the index points past the file's end")
+            yield os.pread(handle.fd, length, offset)
+
+
+class BlobColumn(EncodedColumn):
+    def __init__(self, files: Files, spec: ArraySpec, sizes: list[int]) -> None:
+        super().__init__(files, spec, sizes)
+        self._index = RawColumn(files, spec.index)
+
+    def encoded(self, rows: Ints) -> Iterator[bytes]:
+        for row, (block, offset, length) in zip(rows.tolist(), self._index.take(rows).tolist(), strict=True):
+            name, size = self._chunks[row // self._spec.chunk_rows]
+            if block != row // self._spec.chunk_rows or not 0 <= offset <= offset + length <= size:
+                raise ValueError("the index points outside the block")
+            handle = self._files.cached(name, size)
+            yield os.pread(handle.fd, length, offset)

@@ -1,0 +1,74 @@
+"""One episode of a source, as a mapping that reads a field when it is asked for."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from epistore.schemas.episodes import ENDINGS
+from epistore.schemas.fields import Array
+from epistore.schemas.source import Source
+
+
+class Episode(Mapping[str, Array]):
+    """`episode["action"]` is that field's rows, in an array of the caller's own."""
+
+    def __init__(self, source: Source, index: int, start: int, stop: int) -> None:
+        self._source, self.index, self.start, self.stop = source, index, start, stop
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self:
+            raise KeyError(f"{name!r} is not among the fields {list(self)}")
+        return self._source.read([name], self.start, self.stop)[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._source.fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._source.fields)
+
+    def __len__(self) -> int:
+        return len(self._source.fields)
+
+    def __repr__(self) -> str:
+        return f"Episode(index={self.index}, name={self.name!r}, steps={self.steps})"
+
+    @property
+    def steps(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def name(self) -> str:
+        return self._source.episodes.names[self.index]
+
+    @property
+    def source(self) -> str:
+        """The file that it came from."""
+        return self._source.origins[int(self._source.episodes.origins[self.index])].path
+
+    @property
+    def task(self) -> str | None:
+        return self._source.episodes.tasks[self.index]
+
+    @property
+    def ending(self) -> str:
+        """terminated, truncated, unfinished or unknown."""
+        return ENDINGS[int(self._source.episodes.endings[self.index])]
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return self._source.attributes(self.index)
+
+    @property
+    def final(self) -> dict[str, Array]:
+        """The row after the last step, for the fields that have one."""
+        names = [name for name, present in self._source.episodes.finals.items() if present[self.index]]
+        return {name: self._source.read_final(name, np.array([self.index]))[0] for name in names}
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """The arrays that belong to the episode as a whole, such as `initial_state`."""
+        source = self._source
+        return {
+            name: source.read_episode_field(name, np.array([self.index]))[0] for name in source.episode_fields
+        }

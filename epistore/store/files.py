@@ -1,0 +1,83 @@
+"""Opening a store's files: checked for size, capped in number, never from another store."""
+
+import itertools
+import os
+import resource
+import weakref
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+
+from epistore.schemas.errors import StoreError
+from epistore.store.paths import NODE
+
+_RESTORE = "Copy the store again, or convert it again from its sources."
+_soft_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+MAX_OPEN_FILES = 512 if _soft_limit == resource.RLIM_INFINITY else max(4, min(512, _soft_limit // 4))
+
+
+class Handle:
+    """An open file that closes when its last user lets go, so eviction cannot pull it from a thread."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.fd = descriptor
+        weakref.finalize(self, os.close, descriptor)
+
+
+@lru_cache(MAX_OPEN_FILES)  # one cap for all the stores of a process
+def _cached(files: "weakref.ref[Files]", epoch: int, name: str, size: int) -> Handle:
+    owner = files()
+    assert owner is not None
+    return owner.open(name, size)
+
+
+class Files:
+    """The files under `root`. `same_store` tells whether the manifest there is still the one opened."""
+
+    _epochs = itertools.count()
+
+    def __init__(self, root: Path, same_store: Callable[[], bool] | None = None) -> None:
+        self.root, self._same_store = root, same_store
+        self._manifest = os.fspath(root / NODE)
+        self._seen: tuple[int, int] | None = None
+        self._self, self._epoch = weakref.ref(self), next(self._epochs)
+        weakref.finalize(self, _cached.cache_clear)
+
+    def check(self) -> None:
+        """Raises if the store was replaced. It costs one `stat`, so readers call it for every batch."""
+        if self._same_store is None:
+            return
+        try:
+            status = os.stat(self._manifest)  # noqa: PTH116 (on the hot path)
+            seen = (status.st_ino, status.st_ctime_ns)
+        except OSError:
+            seen = None
+        if seen is None or (seen != self._seen and not self._same_store()):
+            raise StoreError(
+                "the store was replaced or removed after it was opened.",
+                "Open it again: its rows may no longer be the same.",
+                file=self.root,
+            )
+        self._seen = seen
+
+    def open(self, name: str, size: int | None = None) -> Handle:
+        try:
+            handle = Handle(os.open(self.root / name, os.O_RDONLY | os.O_CLOEXEC))
+        except (FileNotFoundError, NotADirectoryError):
+            self.check()
+            raise self.damaged(name, "is missing") from None
+        self.check()  # after opening, which proves that the file is this store's
+        if size is not None and (found := os.fstat(handle.fd).st_size) != size:
+            raise self.damaged(name, f"has {found:,} bytes, but {size:,} were written")
+        return handle
+
+    def cached(self, name: str, size: int) -> Handle:
+        return _cached(self._self, self._epoch, name, size)
+
+    def read(self, name: str, size: int | None = None) -> bytes:
+        handle = self.open(name, size)
+        with os.fdopen(handle.fd, "rb", closefd=False) as file:
+            return file.read()
+
+    def damaged(self, name: str, problem: str) -> StoreError:
+        return StoreError(f"the store is damaged: {name} {problem}.", _RESTORE, file=self.root)

@@ -1,0 +1,83 @@
+"""Next observations, stored as the few rows that differ from the row that follows."""
+
+from functools import lru_cache, partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from epistore.schemas.fields import Array, Ints
+from epistore.store.arrays import ArraySpec
+from epistore.store.chunks import ChunkWriter, Written
+from epistore.store.columns import Column
+from epistore.store.paths import under
+from epistore.store.tree import Tree
+
+
+def counts_path(name: str) -> str:
+    return f"{under('next', name)}/counts"
+
+
+def differing(first: Array, second: Array) -> Array:
+    """Which rows differ. Numbers are compared by their bits, so NaN equals NaN and -0 is not 0."""
+    if first.dtype != object:
+        first, second = (np.ascontiguousarray(a).view(f"u{a.itemsize}") for a in (first, second))
+    return np.asarray((first != second).any(tuple(range(1, first.ndim))))
+
+
+class DifferenceWriter:
+    """Writes the differing rows of one chunk of the field `name`, if there turn out to be any."""
+
+    def __init__(self, root: Path, name: str, spec: ArraySpec, chunk: int, quality: int | None) -> None:
+        self._root, self._quality, self._group = root, quality, f"{under('next', name)}/{chunk}"
+        self._spec = msgspec.structs.replace(spec, path=f"{self._group}/values")
+        self._values: ChunkWriter | None = None
+        self._rows: list[Ints] = []
+
+    def append(self, rows: Ints, values: Array) -> None:
+        if len(rows):
+            self._values = self._values or ChunkWriter(self._root, self._spec, 0, self._quality)
+            self._values.append(values)
+            self._rows.append(rows)
+
+    def close(self) -> tuple[int, list[Written]]:
+        """The number of rows, and their two arrays."""
+        if self._values is None:
+            return 0, []
+        count = self._values.rows
+        numbers = ChunkWriter(self._root, ArraySpec(f"{self._group}/rows", "int64", (), count, count), 0)
+        numbers.append(np.concatenate(self._rows))
+        spec = msgspec.structs.replace(self._spec, rows=count, chunk_rows=count)
+        return count, [numbers.close(), self._values.close(spec)]
+
+
+class NextColumn(Column):
+    """The row after each row: the following one, the episode's final one, or a stored difference."""
+
+    def __init__(
+        self, tree: Tree, name: str, base: Column, final: Column, ends: Ints, differences: bool
+    ) -> None:
+        self._base, self._final, self._ends = base, final, ends
+        self._chunk_rows = tree.describe(under("data", name))[0].chunk_rows
+        self._counts = tree.load(counts_path(name)) if differences else np.zeros(1, np.int64)
+        self._any = bool(self._counts.any())
+        self._block = lru_cache(64)(partial(_open_block, tree, under("next", name)))
+
+    def take(self, rows: Ints) -> Array:
+        episodes = self._ends.searchsorted(rows, "right")
+        last = self._ends.take(episodes) == rows + 1
+        result = self._base.take(rows + ~last)
+        if last.any():
+            result[last] = self._final.take(episodes[last])
+        if self._any:
+            chunks = rows // self._chunk_rows
+            for chunk in np.unique(chunks[self._counts[chunks] > 0]).tolist():
+                numbers, values = self._block(chunk)
+                places = np.minimum(numbers.searchsorted(rows), len(numbers) - 1)
+                found = numbers[places] == rows
+                result[found] = values.take(places[found])
+        return result
+
+
+def _open_block(tree: Tree, group: str, chunk: int) -> tuple[Ints, Column]:
+    return tree.load(f"{group}/{chunk}/rows"), tree.column(f"{group}/{chunk}/values")

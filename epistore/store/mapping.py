@@ -1,0 +1,84 @@
+"""Many chunk files as one memory-mapped array.
+
+Mapping the chunks side by side into one reserved address range lets a single `take` gather a batch,
+however many chunks it touches. The maps hold no file descriptors, and all processes share their pages.
+"""
+
+import ctypes
+import itertools
+import math
+import mmap
+import os
+
+import numpy as np
+
+from epistore.schemas.errors import StoreError
+from epistore.schemas.fields import Array, Ints
+from epistore.store.arrays import ArraySpec
+from epistore.store.files import Files
+
+MAX_MAPS = 1024  # per array
+_MAP_FIXED = 0x10  # on Linux, macOS and the BSDs; Python's mmap module cannot place a map
+_UNMAPPED = -(1 << 62)
+
+_mmap = ctypes.CDLL(None, use_errno=True).mmap
+_mmap.restype = ctypes.c_void_p
+_mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
+
+
+class _Region:
+    """An address range with a slot for each of some chunks. Freeing it unmaps them all."""
+
+    def __init__(self, spec: ArraySpec) -> None:
+        step = mmap.PAGESIZE // math.gcd(mmap.PAGESIZE, spec.row_bytes)  # slots start on a page and on a row
+        self.slot_rows = -(-spec.chunk_rows // step) * step
+        self.slots = min(spec.chunks, MAX_MAPS)
+        size = self.slots * self.slot_rows * spec.row_bytes
+        reserved = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, mmap.PROT_READ)
+        self.rows = np.frombuffer(reserved, spec.numpy_dtype).reshape(-1, *spec.shape)
+        self.shifts = np.full(spec.chunks, _UNMAPPED)  # from a row of the array to a row of the region
+        self.next_slot = itertools.count()
+
+
+class MappedChunks:
+    """Gathers rows of an uncompressed array, mapping each chunk when it is first needed."""
+
+    def __init__(self, files: Files, spec: ArraySpec) -> None:
+        self._files, self._spec = files, spec
+        self._region = _Region(spec)
+        self._whole: Array | None = None
+
+    def take(self, rows: Ints) -> Array:
+        """`rows`, of any shape, must lie within the array."""
+        if self._whole is not None:
+            return self._whole.take(rows, 0, mode="clip")
+        region, chunks = self._region, rows // self._spec.chunk_rows
+        places = rows + region.shifts.take(chunks)
+        if places.size and places.min() < 0:
+            if not self._map(region, np.unique(chunks[places < 0])):
+                self._region = _Region(self._spec)
+                halves = np.array_split(rows.ravel(), 2)
+                joined: Array = np.concatenate([self.take(half) for half in halves])
+                return joined.reshape(rows.shape + self._spec.shape)
+            places = rows + region.shifts.take(chunks)
+        return region.rows.take(places, 0, mode="clip")
+
+    def _map(self, region: _Region, chunks: Ints) -> bool:
+        """False if the region is full."""
+        spec = self._spec
+        size = spec.chunk_rows * spec.row_bytes
+        for chunk in chunks.tolist():
+            handle = self._files.open(spec.file(chunk), size)
+            if (slot := next(region.next_slot)) >= region.slots:
+                return False
+            address = region.rows.ctypes.data + slot * region.slot_rows * spec.row_bytes
+            if _mmap(address, size, mmap.PROT_READ, mmap.MAP_SHARED | _MAP_FIXED, handle.fd, 0) != address:
+                raise StoreError(
+                    f"cannot map {spec.file(chunk)} into memory: {os.strerror(ctypes.get_errno())}.",
+                    "Copy the store to a file system that supports mmap.",
+                    file=self._files.root,
+                )
+            region.shifts[chunk] = slot * region.slot_rows - chunk * spec.chunk_rows
+        if spec.chunks == 1:
+            self._whole = region.rows
+        return True

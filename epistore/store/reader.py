@@ -1,0 +1,205 @@
+"""An open store."""
+
+import json
+import operator
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from epistore.prep.normalizer import Normalize, Normalizer
+from epistore.schemas.episodes import Episodes
+from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.fields import Array, Ints, next_name
+from epistore.schemas.manifest import Manifest
+from epistore.schemas.source import Account, Source
+from epistore.schemas.stats import Stats
+from epistore.store.columns import Column
+from epistore.store.episode import Episode
+from epistore.store.episode_table import read_episodes, read_has_final
+from epistore.store.files import Files
+from epistore.store.following import NextColumn
+from epistore.store.manifest import has_id, read_manifest
+from epistore.store.paths import EPISODE_ENDS, WINDOWS, split_path, under
+from epistore.store.staging import recover
+from epistore.store.stats import read_stats, stats_names
+from epistore.store.tree import Tree
+
+
+def open(path: str | PathLike[str]) -> "Store":
+    """Opens a store for reading. Only the manifest is read now, whatever the store's size."""
+    root = Path(path).expanduser().resolve()
+    recover(root)
+    return Store(root, read_manifest(root))
+
+
+class Store(Source):
+    """A finished store, read with NumPy alone.
+
+    It is safe to share between threads, to use after a fork, and to pickle, which leaves its maps and
+    open files behind. If the store on disk is replaced, every later read raises StoreError.
+    """
+
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        self.path, self.manifest = path, manifest
+        self.fields, self.episode_fields = manifest.fields, manifest.episode_fields
+        self.origins, self.account = manifest.sources, Account()
+        self.close()
+
+    def close(self) -> None:
+        self.files = Files(self.path, partial(has_id, self.path, self.manifest.store_id))
+        self._tree = Tree(self.files, self.manifest.integrity)
+        self._columns: dict[str, Column] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.path, self.manifest)
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __len__(self) -> int:
+        return self.manifest.episodes
+
+    def __iter__(self) -> Iterator[Episode]:
+        return map(self.episode, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r}, episodes={len(self)}, steps={self.steps})"
+
+    @property
+    def steps(self) -> int:
+        return self.manifest.steps
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What all sources agree on, such as `env_args`. Each of `origins` has its own too."""
+        return self.manifest.metadata
+
+    @property
+    def obs_keys(self) -> list[str]:
+        """The observations that datasets join by default, in order."""
+        return list(self.manifest.obs_keys)
+
+    @cached_property
+    def episode_ends(self) -> Ints:
+        """The exclusive end row of each episode."""
+        return self._tree.load(EPISODE_ENDS)
+
+    @cached_property
+    def episodes(self) -> Episodes:  # type: ignore[override]
+        return read_episodes(self._tree, self.manifest)
+
+    @property
+    def splits(self) -> dict[str, Ints]:
+        return {name: self.split(name) for name in self.manifest.splits}
+
+    def split(self, name: str | None) -> Ints:
+        """The episodes of a split; all of them for None."""
+        if name is None:
+            return np.arange(len(self))
+        if not self.manifest.splits:
+            remedy = "Use split=None for all episodes, or convert with --val-ratio."
+            raise UsageError(
+                f"there is no split named '{name}': the store has no splits.", remedy, file=self.path
+            )
+        if name not in self.manifest.splits:
+            raise unknown_name("split", name, list(self.manifest.splits)).at(file=self.path)
+        return self._tree.load(split_path(name))
+
+    @property
+    def windows(self) -> Ints | None:
+        """The stored window index [windows, 4], or None if the store has none."""
+        return None if self.manifest.windows is None else self._tree.load(WINDOWS)
+
+    def episode(self, index: int) -> Episode:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"episode {index} is out of range: the store has {len(self)} episodes")
+        index = int(index) % len(self)
+        ends = self.episode_ends
+        return Episode(self, index, int(ends[index - 1]) if index else 0, int(ends[index]))
+
+    @property
+    def stats_names(self) -> list[str]:
+        return stats_names(self.path)
+
+    def stats(self, name: str = "default") -> Stats:
+        return read_stats(self.files, name)
+
+    def normalizer(
+        self,
+        normalize: Normalize = "minmax",
+        *,
+        obs_keys: Sequence[str] | None = None,
+        stats: str = "default",
+    ) -> Normalizer:
+        keys = self.obs_keys if obs_keys is None else obs_keys
+        return Normalizer.fit(self.fields, self.stats(stats), keys, normalize)
+
+    def read(self, names: Sequence[str], start: int = 0, stop: int | None = None) -> dict[str, Array]:
+        stop = self.steps if stop is None else stop
+        if not 0 <= start <= stop <= self.steps:
+            raise IndexError(f"rows {start}:{stop} are out of range: the store has {self.steps} steps")
+        self.files.check()
+        return {
+            name: self.column(name).slice(start, stop)
+            for name in ([names] if isinstance(names, str) else names)
+        }
+
+    def read_final(self, name: str, episodes: Ints) -> Array:
+        return self._take_episodes(under("final", name), episodes)
+
+    def read_episode_field(self, name: str, episodes: Ints) -> Array:
+        return self._take_episodes(under("meta/arrays", name), episodes)
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        return dict(json.loads(self._take_episodes("meta/attributes", np.array([episode]))[0]))
+
+    def check_files(self) -> None:
+        """Raises StoreError if a chunk of any field is absent or has the wrong size. Reads no rows."""
+        for name in self.manifest.encodings:
+            spec, entries = self._tree.describe(under("data", name))
+            for chunk, sizes in enumerate(entries[:, :, 0].tolist()):
+                for file, size in zip(spec.files(chunk), sizes, strict=True):
+                    self.files.open(file, size)
+
+    def has_final(self, name: str) -> Array:
+        """Which episodes have a row of this field after their last step."""
+        return read_has_final(self._tree, self.manifest, name)
+
+    def column(self, name: str) -> Column:
+        """Unchecked access to a field's rows, for datasets, which call `files.check()` once a batch."""
+        if name not in self.fields:
+            raise unknown_name("field", name, list(self.fields)).at(file=self.path)
+        if name in self.manifest.next_fields:
+            return self.next_column(self.manifest.next_fields[name])
+        return self._column(under("data", name), self.steps)
+
+    def next_column(self, name: str) -> Column:
+        """The row after each row of a field, in episodes that have its next or final observations."""
+        recorded = next_name(name) in self.manifest.next_fields
+        if next_name(name) in self.fields and not recorded:
+            return self.column(next_name(name))
+        if (key := under("next", name)) not in self._columns:
+            final = self._column(under("final", name), len(self))
+            self._columns[key] = NextColumn(
+                self._tree, name, self.column(name), final, self.episode_ends, recorded
+            )
+        return self._columns[key]
+
+    def _column(self, path: str, rows: int) -> Column:
+        if path not in self._columns:
+            self._columns[path] = self._tree.column(path, rows)
+        return self._columns[path]
+
+    def _take_episodes(self, path: str, episodes: Ints) -> Array:
+        episodes = np.asarray(episodes, np.int64)
+        if episodes.size and not 0 <= episodes.min() <= episodes.max() < len(self):
+            raise IndexError(f"an episode is out of range: the store has {len(self)} episodes")
+        self.files.check()
+        return self._column(path, len(self)).take(episodes)

@@ -1,0 +1,80 @@
+"""Named sets of statistics in a store."""
+
+import json
+import re
+import shutil
+import uuid
+from pathlib import Path
+
+import numpy as np
+
+from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.stats import MEASURES, FieldStats, Stats
+from epistore.store.arrays import group_node
+from epistore.store.files import Files
+from epistore.store.paths import NODE
+from epistore.store.tree import Tree, TreeWriter, flush
+
+_ROWS = ("finite", *MEASURES)
+_NAME = re.compile(r"(?!zarr\.json$)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+
+
+def stats_names(root: Path) -> list[str]:
+    return sorted(
+        path.parent.name for path in root.glob(f"stats/*/{NODE}") if _NAME.fullmatch(path.parent.name)
+    )
+
+
+def check_new_name(root: Path, name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise UsageError(f"'{name}' cannot name statistics.", "Use letters, digits, '_', '.' and '-'.")
+    if (root / "stats" / name).exists():
+        raise UsageError(
+            f"statistics named '{name}' exist already, and a store's files never change.",
+            "Choose another name.",
+            file=root,
+        )
+
+
+def write_stats(files: Files, name: str, stats: Stats) -> None:
+    """Adds `stats/<name>/`, whole or not at all."""
+    group = files.root / "stats"
+    check_new_name(files.root, name)
+    files.check()
+    if not group.exists():
+        group.mkdir()
+        (group / NODE).write_text(json.dumps(group_node()))
+        flush(group / NODE)
+    staged = group / f".{uuid.uuid4().hex}"
+    columns = [np.stack([getattr(of, row) for row in _ROWS]) for of in stats.fields.values()]
+    fields = [{"name": key, "width": len(of.mean), "count": of.count} for key, of in stats.fields.items()]
+    try:
+        with TreeWriter(staged) as tree:
+            tree.write("values", np.concatenate([np.empty((len(_ROWS), 0)), *columns], 1))
+            tree.write("episodes", stats.episodes)
+            tree.finish(
+                lambda table: {"split": stats.split, "rows": _ROWS, "fields": fields, "integrity": table}
+            )
+        files.check()
+        staged.rename(group / name)
+        flush(group)
+    finally:
+        shutil.rmtree(staged, ignore_errors=True)
+
+
+def read_stats(files: Files, name: str) -> Stats:
+    files.check()
+    if name != "default" and name not in stats_names(files.root):
+        raise unknown_name("set of statistics", name, stats_names(files.root)).at(file=files.root)
+    try:
+        about = json.loads(files.read(f"stats/{name}/{NODE}"))["attributes"]["epistore"]
+        tree = Tree(files, about["integrity"], f"stats/{name}/")
+        values, start, fields = tree.load("values"), 0, {}
+        for field in about["fields"]:
+            rows = dict(zip(about["rows"], values[:, start : start + field["width"]], strict=True))
+            rows["finite"] = rows["finite"].astype(np.int64)
+            fields[field["name"]] = FieldStats(field["count"], *(rows[row] for row in _ROWS))
+            start += field["width"]
+        return Stats(about["split"], tree.load("episodes"), fields)
+    except (ValueError, KeyError, TypeError) as error:
+        raise files.damaged(f"stats/{name}/{NODE}", f"is not what epistore wrote ({error})") from None

@@ -1,0 +1,158 @@
+"""A Zarr group of arrays with a table of their files' sizes and checksums.
+
+A store is one such tree, and each set of statistics in it is another.
+"""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from epistore.schemas.errors import StoreError
+from epistore.schemas.fields import Array
+from epistore.store.arrays import ArraySpec, array_node, group_node, nodes, parse_node
+from epistore.store.chunks import ChunkWriter, Written
+from epistore.store.columns import BlobColumn, Column, RawColumn, ShardColumn
+from epistore.store.files import Files
+from epistore.store.paths import INTEGRITY, NODE, parents
+
+
+def flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class TreeWriter:
+    """Collects finished chunks, flushing them in the background, and then writes the metadata."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._arrays: dict[str, tuple[ArraySpec, dict[int, list[tuple[int, int]]]]] = {}
+        self._flusher = ThreadPoolExecutor(4)
+        self._flushes: list[Future[None]] = []
+
+    def __enter__(self) -> "TreeWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._flusher.shutdown(cancel_futures=True)
+
+    def declare(self, spec: ArraySpec) -> None:
+        self._arrays.setdefault(spec.path, (spec, {}))
+
+    def record(self, chunks: Iterable[Written]) -> None:
+        for spec, chunk, files in chunks:
+            self.declare(spec)
+            self._arrays[spec.path][1][chunk] = files
+            self._flush(spec.files(chunk))
+
+    def write(self, path: str, values: Array) -> None:
+        """A whole array that is in memory."""
+        self.write_from(ArraySpec.like(path, values), lambda start, stop: values[start:stop])
+
+    def write_from(self, spec: ArraySpec, rows: Callable[[int, int], Array]) -> None:
+        """An array whose rows are computed on the way."""
+        self.declare(spec)
+        for chunk in range(spec.chunks):
+            writer, (first, end) = ChunkWriter(self.root, spec, chunk), spec.chunk_range(chunk)
+            for start in range(first, end, 1 << 16):
+                writer.append(rows(start, min(start + (1 << 16), end)))
+            self.record([writer.close()])
+
+    def finish(self, attributes: Callable[[str], dict[str, Any]]) -> None:
+        """Writes the metadata. The root's goes last, when all else is on disk, and makes the tree whole.
+
+        `attributes` gets the checksum of the integrity table and returns the root's `epistore` attribute.
+        """
+        table: list[tuple[int, int]] = []
+        documents: dict[str, dict[str, Any]] = {}
+        for path, (spec, chunks) in sorted(self._arrays.items()):
+            files = [chunks[chunk] for chunk in range(spec.chunks)]
+            documents |= nodes(spec, len(table), [entry[0][0] for entry in files])
+            table += [file for entry in files for file in entry]
+            if spec.is_blob:
+                documents[f"{path}/blocks"] = group_node()
+        spec = ArraySpec(INTEGRITY, "uint64", (2,), len(table), len(table))
+        writer = ChunkWriter(self.root, spec, 0)
+        writer.append(np.array(table, np.uint64))
+        checksum = writer.close().files[0][1]
+        documents[INTEGRITY] = array_node(spec)
+        documents = {group: group_node() for path in documents for group in parents(path)} | documents
+        for path, document in documents.items():
+            self._write_node(path, document)
+        self._flush([spec.file(0), *documents, *(f"{path}/{NODE}" for path in documents)])
+        for pending in self._flushes:
+            pending.result()
+        unfinished = self.root / f"{NODE}.partial"
+        unfinished.write_text(json.dumps(group_node({"epistore": attributes(f"{checksum:016x}")}), indent=1))
+        flush(unfinished)
+        unfinished.rename(self.root / NODE)
+        flush(self.root)
+
+    def _write_node(self, path: str, document: dict[str, Any]) -> None:
+        (self.root / path).mkdir(parents=True, exist_ok=True)
+        try:
+            with (self.root / path / NODE).open("x") as file:
+                file.write(json.dumps(document))
+        except FileExistsError:
+            raise StoreError(
+                f"'{path}' and another name are the same file here: this file system ignores case.",
+                "Leave one out with --drop, or write to another file system.",
+            ) from None
+
+    def _flush(self, names: Iterable[str]) -> None:
+        self._flushes += [self._flusher.submit(flush, self.root / name) for name in names]
+
+
+class Tree:
+    """Reads the arrays under `prefix`, whose integrity table has the given checksum."""
+
+    def __init__(self, files: Files, checksum: str, prefix: str = "") -> None:
+        self.files, self._checksum, self._prefix = files, checksum, prefix
+
+    @cached_property
+    def integrity(self) -> Array:
+        """[files, 2]: size and checksum."""
+        name = f"{self._prefix}{INTEGRITY}/c.0.0"
+        data = self.files.read(name)
+        if xxhash.xxh3_64_hexdigest(data) != self._checksum:
+            raise self.files.damaged(name, "fails its checksum")
+        return np.frombuffer(data, "<u8").reshape(-1, 2)
+
+    def describe(self, path: str) -> tuple[ArraySpec, Array]:
+        """An array's spec and its part of the integrity table: [chunks, files per chunk, 2]."""
+        name = f"{self._prefix}{path}/{NODE}"
+        try:
+            spec, first = parse_node(self._prefix + path, json.loads(self.files.read(name)))
+            entries = self.integrity[first : first + spec.chunks * spec.files_per_chunk]
+            return spec, entries.reshape(spec.chunks, spec.files_per_chunk, 2)
+        except (ValueError, KeyError, TypeError, IndexError, ZeroDivisionError) as error:
+            raise self.files.damaged(name, f"is not what epistore wrote ({error})") from None
+
+    def column(self, path: str, rows: int | None = None) -> Column:
+        spec, entries = self.describe(path)
+        if rows is not None and spec.rows != rows:
+            raise self.files.damaged(spec.path, f"has {spec.rows:,} rows, but the manifest says {rows:,}")
+        if spec.encoding == "raw":
+            return RawColumn(self.files, spec)
+        return (BlobColumn if spec.is_blob else ShardColumn)(self.files, spec, entries[:, 0, 0].tolist())
+
+    def load(self, path: str) -> Array:
+        """A small array, whole and read-only, with its checksums verified."""
+        spec, entries = self.describe(path)
+        for chunk, files in enumerate(entries.tolist()):
+            for name, (size, checksum) in zip(spec.files(chunk), files, strict=True):
+                if xxhash.xxh3_64_intdigest(self.files.read(name, size)) != checksum:
+                    raise self.files.damaged(name, "fails its checksum")
+        values = self.column(path).slice(0, spec.rows)
+        values.flags.writeable = False
+        return values
