@@ -39,7 +39,7 @@ def show_conversion(out: Console, report: ConvertReport) -> None:
         out.print("Nothing was written.")
         return
     _headline(out, f"Wrote {report.path} in {report.seconds:.1f} s", report, f"{byte_size(report.bytes)} in ")
-    names = [f"{name} {_shape(f.shape)}".removesuffix(" scalar") for name, f in _own_fields(report).items()]
+    names = [name + (f"[{_shape(f.shape)}]" if f.shape else "") for name, f in _own_fields(report).items()]
     _facts(out, report, [("Fields", listing(names, 12)), *_contents(report)])
     out.print()
     for line in report.load.split("\n"):

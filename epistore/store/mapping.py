@@ -58,10 +58,11 @@ class MappedChunks:
             if not self._map(region, np.unique(chunks[places < 0])):
                 self._region = _Region(self._spec)
                 halves = np.array_split(rows.ravel(), 2)
-                joined: Array = np.concatenate([self.take(half) for half in halves])
-                return joined.reshape(rows.shape + self._spec.shape)
+                joined = np.concatenate([self.take(half) for half in halves])
+                return np.asarray(joined.reshape(rows.shape + self._spec.shape))
             places = rows + region.shifts.take(chunks)
-        return region.rows.take(places, 0, mode="clip")
+        taken: Array = region.rows.take(places, 0, mode="clip")
+        return taken
 
     def _map(self, region: _Region, chunks: Ints) -> bool:
         """False if the region is full."""

@@ -1,0 +1,34 @@
+"""python -m benchmarks [NAME...]. Exits with 1 if a target is missed."""
+
+import platform
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.frames import NoFrames
+from epistore.jobs.executor import usable_cores
+
+NAMES = ["windows", "cameras", "codec", "scale"]
+
+
+def main(names):
+    if unknown := sorted(set(names) - set(NAMES)):
+        sys.exit(f"There is no benchmark {unknown[0]}. Known: {', '.join(NAMES)}.")
+    print(f"{usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}")
+    work, missed = Path(__file__).parent / "work", False
+    work.mkdir(exist_ok=True)  # not /tmp, which may be memory
+    for name in names or NAMES:
+        print(f"\n{name}")
+        with tempfile.TemporaryDirectory(dir=work) as folder:
+            try:
+                for result in import_module(f"benchmarks.{name}").run(Path(folder)):
+                    print(f"  {result}", flush=True)
+                    missed |= getattr(result, "missed", False)
+            except NoFrames as reason:
+                print(f"  Not measured: {reason}")
+    sys.exit(int(missed))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,76 @@
+"""Timing two sides in turn, so that both meet the same machine."""
+
+import contextlib
+import itertools
+import statistics
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+import psutil
+
+
+class Result(NamedTuple):
+    """`ratio` must reach `target`, or with `at_most` stay under it."""
+
+    work: str
+    figures: str
+    ratio: float
+    target: float
+    at_most: bool = False
+
+    @property
+    def missed(self):
+        return self.ratio > self.target if self.at_most else self.ratio < self.target
+
+    def __str__(self):
+        bound = f"{'at most' if self.at_most else 'at least'} {self.target:g}"
+        return f"{self.work}: {self.figures}; {self.ratio:.2f}x ({bound}{', MISSED' * self.missed})"
+
+
+def seconds(*sides, rounds=5, before=lambda: None):
+    """The median time of each side, after one round to warm up. `before` is not timed."""
+    times = [[] for _ in sides]
+    for _ in range(rounds + 1):
+        for side, taken in zip(sides, times, strict=True):
+            before()
+            started = time.perf_counter()
+            side()
+            taken.append(time.perf_counter() - started)
+    return [statistics.median(taken[1:]) for taken in times]
+
+
+def compare_loaders(work, ours, theirs, batch_size, target, batches=None):
+    """Shuffled items a second through a stock DataLoader in this process, once both agree on the items."""
+    import torch
+    from torch.utils.data import DataLoader
+
+    assert len(ours) == len(theirs)
+    for index in range(0, len(ours), len(ours) // 50):
+        torch.testing.assert_close(ours[index], theirs[index])
+
+    def epoch(data):
+        return lambda: sum(1 for _ in itertools.islice(DataLoader(data, batch_size, shuffle=True), batches))
+
+    items = min(len(ours), (batches or len(ours)) * batch_size)
+    mine, other = (items / taken for taken in seconds(epoch(ours), epoch(theirs), rounds=3))
+    return Result(work, f"{mine:,.0f} against {other:,.0f} items/s", mine / other, target)
+
+
+def command(*words):
+    """The whole command, start-up included."""
+    subprocess.run([sys.executable, "-m", "epistore", *map(str, words)], check=True, capture_output=True)
+
+
+def peak_memory(*words):
+    """The most private memory, in MB, that a command's processes held together."""
+    peak, quiet = 0, {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with psutil.Popen([sys.executable, "-m", "epistore", *map(str, words)], **quiet) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                usage = [each.memory_info() for each in (process, *process.children(recursive=True))]
+                peak = max(peak, sum(each.rss - getattr(each, "shared", 0) for each in usage))
+            time.sleep(0.01)
+    assert process.returncode == 0, words
+    return peak / 1e6

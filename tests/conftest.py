@@ -1,0 +1,80 @@
+import json
+import os
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
+
+import epistore
+from epistore.cli.main import app
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=HealthCheck,
+)
+settings.load_profile("seeded")
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def text(self):
+        """stdout with its wrapping undone."""
+        return " ".join(self.out.split())
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli():
+    def run(*words, status=0):
+        result = CliRunner().invoke(app, list(map(str, words)), env={"COLUMNS": "80"}, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        assert "Traceback" not in result.stderr
+        assert "fault in epistore" not in result.stderr
+        return Run(result.exit_code, result.stdout, result.stderr)
+
+    return run
+
+
+@pytest.fixture
+def stored(tmp_path_factory):
+    """Converts into a new folder and opens the store. Warnings are left to the tests that want them."""
+
+    def convert(sources, **options):
+        path = tmp_path_factory.mktemp("store") / "data.zarr"
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", epistore.EpistoreWarning)
+            epistore.convert(sources, path, **({"workers": 1} | options))
+        return epistore.open(path)
+
+    return convert
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real datasets. Naming it in EPISTORE_REAL_DATA, as CI does, forbids skipping."""
+    folder = Path(os.environ.get("EPISTORE_REAL_DATA", SHARED))
+    if not folder.is_dir():
+        assert "EPISTORE_REAL_DATA" not in os.environ, f"EPISTORE_REAL_DATA names {folder}, which is absent"
+        pytest.skip(f"the real datasets are not at {folder}")
+    return folder

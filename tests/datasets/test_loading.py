@@ -1,0 +1,73 @@
+"""The batched path through a stock DataLoader must be indistinguishable from loading item by item."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+from torch.utils.data import ConcatDataset, DataLoader, Subset, default_collate
+
+from epistore.datasets import WindowDataset
+from tests.support.recordings import random_episodes
+
+
+@pytest.fixture
+def data(stored):
+    return WindowDataset(stored(random_episodes(camera=True)))
+
+
+def batches(data, **options):
+    return list(DataLoader(data, 8, shuffle=True, generator=torch.Generator().manual_seed(0), **options))
+
+
+def one_by_one(data):
+    return [data[index] for index in range(len(data))]
+
+
+@pytest.mark.parametrize("method", [None, "fork", "spawn", "forkserver"])
+def test_same_batches_under_every_start_method(data, method):
+    expected = batches(one_by_one(data))  # the parent has read items before the workers start
+    found = batches(data, num_workers=2 if method else 0, multiprocessing_context=method)
+    assert_close(found, expected, rtol=0, atol=0)
+
+
+def test_a_stock_loader_gets_the_gathered_tensors_themselves(data, monkeypatch):
+    monkeypatch.setattr(torch, "stack", None)
+    assert next(iter(DataLoader(data, 4)))["action"].shape == (4, 16, 4)
+
+
+def edit_all(items):
+    for item in items:
+        item["action"] = item["action"] + 1
+    return default_collate(items)
+
+
+def edit_first(items):
+    items[0]["action"] = items[0]["action"] * 0
+    return default_collate(items)
+
+
+def edit_in_place(items):
+    items[0]["images"]["front"].zero_()
+    items.reverse()
+    return default_collate(items[:-1])
+
+
+@pytest.mark.parametrize("collate", [edit_all, edit_first, edit_in_place, list])
+def test_a_users_collate_takes_effect(data, collate):
+    assert_close(batches(data, collate_fn=collate), batches(one_by_one(data), collate_fn=collate))
+
+
+def test_subclass_subset_and_concat(data):
+    class Doubled(WindowDataset):
+        def __getitem__(self, index):
+            return {"twice": super().__getitem__(index)["action"] * 2}
+
+    for wrapped in (Doubled(data.store), Subset(data, [5, 1, 3]), ConcatDataset([data, data])):
+        assert_close(batches(wrapped), batches(one_by_one(wrapped)))
+
+
+def test_indices_and_ownership(data):
+    assert_close(data[-1], data[len(data) - 1])
+    with pytest.raises(IndexError):
+        data[len(data)]
+    data[0]["action"].zero_()
+    assert data[0]["action"].any()

@@ -1,0 +1,103 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorstore
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+import epistore
+from tests.support.recordings import assert_holds, random_episodes
+
+
+def assert_plain_zarr(store):
+    """zarr-python and tensorstore open every array, and see each field as epistore does."""
+    for path, node in zarr.open_group(store.path, mode="r").members(max_depth=None):
+        if isinstance(node, zarr.Array):
+            spec = {"driver": "zarr3", "kvstore": {"driver": "file", "path": str(store.path / path)}}
+            np.testing.assert_array_equal(tensorstore.open(spec).result().read().result(), node[...])
+    for name, encoding in store.manifest.encodings.items():
+        if encoding in ("raw", "lz4"):
+            found = zarr.open_array(store.path / "data" / name, mode="r")[...]
+            np.testing.assert_array_equal(found, store.read(name)[name], strict=True)
+
+
+@pytest.mark.parametrize("images", ["lossless", "raw", "jpeg"])
+def test_other_zarr_readers(stored, monkeypatch, images):
+    monkeypatch.setattr("epistore.store.arrays.CHUNK_BYTES", 20_000)
+    episodes = random_episodes([9, 20, 14], camera=True)
+    for episode in episodes:
+        episode["obs/depth"] = episode["obs/front"][..., 0].astype(np.uint16)
+    store = stored(episodes, images=images, val_ratio=0.3)
+    assert_plain_zarr(store)
+    assert zarr.open_array(store.path / "meta/episode_ends", mode="r")[...].tolist() == [9, 29, 43]
+
+
+def test_other_zarr_readers_on_real_files(shared, stored):
+    for folder in ("franka-reaching", "bctraj-mask", "robosuite-lift-v14", "isaaclab-stack-mimic"):
+        assert_plain_zarr(stored(shared / "robomimic" / folder))
+
+
+def test_jpeg_and_text_can_be_read_as_the_docs_say(stored):
+    store = stored([{"action": [0, 1], "note": ["first", "zwölf"]}])
+    note = zarr.open_group(store.path, mode="r")["data/note"]
+    block, offset, length = note["index"][1]
+    assert note[f"blocks/{block}"][offset : offset + length].tobytes().decode() == "zwölf"
+
+
+@given(
+    values=hnp.arrays(
+        st.sampled_from(["bool", "int8", "uint64", "float16", "float32", "float64"]),
+        st.tuples(st.integers(1, 40), st.integers(1, 3), st.integers(1, 3)),
+    ),
+    chunk_bytes=st.sampled_from([1, 50, 1 << 20]),
+    maps=st.sampled_from([1, 3, 1024]),
+)
+def test_round_trip_however_it_is_chunked(stored, values, chunk_bytes, maps):
+    episodes = [{"action": np.zeros((len(part), 1)), "obs/x": part} for part in np.array_split(values, 2)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("epistore.store.arrays.CHUNK_BYTES", chunk_bytes)
+        patch.setattr("epistore.store.mapping.MAX_MAPS", maps)
+        store = stored(episodes, windows=False)
+        assert_holds(pickle.loads(pickle.dumps(store)), episodes)
+        rows = np.random.default_rng(0).integers(0, len(values), (5, 4))
+        assert store.column("obs/x").take(rows).tobytes() == values[rows].tobytes()
+
+
+@pytest.mark.parametrize("field", ["action", "obs/front"])
+@pytest.mark.parametrize("damage", ["missing", "short"])
+def test_a_damaged_chunk_is_named_and_never_zeros(stored, cli, field, damage):
+    store = stored(random_episodes(camera=True))
+    (chunk,) = (store.path / "data" / field).glob("c.*")
+    chunk.unlink() if damage == "missing" else chunk.write_bytes(chunk.read_bytes()[:-8])
+    for read in (lambda: store.episode(0)[field], lambda: store.column(field).take(np.array([0]))):
+        with pytest.raises(epistore.StoreError, match=f"data/{field}/{chunk.name}"):
+            read()
+    assert chunk.name in cli("inspect", store.path, status=1).err
+
+
+def test_a_replaced_store_is_noticed():
+    epistore.convert(random_episodes(), "a.zarr")
+    store = epistore.open("a.zarr")
+    assert_holds(store, random_episodes())
+    epistore.convert(random_episodes(seed=1), "a.zarr", overwrite=True)
+    for reader in (store, pickle.loads(pickle.dumps(store))):
+        with pytest.raises(epistore.StoreError, match="replaced"):
+            reader.episode(0)["action"]
+
+
+def test_a_newer_or_unfinished_store_is_refused(cli):
+    epistore.convert(random_episodes(), "a.zarr")
+    root = Path("a.zarr/zarr.json")
+    document = json.loads(root.read_text())
+    document["attributes"]["epistore"]["format_version"] = 2
+    root.write_text(json.dumps(document))
+    assert "format version 2" in cli("inspect", "a.zarr", status=1).err
+    with pytest.raises(epistore.StoreError, match="format version 2"):
+        epistore.convert(random_episodes(), "a.zarr", overwrite=True)
+    root.unlink()
+    assert "unfinished" in cli("inspect", "a.zarr", status=1).err
