@@ -19,7 +19,7 @@ def samples():
 
 
 def compare(frames, encode, decode):
-    encoded, target = [encode(frame) for frame in frames], np.empty_like(frames[0])
+    encoded, target = [encode(frame) for frame in frames], np.empty(frames[0].nbytes, np.uint8).data
     writing, reading = seconds(
         lambda: list(map(encode, frames)), lambda: [decode(e, target) for e in encoded]
     )
@@ -28,7 +28,7 @@ def compare(frames, encode, decode):
 
 
 def run(folder):
-    lz4 = codecs.encoder("lz4", np.dtype("uint8"), None), codecs.decoder("lz4")
+    lz4 = codecs.encoder("lz4", np.dtype("uint8"), None), codecs.decoder("lz4", ())
     inflate = zstandard.ZstdDecompressor().decompress
     zstd = zstandard.ZstdCompressor(level=1).compress, lambda data, _: len(inflate(data))
     for name, frames in samples():

@@ -11,10 +11,14 @@ from epistore.schemas.fields import Array
 
 DEFAULT_QUALITY = 95
 _LZ4_LEVEL = 9
-_BLOSC_SIZES = struct.Struct("<4xI4xI")  # of a Blosc header: decoded and encoded bytes
+_WORTH_IT = 7 / 8
+# Flags, item size; decoded, block and encoded bytes; the first block's offset, and its length if it is alone.
+_BLOSC_START = struct.Struct("<2x2B5I")
+_COPIED = 0x02
 
 Encoder = Callable[[Any], bytes]
-Decoder = Callable[[bytes, Array], object]
+Bytes = bytes | memoryview
+Decoder = Callable[[Bytes, memoryview], object]
 
 
 def blosc_settings(dtype: np.dtype[Any]) -> dict[str, Any]:
@@ -32,8 +36,14 @@ def encoder(encoding: str, dtype: np.dtype[Any], quality: int | None) -> Encoder
     if encoding == "text":
         return lambda text: text.encode("utf-8", "surrogatepass")
     if encoding == "lz4":
-        compress, shuffle = _blosc().compress, int(dtype.itemsize > 1)
-        return lambda row: compress(row, b"lz4", _LZ4_LEVEL, shuffle)
+        compress, shuffle = blosc().compress, int(dtype.itemsize > 1)
+
+        def lz4(row: Array) -> bytes:
+            packed = compress(row, b"lz4", _LZ4_LEVEL, shuffle)
+            # A frame that hardly shrinks is kept as it is, which is several times as quick to read.
+            return bytes(packed if len(packed) < _WORTH_IT * row.nbytes else compress(row, b"lz4", 0, 0))
+
+        return lz4
     from simplejpeg import encode_jpeg
 
     def jpeg(frame: Array) -> bytes:
@@ -44,36 +54,57 @@ def encoder(encoding: str, dtype: np.dtype[Any], quality: int | None) -> Encoder
     return jpeg
 
 
-def decoder(encoding: str) -> Decoder:
-    """A function that decodes one row straight into its place in a batch, or raises ValueError."""
+def decoder(encoding: str, shape: tuple[int, ...]) -> Decoder:
+    """A function that decodes one row straight into its bytes in a batch, or raises ValueError."""
     if encoding == "lz4":
-        decompress, sizes = _blosc().decompress, _BLOSC_SIZES.unpack_from
-
-        def lz4(data: bytes, row: Array) -> None:
-            # Blosc trusts its header, and would read past a damaged frame or leave the row unfilled.
-            if len(data) < _BLOSC_SIZES.size or sizes(data) != (row.nbytes, len(data)):
-                raise ValueError("a frame's header disagrees with the shard's index")
-            decompress(data, row)
-
-        return lz4
+        return _lz4_decoder()
     from simplejpeg import decode_jpeg
 
-    def jpeg(data: bytes, row: Array) -> None:
-        frame = decode_jpeg(data, "RGB" if row.shape[2:] == (3,) else "GRAY", buffer=row)
-        if frame.shape[:2] != row.shape[:2]:
-            raise ValueError(f"a frame has shape {frame.shape}, not {row.shape}")
+    def jpeg(data: Bytes, row: memoryview) -> None:
+        frame = decode_jpeg(data, "RGB" if shape[2:] == (3,) else "GRAY", buffer=row)
+        if frame.shape[:2] != shape[:2]:
+            raise ValueError(f"a frame has shape {frame.shape}, not {shape}")
 
     return jpeg
 
 
-def decode_text(data: bytes) -> str:
-    return data.decode("utf-8", "surrogatepass")
+@cache
+def _lz4_decoder() -> Decoder:
+    import cramjam
+
+    header, inflate = _BLOSC_START.unpack_from, cramjam.lz4.decompress_block_into
+
+    def lz4(data: Bytes, row: memoryview) -> None:
+        size, length = len(row), len(data)
+        if length < _BLOSC_START.size:
+            data = bytes(data).ljust(_BLOSC_START.size)
+        flags, item, decoded, block, encoded, first, inner = header(data)
+        # Blosc trusts its header, and would read past a damaged frame or leave the row unfilled.
+        if decoded != size or encoded != length:
+            raise ValueError("a frame's header disagrees with the shard's index")
+        # A call into Blosc costs half as much as decoding a small frame, so its two plainest forms skip it.
+        if flags & _COPIED:
+            row[:] = data[16:length]
+        elif item == 1 and block == size and first == 20 and inner == length - 24 < size:
+            try:
+                if inflate(data[24:], row, size) != size:
+                    raise ValueError("a frame is short")
+            except cramjam.DecompressionError as error:
+                raise ValueError(error) from None
+        else:
+            blosc().decompress(data, row)
+
+    return lz4
+
+
+def decode_text(data: Bytes) -> str:
+    return str(data, "utf-8", "surrogatepass")
 
 
 @cache
-def _blosc() -> Any:
-    from numcodecs import blosc
+def blosc() -> Any:
+    from numcodecs import blosc as library
 
     # Blosc's own threads order a frame's blocks by chance and do not survive a fork.
-    blosc.use_threads = False
-    return blosc
+    library.use_threads = False
+    return library

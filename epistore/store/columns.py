@@ -3,15 +3,17 @@
 import os
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
-from epistore.store import codecs
+from epistore.store import buffers, codecs
 from epistore.store.arrays import ArraySpec
+from epistore.store.codecs import Bytes
 from epistore.store.files import Files
-from epistore.store.mapping import MappedChunks
+from epistore.store.mapping import MappedChunks, MappedFiles
 
 _INDEX_ENTRY = struct.Struct("<QQ")
 
@@ -63,30 +65,58 @@ class EncodedColumn(Column):
         self._chunks = [(spec.file(chunk), size) for chunk, size in enumerate(sizes)]
 
     @abstractmethod
-    def encoded(self, rows: Ints) -> Iterator[bytes]:
+    def encoded(self, rows: Ints) -> Iterator[Bytes]:
         """The stored bytes of each of some rows."""
 
     def take(self, rows: Ints) -> Array:
-        spec, flat = self._spec, rows.ravel()
-        result, place = spec.empty(len(flat)), 0
+        return self._decoded(rows.ravel(), self.encoded).reshape(rows.shape + self._spec.shape)
+
+    def _decoded(self, rows: Ints, encoded: Callable[[Ints], Iterator[Bytes]]) -> Array:
+        spec, place, size = self._spec, 0, self._spec.row_bytes
+        result = buffers.empty((len(rows), *spec.shape), spec.numpy_dtype)
         try:
             if spec.encoding == "text":
-                for data in self.encoded(flat):
+                for data in encoded(rows):
                     result[place] = codecs.decode_text(data)
                     place += 1
             else:
-                decode = codecs.decoder(spec.encoding)
-                for data in self.encoded(flat):
-                    decode(data, result[place])
+                decode, target = codecs.decoder(spec.encoding, spec.shape), result.ravel().view(np.uint8).data
+                for data in encoded(rows):
+                    decode(data, target[place * size : (place + 1) * size])
                     place += 1
         except (ValueError, RuntimeError, OverflowError, struct.error) as error:
-            name = spec.file(int(flat[place]) // spec.chunk_rows)
-            raise self._files.damaged(name, f"cannot be decoded at row {flat[place]} ({error})") from None
-        return result.reshape(rows.shape + spec.shape)
+            name = spec.file(int(rows[place]) // spec.chunk_rows)
+            raise self._files.damaged(name, f"cannot be decoded at row {rows[place]} ({error})") from None
+        return result
 
 
 class ShardColumn(EncodedColumn):
-    def encoded(self, rows: Ints) -> Iterator[bytes]:
+    """Random rows come from memory maps where the array fits in memory, which saves a copy of each."""
+
+    @cached_property
+    def _maps(self) -> MappedFiles | None:
+        suits = self._chunks and MappedFiles.suits([size for _, size in self._chunks])
+        return MappedFiles(self._files, self._chunks) if suits else None
+
+    def slice(self, start: int, stop: int) -> Array:
+        return self._decoded(np.arange(start, stop), self._read)
+
+    def encoded(self, rows: Ints) -> Iterator[Bytes]:
+        if (maps := self._maps) is None:
+            return self._read(rows)
+        shards, places = np.divmod(rows, self._spec.chunk_rows)
+        maps.need(shards)
+        starts, sizes, entry = maps.starts.take(shards), maps.sizes.take(shards), _INDEX_ENTRY.size
+        entries = starts + sizes - 4 - entry * (self._spec.chunk_rows - places)
+        offsets, lengths = maps.bytes.take(entries[:, None] + np.arange(entry)).view("<i8").T
+        # What a damaged index points at stays within its shard, and fails to decode.
+        firsts = np.minimum(np.maximum(offsets, 0), sizes)
+        stops = firsts + np.minimum(np.maximum(lengths, 0), sizes - firsts)
+        return map(
+            maps.bytes.data.__getitem__, map(slice, (starts + firsts).tolist(), (starts + stops).tolist())
+        )
+
+    def _read(self, rows: Ints) -> Iterator[bytes]:
         # Reading a row's 16 bytes of the index is as quick as a cache of indices, and needs no memory.
         per_shard, entry = self._spec.chunk_rows, _INDEX_ENTRY.size
         for row in rows.tolist():

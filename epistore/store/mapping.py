@@ -26,6 +26,43 @@ _mmap.restype = ctypes.c_void_p
 _mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
 
 
+def _reserve(size: int) -> mmap.mmap:
+    return mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, mmap.PROT_READ)
+
+
+def _place(files: Files, name: str, size: int, address: int) -> None:
+    handle = files.open(name, size)
+    if _mmap(address, size, mmap.PROT_READ, mmap.MAP_SHARED | _MAP_FIXED, handle.fd, 0) != address:
+        raise StoreError(
+            f"cannot map {name} into memory: {os.strerror(ctypes.get_errno())}.",
+            "Copy the store to a file system that supports mmap.",
+            file=files.root,
+        )
+
+
+class MappedFiles:
+    """Files of any size as one array of bytes, each mapped when it is first needed."""
+
+    @staticmethod
+    def suits(sizes: list[int]) -> bool:
+        """A page fault reads around its page, which is wasted unless all the files will stay in memory."""
+        return len(sizes) <= MAX_MAPS and sum(sizes) <= os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 4
+
+    def __init__(self, files: Files, names_and_sizes: list[tuple[str, int]]) -> None:
+        self._files, self._names = files, [name for name, _ in names_and_sizes]
+        self.sizes = np.array([size for _, size in names_and_sizes])
+        spans = -(-self.sizes // mmap.PAGESIZE) * mmap.PAGESIZE
+        self.starts = spans.cumsum() - spans
+        self.bytes = np.frombuffer(_reserve(int(spans.sum())), np.uint8)
+        self._mapped = np.zeros(len(spans), bool)
+
+    def need(self, numbers: Ints) -> None:
+        for number in set(numbers[~self._mapped.take(numbers)].tolist()):
+            address = self.bytes.ctypes.data + int(self.starts[number])
+            _place(self._files, self._names[number], int(self.sizes[number]), address)
+            self._mapped[number] = True
+
+
 class _Region:
     """An address range with a slot for each of some chunks. Freeing it unmaps them all."""
 
@@ -34,8 +71,7 @@ class _Region:
         self.slot_rows = -(-spec.chunk_rows // step) * step
         self.slots = min(spec.chunks, MAX_MAPS)
         size = self.slots * self.slot_rows * spec.row_bytes
-        reserved = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, mmap.PROT_READ)
-        self.rows = np.frombuffer(reserved, spec.numpy_dtype).reshape(-1, *spec.shape)
+        self.rows = np.frombuffer(_reserve(size), spec.numpy_dtype).reshape(-1, *spec.shape)
         self.shifts = np.full(spec.chunks, _UNMAPPED)  # from a row of the array to a row of the region
         self.next_slot = itertools.count()
 
@@ -69,16 +105,10 @@ class MappedChunks:
         spec = self._spec
         size = spec.chunk_rows * spec.row_bytes
         for chunk in chunks.tolist():
-            handle = self._files.open(spec.file(chunk), size)
             if (slot := next(region.next_slot)) >= region.slots:
                 return False
             address = region.rows.ctypes.data + slot * region.slot_rows * spec.row_bytes
-            if _mmap(address, size, mmap.PROT_READ, mmap.MAP_SHARED | _MAP_FIXED, handle.fd, 0) != address:
-                raise StoreError(
-                    f"cannot map {spec.file(chunk)} into memory: {os.strerror(ctypes.get_errno())}.",
-                    "Copy the store to a file system that supports mmap.",
-                    file=self._files.root,
-                )
+            _place(self._files, spec.file(chunk), size, address)
             region.shifts[chunk] = slot * region.slot_rows - chunk * spec.chunk_rows
         if spec.chunks == 1:
             self._whole = region.rows

@@ -1,5 +1,6 @@
 """The batched path through a stock DataLoader must be indistinguishable from loading item by item."""
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -71,3 +72,10 @@ def test_indices_and_ownership(data):
         data[len(data)]
     data[0]["action"].zero_()
     assert data[0]["action"].any()
+
+
+def test_memory_is_not_used_again_while_any_part_of_a_batch_lives(stored):
+    frames = np.arange(200, dtype=np.uint8)[:, None, None, None] + np.zeros((64, 64, 3), np.uint8)
+    data = WindowDataset(stored([{"action": np.zeros(200), "obs/front": frames}]))
+    kept = [batch["images"]["front"][0, 1, 0] for batch in DataLoader(data, 16)]
+    assert [part.unique().item() for part in kept] == list(range(0, len(data), 16))

@@ -101,3 +101,32 @@ def test_a_newer_or_unfinished_store_is_refused(cli):
         epistore.convert(random_episodes(), "a.zarr", overwrite=True)
     root.unlink()
     assert "unfinished" in cli("inspect", "a.zarr", status=1).err
+
+
+@pytest.mark.parametrize("maps", [0, 1024])
+@pytest.mark.parametrize("side", [1, 20, 200, 400])
+def test_frames_of_every_blosc_form_mapped_or_not(stored, monkeypatch, side, maps):
+    monkeypatch.setattr("epistore.store.mapping.MAX_MAPS", maps)
+    monkeypatch.setattr("epistore.store.arrays.CHUNK_BYTES", 11 * side * side * 3)
+    rng = np.random.default_rng(0)
+    frames = rng.integers(0, 256, (30, side, side, 3), np.uint8)
+    frames[::3, side // 2 :] = 0  # some compress, and the others are kept as they are
+    store = stored([{"action": np.zeros(30), "obs/front": frames}])
+    rows = np.minimum(rng.integers(0, 30, (20, 1)) + np.arange(3), 29)
+    np.testing.assert_array_equal(store.column("obs/front").take(rows), frames[rows])
+    assert_plain_zarr(store)
+
+
+@pytest.mark.parametrize("place", [5, 13, 21, -20, -12])
+def test_a_damaged_frame_header_or_index_is_named(stored, place):
+    store = stored([{"action": np.zeros(30), "obs/front": np.zeros((30, 20, 20, 3), np.uint8)}])
+    (shard,) = (store.path / "data/obs/front").glob("c.*")
+    data = bytearray(shard.read_bytes())
+    data[place] ^= 0xFF
+    shard.write_bytes(data)
+    for read in (
+        lambda: store.episode(0)["obs/front"],
+        lambda: store.column("obs/front").take(np.arange(30)),
+    ):
+        with pytest.raises(epistore.StoreError, match="cannot be decoded at row"):
+            read()
