@@ -45,4 +45,6 @@ def run(folder):
         "store against HDF5", f"{stored:.0f} against {size:.0f} MB", stored / size, 0.8, at_most=True
     )
     theirs = PerItem(demos, cameras)
-    yield compare_loaders("WindowDataset against h5py", WindowDataset(store), theirs, 64, target=3)
+    yield compare_loaders(
+        "WindowDataset against h5py", WindowDataset(store), theirs, 64, target=3, batches=250
+    )

@@ -12,6 +12,7 @@ import typer
 from epistore.cli.console import console, print_json, reporting, say
 from epistore.cli.options import Config, Debug, Json, Workers, recipe_flags
 from epistore.cli.progress import shown_progress
+from epistore.jobs.allocator import keep_freed_memory
 from epistore.schemas.version import __version__
 from epistore.schemas.wording import counted, printable
 
@@ -191,4 +192,5 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a scheduler's stop cleans up too
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    keep_freed_memory()
     app(prog_name="epistore")

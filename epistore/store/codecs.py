@@ -10,7 +10,7 @@ import numpy as np
 from epistore.schemas.fields import Array
 
 DEFAULT_QUALITY = 95
-_LZ4_LEVEL = 9
+_LZ4_LEVEL = 6
 _WORTH_IT = 7 / 8
 # Flags, item size; decoded, block and encoded bytes; the first block's offset, and its length if it is alone.
 _BLOSC_START = struct.Struct("<2x2B5I")

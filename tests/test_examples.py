@@ -1,0 +1,19 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.mark.parametrize(
+    ("example", "source"),
+    [
+        ("train_policy.py", "robomimic/isaaclab-stack-mimic"),
+    ],
+)
+def test_the_loss_falls(shared, tmp_path, capsys, example, source):
+    runpy.run_path(EXAMPLES / example)["main"](shared / source, tmp_path, epochs=4)
+    losses = list(map(float, re.findall(r"loss (\S+)", capsys.readouterr().out)))
+    assert losses[-1] < 0.7 * losses[0]
