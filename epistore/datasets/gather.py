@@ -1,5 +1,6 @@
 """Gathering rows of fields into float32 vectors: one `take` for each field of a batch."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,37 +10,44 @@ from epistore.schemas.fields import Array, Field, Ints
 from epistore.store.columns import Column
 
 Columns = Callable[[str], Column]
+_TILE_VALUES = 1 << 12
 
 
 class Vector:
-    """Fields joined side by side and scaled, as float32 [B, slots, width] for rows [B, slots]."""
+    """Fields joined side by side and scaled, as float32 [B, slots, width] for rows [B, slots].
+
+    NumPy is slow on short inner loops, so rows are joined as opaque items and scaled many at a time.
+    """
 
     def __init__(self, fields: Sequence[Field], scaling: Scaling | None = None) -> None:
-        self._fields, self._scaling = [(field.name, field.width) for field in fields], scaling
-        self.width = sum(field.width for field in fields)
-        self._tiled: dict[int, tuple[Array, Array]] = {}
+        self._names, self.width = (
+            [field.name for field in fields if field.width],
+            sum(f.width for f in fields),
+        )
+        # Scaling happens in float64, so that values with a large offset keep their digits.
+        self._dtype = np.dtype(np.float32 if scaling is None else np.float64)
+        self._row = np.dtype([("", f"V{f.width * self._dtype.itemsize}") for f in fields if f.width])
+        self._tile_rows = 1 << max(0, (_TILE_VALUES // max(1, self.width)).bit_length() - 1)
+        self._tiles = scaling and [np.tile(v, self._tile_rows) for v in (scaling.center, scaling.gain)]
 
     def take(self, columns: Columns, rows: Ints) -> Array:
-        count, slots = rows.shape
-        parts = [columns(name).take(rows).reshape(count, slots, width) for name, width in self._fields]
-        if not parts:
-            return np.empty((count, slots, 0), np.float32)
-        # Scaling happens in float64, so that values with a large offset keep their digits.
-        dtype = np.float32 if self._scaling is None else np.float64
-        values = (
-            parts[0].astype(dtype, copy=False) if len(parts) == 1 else np.concatenate(parts, 2, dtype=dtype)
-        )
-        if self._scaling is None:
-            return values
-        # NumPy is slow on short inner loops, so a whole window is scaled as one row.
-        if slots not in self._tiled:
-            self._tiled[slots] = np.tile(self._scaling.center, slots), np.tile(self._scaling.gain, slots)
-        center, gain = self._tiled[slots]
-        flat: Array = values.reshape(count, slots * self.width)
-        flat -= center
-        with np.errstate(invalid="ignore"):
-            flat *= gain
-        return values.astype(np.float32)
+        if not self._names or not rows.size:
+            return np.empty((*rows.shape, self.width), np.float32)
+        flat = rows.ravel()
+        parts = [columns(name).take(flat).astype(self._dtype, copy=False).ravel() for name in self._names]
+        values: Array = parts[0]
+        if len(parts) > 1:
+            values = np.empty(len(flat), self._row)
+            for place, part in enumerate(parts):
+                values[f"f{place}"] = part.view(self._row[place])
+            values = values.view(self._dtype)
+        if self._tiles:
+            size = math.gcd(len(flat), self._tile_rows) * self.width
+            values = values.reshape(-1, size)
+            values -= self._tiles[0][:size]
+            with np.errstate(invalid="ignore"):
+                values *= self._tiles[1][:size]
+        return values.astype(np.float32, copy=False).reshape(*rows.shape, self.width)
 
 
 def take_plain(columns: Columns, field: Field, rows: Ints) -> Array:

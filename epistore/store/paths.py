@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from epistore.schemas.errors import DataError
 from epistore.schemas.limits import MAX_NAME_BYTES, MAX_NESTING
@@ -15,6 +16,7 @@ WINDOWS = "windows/default"
 _UNSAFE = re.compile(r'[%\\:*?"<>|]|^\.|^_(?=_)|(?<=^zarr)\.(?=json$)|[. ]$', re.IGNORECASE)
 
 
+@lru_cache(4096)  # readers ask for every batch
 def under(group: str, name: str) -> str:
     """The path of `name` in `group`, which it cannot leave. Slashes in the name make subgroups."""
     levels = [_escape(level) for level in name.split("/")]

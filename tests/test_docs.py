@@ -1,0 +1,41 @@
+"""The `sh` and `python` examples of each page run, in order, beside the demo's folder `data`."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from epistore.jobs.demo.run import run_demo
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    list(run_demo(folder))
+    return folder
+
+
+@pytest.mark.parametrize("name", [name for name, page in PAGES.items() if EXAMPLE.search(page.read_text())])
+def test_examples_run(cli, demo, name):
+    shutil.copytree(demo, "data")
+    names = {}
+    for language, code in EXAMPLE.findall(PAGES[name].read_text()):
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in code.replace("\\\n", " ").splitlines():
+            program, *words = shlex.split(line, comments=True)
+            assert program == "epistore"
+            cli(*words)
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    links = re.findall(r"\]\(([^)#:]+)[)#]", PAGES[name].read_text())
+    assert [link for link in links if not (PAGES[name].parent / link).exists()] == []
