@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.frames import NoFrames
 from epistore.jobs.executor import usable_cores
 
-NAMES = ["windows", "cameras", "codec", "scale"]
+NAMES = ["windows", "cameras", "codec", "scale", "returns"]
 
 
 def main(names):

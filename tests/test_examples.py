@@ -11,6 +11,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
     ("example", "source"),
     [
         ("train_policy.py", "robomimic/isaaclab-stack-mimic"),
+        ("train_decision_transformer.py", "pickle/cs285-hopper"),
     ],
 )
 def test_the_loss_falls(shared, tmp_path, capsys, example, source):

@@ -33,6 +33,14 @@ PANELS = {
         Flag("drop", list[str], "GLOB", "Leave these fields out. Repeatable."),
         Flag("filter_key", str, "NAME", "Take only the episodes of this mask or split."),
         Flag("skip_bad", bool, None, "Go on without bad files or episodes, and list them."),
+        Flag("map", list[str], "SOURCE=FIELD", "Name what detection cannot, such as u=action. Repeatable."),
+    ],
+    "Step logs: pickle, JSON, npz, D4RL": [
+        Flag("split_on", str, "FLAG", "End episodes on terminal, timeout, both or none. Default: both."),
+        Flag("join_files", bool, None, "Continue a file's unfinished episode in the next file."),
+        Flag("row_layout", str, "NAME:N,...", "What flat rows hold. Default: obs:9,act:3,rew:1,done:1."),
+        Flag("items", str, "KIND", "What the first axis holds, where unclear: steps, episodes or envs."),
+        Flag("root", str, "KEY", "The key that holds the steps, where several do."),
     ],
     "Observations, actions and splits": [
         Flag("obs_keys", str, "A,B", "The observations that datasets join, in this order."),

@@ -59,6 +59,15 @@ def translated_errors() -> Iterator[None]:
         raise DataError(f"HDF5 cannot read it: {text}.", remedy) from None
 
 
+def top_level(path: Path) -> list[str]:
+    """The names at the root of a file, or none if it cannot be read as HDF5."""
+    try:
+        with translated_errors(), open_file(path) as file:
+            return members(file.id)
+    except DataError:
+        return []
+
+
 def open_file(path: Path) -> Any:
     if find_spec("hdf5plugin"):
         import_module("hdf5plugin")  # registers further compression filters

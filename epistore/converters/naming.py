@@ -1,28 +1,51 @@
 """The usual spellings of keys, and the one name that each gets in a store."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 
 # For each name, its spellings in tiers. Only the first tier that a source uses is renamed, so a
 # source with both `done` and `terminated` keeps the two apart.
-_SPELLINGS = {
-    "obs": ["obs observation observations"],
-    "next_obs": ["next_obs next_observation next_observations"],
-    "action": ["action actions act acts"],
-    "reward": ["reward rewards rew rews"],
-    "done": ["done dones", "terminal terminals terminated terminations"],
-    "truncated": ["truncated truncations timeout timeouts"],
+TERMINALS = frozenset({"terminal", "terminals", "terminated", "terminations", "is_terminal"})
+_SPELLINGS: dict[str, list[Set[str]]] = {
+    "obs": [{"obs", "observation", "observations"}, {"state", "states"}],
+    "next_obs": [{"next_obs", "next_observation", "next_observations"}, {"next_state", "next_states"}],
+    "action": [{"action", "actions", "act", "acts"}],
+    "reward": [{"reward", "rewards", "rew", "rews"}],
+    "done": [{"done", "dones"}, TERMINALS],
+    "truncated": [{"truncated", "truncations", "timeout", "timeouts"}],
 }
 
 
-def store_names(paths: Iterable[str]) -> dict[str, str]:
-    """Field names for a source's `paths`, whose first level is matched in any letter case."""
+def usual_name(key: str) -> str | None:
+    """The name that one key stands for, if it is a usual one."""
+    return next((name for name, tiers in _SPELLINGS.items() if any(key.lower() in t for t in tiers)), None)
+
+
+def store_names(paths: Iterable[str], given: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Field names for a source's `paths`, whose first level is matched in any letter case.
+
+    `given` are the user's own choices, which come first.
+    """
     paths = list(paths)
-    heads = {path.partition("/")[0].lower() for path in paths}
+    chosen = {path: name for path in paths if (name := mapped(path, given or {}))}
+    heads = {path.partition("/")[0].lower() for path in paths if path not in chosen}
     renamed: dict[str, str] = {}
     for name, tiers in _SPELLINGS.items():
-        used = next((found for tier in tiers if (found := heads.intersection(tier.split()))), set())
-        renamed |= dict.fromkeys(used, name)
-    return {path: rename(path, renamed.get(path.partition("/")[0].lower())) for path in paths}
+        taken = rename("", name) in chosen.values()
+        used = next((found for tier in tiers if (found := heads.intersection(tier))), set())
+        renamed |= {} if taken else dict.fromkeys(used, name)
+    return {
+        path: chosen.get(path) or rename(path, renamed.get(path.partition("/")[0].lower())) for path in paths
+    }
+
+
+def mapped(path: str, given: Mapping[str, str]) -> str | None:
+    """What `--map` calls a path, or a group that it is in."""
+    for source, target in given.items():
+        if f"{path}/".lower().startswith(f"{source}/".lower()):
+            name = target + path[len(source) :]
+            head = name.partition("/")[0]
+            return rename(name, None if head in ("state", "states") else usual_name(head))
+    return None
 
 
 def rename(path: str, head: str | None) -> str:

@@ -17,12 +17,14 @@ class Format:
     """`module` has `detect(path) -> bool` and `scan(path, context) -> Source`.
 
     Files are offered to it by their `suffixes`, and folders if they hold one of its `markers`.
+    `dataset` is the class that the summary suggests.
     """
 
     name: str
     module: str
     suffixes: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()
+    dataset: str = "WindowDataset"
 
     def may_be(self, path: Path) -> bool:
         if path.is_dir():
@@ -37,7 +39,23 @@ class Format:
         return source
 
 
-_BUILT_IN = (Format("robomimic", "epistore.converters.robomimic", HDF5),)
+def _packed(*suffixes: str) -> tuple[str, ...]:
+    return tuple(suffix + outer for suffix in suffixes for outer in ("", ".gz", ".bz2", ".xz"))
+
+
+_RETURNS = "ReturnDataset"
+_BUILT_IN = (
+    Format("d4rl", "epistore.converters.d4rl", HDF5, dataset=_RETURNS),
+    Format("robomimic", "epistore.converters.robomimic", HDF5),  # the last for HDF5: it explains any other
+    Format(
+        "pickle",
+        "epistore.converters.pickles",
+        _packed(".pkl", ".pickle", ".pt", ".pth", ".p"),
+        dataset=_RETURNS,
+    ),
+    Format("npz", "epistore.converters.npz", _packed(".npz", ".npy"), dataset=_RETURNS),
+    Format("json", "epistore.converters.json_logs", _packed(".json", ".jsonl", ".ndjson"), dataset=_RETURNS),
+)
 
 
 @cache

@@ -13,7 +13,7 @@ from h5py import h5a, h5g, h5o
 
 from epistore.converters import hdf5
 from epistore.converters.episodic import EpisodicSource
-from epistore.converters.naming import rename
+from epistore.converters.naming import mapped, rename
 from epistore.converters.survey import Layout, Member, Survey
 from epistore.converters.values import text_of
 from epistore.schemas.episodes import Episodes
@@ -134,7 +134,7 @@ class _Scan:
             return False
         nodes = hdf5.walk(group)
         arrays = [
-            Member(rename(path, _NAMES.get(path.partition("/")[0])), path, dtype, shape)
+            Member(self._name(path), path, dtype, shape)
             for path, dtype, shape, _ in nodes
             if dtype is not None and shape is not None
         ]
@@ -150,6 +150,9 @@ class _Scan:
         self.survey.add(name, length, self.survey.wanted(m for m in arrays if m.source_name not in texts))
         self.demos.append((name, task, self.shared_extras.setdefault(extras, extras)))
         return True
+
+    def _name(self, path: str) -> str:
+        return mapped(path, self.recipe.mapping) or rename(path, _NAMES.get(path.partition("/")[0]))
 
     def _length(self, arrays: list[Member]) -> int:
         """That of the actions: `num_samples` is often wrong, and `dones` does not end a demo."""

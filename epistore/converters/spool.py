@@ -5,7 +5,6 @@ import math
 import os
 import tempfile
 from array import array
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from epistore.converters.episodic import EpisodicSource
 from epistore.converters.survey import Layout, Member, Survey
+from epistore.converters.tables import Table
 from epistore.converters.values import dtype_name
 from epistore.schemas.episodes import UNKNOWN, Episodes
 from epistore.schemas.errors import DataError
@@ -83,21 +83,14 @@ class EpisodeSpool:
         self._records = array("q")  # per episode, where its entries and its attributes lie in the spool
         self._about: list[tuple[str, int, str | None]] = []
 
-    def add(
-        self,
-        name: str,
-        length: int,
-        arrays: Mapping[tuple[str, str], Array],
-        attributes: Mapping[str, Any],
-        ending: int = UNKNOWN,
-        task: str | None = None,
-    ) -> None:
-        """`arrays` are keyed by field name and source name."""
+    def add(self, name: str, table: Table, ending: int = UNKNOWN) -> None:
+        arrays = table.arrays
+        self._account.left_out |= table.left_out
         members = self._survey.wanted(Member(*key, dtype_name(a), a.shape) for key, a in arrays.items())
-        self._survey.add(name, length, members)
+        self._survey.add(name, table.length, members)
         entries = {member.name: self._spool.put(arrays[member[:2]]) for member in members}
-        self._records.extend([*self._spool.put_json(entries), *self._spool.put_json(attributes)])
-        self._about.append((name, ending, task))
+        self._records.extend([*self._spool.put_json(entries), *self._spool.put_json(table.attributes)])
+        self._about.append((name, ending, table.task))
 
     def source(self, origin: Origin) -> "SpooledSource":
         if not self._about:
@@ -121,7 +114,7 @@ class SpooledSource(EpisodicSource):
         records: Array,
     ) -> None:
         super().__init__(layout, episodes, origin, account)
-        self._spool, self._records = spool, records
+        self._spool, self._records, self.kept = spool, records, layout.kept
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
         entries = self._spool.get_json(*self._records[episode, :2].tolist())

@@ -7,7 +7,8 @@ from epistore.schemas.errors import missing_extra
 if find_spec("torch") is None:
     raise ImportError(missing_extra("torch", "torch"), name="torch")
 
+from epistore.datasets.returns import ReturnDataset
 from epistore.datasets.windows import WindowDataset
 from epistore.prep.normalizer import Normalizer
 
-__all__ = ["Normalizer", "WindowDataset"]
+__all__ = ["Normalizer", "ReturnDataset", "WindowDataset"]

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from epistore.converters import registry
 from epistore.jobs import scan
 from epistore.jobs.commit import commit, stored_fields
 from epistore.jobs.describe import describe
@@ -169,7 +170,7 @@ def _workspace(target: Path, dry_run: bool) -> Iterator[tuple[Staging | None, Pa
 
 def _check_unchanged(source: Joined, inputs: Sequence[Input]) -> None:
     read = {str(entry.path) for entry in inputs}
-    for origin in (part.origins[0] for part in source.parts if not isinstance(part, Store)):
+    for origin in (origin for part in source.parts if not isinstance(part, Store) for origin in part.origins):
         if origin.path in read and fingerprint(Path(origin.path))[2] != origin.fingerprint:
             remedy = "Convert again when nothing is writing to it."
             raise DataError("the source changed during the conversion.", remedy, file=origin.path)
@@ -207,7 +208,11 @@ def _load_line(plan: Plan, output: str) -> str:
     if "action" not in plan.source.fields:
         return f"import epistore\nstore = epistore.open({output!r})"
     split = ", split='train'" if len(plan.source.episodes.splits.get("train", ())) else ""
-    return f"from epistore.datasets import WindowDataset\ndata = WindowDataset({output!r}{split})"
+    format = registry.formats().get(plan.source.origins[0].format)
+    name = format.dataset if format else "WindowDataset"
+    if name == "ReturnDataset" and "rtg" not in stored_fields(plan):
+        name = "WindowDataset"
+    return f"from epistore.datasets import {name}\ndata = {name}({output!r}{split})"
 
 
 def _warn(report: ConvertReport) -> None:

@@ -25,6 +25,7 @@ class Input(NamedTuple):
 
     path: Path
     named: bool
+    walked: bool = False  # found in a folder
 
 
 def is_store(path: Path) -> bool:
@@ -38,7 +39,7 @@ def discover(arguments: Sequence[PathArgument], format: str | None, account: Acc
     inputs: list[Input] = []
     ignored: list[Path] = []
     for argument in _numbered_in_order([os.fspath(argument) for argument in arguments], account):
-        for path, named in _expand(argument):
+        for path, named, _ in _expand(argument):
             if not path.is_dir() or _is_dataset(path, formats):
                 inputs.append(Input(path, named))
                 continue
@@ -53,7 +54,7 @@ def discover(arguments: Sequence[PathArgument], format: str | None, account: Acc
                     f"Name the files themselves. Known formats: {', '.join(registry.formats())}.",
                     file=path,
                 )
-            inputs += [Input(entry, False) for entry in found]
+            inputs += [Input(entry, False, True) for entry in found]
     note_ignored(ignored, account)
     _check_distinct(inputs)
     return inputs
@@ -128,7 +129,7 @@ def _path_key(path: Path) -> list[tuple[list[str | int], str]]:
 
 def _check_distinct(inputs: Sequence[Input]) -> None:
     seen: dict[Path, Path] = {}
-    for path, _ in inputs:
+    for path, *_ in inputs:
         if (real := path.resolve()) in seen:
             raise UsageError(
                 f"this is the same as {seen[real]}, so its episodes would count twice.",

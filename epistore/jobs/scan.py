@@ -9,10 +9,12 @@ from typing import Any
 import msgspec
 
 from epistore.converters import iterable, registry
+from epistore.converters.naming import mapped
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint, is_store, note_ignored
 from epistore.jobs.executor import Executor
 from epistore.jobs.joined import Joined, join
 from epistore.jobs.shaped import Shaped
+from epistore.jobs.stitch import check_no_doubles, stitch
 from epistore.prep.observations import default_obs_keys, find_fields
 from epistore.prep.splits import split_episodes
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile, UsageError, unknown_name
@@ -29,14 +31,14 @@ _WORTH_A_HELPER = 4 << 20  # bytes of input
 def scan_paths(
     inputs: Sequence[Input], context: ScanContext, account: Account, executor: Executor, progress: Progress
 ) -> Joined:
-    sizes = [path.stat().st_size if path.is_file() else _WORTH_A_HELPER for path, _ in inputs]
+    sizes = [path.stat().st_size if path.is_file() else _WORTH_A_HELPER for path, *_ in inputs]
     executor.expect(max(sum(sizes) // _WORTH_A_HELPER, len(inputs) // 16))
     progress.start("Scanning", len(inputs), "files")
     results = executor.map(_scan_input, context, inputs, lambda *_: progress.advance(1))
     parts: list[Source] = []
     ignored: list[Path] = []
     first_error = None
-    for (path, named), result in zip(inputs, results, strict=True):
+    for (path, named, _), result in zip(inputs, results, strict=True):
         if isinstance(result, Source):
             parts.append(result)
             account.extend(result.account)
@@ -50,7 +52,8 @@ def scan_paths(
     if not parts:
         raise first_error or DataError("there is nothing to read.", "Check the paths.")
     note_ignored(ignored, account)
-    return join(parts, context.recipe, account)
+    check_no_doubles(parts, inputs)
+    return stitch(join(parts, context.recipe, account), inputs, context.recipe)
 
 
 def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
@@ -99,6 +102,10 @@ def choose_episodes(source: Joined, recipe: Recipe) -> None:
         for pattern in getattr(recipe, option):
             if not any(matches(pattern, *names) for names in seen.items()):
                 raise UsageError(f"--{option} '{pattern}' matches no field.", choices(pattern, sorted(seen)))
+    for name, target in recipe.mapping.items():
+        if not any(mapped(path or field, {name: target}) for field, path in seen.items()):
+            known = [path or field for field, path in seen.items()]
+            raise UsageError(f"--map '{name}={target}' matches nothing in the source.", choices(name, known))
     if (key := recipe.filter_key) is not None:
         if key not in source.episodes.splits:
             raise unknown_name("mask or split", key, list(source.episodes.splits))

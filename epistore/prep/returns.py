@@ -1,10 +1,14 @@
-"""Return-to-go."""
+"""Returns: to go, of whole episodes, and the episodes with the best."""
 
+from collections.abc import Callable
+from fractions import Fraction
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
+
+_BLOCK_ROWS = 1 << 20
 
 
 def return_to_go(rewards: Array, ends: Ints, gamma: float, after: float = 0.0) -> Array:
@@ -28,3 +32,21 @@ def return_to_go(rewards: Array, ends: Ints, gamma: float, after: float = 0.0) -
             else:
                 backwards[:] = list(accumulate(backwards.tolist(), lambda later, r: r + gamma * later))
     return result
+
+
+def episode_returns(rewards: Callable[[int, int], Array], ends: Ints) -> Array:
+    """The undiscounted sum of each episode's rewards, which `rewards(start, stop)` reads."""
+    totals, steps = np.zeros(len(ends)), int(ends[-1])
+    for start in range(0, steps, _BLOCK_ROWS):
+        stop = min(start + _BLOCK_ROWS, steps)
+        owners = ends.searchsorted(np.arange(start, stop), "right")
+        totals[owners[0] : owners[-1] + 1] += np.bincount(owners - owners[0], rewards(start, stop))
+    return totals
+
+
+def top_episodes(returns: Array, lengths: Ints, share: float) -> Ints:
+    """The best episode, and the next best while they fit in a share of all steps. Of equals, the earlier."""
+    order = np.argsort(-returns, kind="stable")
+    order = order[lengths[order] > 0]
+    room = int(Fraction(str(share)) * int(lengths.sum()))  # 0.29 * 100 is 28.99... in floats
+    return np.sort(order[: max(1, int(lengths[order].cumsum().searchsorted(room, "right")))])

@@ -8,3 +8,6 @@ MAX_EXPANSION = 10_000  # declared or decoded bytes for each byte on disk ...
 FREE_EXPANSION_BYTES = 1 << 30  # ... once they pass this size
 MAX_STAT_DIMS = 16_384  # wider fields get no statistics
 MAX_FINDINGS = 100  # places listed for one kind of finding
+MAX_PARSED_EXPANSION = 500  # for a file that is parsed in memory: unpacked or rebuilt bytes for each byte ...
+FREE_PARSED_BYTES = 1 << 28  # ... once they pass this size
+MAX_METADATA_VALUES = 10_000  # in one entry that lies beside the steps

@@ -12,7 +12,12 @@ from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.windows import WindowSpec
 
 _ALWAYS_KEPT = ("action", "reward", "done")
-_NAME_LISTS = ("keep", "drop", "obs_keys", "action_keys")
+_NAME_LISTS = ("keep", "drop", "obs_keys", "action_keys", "map")
+_CHOICES = {
+    "images": "auto, lossless, raw or jpeg",
+    "split_on": "terminal, timeout, both or none",
+    "items": "steps, episodes or envs",
+}
 
 
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
@@ -23,6 +28,12 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     drop: tuple[str, ...] = ()
     skip_bad: bool = False
     filter_key: str | None = None
+    map: tuple[str, ...] = ()
+    root: str | None = None
+    items: Literal["steps", "episodes", "envs"] | None = None
+    row_layout: str = "obs:9,act:3,rew:1,done:1"
+    split_on: Literal["terminal", "timeout", "both", "none"] = "both"
+    join_files: bool = False
     obs_keys: tuple[str, ...] = ()
     action_keys: tuple[str, ...] = ()
     rotation_6d: bool = False
@@ -51,7 +62,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         except msgspec.ValidationError as error:
             problem, _, place = str(error).partition(" - at `$.")
             name = re.split(r"[\[`]", place)[0]
-            known = "Choose auto, lossless, raw or jpeg." if name == "images" else ""
+            known = f"Choose {_CHOICES[name]}." if name in _CHOICES else ""
             raise UsageError(f"{flag(name)} cannot be {values.get(name)!r}: {problem}.", known) from None
         recipe._check()
         return recipe
@@ -73,7 +84,28 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
             keys = getattr(self, name)
             if len(set(keys)) < len(keys):
                 raise UsageError(f"{flag(name)} names a field twice: {','.join(keys)}.")
-        _ = self.window_spec
+        _ = self.window_spec, self.mapping, self.row_widths
+
+    @property
+    def mapping(self) -> dict[str, str]:
+        """`map`, from the source's name to the field's."""
+        pairs = [[part.strip(" /") for part in entry.split("=")] for entry in self.map]
+        if any(len(pair) != 2 or not all(pair) for pair in pairs) or len(dict(pairs)) < len(pairs):
+            raise UsageError(f"--map takes SOURCE=FIELD, each source once, but is '{','.join(self.map)}'.")
+        return dict(pairs)
+
+    @property
+    def row_widths(self) -> dict[str, int]:
+        parts = [
+            re.fullmatch(r"\s*([^:]+?)\s*(?::\s*([1-9]\d{0,8}))?\s*", p) for p in self.row_layout.split(",")
+        ]
+        widths = {part[1]: int(part[2] or 1) for part in parts if part}
+        if len(widths) < len(parts):
+            example = "such as obs:9,act:3,rew:1,done:1"
+            raise UsageError(
+                f"--row-layout takes distinct NAME:WIDTH pairs, {example}, but is '{self.row_layout}'."
+            )
+        return widths
 
     @property
     def window_spec(self) -> WindowSpec:
@@ -111,6 +143,12 @@ def _parse(name: str, value: Any) -> Any:
         return fspath(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if name == "map" and isinstance(value, Mapping):
+        return [f"{source}={field}" for source, field in value.items()]
+    if name == "split_on" and isinstance(value, str):
+        spelled = {"terminals": "terminal", "done": "terminal", "timeouts": "timeout", "truncated": "timeout"}
+        words = {spelled.get(word, word) for word in re.split(r"\s*,\s*", value.lower())}
+        return "both" if words == {"terminal", "timeout"} else ",".join(sorted(words))
     if name in _NAME_LISTS:
         items = [value] if isinstance(value, str) else value
         if isinstance(items, list | tuple) and all(isinstance(item, str) for item in items):

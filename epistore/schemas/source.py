@@ -70,6 +70,7 @@ class Source(ABC):
     origins: Sequence[Origin]
     account: Account
     reads_together = False  # true where reading several vector fields costs little more than one
+    spoiled: Mapping[int, Skipped] = {}  # with `skip_bad`, the episodes that have a bad row, and must go
 
     @abstractmethod
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:

@@ -36,5 +36,7 @@ def test_an_empty_episode_is_kept(stored):
 
 
 def test_a_ragged_row_is_named():
-    with pytest.raises(epistore.DataError, match="episode episode_0, field action, row 1: expected shape"):
+    with pytest.raises(
+        epistore.DataError, match="episode episode_0, field action, row 1: expected 2 numbers"
+    ):
         epistore.convert([{"action": [[1, 2], [3]]}], "a.zarr")

@@ -1,6 +1,7 @@
 """The demo's recordings, one function per format. Each writes a path and returns its options."""
 
 import json
+import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import h5py
 import numpy as np
 
 from epistore.jobs.demo.reach import play
+from epistore.schemas.fields import Array
 
 
 def robomimic(path: Path) -> dict[str, Any]:
@@ -26,4 +28,46 @@ def robomimic(path: Path) -> dict[str, Any]:
     return {}
 
 
-RECORDINGS: dict[str, Callable[[Path], dict[str, Any]]] = {"reach.hdf5": robomimic}
+def _flat() -> dict[str, Array]:
+    """Ten episodes end to end."""
+    rng = np.random.default_rng(1)
+    episodes = [play(rng) for _ in range(10)]
+    parts = {
+        "observations": [np.hstack([e["hand"], e["cube"]])[:-1] for e in episodes],
+        "actions": [e["action"] for e in episodes],
+        "rewards": [e["reward"] for e in episodes],
+        "terminals": [np.arange(len(e["reward"]), 0, -1) == 1 for e in episodes],
+    }
+    return {name: np.concatenate(arrays) for name, arrays in parts.items()}
+
+
+def d4rl(path: Path) -> dict[str, Any]:
+    with h5py.File(path, "w") as file:
+        file.update(_flat())
+    return {}
+
+
+def npz(path: Path) -> dict[str, Any]:
+    arrays: dict[str, Any] = _flat()
+    np.savez_compressed(path, **arrays)
+    return {}
+
+
+def step_dicts(path: Path) -> dict[str, Any]:
+    steps = zip(*_flat().values(), strict=True)
+    path.write_bytes(pickle.dumps([dict(zip(("obs", "act", "rew", "done"), s, strict=True)) for s in steps]))
+    return {"gamma": 0.99}
+
+
+def flat_rows(path: Path) -> dict[str, Any]:
+    path.write_text(json.dumps({"data": np.column_stack([*_flat().values()]).tolist()}))
+    return {"row_layout": "obs:4,act:3,rew:1,done:1"}
+
+
+RECORDINGS: dict[str, Callable[[Path], dict[str, Any]]] = {
+    "reach.hdf5": robomimic,
+    "steps.pkl": step_dicts,
+    "rows.json": flat_rows,
+    "arrays.npz": npz,
+    "d4rl.hdf5": d4rl,
+}

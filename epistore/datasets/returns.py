@@ -1,0 +1,163 @@
+"""Return-conditioned windows, for Decision Transformers."""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from epistore.datasets.base import StoreArgument, StoreDataset
+from epistore.datasets.gather import Vector, take_plain
+from epistore.prep.normalizer import Scaling
+from epistore.prep.observations import default_image_keys, find_fields
+from epistore.prep.returns import episode_returns, top_episodes
+from epistore.prep.windows import WindowIndex, slot_rows
+from epistore.schemas.episodes import TRUNCATED, UNFINISHED
+from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.fields import Array, Ints, short_name
+from epistore.schemas.windows import WindowSpec, whole_number
+
+_STYLES = ("shifted", "paper")
+_PAPER_EPS, _PAPER_ACTION_PAD, _PAPER_DONE_PAD = 1e-6, -10, 2
+
+
+class ReturnDataset(StoreDataset):
+    """One item for each step t, over the steps t ... t + `seq_len` - 1 of its episode.
+
+    The default style pads with zeros on the right and gives each step its previous action. `"paper"` gives
+    the batches of Chen et al. (2021). docs/datasets.md has the keys of both.
+    """
+
+    def __init__(
+        self,
+        store: StoreArgument,
+        seq_len: int = 32,
+        *,
+        style: Literal["shifted", "paper"] = "shifted",
+        split: str | None = None,
+        obs_keys: Sequence[str] | None = None,
+        image_keys: Sequence[str] | None = None,
+        delayed_reward: bool = False,
+        top_share: float = 1.0,
+        scale: float | None = None,
+        max_ep_len: int | None = None,
+        stats: str = "default",
+    ) -> None:
+        super().__init__(store, split)
+        fields = self.store.fields
+        if style not in _STYLES:
+            raise unknown_name("style", str(style), _STYLES)
+        if style != "paper" and (scale, max_ep_len) != (None, None):
+            raise UsageError("scale and max_ep_len belong to the paper's batches.", "Add style='paper'.")
+        if "rtg" not in fields or "reward" not in fields or fields["reward"].shape:
+            remedy = "Convert with --map KEY=reward, or use WindowDataset, which needs none."
+            raise UsageError("the store has no reward of one number a step.", remedy, file=self.store.path)
+        self.seq_len, self.style, self.delayed_reward = (
+            whole_number("seq_len", seq_len),
+            style,
+            delayed_reward,
+        )
+        self.scale = 1000.0 if scale is None else _positive("scale", scale, math.inf)
+        self.max_ep_len = 1000 if max_ep_len is None else whole_number("max_ep_len", max_ep_len)
+
+        observed = find_fields(
+            fields, self.store.obs_keys if obs_keys is None else obs_keys, "array", "obs_keys"
+        )
+        cameras = default_image_keys(fields) if image_keys is None else image_keys
+        self._cameras = find_fields(fields, cameras, "image", "image_keys")
+        self.obs_keys = [short_name(field.name) for field in observed]
+        self.obs_dim, self.act_dim = sum(field.width for field in observed), self._action().width
+        self._actions, self._obs = Vector([self._action()]), Vector(observed)
+        if style == "paper":
+            fitted = self.store.stats(stats)
+            self.state_mean = Scaling.join(
+                [Scaling.fit(field, fitted, "zscore") for field in observed]
+            ).center
+            self.state_std = (
+                np.concatenate([[], *(fitted[field.name].std for field in observed)]) + _PAPER_EPS
+            )
+            self._obs = Vector(observed, Scaling(self.state_mean, self.state_std))
+
+        ends, self.episodes = self.store.episode_ends, self.store.split(split)
+        if _positive("top_share", top_share, 1) < 1 or delayed_reward:
+            self._totals = episode_returns(self.store.column("reward").slice, ends)
+        if top_share < 1:
+            lengths = np.diff(ends, prepend=0)[self.episodes]
+            self.episodes = self.episodes[top_episodes(self._totals[self.episodes], lengths, top_share)]
+        self._index = WindowIndex(ends, WindowSpec(self.seq_len, 0, self.seq_len - 1), self.episodes)
+        self._offsets = np.arange(self.seq_len)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def _gather(self, indices: Ints) -> dict[str, Any]:
+        origin, first, last, place = self._index.locate(indices)
+        gather = self._paper if self.style == "paper" else self._shifted
+        batch, rows = gather(origin, first, last, self.episodes[place])
+        if self._cameras:
+            padding = np.flatnonzero(~batch["mask"])
+            images = {short_name(f.name): take_plain(self.store.column, f, rows) for f in self._cameras}
+            batch["images"] = {name: _padded(frames, padding, 0) for name, frames in images.items()}
+        return batch
+
+    def _shifted(self, origin: Ints, first: Ints, last: Ints, episodes: Ints) -> tuple[dict[str, Any], Ints]:
+        rows, mask = slot_rows(origin, first, last, self._offsets)
+        padding, column = np.flatnonzero(~mask), self.store.column
+        targets = self._actions.take(column, rows)
+        previous = np.empty_like(targets)
+        previous[:, 1:] = targets[:, :-1]
+        previous[:, :1] = self._actions.take(column, np.maximum(origin - 1, first)[:, None])
+        previous[origin == first, 0] = 0
+        values = {
+            "observations": self._obs.take(column, rows),
+            "actions": previous,
+            "target_actions": targets,
+            "returns_to_go": self._returns(rows, last, episodes).astype(np.float32)[..., None],
+            "timesteps": rows - first[:, None],
+        }
+        return {key: _padded(value, padding, 0) for key, value in values.items()} | {"mask": mask}, rows
+
+    def _paper(self, origin: Ints, first: Ints, last: Ints, episodes: Ints) -> tuple[dict[str, Any], Ints]:
+        start = np.minimum(origin, last + 1 - self.seq_len)  # a short window is pushed to the right
+        rows, mask = slot_rows(start, origin, last, self._offsets)
+        padding, column, fields = np.flatnonzero(~mask), self.store.column, self.store.fields
+        longer, real = slot_rows(start, origin, last, np.arange(self.seq_len + 1))
+        is_last = rows == last[:, None]
+        if self.delayed_reward:
+            rewards = np.where(is_last, self._totals[episodes, None], 0)
+        else:
+            rewards = column("reward").take(rows)
+        if "done" in fields and not fields["done"].shape:
+            dones = column("done").take(rows) > 0.5
+        else:
+            dones = is_last & ~np.isin(self.store.episodes.endings[episodes, None], (TRUNCATED, UNFINISHED))
+        returns = np.where(real, self._returns(longer, last, episodes) / self.scale, 0)
+        return {
+            "states": _padded(self._obs.take(column, rows), padding, -self.state_mean / self.state_std),
+            "actions": _padded(self._actions.take(column, rows), padding, _PAPER_ACTION_PAD),
+            "rewards": _padded(rewards.astype(np.float32)[..., None], padding, 0),
+            "dones": _padded(dones.astype(np.int64), padding, _PAPER_DONE_PAD),
+            "returns_to_go": returns.astype(np.float32)[..., None],
+            "timesteps": _padded(np.minimum(rows - first[:, None], self.max_ep_len - 1), padding, 0),
+            "mask": mask,
+        }, rows
+
+    def _returns(self, rows: Ints, last: Ints, episodes: Ints) -> Array:
+        if not self.delayed_reward:
+            return self.store.column("rtg").take(rows)
+        return np.asarray(
+            self._totals[episodes, None] * self.store.manifest.recipe.gamma ** (last[:, None] - rows)
+        )
+
+
+def _padded(values: Array, padding: Ints, fill: Any) -> Array:
+    """Fills the slots `padding`, counted over the batch, of a fresh [B, slots, ...]."""
+    values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])[padding] = fill
+    return values
+
+
+def _positive(name: str, value: Any, most: float) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
+        raise UsageError(f"{name} must be above 0{' and at most 1' * (most == 1)}, but is {value!r}.")
+    return float(value)
