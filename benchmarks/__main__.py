@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.frames import NoFrames
 from epistore.jobs.executor import usable_cores
 
-NAMES = ["windows", "cameras", "codec", "scale", "returns"]
+NAMES = ["windows", "cameras", "codec", "scale", "returns", "gamepad"]
 
 
 def main(names):

@@ -41,19 +41,25 @@ def seconds(*sides, rounds=5, before=lambda: None):
     return [statistics.median(taken[1:]) for taken in times]
 
 
-def compare_loaders(work, ours, theirs, batch_size, target, batches=None):
+def compare_loaders(work, ours, theirs, batch_size, target, batches):
     """Shuffled items a second through a stock DataLoader in this process, once both agree on the items."""
     import torch
-    from torch.utils.data import DataLoader
+    from torch.utils.data import DataLoader, default_collate
 
     assert len(ours) == len(theirs)
     for index in range(0, len(ours), len(ours) // 50):
-        torch.testing.assert_close(ours[index], theirs[index])
+        mine, other = (default_collate([data[index]]) for data in (ours, theirs))
+        assert mine.pop("game", None) == other.pop("game", None)
+        torch.testing.assert_close(mine, other)
 
     def epoch(data):
-        return lambda: sum(1 for _ in itertools.islice(DataLoader(data, batch_size, shuffle=True), batches))
+        """An endless one, so that shuffling is paid once an epoch and not once a round."""
+        stream = itertools.chain.from_iterable(
+            itertools.repeat(DataLoader(data, batch_size, True, drop_last=True))
+        )
+        return lambda: sum(1 for _ in itertools.islice(stream, batches))
 
-    items = min(len(ours), (batches or len(ours)) * batch_size)
+    items = batches * batch_size
     mine, other = (items / taken for taken in seconds(epoch(ours), epoch(theirs), rounds=3))
     return Result(work, f"{mine:,.0f} against {other:,.0f} items/s", mine / other, target)
 

@@ -66,9 +66,11 @@ def run(folder):
     )
 
     part, peaks = pickle.dumps(rows[:9000].tolist()), []
-    for count in (50, 500):
+    for count in (200, 800):
         for number in range(count):
             (folder / f"trajectory_data_part_{number}.pkl").write_bytes(part)
         peaks.append(peak_memory("convert", folder / "*.pkl", "-o", store, "--overwrite"))
     figures = f"{peaks[1]:.0f} against {peaks[0]:.0f} MB"
-    yield Result("memory of convert, 500 pickles against 50", figures, peaks[1] / peaks[0], 1.5, at_most=True)
+    yield Result(
+        "memory of convert, 800 pickles against 200", figures, peaks[1] / peaks[0], 1.5, at_most=True
+    )

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from epistore.jobs.convert import convert
     from epistore.jobs.fit_norm import fit_norm
     from epistore.jobs.inspect import inspect
+    from epistore.prep.gamepad import pack_gamepad, unpack_gamepad
     from epistore.prep.normalizer import Normalizer
     from epistore.prep.rotations import from_rotation_6d, to_rotation_6d
     from epistore.schemas.errors import DataError, EpistoreError, EpistoreWarning, StoreError, UsageError
@@ -22,6 +23,7 @@ _HOMES = {
     "jobs.convert": ["convert"],
     "jobs.fit_norm": ["fit_norm"],
     "jobs.inspect": ["inspect"],
+    "prep.gamepad": ["pack_gamepad", "unpack_gamepad"],
     "prep.normalizer": ["Normalizer"],
     "prep.rotations": ["from_rotation_6d", "to_rotation_6d"],
     "schemas.errors": ["DataError", "EpistoreError", "EpistoreWarning", "StoreError", "UsageError"],
@@ -44,7 +46,9 @@ __all__ = [
     "from_rotation_6d",
     "inspect",
     "open",
+    "pack_gamepad",
     "to_rotation_6d",
+    "unpack_gamepad",
 ]
 
 

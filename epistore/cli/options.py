@@ -42,6 +42,19 @@ PANELS = {
         Flag("items", str, "KIND", "What the first axis holds, where unclear: steps, episodes or envs."),
         Flag("root", str, "KEY", "The key that holds the steps, where several do."),
     ],
+    "Gamepad logs": [
+        Flag("columns", str, "A,B", "Name every column in order, for a table with no header."),
+        Flag("stick_range", str, "LOW:HIGH", "The sticks' raw range, such as 32767 or 0:255. Default: -1:1."),
+        Flag("trigger_range", str, "LOW:HIGH", "The triggers' raw range, such as 0:255. Default: 0:1."),
+        Flag("buttons", str, "A,B", "The buttons of the packed action, in order. Default: the usual 21."),
+        Flag("layout", str, "ORDER", "buttons-first (default) or sticks-first."),
+        Flag("gamepad_table", str, "TABLE", "processed (default, where a chunk has one) or raw."),
+        Flag("game", str, "NAME", "The game of every log."),
+        Flag("game_mapping", str, "PATH", "Keep the game ids of this store or JSON file."),
+        Flag("fps", float, "N", "Rows a second, where no metadata says."),
+        Flag("videos", str, "DIR", "Take frames from the videos here, matched by video id."),
+        Flag("drop_idle", float, "SHARE", "Leave out episodes idle in at least this share of steps."),
+    ],
     "Observations, actions and splits": [
         Flag("obs_keys", str, "A,B", "The observations that datasets join, in this order."),
         Flag("action_keys", str, "A,B", "Join these fields into the action."),
@@ -57,7 +70,7 @@ PANELS = {
     "Storing": [
         Flag("windows", bool, None, "Store the window index. Default: yes.", "--windows/--no-windows"),
         Flag("gamma", float, "G", "Discount of the return-to-go. Default: 1."),
-        Flag("images", str, "MODE", "auto, lossless, raw or jpeg. Default: auto, which is lossless."),
+        Flag("images", str, "MODE", "auto, lossless, raw or jpeg. Default: auto, lossless but for video."),
         Flag("quality", int, "1-100", "JPEG quality. Default: 95."),
         Flag("resize", str, "HxW", "Resize every camera, such as 84x84."),
     ],

@@ -9,10 +9,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from epistore.schemas.findings import Finding
-from epistore.schemas.reports import ConvertReport, FieldReport, Lengths, Report
+from epistore.schemas.reports import ConvertReport, FieldReport, GamepadReport, Lengths, Report
 from epistore.schemas.wording import byte_size, counted, listing, printable
 
 _MOST_FIELDS = 40
+_MOST_GAMES = 15
 _MOST_LINES = 5
 _BAR = 36
 
@@ -24,6 +25,9 @@ def show_inspection(out: Console, report: Report) -> None:
     out.print()
     _histogram(out, report.lengths)
     out.print()
+    if report.gamepad:
+        _gamepad(out, report.gamepad)
+        out.print()
     _facts(out, report, [*_contents(report), ("Statistics", ", ".join(report.stats))])
     if not report.findings:
         out.print(Text("No findings.", "green"))
@@ -103,6 +107,37 @@ def _histogram(out: Console, lengths: Lengths) -> None:
         )
 
 
+def _gamepad(out: Console, gamepad: GamepadReport) -> None:
+    columns = [Column(head, justify="right", no_wrap=True) for head in ("id", "episodes", "steps", "hours")]
+    table = Table(Column("game", overflow="fold"), *columns, box=None, pad_edge=False, header_style="bold")
+    for name, game in list(gamepad.games.items())[:_MOST_GAMES]:
+        hours = (
+            "needs --fps"
+            if game.hours is None
+            else f"{game.hours:,.2f}"
+            if game.hours >= 1
+            else f"{game.hours:.3g}"
+        )
+        table.add_row(printable(name), str(game.id), f"{game.episodes:,}", f"{game.steps:,}", hours)
+    out.print(table)
+    if len(gamepad.games) > _MOST_GAMES:
+        out.print(f"And {len(gamepad.games) - _MOST_GAMES:,} more games: see --json.")
+    out.print()
+    out.print(Text.assemble(("Buttons down", "bold"), f"  idle in {gamepad.idle_share:.1%} of the steps"))
+    shares = [
+        f"{printable(name):14} {share:6.1%}" if share else f"{printable(name):14}  never"
+        for name, share in gamepad.buttons.items()
+    ]
+    for start in range(0, len(shares), 3):
+        out.print("  " + "    ".join(shares[start : start + 3]))
+    ranges = [
+        f"{axis.removeprefix('j_'):7} {low:+.2f} to {high:+.2f}"
+        for axis, (low, high) in gamepad.sticks.items()
+    ]
+    out.print(Text("Sticks", "bold"))
+    out.print(f"  {'    '.join(ranges[:2])}\n  {'    '.join(ranges[2:])}")
+
+
 def _contents(report: Report) -> list[tuple[str, str]]:
     following = [name for name in report.fields if name not in _own_fields(report)]
     finals = [
@@ -113,6 +148,7 @@ def _contents(report: Report) -> list[tuple[str, str]]:
         windows and f"{windows.pred_horizon}, obs {windows.obs_horizon}, action {windows.action_horizon}"
     )
     tasks = [f'"{task[:100]}" ({count:,})' for task, count in report.tasks.items()]
+    games = [f"{name} = {number}" for name, number in report.game_mapping.items()]
     endings = report.endings if set(report.endings) != {"unknown"} else {}
     return [
         ("Next obs", f"for {counted(len(following), 'observation')}" if following else ""),
@@ -123,6 +159,7 @@ def _contents(report: Report) -> list[tuple[str, str]]:
         ("Windows", f"{windows.count:,} (horizons: pred {horizons})" if windows else ""),
         ("Endings", ", ".join(f"{name} {count:,}" for name, count in endings.items())),
         ("Tasks", listing(tasks, 3) if tasks else ""),
+        ("Games", listing(games) if games and not report.gamepad else ""),
         ("Environment", _environment(report)),
     ]
 

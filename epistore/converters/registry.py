@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from epistore.schemas.errors import DataError, UnrelatedFile, unknown_name
 from epistore.schemas.source import ScanContext, Source
@@ -17,7 +18,7 @@ class Format:
     """`module` has `detect(path) -> bool` and `scan(path, context) -> Source`.
 
     Files are offered to it by their `suffixes`, and folders if they hold one of its `markers`.
-    `dataset` is the class that the summary suggests.
+    `dataset` is the class that the summary suggests, and `options` are those that only it reads.
     """
 
     name: str
@@ -25,6 +26,7 @@ class Format:
     suffixes: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()
     dataset: str = "WindowDataset"
+    options: tuple[str, ...] = ()
 
     def may_be(self, path: Path) -> bool:
         if path.is_dir():
@@ -43,18 +45,34 @@ def _packed(*suffixes: str) -> tuple[str, ...]:
     return tuple(suffix + outer for suffix in suffixes for outer in ("", ".gz", ".bz2", ".xz"))
 
 
-_RETURNS = "ReturnDataset"
-_BUILT_IN = (
-    Format("d4rl", "epistore.converters.d4rl", HDF5, dataset=_RETURNS),
-    Format("robomimic", "epistore.converters.robomimic", HDF5),  # the last for HDF5: it explains any other
-    Format(
-        "pickle",
-        "epistore.converters.pickles",
-        _packed(".pkl", ".pickle", ".pt", ".pth", ".p"),
-        dataset=_RETURNS,
+def _built_in(name: str, module: str, suffixes: tuple[str, ...], **more: Any) -> Format:
+    return Format(name, f"epistore.converters.{module}", suffixes, **more)
+
+
+_FLAT = {"dataset": "ReturnDataset", "options": ("split_on", "join_files")}
+_LOGS = {"dataset": "ReturnDataset", "options": ("split_on", "join_files", "root", "items", "row_layout")}
+_GAMEPAD = {
+    "markers": (".",),  # any folder may hold chunks further down
+    "dataset": "GamepadDataset",
+    "options": (
+        "gamepad_table",
+        "columns",
+        "buttons",
+        "layout",
+        "stick_range",
+        "trigger_range",
+        "game",
+        "fps",
+        "videos",
     ),
-    Format("npz", "epistore.converters.npz", _packed(".npz", ".npy"), dataset=_RETURNS),
-    Format("json", "epistore.converters.json_logs", _packed(".json", ".jsonl", ".ndjson"), dataset=_RETURNS),
+}
+_BUILT_IN = (
+    _built_in("d4rl", "d4rl", HDF5, **_FLAT),
+    _built_in("robomimic", "robomimic", HDF5),  # the last for HDF5, as it explains any other
+    _built_in("pickle", "pickles", _packed(".pkl", ".pickle", ".pt", ".pth", ".p"), **_LOGS),
+    _built_in("npz", "npz", _packed(".npz", ".npy"), **_LOGS),
+    _built_in("gamepad", "gamepad", (".parquet", ".tgz", *_packed(".csv", ".tsv", ".tar")), **_GAMEPAD),
+    _built_in("json", "json_logs", _packed(".json", ".jsonl", ".ndjson"), **_LOGS),
 )
 
 

@@ -1,5 +1,6 @@
 """What the map-style datasets share: opening the store, and turning indices into items and batches."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
@@ -11,8 +12,10 @@ import torch
 from torch.utils.data import Dataset
 
 from epistore.datasets.batch import Batch, Item, item_of
-from epistore.schemas.errors import UsageError
+from epistore.prep.windows import WindowIndex
+from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Field, Ints
+from epistore.schemas.wording import counted, listing
 from epistore.store import reader
 from epistore.store.reader import Store
 
@@ -57,6 +60,16 @@ class StoreDataset(Dataset[Item], ABC):
         self.store.files.check()
         return _tensors(self._gather(wanted))
 
+    @staticmethod
+    def _report_short_episodes(index: WindowIndex) -> None:
+        if len(short := index.too_short):
+            shown = listing(short[:5].tolist()) + (", ..." if len(short) > 5 else "")
+            message = (
+                f"No window from {counted(len(short), 'episode')} ({shown}): "
+                f"these horizons need {counted(index.spec.min_steps, 'step')}. See the dataset's too_short."
+            )
+            warnings.warn(message, EpistoreWarning, stacklevel=3)
+
     def _action(self) -> Field:
         if "action" not in self.store.fields:
             remedy = "Convert with --action-keys, or without dropping the action."
@@ -68,7 +81,12 @@ _GETITEM = StoreDataset.__getitem__
 
 
 def _tensors(arrays: dict[str, Any]) -> Item:
+    """A list, which holds texts, stays one."""
     return {
-        key: _tensors(value) if type(value) is dict else torch.from_numpy(value)
+        key: _tensors(value)
+        if type(value) is dict
+        else value
+        if type(value) is list
+        else torch.from_numpy(value)
         for key, value in arrays.items()
     }

@@ -14,7 +14,7 @@ _TILE_VALUES = 1 << 12
 
 
 class Vector:
-    """Fields joined side by side and scaled, as float32 [B, slots, width] for rows [B, slots].
+    """Fields joined side by side and scaled, as float32 [B, slots, width] for the rows [B, slots] of windows.
 
     NumPy is slow on short inner loops, so rows are joined as opaque items and scaled many at a time.
     """
@@ -33,16 +33,17 @@ class Vector:
     def take(self, columns: Columns, rows: Ints) -> Array:
         if not self._names or not rows.size:
             return np.empty((*rows.shape, self.width), np.float32)
-        flat = rows.ravel()
-        parts = [columns(name).take(flat).astype(self._dtype, copy=False).ravel() for name in self._names]
+        parts = [
+            columns(name).take_windows(rows).astype(self._dtype, copy=False).ravel() for name in self._names
+        ]
         values: Array = parts[0]
         if len(parts) > 1:
-            values = np.empty(len(flat), self._row)
+            values = np.empty(rows.size, self._row)
             for place, part in enumerate(parts):
                 values[f"f{place}"] = part.view(self._row[place])
             values = values.view(self._dtype)
         if self._tiles:
-            size = math.gcd(len(flat), self._tile_rows) * self.width
+            size = math.gcd(rows.size, self._tile_rows) * self.width
             values = values.reshape(-1, size)
             values -= self._tiles[0][:size]
             with np.errstate(invalid="ignore"):

@@ -127,9 +127,9 @@ class ReturnDataset(StoreDataset):
         if self.delayed_reward:
             rewards = np.where(is_last, self._totals[episodes, None], 0)
         else:
-            rewards = column("reward").take(rows)
+            rewards = column("reward").take_windows(rows)
         if "done" in fields and not fields["done"].shape:
-            dones = column("done").take(rows) > 0.5
+            dones = column("done").take_windows(rows) > 0.5
         else:
             dones = is_last & ~np.isin(self.store.episodes.endings[episodes, None], (TRUNCATED, UNFINISHED))
         returns = np.where(real, self._returns(longer, last, episodes) / self.scale, 0)
@@ -145,7 +145,7 @@ class ReturnDataset(StoreDataset):
 
     def _returns(self, rows: Ints, last: Ints, episodes: Ints) -> Array:
         if not self.delayed_reward:
-            return self.store.column("rtg").take(rows)
+            return self.store.column("rtg").take_windows(rows)
         return np.asarray(
             self._totals[episodes, None] * self.store.manifest.recipe.gamma ** (last[:, None] - rows)
         )

@@ -1,6 +1,5 @@
 """Demonstration windows, in Diffusion Policy's convention or robomimic's."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,10 +10,9 @@ from epistore.datasets.gather import Columns, Vector, take_plain
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.observations import default_image_keys, find_field, find_fields
 from epistore.prep.windows import WindowIndex, slot_rows
-from epistore.schemas.errors import EpistoreWarning, UsageError, unknown_name
+from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Field, Ints, next_name, short_name
 from epistore.schemas.windows import WindowSpec, whole_number
-from epistore.schemas.wording import counted, listing
 
 _OWN_KEYS = ("obs", "action", "mask", "images", "next_obs", "next_images", "goal_obs", "goal_images")
 
@@ -76,7 +74,7 @@ class WindowDataset(StoreDataset):
         self.normalizer = normalizer or self.store.normalizer(normalize, obs_keys=obs_keys, stats=stats)
         if next_obs or goal_obs:
             self._check_has_next()
-        self._report_short_episodes()
+        self._report_short_episodes(self._index)
 
     @classmethod
     def robomimic(
@@ -204,15 +202,6 @@ class WindowDataset(StoreDataset):
                     f"and '{field.name}' has none in some episodes.",
                     "Convert a source with next_obs or one more observation than actions, and keep them.",
                 )
-
-    def _report_short_episodes(self) -> None:
-        if len(short := self.too_short):
-            shown = listing(short[:5].tolist()) + (", ..." if len(short) > 5 else "")
-            message = (
-                f"No window from {counted(len(short), 'episode')} ({shown}): "
-                f"these horizons need {counted(self.spec.min_steps, 'step')}. See the dataset's too_short."
-            )
-            warnings.warn(message, EpistoreWarning, stacklevel=3)
 
 
 def _only_slot(arrays: dict[str, Any]) -> dict[str, Any]:

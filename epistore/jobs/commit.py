@@ -6,6 +6,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from epistore.jobs.gamepad import game_mapping
 from epistore.jobs.plan import Plan
 from epistore.jobs.statistics import fit_stats, has_stats
 from epistore.jobs.write import Outcome
@@ -37,7 +38,10 @@ def stored_fields(plan: Plan) -> dict[str, Field]:
     """The source's fields, and after the rewards their return-to-go."""
     fields = {}
     for name, field in plan.source.fields.items():
-        fields[name] = field
+        is_jpeg = (
+            plan.data[name.removeprefix("next_") if name in plan.nexts.values() else name].encoding == "jpeg"
+        )
+        fields[name] = field.replace(coding="jpeg" if is_jpeg else None)
         if name == "reward" and not field.shape:
             fields["rtg"] = RTG
     return fields
@@ -67,7 +71,8 @@ def commit(
     for name in plan.nexts:
         counts = [outcome.differences[name] for outcome in outcomes if name in outcome.differences]
         tree.write(counts_path(name), np.array(counts, np.int64))
-    write_episodes(tree, episodes)
+    games = game_mapping(source, plan.recipe)
+    write_episodes(tree, episodes, games)
     if plan.recipe.windows:
         index = WindowIndex(episodes.ends, plan.recipe.window_spec)
         tree.write_from(
@@ -107,6 +112,7 @@ def commit(
         notes=source.account.notes,
         left_out=sorted(source.account.left_out),
         skipped=source.account.skipped,
+        game_mapping=games,
     )
     tree.finish(lambda table: msgspec.to_builtins(msgspec.structs.replace(manifest, integrity=table)))
 

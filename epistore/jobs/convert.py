@@ -19,6 +19,7 @@ from epistore.jobs.describe import describe
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint
 from epistore.jobs.estimate import estimate, measure, stored_bytes
 from epistore.jobs.executor import Executor
+from epistore.jobs.gamepad import game_mapping
 from epistore.jobs.joined import Joined
 from epistore.jobs.nonfinite import NonFinite
 from epistore.jobs.plan import Plan, Task, make_plan, plan_notes
@@ -90,7 +91,8 @@ class _Run:
 
     def plan(self, source: Joined, root: Path) -> Plan:
         plan = make_plan(scan.shape(source, self.recipe), self.recipe, root)
-        scan.obs_keys(plan.source, self.recipe)  # a wrong key fails now, not after the writing
+        scan.obs_keys(plan.source, self.recipe)  # a wrong key or game fails now, not after the writing
+        game_mapping(plan.source, self.recipe)
         source.account.notes[:] = dict.fromkeys(source.account.notes + plan_notes(plan))
         return plan
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from epistore.jobs.commit import shared_metadata
+from epistore.jobs.gamepad import game_mapping
 from epistore.prep.windows import window_counts
 from epistore.schemas.episodes import ENDINGS, Episodes
 from epistore.schemas.fields import Field, Ints
@@ -39,6 +40,7 @@ def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[s
         "tasks": dict(Counter(task for task in episodes.tasks if task is not None).most_common()),
         "windows": WindowReport(int(counts.sum()), *horizons, len(short)) if recipe.windows else None,
         "metadata": shared_metadata(source.origins),
+        "game_mapping": game_mapping(source, recipe),
         "sources": list(source.origins),
         "notes": list(account.notes),
         "left_out": sorted(account.left_out),

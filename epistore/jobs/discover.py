@@ -55,25 +55,35 @@ def discover(arguments: Sequence[PathArgument], format: str | None, account: Acc
                     file=path,
                 )
             inputs += [Input(entry, False, True) for entry in found]
-    note_ignored(ignored, account)
+    account.ignored += map(str, ignored)
     _check_distinct(inputs)
     return inputs
 
 
-def note_ignored(paths: Sequence[Path], account: Account) -> None:
-    if paths:
+def note_ignored(account: Account) -> None:
+    used = {Path(path).absolute() for path in account.companions}
+    if paths := [path for path in account.ignored if Path(path).absolute() not in used]:
         account.notes.append(f"Ignored {counted(len(paths), 'path')} with no recordings: {listing(paths)}.")
 
 
 def fingerprint(path: Path) -> tuple[int, int, str]:
     """Bytes, files, and a digest of the names, sizes and times of change: cheap at any size."""
-    files = [path] if not path.is_dir() else sorted(p for p in path.rglob("*") if p.is_file())
-    digest, size = xxhash.xxh3_64(), 0
-    for file in files:
-        status = file.stat()
-        digest.update(os.fsencode(f"{file.relative_to(path)} {status.st_size} {status.st_mtime_ns}\n"))
-        size += status.st_size
-    return size, len(files), digest.hexdigest()
+    digest, size, count = xxhash.xxh3_64(), 0, 0
+    for name, status in _files(os.fspath(path), "") if path.is_dir() else [(".", path.stat())]:
+        digest.update(os.fsencode(f"{name} {status.st_size} {status.st_mtime_ns}\n"))
+        size, count = size + status.st_size, count + 1
+    return size, count, digest.hexdigest()
+
+
+def _files(folder: str, prefix: str) -> Iterator[tuple[str, os.stat_result]]:
+    """Hidden entries do not count: a store that is being built inside the folder is one."""
+    with os.scandir(folder) as found:
+        entries = sorted((entry for entry in found if not entry.name.startswith(".")), key=lambda e: e.name)
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files(entry.path, f"{prefix}{entry.name}/")
+        elif entry.is_file():
+            yield prefix + entry.name, entry.stat()
 
 
 def _numbered_in_order(arguments: list[str], account: Account) -> list[str]:

@@ -10,6 +10,7 @@ from epistore.jobs.blocks import blocks
 from epistore.jobs.describe import describe
 from epistore.jobs.discover import PathArgument
 from epistore.jobs.estimate import measure, stored_bytes
+from epistore.jobs.gamepad import summarize
 from epistore.jobs.nonfinite import NonFinite
 from epistore.jobs.recipe_file import RecipeArgument, make_recipe
 from epistore.schemas.progress import Progress
@@ -50,6 +51,7 @@ def inspect(
             obs_keys=store.manifest.obs_keys if store else scan.obs_keys(source, recipe),
             stats=store.stats_names if store else [],
         )
+        report.gamepad = summarize(source, report.game_mapping)
         if store:
             manifest = store.manifest
             store.check_files()

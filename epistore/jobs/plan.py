@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from epistore.prep.images import channels_first, is_picture
+from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import TEXT, Field, next_name
 from epistore.schemas.manifest import Encoding
 from epistore.schemas.recipe import Recipe
@@ -85,6 +86,8 @@ def plan_notes(plan: Plan) -> list[str]:
             notes.append(f"{name} stays lossless: JPEG is only for uint8 pictures of 1 or 3 channels.")
         if fields[name].role == "next_observation":
             notes.append(f"{name} is stored whole: no observation of its name, dtype and shape is kept.")
+    if plan.recipe.quality and all(spec.encoding != "jpeg" for spec in plan.data.values()):
+        raise UsageError("--quality applies only to JPEG, and nothing is stored so.", "Add --images jpeg.")
     if "reward" in fields and fields["reward"].shape:
         notes.append(f"There is no return-to-go: a reward has shape {fields['reward'].shape}.")
     return notes
@@ -105,7 +108,11 @@ def _encoding(field: Field, recipe: Recipe) -> Encoding:
     if field.kind != "image" or recipe.images == "raw":
         return _plain(field)
     fits_jpeg = is_picture(field) and not channels_first(field) and field.shape[2:] in ((), (1,), (3,))
-    return "jpeg" if recipe.images == "jpeg" and fits_jpeg else "lz4"
+    return (
+        "jpeg"
+        if fits_jpeg and (recipe.images == "jpeg" or (recipe.images == "auto" and field.coding))
+        else "lz4"
+    )
 
 
 def _spec(

@@ -6,9 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from epistore.converters import json_text
 from epistore.converters.text import decode
-from epistore.schemas.errors import DataError, UsageError
+from epistore.prep.gamepad import number_games
+from epistore.schemas.errors import DataError, EpistoreError, UsageError
 from epistore.schemas.recipe import Recipe
+from epistore.store.manifest import read_manifest
 
 RecipeArgument = Recipe | str | PathLike[str] | None
 _MAX_BYTES = 1 << 20
@@ -17,12 +20,36 @@ _MAX_BYTES = 1 << 20
 def make_recipe(config: RecipeArgument, options: Mapping[str, Any]) -> Recipe:
     """`options` over the recipe or recipe file `config`."""
     if config is None or isinstance(config, Recipe):
-        return Recipe.of(options, config)
+        return Recipe.of(_with_games(options), config)
     given = {name: value for name, value in options.items() if value is not None}
     try:
-        return Recipe.of(_read(Path(config)) | given)
+        return Recipe.of(_with_games(_read(Path(config)) | given))
     except UsageError as error:
         raise error.at(file=config) from None
+
+
+def _with_games(options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A game mapping may be given as a store, a JSON file, labels or a dict."""
+    if (given := options.get("game_mapping")) is None:
+        return options
+    if isinstance(given, str | PathLike):
+        path = Path(given).expanduser()
+        try:
+            given = read_manifest(path).game_mapping if path.is_dir() else json_text.parse(path.read_bytes())
+        except (OSError, EpistoreError) as error:
+            cause = getattr(error, "cause", None) or f"{getattr(error, 'strerror', error)}."
+            raise UsageError(
+                f"--game-mapping cannot be read: {cause}", "Name a store or a JSON file.", file=path
+            ) from None
+    given = getattr(given, "game_mapping", given)
+    if isinstance(given, Mapping) and isinstance(given.get("game_mapping"), Mapping):  # from `inspect --json`
+        given = given["game_mapping"]
+    if not (
+        isinstance(given, Mapping)
+        or (isinstance(given, list | tuple) and all(isinstance(g, str) for g in given))
+    ):
+        raise UsageError("--game-mapping must hold label: number pairs, or a list of labels.")
+    return {**options, "game_mapping": number_games(given)}
 
 
 def _read(path: Path) -> dict[str, Any]:

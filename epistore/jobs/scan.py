@@ -12,6 +12,7 @@ from epistore.converters import iterable, registry
 from epistore.converters.naming import mapped
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint, is_store, note_ignored
 from epistore.jobs.executor import Executor
+from epistore.jobs.gamepad import drop_idle
 from epistore.jobs.joined import Joined, join
 from epistore.jobs.shaped import Shaped
 from epistore.jobs.stitch import check_no_doubles, stitch
@@ -20,7 +21,7 @@ from epistore.prep.splits import split_episodes
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile, UsageError, unknown_name
 from epistore.schemas.fields import short_name
 from epistore.schemas.progress import Progress
-from epistore.schemas.recipe import Recipe, matches
+from epistore.schemas.recipe import Recipe, flag, matches
 from epistore.schemas.source import Account, ScanContext, Source
 from epistore.schemas.wording import choices, counted, listing
 from epistore.store import reader
@@ -31,12 +32,8 @@ _WORTH_A_HELPER = 4 << 20  # bytes of input
 def scan_paths(
     inputs: Sequence[Input], context: ScanContext, account: Account, executor: Executor, progress: Progress
 ) -> Joined:
-    sizes = [path.stat().st_size if path.is_file() else _WORTH_A_HELPER for path, *_ in inputs]
-    executor.expect(max(sum(sizes) // _WORTH_A_HELPER, len(inputs) // 16))
-    progress.start("Scanning", len(inputs), "files")
-    results = executor.map(_scan_input, context, inputs, lambda *_: progress.advance(1))
+    results = _scan_all(inputs, context, executor, progress)
     parts: list[Source] = []
-    ignored: list[Path] = []
     first_error = None
     for (path, named, _), result in zip(inputs, results, strict=True):
         if isinstance(result, Source):
@@ -45,15 +42,50 @@ def scan_paths(
             continue
         first_error = first_error or result
         if isinstance(result, UnrelatedFile) and not named:
-            ignored.append(path)
+            account.ignored.append(str(path))
         else:
             result.episode = None  # it is the whole file that is skipped
             account.skip_or_raise(result, context.recipe)
     if not parts:
         raise first_error or DataError("there is nothing to read.", "Check the paths.")
-    note_ignored(ignored, account)
+    note_ignored(account)
+    _note_idle_options(parts, context.recipe, account)
     check_no_doubles(parts, inputs)
     return stitch(join(parts, context.recipe, account), inputs, context.recipe)
+
+
+def _scan_all(
+    inputs: Sequence[Input], context: ScanContext, executor: Executor, progress: Progress
+) -> list[Source | DataError]:
+    """Files are scanned side by side. A folder, or a lone file, gets the workers for its own parts."""
+
+    def run(function: Any, shared: Any, items: Sequence[Any]) -> list[Any]:
+        executor.expect(len(items) // 4)
+        if len(items) > 1:
+            progress.start("Reading", len(items), "batches")
+        return executor.map(function, shared, items, lambda *_: progress.advance(len(items) > 1))
+
+    files = [entry for entry in inputs if not entry.path.is_dir() and len(inputs) > 1]
+    executor.expect(
+        max(sum(entry.path.stat().st_size for entry in files) // _WORTH_A_HELPER, len(files) // 16)
+    )
+    progress.start("Scanning", max(1, len(files)), "files")
+    found = dict(
+        zip(files, executor.map(_scan_input, context, files, lambda *_: progress.advance(1)), strict=True)
+    )
+    own = ScanContext(context.recipe, context.scratch, run)
+    return [found[entry] if entry in found else _scan_input(own, entry) for entry in inputs]
+
+
+def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account) -> None:
+    formats, read = (
+        registry.formats(),
+        {p.origins[0].format for p in parts if not isinstance(p, reader.Store)},
+    )
+    used = {option for name in read & formats.keys() for option in formats[name].options}
+    for option in sorted({option for format in formats.values() for option in format.options} - used):
+        if getattr(recipe, option) != getattr(Recipe(), option):
+            account.note(f"{flag(option)} changes nothing: it is for other formats.")
 
 
 def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
@@ -103,8 +135,8 @@ def choose_episodes(source: Joined, recipe: Recipe) -> None:
             if not any(matches(pattern, *names) for names in seen.items()):
                 raise UsageError(f"--{option} '{pattern}' matches no field.", choices(pattern, sorted(seen)))
     for name, target in recipe.mapping.items():
-        if not any(mapped(path or field, {name: target}) for field, path in seen.items()):
-            known = [path or field for field, path in seen.items()]
+        known = [*(path or field for field, path in seen.items()), *source.account.understood]
+        if not any(mapped(path, {name: target}) for path in known):
             raise UsageError(f"--map '{name}={target}' matches nothing in the source.", choices(name, known))
     if (key := recipe.filter_key) is not None:
         if key not in source.episodes.splits:
@@ -117,6 +149,8 @@ def choose_episodes(source: Joined, recipe: Recipe) -> None:
         source.account.notes.append(
             f"Only the {counted(len(source.episodes), 'episode')} of '{key}' are taken."
         )
+    if recipe.drop_idle is not None:
+        drop_idle(source, recipe.drop_idle)
 
 
 def shape(source: Joined, recipe: Recipe) -> Source:

@@ -28,6 +28,17 @@ def check_no_doubles(parts: Sequence[Source], inputs: Sequence[Input]) -> None:
     for origin in (part.origins[0] for part in parts if isinstance(part, Recut)):
         if origin.format in _LOGS and origin.path in walked:
             folders.setdefault(Path(origin.path).parent, {})[Path(origin.path)] = origin.format
+    shards = {
+        Path(p.origins[0].path)
+        for p in parts
+        if p.origins[0].format == "gamepad" and p.origins[0].path in walked
+    }
+    for path in sorted(shards):
+        if (unpacked := path.with_name(path.name.partition(".")[0])) in shards - {path}:
+            cause = f"it lies beside {unpacked}, which may hold the same steps."
+            raise DataError(
+                cause, f"Choose with a glob, such as '{path.parent}/*{''.join(path.suffixes)}'.", file=path
+            )
     for folder, formats in folders.items():
         numbered = [match for path in formats if (match := _PART.fullmatch(path.name))]
         first = next(iter(formats))

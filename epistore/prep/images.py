@@ -30,6 +30,10 @@ def resize_frames(frames: Array, field: Field, size: tuple[int, int]) -> Array:
     return _resize(frames, size, is_picture(field))
 
 
+def resize_picture(frame: Array, size: tuple[int, int]) -> Array:
+    return np.asarray(_resize(frame[None], size, blend=True)[0])
+
+
 def _resize(frames: Array, size: tuple[int, int], blend: bool) -> Array:
     if frames.shape[1:3] == size:
         return frames

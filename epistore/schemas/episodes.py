@@ -28,6 +28,7 @@ class Episodes:
     origins: Array
     splits: Mapping[str, Ints]
     finals: Mapping[str, Array]
+    games: Sequence[str | None]
 
     @classmethod
     def of(
@@ -39,6 +40,7 @@ class Episodes:
         tasks: Sequence[str | None] | None = None,
         splits: Mapping[str, Ints] | None = None,
         finals: Mapping[str, Array] | None = None,
+        games: Sequence[str | None] | None = None,
     ) -> "Episodes":
         """The episodes of one file."""
         count = len(lengths)
@@ -50,6 +52,7 @@ class Episodes:
             np.zeros(count, np.int32),
             splits or {},
             finals or {},
+            [None] * count if games is None else games,
         )
 
     @classmethod
@@ -73,6 +76,7 @@ class Episodes:
             np.concatenate([table.origins for table in tables]),
             {name: np.concatenate(parts) for name, parts in splits.items()},
             finals,
+            [game for table in tables for game in table.games],
         )
 
     def __len__(self) -> int:
@@ -104,6 +108,7 @@ class Episodes:
             self.origins[chosen],
             {name: np.flatnonzero(np.isin(chosen, members)) for name, members in self.splits.items()},
             {name: present[chosen] for name, present in self.finals.items() if present[chosen].any()},
+            [self.games[i] for i in picks],
         )
 
     def locate(self, row: int) -> tuple[int, int]:

@@ -21,7 +21,10 @@ _CHANNELS = (1, 3, 4)
 
 
 class Field(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`shape` is that of one step. `source_name` is the source's own name for it, where that differs."""
+    """`shape` is that of one step. `source_name` is the source's own name for it, where that differs.
+
+    `coding` is the lossy form in which the source holds an image, if any.
+    """
 
     name: str
     dtype: str
@@ -30,6 +33,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: Kind
     columns: tuple[str, ...] | None = None
     source_name: str | None = None
+    coding: Literal["video", "jpeg"] | None = None
 
     @classmethod
     def of(

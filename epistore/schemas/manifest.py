@@ -35,4 +35,5 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     notes: list[str]
     left_out: list[str]
     skipped: list[Skipped]
+    game_mapping: dict[str, int] = {}
     integrity: str = ""

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Unit = Literal["bytes", "files"]
+Unit = Literal["bytes", "files", "batches"]
 
 
 class Progress:

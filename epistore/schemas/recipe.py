@@ -1,5 +1,6 @@
 """The recipe: every option that decides what a store holds."""
 
+import math
 import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -12,11 +13,13 @@ from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.windows import WindowSpec
 
 _ALWAYS_KEPT = ("action", "reward", "done")
-_NAME_LISTS = ("keep", "drop", "obs_keys", "action_keys", "map")
+_NAME_LISTS = ("keep", "drop", "obs_keys", "action_keys", "map", "buttons", "columns")
 _CHOICES = {
     "images": "auto, lossless, raw or jpeg",
     "split_on": "terminal, timeout, both or none",
     "items": "steps, episodes or envs",
+    "layout": "buttons-first or sticks-first",
+    "gamepad_table": "processed or raw",
 }
 
 
@@ -34,6 +37,17 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     row_layout: str = "obs:9,act:3,rew:1,done:1"
     split_on: Literal["terminal", "timeout", "both", "none"] = "both"
     join_files: bool = False
+    gamepad_table: Literal["processed", "raw"] = "processed"
+    columns: tuple[str, ...] = ()
+    buttons: tuple[str, ...] = ()
+    layout: Literal["buttons-first", "sticks-first"] = "buttons-first"
+    stick_range: tuple[float, float] = (-1.0, 1.0)
+    trigger_range: tuple[float, float] = (0.0, 1.0)
+    game: str | None = None
+    game_mapping: dict[str, int] | None = None
+    fps: float | None = None
+    videos: str | None = None
+    drop_idle: float | None = None
     obs_keys: tuple[str, ...] = ()
     action_keys: tuple[str, ...] = ()
     rotation_6d: bool = False
@@ -71,6 +85,13 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         rules = {
             "val_ratio": (self.val_ratio is None or 0 < self.val_ratio < 1, "above 0 and below 1"),
             "gamma": (0 <= self.gamma <= 1, "from 0 to 1"),
+            "drop_idle": (self.drop_idle is None or 0 < self.drop_idle <= 1, "above 0 and at most 1"),
+            "fps": (self.fps is None or 0 < self.fps < math.inf, "above 0"),
+            "stick_range": (-math.inf < self.stick_range[0] < self.stick_range[1] < math.inf, "LOW:HIGH"),
+            "trigger_range": (
+                -math.inf < self.trigger_range[0] < self.trigger_range[1] < math.inf,
+                "LOW:HIGH",
+            ),
             "seed": (self.seed >= 0, "0 or more"),
             "quality": (self.quality is None or 1 <= self.quality <= 100, "from 1 to 100"),
             "resize": (all(1 <= side <= 8192 for side in self.resize or ()), "from 1x1 to 8192x8192"),
@@ -78,9 +99,9 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
         for name, (holds, rule) in rules.items():
             if not holds:
                 raise UsageError(f"{flag(name)} must be {rule}, but is {getattr(self, name)}.")
-        if self.quality is not None and self.images != "jpeg":
+        if self.quality is not None and self.images not in ("jpeg", "auto"):
             raise UsageError("--quality applies only to JPEG.", "Add --images jpeg, or leave it out.")
-        for name in ("obs_keys", "action_keys"):
+        for name in ("obs_keys", "action_keys", "columns"):
             keys = getattr(self, name)
             if len(set(keys)) < len(keys):
                 raise UsageError(f"{flag(name)} names a field twice: {','.join(keys)}.")
@@ -138,6 +159,17 @@ def flag(option: str) -> str:
     return "--" + option.replace("_", "-")
 
 
+def _range(name: str, text: str) -> tuple[float, ...]:
+    """`0:255`, or one number: a stick's is either way from 0, and a trigger's from 0 up."""
+    try:
+        ends = tuple(map(float, re.split(r"\.{2,3}|[:,…]", text.replace("−", "-").strip().removeprefix("±"))))
+    except ValueError:
+        raise UsageError(
+            f"{flag(name)} takes LOW:HIGH or one number, such as 0:255, but is '{text}'."
+        ) from None
+    return ends if len(ends) > 1 else (-ends[0] if name == "stick_range" else 0.0, ends[0])
+
+
 def _parse(name: str, value: Any) -> Any:
     if isinstance(value, PathLike):
         return fspath(value)
@@ -145,6 +177,8 @@ def _parse(name: str, value: Any) -> Any:
         value = value.tolist()
     if name == "map" and isinstance(value, Mapping):
         return [f"{source}={field}" for source, field in value.items()]
+    if name in ("stick_range", "trigger_range") and isinstance(value, str | int | float):
+        return _range(name, str(value))
     if name == "split_on" and isinstance(value, str):
         spelled = {"terminals": "terminal", "done": "terminal", "timeouts": "timeout", "truncated": "timeout"}
         words = {spelled.get(word, word) for word in re.split(r"\s*,\s*", value.lower())}

@@ -47,6 +47,25 @@ class WindowReport(msgspec.Struct):
     episodes_too_short: int
 
 
+class GameReport(msgspec.Struct):
+    """`hours` is None where a frame rate is unknown."""
+
+    id: int
+    episodes: int
+    steps: int
+    hours: float | None
+
+
+class GamepadReport(msgspec.Struct):
+    """`buttons` has the share of steps in which each is down, and `sticks` each axis's range."""
+
+    layout: str
+    games: dict[str, GameReport]
+    buttons: dict[str, float]
+    sticks: dict[str, tuple[float, float]]
+    idle_share: float
+
+
 class Report(msgspec.Struct, kw_only=True):
     path: str
     format: str
@@ -69,6 +88,8 @@ class Report(msgspec.Struct, kw_only=True):
     left_out: list[str]
     skipped: list[Skipped]
     findings: list[Finding]
+    game_mapping: dict[str, int]
+    gamepad: GamepadReport | None = None
 
     def to_json(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))

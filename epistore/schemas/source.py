@@ -1,10 +1,10 @@
 """The one interface through which every format, and the store itself, is read."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -13,6 +13,9 @@ from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.findings import Finding, Skipped
 from epistore.schemas.recipe import Recipe
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -33,9 +36,20 @@ class Account:
     findings: list[Finding] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     left_out: dict[str, str | None] = field(default_factory=dict)  # field name to source name
+    understood: set[str] = field(default_factory=set)  # source names that went into other fields
+    ignored: list[str] = field(default_factory=list)  # paths with no recordings ...
+    companions: set[str] = field(default_factory=set)  # ... unless a source read them beside its own
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def extend(self, other: "Account") -> None:
-        self.notes += [note for note in other.notes if note not in self.notes]
+        for note in other.notes:
+            self.note(note)
+        self.understood |= other.understood
+        self.ignored += other.ignored
+        self.companions |= other.companions
         self.findings += other.findings
         self.skipped += other.skipped
         self.left_out |= other.left_out
@@ -55,6 +69,13 @@ class ScanContext:
 
     recipe: Recipe
     scratch: Path
+    runner: Callable[[Any, Any, Any], list[Any]] | None = None
+
+    def map(self, function: Callable[["ScanContext", Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`function(context, item)` for each item, on several cores where they are free."""
+        if self.runner is None:
+            return [function(self, item) for item in items]
+        return self.runner(function, ScanContext(self.recipe, self.scratch), items)
 
 
 class Source(ABC):

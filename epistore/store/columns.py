@@ -29,6 +29,10 @@ class Column(ABC):
         """Rows in order."""
         return self.take(np.arange(start, stop))
 
+    def take_windows(self, rows: Ints) -> Array:
+        """`take` for rows [B, slots] that rise by 0 or 1 from slot to slot."""
+        return self.take(rows)
+
 
 class RawColumn(Column):
     def __init__(self, files: Files, spec: ArraySpec) -> None:
@@ -41,6 +45,11 @@ class RawColumn(Column):
                 return np.empty(rows.shape + self._spec.shape, self._spec.numpy_dtype)
             self._maps = MappedChunks(self._files, self._spec)
         return self._maps.take(rows)
+
+    def take_windows(self, rows: Ints) -> Array:
+        if self._maps is None or rows.shape[1] < 8:
+            return self.take(rows)
+        return self._maps.take_windows(rows)
 
     def slice(self, start: int, stop: int) -> Array:
         # Not through the maps: a pass over the whole array would keep all of it resident.

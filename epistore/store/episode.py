@@ -51,6 +51,10 @@ class Episode(Mapping[str, Array]):
         return self._source.episodes.tasks[self.index]
 
     @property
+    def game(self) -> str | None:
+        return self._source.episodes.games[self.index]
+
+    @property
     def ending(self) -> str:
         """terminated, truncated, unfinished or unknown."""
         return ENDINGS[int(self._source.episodes.endings[self.index])]

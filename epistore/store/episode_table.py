@@ -1,17 +1,19 @@
 """The episode table under `meta/`, written and read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array
 from epistore.schemas.manifest import Manifest
-from epistore.store.paths import EPISODE_ENDS, split_path, under
+from epistore.store.paths import EPISODE_ENDS, GAMES, split_path, under
 from epistore.store.tree import Tree, TreeWriter
 
 
-def write_episodes(tree: TreeWriter, episodes: Episodes) -> None:
+def write_episodes(tree: TreeWriter, episodes: Episodes, game_mapping: Mapping[str, int]) -> None:
+    if game_mapping:
+        tree.write(GAMES, np.array([game_mapping.get(game or "", 0) for game in episodes.games], np.int64))
     tree.write(EPISODE_ENDS, episodes.ends)
     tree.write("meta/name", _texts(episodes.names))
     tree.write("meta/source", episodes.origins.astype(np.int32))
@@ -30,6 +32,7 @@ def write_episodes(tree: TreeWriter, episodes: Episodes) -> None:
 
 def read_episodes(tree: Tree, manifest: Manifest) -> Episodes:
     tasks = [*tree.load("meta/task_names"), None]
+    games = {number: game for game, number in manifest.game_mapping.items()}
     return Episodes(
         np.diff(tree.load(EPISODE_ENDS), prepend=0),
         tree.load("meta/name").tolist(),
@@ -38,7 +41,12 @@ def read_episodes(tree: Tree, manifest: Manifest) -> Episodes:
         tree.load("meta/source"),
         {name: tree.load(split_path(name)) for name in manifest.splits},
         {name: read_has_final(tree, manifest, name) for name in manifest.final_fields},
+        [games.get(number) for number in read_game_ids(tree, manifest).tolist()],
     )
+
+
+def read_game_ids(tree: Tree, manifest: Manifest) -> Array:
+    return tree.load(GAMES) if manifest.game_mapping else np.zeros(manifest.episodes, np.int64)
 
 
 def read_has_final(tree: Tree, manifest: Manifest, name: str) -> Array:

@@ -100,6 +100,22 @@ class MappedChunks:
         taken: Array = region.rows.take(places, 0, mode="clip")
         return taken
 
+    def take_windows(self, rows: Ints) -> Array:
+        """`take` for rows [B, slots] that rise by 0 or 1. An unbroken window is copied as one item."""
+        spec, region, slots = self._spec, self._region, rows.shape[1]
+        firsts, lasts, chunks = rows[:, 0], rows[:, -1], rows[:, 0] // spec.chunk_rows
+        places = firsts + region.shifts.take(chunks)
+        unbroken = (lasts - firsts == slots - 1) & (lasts // spec.chunk_rows == chunks) & (places >= 0)
+        if not unbroken.any():
+            return self.take(rows)
+        item = f"V{slots * spec.row_bytes}"
+        windows = np.ndarray((len(region.rows) - slots + 1,), item, region.rows, strides=(spec.row_bytes,))
+        result: Array = windows[np.where(unbroken, places, places[unbroken.argmax()])]
+        result = result.view(spec.numpy_dtype).reshape(rows.shape + spec.shape)
+        if len(others := np.flatnonzero(~unbroken)):
+            result[others] = self.take(rows[others])
+        return result
+
     def _map(self, region: _Region, chunks: Ints) -> bool:
         """False if the region is full."""
         spec = self._spec

@@ -11,6 +11,7 @@ NODE = "zarr.json"
 INTEGRITY = "integrity"
 TOP_LEVEL = frozenset({NODE, INTEGRITY, "data", "meta", "final", "next", "stats", "windows"})
 EPISODE_ENDS = "meta/episode_ends"
+GAMES = "meta/game"
 WINDOWS = "windows/default"
 
 _UNSAFE = re.compile(r'[%\\:*?"<>|]|^\.|^_(?=_)|(?<=^zarr)\.(?=json$)|[. ]$', re.IGNORECASE)

@@ -19,7 +19,7 @@ from epistore.schemas.source import Account, Source
 from epistore.schemas.stats import Stats
 from epistore.store.columns import Column
 from epistore.store.episode import Episode
-from epistore.store.episode_table import read_episodes, read_has_final
+from epistore.store.episode_table import read_episodes, read_game_ids, read_has_final
 from epistore.store.files import Files
 from epistore.store.following import NextColumn
 from epistore.store.manifest import has_id, read_manifest
@@ -85,6 +85,15 @@ class Store(Source):
     def obs_keys(self) -> list[str]:
         """The observations that datasets join by default, in order."""
         return list(self.manifest.obs_keys)
+
+    @property
+    def game_mapping(self) -> dict[str, int]:
+        """The id of each game. 0 is for episodes with none."""
+        return dict(self.manifest.game_mapping)
+
+    @property
+    def game_ids(self) -> Ints:
+        return read_game_ids(self._tree, self.manifest)
 
     @cached_property
     def episode_ends(self) -> Ints:

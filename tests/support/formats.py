@@ -6,6 +6,7 @@ import pickle
 import h5py
 import numpy as np
 
+from tests.support.gamepads import packed, random_controls, write_chunk
 from tests.support.recordings import random_episodes, write_robomimic
 
 
@@ -47,4 +48,18 @@ def json_log(folder):
     return folder / "steps.json", [{name: np.array(v.tolist()) for name, v in e.items()} for e in episodes]
 
 
-WRITERS = {"robomimic": robomimic, "d4rl": d4rl, "npz": npz, "pickle": pickled, "json": json_log}
+def gamepad(folder):
+    chunks = [random_controls(length, seed) for seed, length in enumerate((90, 200, 130))]
+    for number, controls in enumerate(chunks):
+        write_chunk(folder / "SHARD_0000", "video", number, controls | {"score": controls["south"] * 0.5})
+    return folder / "SHARD_0000", [{"action": packed(c), "score": c["south"] * 0.5} for c in chunks]
+
+
+WRITERS = {
+    "gamepad": gamepad,
+    "robomimic": robomimic,
+    "d4rl": d4rl,
+    "npz": npz,
+    "pickle": pickled,
+    "json": json_log,
+}

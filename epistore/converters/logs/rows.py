@@ -38,6 +38,8 @@ def is_row(value: Any) -> bool:
     if not isinstance(value, SEQUENCES) or len(value) < 2:
         return False
     items = list(value)[:64]
+    if len(items) > MAX_TUPLE and all(isinstance(item, str) and item[-1:].isdigit() for item in items):
+        return all(item.lstrip("+-")[:1].isdigit() for item in items)  # numbers as text, which is an error
     numbers = sum(
         isinstance(item, int | float | np.number | np.bool_) or getattr(item, "ndim", 1) == 0
         for item in items

@@ -64,10 +64,26 @@ def flat_rows(path: Path) -> dict[str, Any]:
     return {"row_layout": "obs:4,act:3,rew:1,done:1"}
 
 
+def gamepad(path: Path) -> dict[str, Any]:
+    """The same task, played with the left stick and the A button, in NitroGen's layout."""
+    import polars as pl
+
+    rng = np.random.default_rng(2)
+    for number in range(6):
+        action, folder = play(rng)["action"], path / "reach" / f"reach_chunk_{number:04}"
+        folder.mkdir(parents=True, exist_ok=True)
+        sticks = {"j_left": action[:, :2].tolist(), "j_right": [[0.0, 0.0]] * len(action)}
+        pl.DataFrame({"south": action[:, 2] > 0, **sticks}).write_parquet(folder / "actions_raw.parquet")
+        about = {"game": ("Reach", "Reach II")[number % 2], "original_video": {"duration": len(action) / 30}}
+        (folder / "metadata.json").write_text(json.dumps(about))
+    return {}
+
+
 RECORDINGS: dict[str, Callable[[Path], dict[str, Any]]] = {
     "reach.hdf5": robomimic,
     "steps.pkl": step_dicts,
     "rows.json": flat_rows,
     "arrays.npz": npz,
     "d4rl.hdf5": d4rl,
+    "gamepad": gamepad,
 }

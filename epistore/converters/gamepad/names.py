@@ -1,0 +1,102 @@
+"""Which control a column stands for."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from epistore.prep.gamepad import AXES, BUTTONS
+from epistore.schemas.errors import DataError
+
+STICKS = ("j_left", "j_right")
+GAME, EPISODE = "game_label", "episode"
+
+_ALIASES = {
+    "SOUTH": "a cross",
+    "EAST": "b circle",
+    "WEST": "x square",
+    "NORTH": "y triangle",
+    "BACK": "select view share create",
+    "START": "menu options",
+    "GUIDE": "home ps xbox mode",
+    GAME: "game gamename gametitle",
+    EPISODE: "episodeid episodeindex episodeidx ep",
+    **{f"DPAD_{way}": f"{way} D{way} {way}DPAD".lower() for way in ("UP", "DOWN", "LEFT", "RIGHT")},
+}
+_SIDED = {
+    "{SIDE}_SHOULDER": "{s}b {s}1 t{s} {side}bumper {s}bumper {s}shoulder shoulder{side} bumper{side}",
+    "{SIDE}_TRIGGER": "{s}t {s}2 t{s}2 {s}trigger trigger{side} trigger{s}",
+    "{SIDE}_THUMB": "{s}3 {s}s {s}sb thumb{s} {s}thumb thumb{side} {side}stickclick {side}stickpress",
+}
+_STICK = (
+    "j{side} {side}stick {s}stick stick{side} stick{s} "
+    "{side}joystick joystick{side} {side}analog {side}thumbstick"
+)
+_AXIS_ONLY = "{s} {side} {s}s thumb{s} {side}thumb axis{s} axis{side} {side}axis"
+# Words that also name other things: one or two of these do not make a table a gamepad log.
+_COMMON = "a b x y start back left right up down home view menu mode share create options select"
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _table() -> dict[str, str]:
+    table = {_key(name): name for name in (*BUTTONS, *AXES, GAME, EPISODE)}
+    table |= {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
+    for side in ("left", "right"):
+        words = {"side": side, "s": side[0], "SIDE": side.upper()}
+        for name, aliases in _SIDED.items():
+            table |= dict.fromkeys(aliases.format(**words).split(), name.format(**words))
+        whole = _STICK.format(**words).split() + ["stick", "joystick"] * (side == "left")
+        table |= dict.fromkeys(whole, f"j_{side}")
+        for axis, number in ("x0", "y1"):
+            table |= {stem + axis: f"j_{side}_{axis}" for stem in whole + _AXIS_ONLY.format(**words).split()}
+            table |= {stem + number: f"j_{side}_{axis}" for stem in whole if side in stem}
+    return table
+
+
+_TABLE = _table()
+
+
+def control_of(name: str) -> str | None:
+    key = _key(name)
+    bare = re.sub(r"^(xinput|gamepad|controller|buttons?|btn)+|(button|btn|pressed)$", "", key)
+    return _TABLE.get(key) or _TABLE.get(bare)
+
+
+def button_names(given: Sequence[str]) -> tuple[str, ...]:
+    """`--buttons`, with the usual ones under their own names."""
+    return tuple(known if (known := control_of(name)) in BUTTONS else name for name in given) or BUTTONS
+
+
+@lru_cache(64)
+def assign(
+    columns: tuple[str, ...], buttons: tuple[str, ...], chosen: tuple[tuple[str, str], ...]
+) -> Mapping[str, str]:
+    """For each control that the table has, its column. `chosen` is `--map`."""
+    own, given = {_key(name): name for name in buttons}, {source.lower(): field for source, field in chosen}
+    is_playstation = {"circle", "square", "triangle"} <= set(map(_key, columns))
+    found: dict[str, str] = {}
+    for column in sorted(columns, key=lambda column: column.lower() not in given):
+        name = given.get(column.lower(), column)
+        control = own.get(_key(name)) or (
+            "SOUTH" if is_playstation and _key(name) == "x" else control_of(name)
+        )
+        if control is None or (control in BUTTONS and control not in buttons):
+            continue
+        if (other := found.setdefault(control, column)) == column:
+            continue
+        if other.lower() in given and column.lower() not in given:
+            continue
+        if control not in (GAME, EPISODE):
+            raise DataError(
+                f"the columns '{other}' and '{column}' both stand for {control}.",
+                f"Say which is meant with --map '{column}={control}'. The other is then kept as a field.",
+            )
+        found[control] = column if _key(column) == _key(control) else other
+    return found
+
+
+def is_convincing(found: Mapping[str, str]) -> bool:
+    keys = {_key(column) for control, column in found.items() if control not in (GAME, EPISODE)}
+    return bool(keys - set(_COMMON.split())) or len(keys) > 3 or {"a", "b"} <= keys
