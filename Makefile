@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench test-peers
 
 demo: .venv/.core
 	$(BIN)/epistore demo
@@ -29,4 +29,33 @@ bench: .venv/.dev
 .venv/.dev: .venv/.core
 	$(PIP) torch==2.13.0
 	$(PIP) -e '.[all,dev]'
+	touch $@
+
+# The peers conflict with epistore and with each other, so each has an environment of its own.
+PEERS := .venv-peers
+PYTHON_LEROBOT ?= python3.12
+
+test-peers: .venv/.dev $(PEERS)/zarr2/.done $(PEERS)/robomimic/.done $(PEERS)/minari/.done $(PEERS)/lerobot/.done
+	$(BIN)/pytest -q peers
+
+$(PEERS)/zarr2/.done:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet zarr==2.12.0 'numcodecs<0.12' 'numpy<2' 'imagecodecs<2024'
+	touch $@
+
+# Only its dataset is used, which needs few of its dependencies.
+$(PEERS)/robomimic/.done:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet torch==2.13.0 numpy h5py psutil termcolor tqdm
+	$(@D)/bin/pip install --quiet --no-deps robomimic==0.3.0
+	touch $@
+
+$(PEERS)/minari/.done:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'minari[create,hdf5,arrow]==0.5.4' pillow
+	touch $@
+
+$(PEERS)/lerobot/.done:
+	$(PYTHON_LEROBOT) -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'lerobot[dataset]==0.7.1'
 	touch $@

@@ -6,7 +6,7 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.frames import NoFrames
+from benchmarks.measure import NotMeasured
 from epistore.jobs.executor import usable_cores
 
 NAMES = ["windows", "cameras", "codec", "scale", "returns", "gamepad"]
@@ -25,7 +25,7 @@ def main(names):
                 for result in import_module(f"benchmarks.{name}").run(Path(folder)):
                     print(f"  {result}", flush=True)
                     missed |= getattr(result, "missed", False)
-            except NoFrames as reason:
+            except NotMeasured as reason:
                 print(f"  Not measured: {reason}")
     sys.exit(int(missed))
 

@@ -6,11 +6,9 @@ from pathlib import Path
 import av
 import numpy as np
 
+from benchmarks.measure import NotMeasured
+
 REAL_DATA = Path(os.environ.get("EPISTORE_REAL_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
-
-
-class NoFrames(Exception):
-    pass
 
 
 def videos():
@@ -19,7 +17,7 @@ def videos():
     for path in sorted(REAL_DATA.rglob("*.mp4")):
         cameras.setdefault(path.parent.name.rpartition(".")[2], []).append(path)
     if not cameras:
-        raise NoFrames("set EPISTORE_REAL_DATA to a folder that holds camera videos as MP4.")
+        raise NotMeasured("set EPISTORE_REAL_DATA to a folder that holds camera videos as MP4.")
     return cameras
 
 

@@ -11,6 +11,10 @@ from typing import NamedTuple
 import psutil
 
 
+class NotMeasured(Exception):
+    """A benchmark lacks its data or its peer."""
+
+
 class Result(NamedTuple):
     """`ratio` must reach `target`, or with `at_most` stay under it."""
 

@@ -10,6 +10,7 @@ from epistore.schemas.version import __version__
 
 if TYPE_CHECKING:
     from epistore.jobs.convert import convert
+    from epistore.jobs.export import export
     from epistore.jobs.fit_norm import fit_norm
     from epistore.jobs.inspect import inspect
     from epistore.prep.gamepad import pack_gamepad, unpack_gamepad
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "jobs.convert": ["convert"],
+    "jobs.export": ["export"],
     "jobs.fit_norm": ["fit_norm"],
     "jobs.inspect": ["inspect"],
     "prep.gamepad": ["pack_gamepad", "unpack_gamepad"],
@@ -42,6 +44,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "convert",
+    "export",
     "fit_norm",
     "from_rotation_6d",
     "inspect",

@@ -32,8 +32,16 @@ PANELS = {
         Flag("keep", list[str], "GLOB", "Keep only these fields, and action, reward and done. Repeatable."),
         Flag("drop", list[str], "GLOB", "Leave these fields out. Repeatable."),
         Flag("filter_key", str, "NAME", "Take only the episodes of this mask or split."),
+        Flag("episodes", str, "LIST", "Take only these: numbers, ranges or names, such as 0-9,15,demo_2*."),
+        Flag("min_length", int, "N", "Take only episodes of at least this many steps."),
+        Flag("min_return", float, "R", "Take only episodes whose rewards sum to at least this."),
+        Flag("only_successful", bool, None, "Take only episodes that are marked as a success."),
         Flag("skip_bad", bool, None, "Go on without bad files or episodes, and list them."),
         Flag("map", list[str], "SOURCE=FIELD", "Name what detection cannot, such as u=action. Repeatable."),
+    ],
+    "Cameras": [
+        Flag("bgr", bool, None, "Swap red and blue, for recorders that saved them the other way."),
+        Flag("float_images", bool, None, "Keep a replay buffer's float images as floats."),
     ],
     "Step logs: pickle, JSON, npz, D4RL": [
         Flag("split_on", str, "FLAG", "End episodes on terminal, timeout, both or none. Default: both."),

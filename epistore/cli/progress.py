@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from epistore.cli.console import console
+from epistore.cli.console import console, say
 from epistore.schemas.progress import Progress, Unit
 from epistore.schemas.wording import byte_size
 
@@ -22,6 +22,9 @@ class _Meter(Progress):
     def advance(self, amount: int) -> None:
         self.done += amount
         self.show()
+
+    def warn(self, message: str) -> None:
+        say(message, "Warning", "bold yellow")
 
     def show(self) -> None:
         raise NotImplementedError

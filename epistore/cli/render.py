@@ -9,7 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from epistore.schemas.findings import Finding
-from epistore.schemas.reports import ConvertReport, FieldReport, GamepadReport, Lengths, Report
+from epistore.schemas.reports import ConvertReport, ExportReport, FieldReport, GamepadReport, Lengths, Report
 from epistore.schemas.wording import byte_size, counted, listing, printable
 
 _MOST_FIELDS = 40
@@ -50,7 +50,13 @@ def show_conversion(out: Console, report: ConvertReport) -> None:
         out.print(Text(printable(line), "cyan"), soft_wrap=True)
 
 
-def _headline(out: Console, title: str, report: Report, size: str) -> None:
+def show_export(out: Console, report: ExportReport) -> None:
+    title = f"Wrote {report.path} ({report.format}) in {report.seconds:.1f} s"
+    _headline(out, title, report, f"{byte_size(report.bytes)} in ")
+    _facts(out, report, [])
+
+
+def _headline(out: Console, title: str, report: Report | ExportReport, size: str) -> None:
     out.print(Text(printable(title), "bold"), soft_wrap=True)
     content = f"{counted(report.episodes, 'episode')}, {counted(report.steps, 'step')}"
     out.print(f"{content}, {size}{counted(report.files, 'file')}")
@@ -165,19 +171,20 @@ def _contents(report: Report) -> list[tuple[str, str]]:
 
 
 def _environment(report: Report) -> str:
-    for key in ("env_args", "env_info"):
-        with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
-            return str(json.loads(report.metadata[key])["env_name"])[:100]
+    for key in ("env_args", "env_info", "env_spec"):
+        with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError, StopIteration):
+            about = json.loads(given) if isinstance(given := report.metadata[key], str) else given
+            return next(str(about[name])[:100] for name in ("env_name", "env_id", "id") if name in about)
     return ""
 
 
-def _facts(out: Console, report: Report, facts: list[tuple[str, str]]) -> None:
+def _facts(out: Console, report: Report | ExportReport, facts: list[tuple[str, str]]) -> None:
     rows = [(label, text, "bold") for label, text in facts if text]
     if report.left_out:
         rows.append(("Left out", listing(report.left_out, 20), "bold"))
     rows += [("Note", note, "bold") for note in _first(report.notes, 12)]
     skipped = [f"{' '.join(filter(None, [s.file, s.episode]))}: {s.reason}" for s in report.skipped]
-    rows += [("Skipped", line, "bold yellow") for line in _first(skipped, 10)]
+    rows += [("Skipped", line, "bold yellow") for line in _first(skipped, _MOST_LINES)]
     for findings in _by_kind(report.findings):
         # A conversion goes on whatever it finds, so there every finding is a warning.
         error = findings[0].severity == "error" and not isinstance(report, ConvertReport)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from epistore.prep.casting import widest
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Field
+from epistore.schemas.fields import Coding, Field
 from epistore.schemas.source import Account
 from epistore.schemas.wording import listing
 
@@ -21,7 +21,7 @@ def signature(fields: Iterable[Field], episode_fields: Iterable[Field] = ()) -> 
     def form(field: Field) -> str:
         pixels = {"text": " of text", "image": " of bytes" if field.dtype == "uint8" else ""}
         named = f" with columns {listing(field.columns, 32)}" if field.columns else ""
-        return f"shape {field.shape}{pixels.get(field.kind, '')}{named}"
+        return f"shape {field.shape}{pixels.get(field.kind, '')}{named}{' with texts' * bool(field.labels)}"
 
     per_step = [(field.name, f"steps of {form(field)}") for field in fields]
     return tuple(sorted(per_step + [(field.name, f"one array of {form(field)}") for field in episode_fields]))
@@ -66,9 +66,15 @@ def disagreement(cause: str, problems: Problems, names: Iterable[str], unit: str
 
 
 def merged(versions: Sequence[Field], account: Account) -> Field:
-    """One field from its versions, which agree in all but their dtype."""
+    """One field from its versions, which agree in all but their dtype, coding and labels."""
     dtypes = sorted({field.dtype for field in versions})
-    field = versions[0].replace(dtype=widest(dtypes))
+    codings, tables = {field.coding for field in versions}, dict.fromkeys(field.labels for field in versions)
+    labels = versions[0].labels
+    if len(tables) > 1:
+        labels = tuple(dict.fromkeys(label for table in tables for label in table if label is not None))
+        account.note(f"{versions[0].name} is numbered anew, over the texts of all sources.")
+    coding: Coding = None if None in codings else "jpeg" if codings == {"jpeg"} else "video"
+    field = versions[0].replace(dtype=widest(dtypes), coding=coding, labels=labels)
     if len(dtypes) > 1:
         account.notes.append(f"{field.name} is widened to {field.dtype}: the source has {listing(dtypes)}.")
     return field

@@ -37,7 +37,7 @@ def leaves(column: pl.Series, depth: int = 0) -> Iterator[pl.Series]:
 
 
 def to_numpy(column: pl.Series, remedy: str = _MEND) -> Array:
-    """[rows, ...] of numbers, or of text for strings, labels and dates. A null number is an error."""
+    """[rows, ...] of numbers, bytes, or text for strings, labels and dates. A null number is an error."""
     shape, values, per_row = [len(column)], column, 1
     while isinstance(values.dtype, pl.List | pl.Array):
         _check_no_nulls(values, per_row, column.name, remedy)
@@ -56,6 +56,8 @@ def to_numpy(column: pl.Series, remedy: str = _MEND) -> Array:
     if values.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Date, pl.Datetime, pl.Time):
         return np.asarray(values.cast(pl.String).fill_null("").to_numpy(), object).reshape(shape)
     _check_no_nulls(values, per_row, column.name, remedy)
+    if values.dtype == pl.Binary and len(shape) == 1:
+        return np.fromiter(values, object, len(values))
     if (
         not (values.dtype.is_float() or values.dtype == pl.Boolean or values.dtype.is_integer())
         or values.dtype == pl.Int128

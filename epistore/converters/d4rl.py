@@ -35,12 +35,15 @@ def scan(path: Path, context: ScanContext) -> Source:
 class WholeFile(EpisodicSource):
     """The arrays of a file as one episode."""
 
-    def __init__(self, layout: Layout, origin: Origin, account: Account, file: hdf5.LazyFile) -> None:
+    def __init__(
+        self, layout: Layout, origin: Origin, account: Account, file: hdf5.LazyFile, encoded: set[str]
+    ) -> None:
         super().__init__(layout, Episodes.of(layout.lengths, finals=layout.finals), origin, account)
-        self._file = file
+        self._file, self._encoded = file, encoded
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
-        return self._file.read(field.source_name or field.name, rows)
+        path = field.source_name or field.name
+        return self._file.read(path, rows, path in self._encoded)
 
     def close(self) -> None:
         self._file.close()
@@ -49,7 +52,10 @@ class WholeFile(EpisodicSource):
 def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
     nodes = [node for node in hdf5.walk(file.root.id) if node.dtype is not None]
     names = store_names((node.path for node in nodes), recipe.mapping)
-    members = [Member(names[path], path, str(dtype), shape or ()) for path, dtype, shape, _ in nodes]
+    members = [
+        Member(names[n.path], n.path, str(n.dtype), n.shape or (), n.picture and n.picture.coding)
+        for n in nodes
+    ]
     wanted = ("action", *recipe.action_keys)
     actions = [
         m for m in members if m.shape and {m.name.partition("/")[0], m.name, m.source_name} & {*wanted}
@@ -59,7 +65,7 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
     steps, account, survey_of = actions[0].shape[0], Account(), list[Member]()
     metadata: dict[str, Any] = hdf5.attributes(file.root)
     for member in members:
-        name, path, _, shape = member
+        name, path, _, shape, _ = member
         if name in ("done", "truncated") and (shape[:1] != (steps,) or math.prod(shape) != steps):
             remedy = "Save one flag a step, with the episodes end to end."
             raise DataError(f"expected {steps:,} flags, but found shape {shape}.", remedy, field=path)
@@ -80,7 +86,13 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
             account.notes.append(f"{path} is left out: it has shape {shape} for {steps:,} steps.")
     survey = Survey(label, recipe, account)
     survey.add("the file", steps, survey.wanted(survey_of))
-    whole = WholeFile(survey.layout(), Origin(label, "d4rl", metadata=metadata), account, file)
+    whole = WholeFile(
+        survey.layout(),
+        Origin(label, "d4rl", metadata=metadata),
+        account,
+        file,
+        {n.path for n in nodes if n.picture},
+    )
     flags = {m[:2]: file.read(m.source_name, None) for m in members if m.shape and is_mark(*m[:2])}
     marks = Marks.of(Table(steps, flags))
     account.notes.append(f"Read as flat arrays over all steps. {marks.describe(recipe.split_on)}")

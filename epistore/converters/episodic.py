@@ -1,13 +1,15 @@
 """The base of sources that hold each episode's arrays apart."""
 
+import contextlib
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from epistore.converters import pictures
 from epistore.converters.survey import Layout
 from epistore.prep.casting import widen
 from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.fields import TEXT, Array, Field, Ints
 from epistore.schemas.source import Account, Origin, Source
 
 
@@ -20,7 +22,10 @@ class EpisodicSource(Source):
 
     @abstractmethod
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
-        """Rows `rows[0]:rows[1]` of an episode's array, or for None the whole of it, in its own dtype."""
+        """Rows `rows[0]:rows[1]` of an episode's array, or for None the whole of it, in its own dtype.
+
+        Encoded images are given as an object array of bytes.
+        """
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         parts = [(episode, (a, b)) for episode, a, b in pieces(self.episodes.ends, start, stop)]
@@ -34,15 +39,22 @@ class EpisodicSource(Source):
     def read_episode_field(self, name: str, episodes: Ints) -> Array:
         return self._joined(self.episode_fields[name], [(e, None) for e in episodes.tolist()], len(episodes))
 
+    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        field, result = self.fields[name], []
+        for episode, first, end in pieces(self.episodes.ends, start, stop):
+            with self._placed(episode, field):
+                result += pictures.sound_jpegs(self.read_member(episode, field, (first, end)), field, first)
+        return result
+
     def _joined(self, field: Field, parts: Sequence[tuple[int, tuple[int, int] | None]], total: int) -> Array:
-        result, place = field.empty(total), 0
+        result, place = field.empty(0 if len(parts) == 1 else total), 0
         for episode, rows in parts:
-            try:
-                values = widen(self.read_member(episode, field, rows), field.dtype, field.name)
-            except DataError as error:
-                raise error.at(
-                    file=self.origins[0].path, episode=self.episodes.names[episode], field=field.name
-                ) from None
+            with self._placed(episode, field):
+                values = self.read_member(episode, field, rows)
+                if values.dtype == object and field.dtype != TEXT:
+                    own = field if rows else field.replace(shape=field.shape[1:])
+                    values = pictures.decode(values, own, rows[0] if rows else 0)
+                values = widen(values, field.dtype, field.name)
             count = 1 if rows is None else rows[1] - rows[0]
             values = values.reshape(count, *field.shape)
             if len(parts) == 1:
@@ -50,3 +62,12 @@ class EpisodicSource(Source):
             result[place : place + count] = values
             place += count
         return result
+
+    @contextlib.contextmanager
+    def _placed(self, episode: int, field: Field) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            raise error.at(
+                file=self.origins[0].path, episode=self.episodes.names[episode], field=field.name
+            ) from None

@@ -12,23 +12,35 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5o, h5s
 
+from epistore.converters import pictures
 from epistore.converters.values import text_of, to_json, too_deep
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array
-from epistore.schemas.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_FIELDS, MAX_NESTING
+from epistore.schemas.limits import (
+    FREE_EXPANSION_BYTES,
+    MAX_EXPANSION,
+    MAX_FIELDS,
+    MAX_NESTING,
+    MAX_ROW_BYTES,
+)
 from epistore.schemas.wording import byte_size
 
+_SMALLEST_PICTURE = 60  # bytes
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _METADATA_CACHE_BYTES = 1 << 19  # HDF5's own default lets memory grow with the number of episodes
 
 
 class Node(NamedTuple):
-    """A dataset or a group (`dtype` None). `shape` is None for a dataset with no dataspace."""
+    """A dataset or a group (`dtype` None). `shape` is None for a dataset with no dataspace.
+
+    A dataset with a JPEG or PNG in each row has a `picture`, and the dtype and shape that they decode to.
+    """
 
     path: str
     dtype: str | None
     shape: tuple[int, ...] | None
     has_attributes: bool
+    picture: pictures.Picture | None = None
 
 
 def is_hdf5(path: Path) -> bool:
@@ -59,11 +71,12 @@ def translated_errors() -> Iterator[None]:
         raise DataError(f"HDF5 cannot read it: {text}.", remedy) from None
 
 
-def top_level(path: Path) -> list[str]:
-    """The names at the root of a file, or none if it cannot be read as HDF5."""
+def top_level(path: Path, within: str | None = None) -> list[str]:
+    """The paths at a file's root and in one of its groups, or none if it cannot be read as HDF5."""
     try:
         with translated_errors(), open_file(path) as file:
-            return members(file.id)
+            inner = members(file[within].id) if within and isinstance(file.get(within), h5py.Group) else []
+            return members(file.id) + [f"{within}/{name}" for name in inner]
     except DataError:
         return []
 
@@ -115,11 +128,27 @@ def describe(dataset: Any, path: str) -> Node:
     dtype, shape = dataset.dtype, dataset.shape
     if shape and math.prod(shape) and dataset.get_offset() is None:
         _check_storage(dataset, path, math.prod(shape) * dtype.itemsize)
+    if shape and shape[0] and (first := _first_bytes(dataset, dtype, shape)) and pictures.is_encoded(first):
+        with contextlib.suppress(DataError):  # raw pixels may start with those bytes by chance
+            found = pictures.describe(first)
+            return Node(path, found.dtype, (shape[0], *found.shape), h5a.get_num_attrs(dataset) > 0, found)
     if dtype.kind in "biuf":
         name = dtype.name
     else:
         name = TEXT if h5py.check_string_dtype(dtype) else f"'{dtype if dtype.kind != 'O' else 'ragged'}'"
     return Node(path, name, shape, h5a.get_num_attrs(dataset) > 0)
+
+
+def _first_bytes(dataset: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes | None:
+    is_padded = dtype == np.uint8 and len(shape) == 2 and _SMALLEST_PICTURE < shape[1] <= MAX_ROW_BYTES
+    is_ragged = len(shape) == 1 and (dtype.kind in "OS") and h5py.check_ref_dtype(dtype) is None
+    return read_encoded(dataset, (0, 1))[0] if is_padded or is_ragged else None
+
+
+def read_encoded(dataset: Any, rows: tuple[int, int]) -> Array:
+    """The bytes of each row."""
+    found = read_rows(dataset, rows) if dataset.dtype.kind == "u" else h5py.Dataset(dataset)[slice(*rows)]
+    return np.fromiter(map(bytes, found), object, len(found))
 
 
 def _check_storage(dataset: Any, path: str, size: int) -> None:
@@ -183,13 +212,16 @@ class LazyFile:
             self._file = open_file(self.path)
         return self._file
 
-    def read(self, path: str, rows: tuple[int, int] | None) -> Array:
+    def read(self, path: str, rows: tuple[int, int] | None, encoded: bool = False) -> Array:
         with translated_errors():
             if path not in self._datasets:
                 if len(self._datasets) >= 2:  # an observation and its next observation
                     del self._datasets[next(iter(self._datasets))]
                 self._datasets[path] = h5d.open(self.root.id, encode(path))
-            return read_rows(self._datasets[path], rows)
+            dataset = self._datasets[path]
+            return (
+                read_encoded(dataset, rows or (0, dataset.shape[0])) if encoded else read_rows(dataset, rows)
+            )
 
     def close(self) -> None:
         self._datasets.clear()

@@ -2,12 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from epistore.converters import text
-from epistore.converters.values import Unfit, too_deep
+from epistore.converters.values import Unfit, to_json, too_deep
 from epistore.schemas.errors import DataError
 
 
@@ -24,6 +25,16 @@ def parse(data: bytes, keep_going: bool = False) -> Any:
         return _leniently(text.decode(data), keep_going)
     except RecursionError:
         raise too_deep() from None
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """A file of metadata."""
+    try:
+        if isinstance(document := parse(path.read_bytes()), dict):
+            return dict(to_json(document))
+        raise DataError("expected a JSON object.", "Mend or remove it.")
+    except DataError as error:
+        raise DataError(f"its {path.name} cannot be read: {error.cause}", error.remedy) from None
 
 
 def _leniently(content: str, keep_going: bool) -> Any:

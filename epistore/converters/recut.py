@@ -28,6 +28,9 @@ class Recut(Source):
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         return self._source.read(names, start, stop)
 
+    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        return self._source.read_jpeg(name, start, stop)
+
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self._source.read_final(name, self._lasts[episodes])
 

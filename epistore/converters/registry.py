@@ -49,6 +49,7 @@ def _built_in(name: str, module: str, suffixes: tuple[str, ...], **more: Any) ->
     return Format(name, f"epistore.converters.{module}", suffixes, **more)
 
 
+_MINARI = ("data/metadata.json", "data/main_data.hdf5", "metadata.json", "main_data.hdf5")
 _FLAT = {"dataset": "ReturnDataset", "options": ("split_on", "join_files")}
 _LOGS = {"dataset": "ReturnDataset", "options": ("split_on", "join_files", "root", "items", "row_layout")}
 _GAMEPAD = {
@@ -67,6 +68,17 @@ _GAMEPAD = {
     ),
 }
 _BUILT_IN = (
+    _built_in("lerobot", "lerobot", (), markers=("meta/info.json",)),
+    _built_in(
+        "diffusion-policy",
+        "replay_buffer",
+        (".zip",),
+        markers=("meta/episode_ends",),
+        options=("float_images",),
+    ),
+    _built_in("minari", "minari", HDF5, markers=_MINARI, dataset="ReturnDataset"),
+    _built_in("maniskill", "maniskill", HDF5),
+    _built_in("aloha", "aloha", HDF5),
     _built_in("d4rl", "d4rl", HDF5, **_FLAT),
     _built_in("robomimic", "robomimic", HDF5),  # the last for HDF5, as it explains any other
     _built_in("pickle", "pickles", _packed(".pkl", ".pickle", ".pt", ".pth", ".p"), **_LOGS),
@@ -104,7 +116,7 @@ def format_of(path: Path, name: str | None = None) -> Format:
             return format
     with path.open("rb") as file:
         start = file.read(16)
-    raise (DataError if likely else UnrelatedFile)(
+    raise (DataError if likely and path.suffix.lower() != ".zip" else UnrelatedFile)(
         f"this is in no format that epistore reads: it starts with {start!r}.",
         f"Check that it is the right file, and whole. Known formats: {', '.join(formats())}.",
         file=path,

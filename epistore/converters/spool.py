@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from epistore.converters import pictures
 from epistore.converters.episodic import EpisodicSource
 from epistore.converters.survey import Layout, Member, Survey
 from epistore.converters.tables import Table
@@ -20,6 +21,19 @@ from epistore.schemas.fields import TEXT, Array, Field
 from epistore.schemas.source import Account, Origin, ScanContext
 
 Entry = tuple[int, int, str, tuple[int, ...]]  # offset, bytes, dtype, shape
+_BYTES = "bytes"
+
+
+def _is_bytes(values: Array) -> bool:
+    return values.dtype == object and bool(values.size) and isinstance(values.flat[0], bytes)
+
+
+def _member(key: tuple[str, str], values: Array) -> Member:
+    """Bytes are encoded images."""
+    if not _is_bytes(values):
+        return Member(*key, dtype_name(values), values.shape)
+    dtype, shape, coding = pictures.describe(values[0])
+    return Member(*key, dtype, (len(values), *shape), coding)
 
 
 class Spool:
@@ -34,7 +48,7 @@ class Spool:
         if values.dtype != object:
             return self._append(np.ascontiguousarray(values).reshape(-1).view(np.uint8), values)
         # Texts go behind a table of their offsets, so that a few can be read without the rest.
-        texts = [text.encode("utf-8", "surrogatepass") for text in values.ravel()]
+        texts = [t if isinstance(t, bytes) else t.encode("utf-8", "surrogatepass") for t in values.ravel()]
         offsets = np.cumsum([8 * (len(texts) + 1), *map(len, texts)])
         return self._append(np.frombuffer(b"".join([offsets.tobytes(), *texts]), np.uint8), values)
 
@@ -42,18 +56,24 @@ class Spool:
         with Path(self._path).open("ab") as file:
             file.write(data.data)
         self._size += len(data)
-        return self._size - len(data), len(data), dtype_name(values), values.shape
+        return (
+            self._size - len(data),
+            len(data),
+            _BYTES if _is_bytes(values) else dtype_name(values),
+            values.shape,
+        )
 
     def get(self, entry: Entry, rows: tuple[int, int] | None = None) -> Array:
         offset, _, dtype, shape = entry
         start, shape = (0, shape) if rows is None else (rows[0], (rows[1] - rows[0], *shape[1:]))
         first, count = start * math.prod(shape[1:]), math.prod(shape)
-        if dtype != TEXT:
+        if dtype not in (TEXT, _BYTES):
             return self._read(offset + first * np.dtype(dtype).itemsize, dtype, count).reshape(shape)
         ends = self._read(offset + 8 * first, "int64", count + 1)
         data = self._read(offset + ends[0], "uint8", ends[-1] - ends[0]).tobytes()
         cuts = (ends - ends[0]).tolist()
-        texts = (data[cuts[i] : cuts[i + 1]].decode("utf-8", "surrogatepass") for i in range(count))
+        parts = (data[cuts[i] : cuts[i + 1]] for i in range(count))
+        texts = parts if dtype == _BYTES else (part.decode("utf-8", "surrogatepass") for part in parts)
         return np.fromiter(texts, object, count).reshape(shape)
 
     def put_json(self, value: Any) -> tuple[int, int]:
@@ -86,7 +106,7 @@ class EpisodeSpool:
     def add(self, name: str, table: Table, ending: int = UNKNOWN) -> None:
         arrays = table.arrays
         self._account.left_out |= table.left_out
-        members = self._survey.wanted(Member(*key, dtype_name(a), a.shape) for key, a in arrays.items())
+        members = self._survey.wanted(_member(key, values) for key, values in arrays.items())
         self._survey.add(name, table.length, members)
         entries = {member.name: self._spool.put(arrays[member[:2]]) for member in members}
         self._records.extend([*self._spool.put_json(entries), *self._spool.put_json(table.attributes)])

@@ -56,8 +56,8 @@ def read_csv(data: bytes, names: Sequence[str], notes: list[str]) -> pl.DataFram
         and (repeats := pl.all_horizontal(pl.col(c) == c for c in frame.columns)) is not None
     ):
         frame = frame.filter(~repeats.fill_null(False))  # logs that were appended to, each with its header
-    commas = delimiter != "," or _has_decimal_commas(frame)
-    return pl.DataFrame([_typed(column, commas) for column in frame])
+    mark = _decimal_mark(frame, delimiter, notes)
+    return pl.DataFrame([_typed(column, mark) for column in frame])
 
 
 def first_non_number(column: pl.Series) -> int:
@@ -148,12 +148,27 @@ def _named(frame: pl.DataFrame, names: list[str], given: bool) -> pl.DataFrame:
     return pl.DataFrame([column.alias(name) for name, (_, column) in zip(names, columns, strict=True)])
 
 
-def _has_decimal_commas(frame: pl.DataFrame) -> bool:
-    """Whether any cell has a comma that cannot be one between thousands."""
-    return any(c.str.contains(r"^[-+−]?(0,\d+|\d+,(\d{1,2}|\d{4,}))$").any() for c in frame)
+def _decimal_mark(frame: pl.DataFrame, delimiter: str, notes: list[str]) -> str:
+    """The mark that some cell has where no mark between thousands could stand."""
+
+    def occurs(pattern: str) -> bool:
+        return any(column.str.contains(rf"^[-+−]?({pattern})$").any() for column in frame)
+
+    for mark in ".,":
+        if occurs(rf"0?[{mark}]\d+|\d+[{mark}](\d{{1,2}}|\d{{4,}})|\d{{4,}}[{mark}]\d+"):
+            return mark
+    mark = "," if delimiter != "," and occurs(r"\d+,\d{3}") else "."
+    if occurs(r"\d+,\d{3}" if delimiter == "," else r"\d+[.,]\d{3}"):
+        notes.append(
+            f"In numbers such as 1{mark}234, '{mark}' is taken as the decimal mark: nothing else tells."
+        )
+    return mark
 
 
-def _typed(column: pl.Series, commas: bool) -> pl.Series:
+def _typed(column: pl.Series, mark: str) -> pl.Series:
+    between = rf"[\s'\u2019{',' if mark == '.' else '.'}]"
+    if (grouped := column.str.contains(rf"^[-+−]?[1-9]\d{{0,2}}({between}\d{{3}})+([{mark}]\d*)?$")).any():
+        column = column.str.replace_all(between, "").zip_with(grouped.fill_null(False), column)
     for dtype in (pl.Int64, pl.Float64):
         if (values := column.cast(dtype, strict=False)).null_count() == column.null_count():
             return values
@@ -164,7 +179,7 @@ def _typed(column: pl.Series, commas: bool) -> pl.Series:
         return lists if lists.explode().null_count() == column.null_count() else column
     cells = cells.str.to_lowercase().replace({word: str(value) for word, value in _TRUTHS.items()})
     for dtype in (pl.Int64, pl.Float64):
-        values = (cells.str.replace(",", ".", literal=True) if commas else cells).cast(dtype, strict=False)
+        values = cells.str.replace(r"^([-+]?\d*),(\d+([eE].*)?)$", "$1.$2").cast(dtype, strict=False)
         if values.null_count() == column.null_count():
             return values
     return column

@@ -11,7 +11,7 @@ import numpy as np
 from epistore.converters import agreement
 from epistore.converters.agreement import Problems, Signature
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array, Field, role_of
+from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array, Coding, Field, role_of
 from epistore.schemas.limits import MAX_FIELDS, MAX_ROW_BYTES
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
@@ -27,6 +27,7 @@ class Member(NamedTuple):
     source_name: str
     dtype: str
     shape: tuple[int, ...]
+    coding: Coding = None
 
 
 class _Form(NamedTuple):
@@ -111,7 +112,7 @@ class Survey:
         fixed: dict[str, Counter[tuple[int, ...]]] = {}
         for number, episodes in Counter(number for _, number in self._episodes).items():
             length, members = forms[number]
-            for name, _, _, shape in members:
+            for name, _, _, shape, _ in members:
                 along_time[name] += episodes * (shape[:1] in ((length,), (length + 1,)))
                 fixed.setdefault(name, Counter())[shape] += episodes
         return {
@@ -183,10 +184,10 @@ class Survey:
 
 def _read(form: _Form, per_step: set[str]) -> _Reading:
     reading = _Reading([], [], set(), {})
-    for name, source_name, dtype, shape in form.members:
+    for name, source_name, dtype, shape, coding in form.members:
         field = Field.of(
             name, dtype, step_shape(name, shape[1:]) if name in per_step else shape, source_name=source_name
-        )
+        ).replace(coding=coding)
         (reading.fields if name in per_step else reading.episode_fields).append(field)
         if fault := field_fault(field):
             reading.faults[name] = fault

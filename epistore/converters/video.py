@@ -96,9 +96,14 @@ class VideoReader:
         return VideoReader, ()
 
     def read(
-        self, path: Path, start: int, result: Array, prepare: Callable[[Array], Array] | None = None
+        self,
+        path: Path,
+        start: int,
+        result: Array,
+        prepare: Callable[[Array], Array] | None = None,
+        form: str = "rgb24",
     ) -> Array:
-        """Fills `result` with the RGB frames from `start` on."""
+        """Fills `result` with the frames from `start` on, in the pixel format `form`."""
         info = probe(path)
         try:
             with _decoding(path):
@@ -106,7 +111,7 @@ class VideoReader:
                 while self._next < start + len(result):
                     frame = self._advance(path, info)
                     if self._next > start:
-                        pixels = self._convert.reformat(frame, format="rgb24").to_ndarray()
+                        pixels = self._convert.reformat(frame, format=form).to_ndarray()
                         if pixels.shape[:2] != (info.height, info.width):
                             cause = f"the video {path} changes its size at frame {self._next - 1:,}."
                             raise DataError(cause, "Encode it again at one size.")

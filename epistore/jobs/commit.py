@@ -38,9 +38,7 @@ def stored_fields(plan: Plan) -> dict[str, Field]:
     """The source's fields, and after the rewards their return-to-go."""
     fields = {}
     for name, field in plan.source.fields.items():
-        is_jpeg = (
-            plan.data[name.removeprefix("next_") if name in plan.nexts.values() else name].encoding == "jpeg"
-        )
+        is_jpeg = name in plan.data and plan.data[name].encoding == "jpeg"
         fields[name] = field.replace(coding="jpeg" if is_jpeg else None)
         if name == "reward" and not field.shape:
             fields["rtg"] = RTG

@@ -17,7 +17,7 @@ from epistore.jobs import scan
 from epistore.jobs.commit import commit, stored_fields
 from epistore.jobs.describe import describe
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint
-from epistore.jobs.estimate import estimate, measure, stored_bytes
+from epistore.jobs.estimate import disk_warning, estimate, measure, stored_bytes
 from epistore.jobs.executor import Executor
 from epistore.jobs.gamepad import game_mapping
 from epistore.jobs.joined import Joined
@@ -32,7 +32,7 @@ from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import ConvertReport
 from epistore.schemas.source import Account, ScanContext
-from epistore.schemas.wording import counted, printable
+from epistore.schemas.wording import byte_size, counted, printable
 from epistore.store.reader import Store
 from epistore.store.staging import Staging, check_target, recover, staging
 from epistore.store.tree import TreeWriter
@@ -75,6 +75,10 @@ def convert(
             findings: list[Finding] = []
             if stage is None:
                 plan = run.plan(source, scratch)
+                if warning := disk_warning(
+                    plan, next(folder for folder in target.parents if folder.exists())
+                ):
+                    findings.append(Finding("disk", "warning", warning))
             else:
                 plan, findings = run.write(source, stage)
                 _check_unchanged(source, inputs)
@@ -107,6 +111,8 @@ class _Run:
         return self._write(self.plan(source, stage.root), stage)
 
     def _write(self, plan: Plan, stage: Staging) -> tuple[Plan, list[Finding]]:
+        if warning := disk_warning(plan, stage.root):
+            self.progress.warn(warning)
         total = sum(task.size for task in plan.tasks)
         self.executor.expect(min(len(plan.tasks), total // _WORTH_A_HELPER))
         self.progress.start("Writing", total, "bytes")
@@ -191,6 +197,11 @@ def _report(
         derived = "differences" if name in plan.nexts.values() else "raw"
         field.encoding = plan.data[name].encoding if name in plan.data else derived
         field.stored_bytes, field.final = by_field.get(name, 0), name in plan.finals
+        if field.encoding == "jpeg":
+            size_words = f" It takes {'about ' * dry_run}{byte_size(field.stored_bytes)}."
+            parts["notes"] = [
+                n + size_words * n.startswith(f"{name} is stored as JPEG") for n in parts["notes"]
+            ]
     parts["findings"] = findings + parts["findings"]
     return ConvertReport(
         **parts,

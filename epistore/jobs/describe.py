@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from epistore.jobs.commit import shared_metadata
-from epistore.jobs.gamepad import game_mapping
+from epistore.jobs.gamepad import game_mapping, similar_games
 from epistore.prep.windows import window_counts
 from epistore.schemas.episodes import ENDINGS, Episodes
 from epistore.schemas.fields import Field, Ints
@@ -45,7 +45,9 @@ def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[s
         "notes": list(account.notes),
         "left_out": sorted(account.left_out),
         "skipped": list(account.skipped),
-        "findings": account.findings + (_too_short(episodes, short, recipe) if recipe.windows else []),
+        "findings": account.findings
+        + similar_games(source)
+        + (_too_short(episodes, short, recipe) if recipe.windows else []),
     }
 
 

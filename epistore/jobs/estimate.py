@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from epistore.jobs.commit import stored_fields
 from epistore.jobs.plan import Plan
 from epistore.prep.windows import window_counts
 from epistore.schemas.errors import DataError
+from epistore.schemas.wording import byte_size
 from epistore.store import codecs
 from epistore.store.arrays import ArraySpec
 from epistore.store.paths import parents, under
@@ -52,11 +54,30 @@ def estimate(plan: Plan) -> tuple[int, int, dict[str, int]]:
     return size + round((np.mean(sampled) + 80) * len(episodes)) + _NODE_BYTES * files // 2, files, by_field
 
 
+def disk_warning(plan: Plan, folder: Path) -> str | None:
+    """Frames are sampled only if the store would not fit uncompressed."""
+    free, most = (
+        shutil.disk_usage(folder).free,
+        sum(task.size for task in plan.tasks) + 64 * plan.source.episodes.steps,
+    )
+    if most < free or (size := estimate(plan)[0]) < free:
+        return None
+    remedy = "Free some space, or store less with --resize, --images jpeg or --drop."
+    return f"The store will take about {byte_size(size)}, but its disk has {byte_size(free)} free. {remedy}"
+
+
 def _row_bytes(plan: Plan, name: str, spec: ArraySpec) -> float:
     if spec.encoding == "raw":
         return spec.row_bytes
-    encode = codecs.encoder(spec.encoding, spec.numpy_dtype, plan.recipe.quality)
+    encode = codecs.encoder(spec.encoding, spec.numpy_dtype, plan.jpeg(name))
     try:
+        if plan.keeps_jpeg(name):
+            return (
+                float(
+                    np.mean([len(plan.source.read_jpeg(name, row, row + 1)[0]) for row in _spread(spec.rows)])
+                )
+                + 24
+            )
         rows = [
             np.ascontiguousarray(plan.source.read([name], row, row + 1)[name]) for row in _spread(spec.rows)
         ]

@@ -1,5 +1,7 @@
 """What only gamepad data has: games, and idle steps."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +11,7 @@ from epistore.jobs.joined import Joined
 from epistore.prep.gamepad import AXES, UNCONDITIONAL, Packing, number_games
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Array
+from epistore.schemas.findings import Finding
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import GamepadReport, GameReport
 from epistore.schemas.source import Source
@@ -28,6 +31,16 @@ def game_mapping(source: Source, recipe: Recipe) -> dict[str, int]:
             episode=source.episode_label(list(source.episodes.games).index(unknown[0])),
         )
     return given
+
+
+def similar_games(source: Source) -> list[Finding]:
+    spellings: dict[str, list[str]] = {}
+    for game in number_games(source.episodes.games):
+        spellings.setdefault(re.sub(r"\W", "", unicodedata.normalize("NFKC", game).casefold()), []).append(
+            game
+        )
+    groups = [" and ".join(map(repr, games)) for games in spellings.values() if len(games) > 1]
+    return [Finding("similar_games", "warning", f"{games} count as different games.") for games in groups]
 
 
 def drop_idle(source: Joined, share: float) -> None:

@@ -20,6 +20,12 @@ def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
         (_needed(p.fields.values(), recipe, account), _needed(p.episode_fields.values(), recipe, account))
         for p in parts
     ]
+    # Columns that one source leaves unnamed take the names that another gives them.
+    named = {
+        (name, f.shape): f.columns for steps, _ in tables[::-1] for name, f in steps.items() if f.columns
+    }
+    for steps, _ in tables:
+        steps |= {n: f.replace(columns=named.get((n, f.shape))) for n, f in steps.items() if not f.columns}
     signatures = [agreement.signature(steps.values(), whole.values()) for steps, whole in tables]
     groups: dict[agreement.Signature, list[str]] = {}
     for part, signature in zip(parts, signatures, strict=True):
@@ -99,6 +105,13 @@ class Joined(Source):
                 blocks[name].append(self._widened(part, values, self.fields[name]))
         return {name: _concatenated(blocks[name], self.fields[name]) for name in names}
 
+    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        result = []
+        for run, first, end in pieces(self._run_ends, start, stop):
+            shift = int(self._run_start[run])
+            result += self._use(self._run_part[run]).read_jpeg(name, first + shift, end + shift)
+        return result
+
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self._by_episode(self.fields[name], episodes, lambda part, own: part.read_final(name, own))
 
@@ -129,10 +142,19 @@ class Joined(Source):
 
     @staticmethod
     def _widened(part: Source, values: Array, field: Field) -> Array:
+        if field.labels and (own := part.fields[field.name].labels) != field.labels:
+            values = _renumbered(values, own, field.labels)
         try:
             return widen(values, field.dtype, field.name)
         except DataError as error:
             raise error.at(file=part.origins[0].path) from None
+
+
+def _renumbered(values: Array, own: tuple[str | None, ...], labels: tuple[str | None, ...]) -> Array:
+    """A value with no text becomes -1, as it must not gain one."""
+    numbers = {label: number for number, label in enumerate(labels)}
+    table = np.array([*(numbers.get(label, -1) for label in own), -1])
+    return table[np.where((values < 0) | (values >= len(own)), -1, values)]
 
 
 def _concatenated(blocks: list[Array], field: Field) -> Array:

@@ -11,9 +11,10 @@ from epistore.schemas.manifest import Encoding
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 from epistore.store.arrays import ArraySpec, even_chunk_rows
-from epistore.store.codecs import DEFAULT_QUALITY
+from epistore.store.codecs import DEFAULT_QUALITY, Jpeg
 from epistore.store.paths import check_no_nesting, under
 
+_SUBSAMPLED_SIDE = 128
 _SHARD_ROWS = 1 << 16
 _ATTRIBUTE_ROWS = 1 << 12
 
@@ -45,6 +46,17 @@ class Plan:
     def specs(self) -> list[ArraySpec]:
         return [*self.data.values(), *self.finals.values(), *self.episode_fields.values(), self.attributes]
 
+    def keeps_jpeg(self, name: str) -> bool:
+        """Whether a field's JPEG bytes go into the store as they are."""
+        return _keeps_jpeg(self.source.fields[name], self.recipe)
+
+    def jpeg(self, name: str) -> Jpeg:
+        field = self.source.fields[name]
+        is_plain_video = (
+            field.coding == "video" and not self.recipe.resize and min(field.shape[:2]) >= _SUBSAMPLED_SIDE
+        )
+        return Jpeg(self.recipe.quality or DEFAULT_QUALITY, is_plain_video)
+
 
 def make_plan(source: Source, recipe: Recipe, root: Path) -> Plan:
     fields, steps, count = source.fields, source.episodes.steps, len(source.episodes)
@@ -62,7 +74,9 @@ def make_plan(source: Source, recipe: Recipe, root: Path) -> Plan:
             "steps", names, max((data[name] for name in names), key=lambda spec: spec.chunks), size
         )
     ended = [name for name in data if name in nexts or name in source.episodes.finals]
-    finals = {name: _spec("final", fields[name], count, encodings[name]) for name in ended}
+    # Beside JPEG that is kept, a second lossy encoding would make the final rows worse than the rest.
+    exact: dict[str, Encoding] = {name: "lz4" for name in ended if _keeps_jpeg(fields[name], recipe)}
+    finals = {name: _spec("final", fields[name], count, (encodings | exact)[name]) for name in ended}
     arrays = {name: _spec("meta/arrays", f, count, _plain(f)) for name, f in source.episode_fields.items()}
     attributes = ArraySpec(
         "meta/attributes", TEXT, (), count, even_chunk_rows(count, 1, _ATTRIBUTE_ROWS), "text"
@@ -79,7 +93,9 @@ def plan_notes(plan: Plan) -> list[str]:
     """What the store holds differently from the source."""
     fields, notes = plan.source.fields, []
     for name, spec in plan.data.items():
-        if spec.encoding == "jpeg":
+        if plan.keeps_jpeg(name):
+            notes.append(f"{name} is stored as JPEG, with the source's bytes as they are.")
+        elif spec.encoding == "jpeg":
             quality = plan.recipe.quality or DEFAULT_QUALITY
             notes.append(f"{name} is stored as JPEG of quality {quality}, which is lossy.")
         elif plan.recipe.images == "jpeg" and fields[name].kind == "image":
@@ -98,6 +114,10 @@ def _has_like_next(source: Source, name: str) -> bool:
     if field.role != "observation" or following is None:
         return False
     return (following.dtype, following.shape) == (field.dtype, field.shape)
+
+
+def _keeps_jpeg(field: Field, recipe: Recipe) -> bool:
+    return field.coding == "jpeg" and _encoding(field, recipe) == "jpeg" and recipe.quality is None
 
 
 def _plain(field: Field) -> Encoding:

@@ -12,6 +12,7 @@ from epistore.converters import iterable, registry
 from epistore.converters.naming import mapped
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint, is_store, note_ignored
 from epistore.jobs.executor import Executor
+from epistore.jobs.filters import apply_filters
 from epistore.jobs.gamepad import drop_idle
 from epistore.jobs.joined import Joined, join
 from epistore.jobs.shaped import Shaped
@@ -124,7 +125,7 @@ def _open(path: Path, context: ScanContext) -> Source:
 
 
 def choose_episodes(source: Joined, recipe: Recipe) -> None:
-    """Applies `filter_key`, once every `keep` and `drop` is known to name something."""
+    """Applies the filters, once every `keep` and `drop` is known to name something."""
     seen = source.account.left_out | {
         field.name: field.source_name
         for table in (source.fields, source.episode_fields)
@@ -138,6 +139,7 @@ def choose_episodes(source: Joined, recipe: Recipe) -> None:
         known = [*(path or field for field, path in seen.items()), *source.account.understood]
         if not any(mapped(path, {name: target}) for path in known):
             raise UsageError(f"--map '{name}={target}' matches nothing in the source.", choices(name, known))
+    apply_filters(source, recipe)
     if (key := recipe.filter_key) is not None:
         if key not in source.episodes.splits:
             raise unknown_name("mask or split", key, list(source.episodes.splits))

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from epistore.prep.casting import widen, widest
-from epistore.prep.images import resize_frames, resized_shape
+from epistore.prep.images import channels_first, is_colour, resize_frames, resized_shape
 from epistore.prep.rotations import to_rotation_6d
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
+from epistore.schemas.wording import natural_key
 
 _ARM = ("x", "y", "z", "r00", "r01", "r02", "r10", "r11", "r12", "gripper")
 
@@ -32,12 +33,14 @@ class Shaped(Source):
             if not recipe.keeps(name, field.source_name):
                 self.account.left_out[name] = field.source_name
             elif not (name.startswith("action/") and field in self._parts):
-                field = self._resized(self._moved_aside(field))
+                field = self._swapped(self._resized(self._moved_aside(field)))
                 fields[field.name] = field
         if self._parts:
             fields["action"] = self._packed_field()
         if recipe.resize and not any(field.kind == "image" for field in fields.values()):
             self.account.notes.append("--resize changes nothing: there are no images.")
+        if recipe.bgr and not any(map(is_colour, fields.values())):
+            self.account.notes.append("--bgr changes nothing: there are no colour images.")
         self.fields = dict(sorted(fields.items(), key=lambda item: _place(item[1])))
         finals = source.episodes.finals
         kept = [name for name in self.fields if name != "action" and self._inputs[name] in finals]
@@ -56,7 +59,7 @@ class Shaped(Source):
             return [known[key] for key in keys]
         if "action" in fields:
             return [fields["action"]] if self._recipe.rotation_6d else []
-        parts = [fields[name] for name in sorted(fields) if name.startswith("action/")]
+        parts = [fields[name] for name in sorted(fields, key=natural_key) if name.startswith("action/")]
         if self._recipe.rotation_6d and not parts:
             raise UsageError(
                 "--rotation-6d needs actions, and there are none.", "Name them with --action-keys."
@@ -105,7 +108,14 @@ class Shaped(Source):
         shape = resized_shape(field, self._recipe.resize)
         if shape != field.shape and field.role != "next_observation":
             self.account.notes.append(f"{field.name} is resized from {field.shape} to {shape}.")
-        return field.replace(shape=shape)
+        return field if shape == field.shape else field.replace(shape=shape, coding=field.coding and "video")
+
+    def _swapped(self, field: Field) -> Field:
+        if not (self._recipe.bgr and is_colour(field)):
+            return field
+        if field.role != "next_observation":
+            self.account.note(f"{field.name} has its first and third channel swapped.")
+        return field.replace(coding=field.coding and "video")
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         plain = [name for name in names if name != "action" or not self._parts]
@@ -122,9 +132,15 @@ class Shaped(Source):
         return result
 
     def _fitted(self, name: str, values: Array) -> Array:
-        if self._recipe.resize is None or self.fields[name].kind != "image":
-            return values
-        return resize_frames(values, self._source.fields[self._inputs[name]], self._recipe.resize)
+        field = self._source.fields[self._inputs[name]]
+        if self._recipe.resize and field.kind == "image":
+            values = resize_frames(values, field, self._recipe.resize)
+        if self._recipe.bgr and is_colour(field):
+            values = np.ascontiguousarray(np.flip(values, 1 if channels_first(field) else 3))
+        return values
+
+    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        return self._source.read_jpeg(self._inputs[name], start, stop)
 
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self._fitted(name, self._source.read_final(self._inputs[name], episodes))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec.structs import replace
 
 from epistore.jobs.blocks import blocks
 from epistore.jobs.nonfinite import NonFinite
@@ -43,23 +44,33 @@ def run_task(plan: Plan, task: Task) -> Outcome:
 
 
 def _write_steps(plan: Plan, task: Task, outcome: Outcome) -> None:
-    source, quality = plan.source, plan.recipe.quality
+    source = plan.source
     specs = {name: plan.data[name] for name in task.names if plan.data[name].chunks}
-    writers = {name: ChunkWriter(plan.root, spec, task.chunk, quality) for name, spec in specs.items()}
+    writers = {
+        name: ChunkWriter(plan.root, spec, task.chunk, plan.jpeg(name)) for name, spec in specs.items()
+    }
     differences = {
-        name: DifferenceWriter(plan.root, name, spec, task.chunk, quality)
+        name: DifferenceWriter(
+            plan.root, name, replace(spec, encoding=plan.finals[name].encoding), task.chunk, plan.jpeg(name)
+        )
         for name, spec in specs.items()
         if name in plan.nexts
     }
     names = [*specs, *(plan.nexts[name] for name in differences)]
+    decoded = [
+        name for name in names if name in differences or name not in specs or not plan.keeps_jpeg(name)
+    ]
     first, end = next(iter(specs.values())).chunk_range(task.chunk)
     for start, stop in blocks(first, end, sum(source.fields[name].row_bytes for name in names)):
         # One row more than is written, to compare the last next observation with.
-        found = source.read(names, start, min(stop + bool(differences), source.episodes.steps))
+        found = source.read(decoded, start, min(stop + bool(differences), source.episodes.steps))
         for name, values in found.items():
             outcome.non_finite.check(name, values[: stop - start], start, source.episodes)
         for name, writer in writers.items():
-            writer.append(found[name][: stop - start])
+            if plan.keeps_jpeg(name):
+                writer.append_encoded(source.read_jpeg(name, start, stop))
+            else:
+                writer.append(found[name][: stop - start])
         for name, keeper in differences.items():
             nexts = found[plan.nexts[name]][: stop - start]
             rows = np.flatnonzero(_unexpected(plan, name, start, found[name], nexts))
@@ -87,7 +98,9 @@ def _unexpected(plan: Plan, name: str, start: int, rows: Array, nexts: Array) ->
 def _write_episodes(
     plan: Plan, spec: ArraySpec, task: Task, outcome: Outcome, read: Callable[[Ints], Array]
 ) -> None:
-    writer = ChunkWriter(plan.root, spec, task.chunk, plan.recipe.quality)
+    writer = ChunkWriter(
+        plan.root, spec, task.chunk, plan.jpeg(task.names[0]) if task.kind == "final" else None
+    )
     size = _ATTRIBUTE_BYTES if spec.dtype == TEXT else spec.row_bytes
     for start, stop in blocks(*spec.chunk_range(task.chunk), size):
         writer.append(read(np.arange(start, stop)))

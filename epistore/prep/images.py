@@ -18,6 +18,11 @@ def is_picture(field: Field) -> bool:
     return field.dtype == "uint8" and not _MEASUREMENT.search(field.name)
 
 
+def is_colour(field: Field) -> bool:
+    channels = field.shape[0 if channels_first(field) else -1] if len(field.shape) == 3 else 1
+    return field.kind == "image" and channels == 3 and not _MEASUREMENT.search(field.name)
+
+
 def resized_shape(field: Field, size: tuple[int, int]) -> tuple[int, ...]:
     return (field.shape[0], *size) if channels_first(field) else (*size, *field.shape[2:])
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Ints = NDArray[np.int64]
 Kind = Literal["array", "image", "text"]
+Coding = Literal["video", "jpeg"] | None
 Role = Literal["observation", "next_observation", "action", "reward", "done", "return", "other"]
 
 TEXT = "str"  # the dtype of text, which is read as an object array of str
@@ -23,7 +24,8 @@ _CHANNELS = (1, 3, 4)
 class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     """`shape` is that of one step. `source_name` is the source's own name for it, where that differs.
 
-    `coding` is the lossy form in which the source holds an image, if any.
+    `coding` is the lossy form in which the source holds an image, if any: JPEG bytes that can be kept,
+    or video, which stands for all that has to be encoded again. `labels` are texts that its values number.
     """
 
     name: str
@@ -33,7 +35,8 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: Kind
     columns: tuple[str, ...] | None = None
     source_name: str | None = None
-    coding: Literal["video", "jpeg"] | None = None
+    coding: Coding = None
+    labels: tuple[str | None, ...] = ()
 
     @classmethod
     def of(

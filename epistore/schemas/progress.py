@@ -1,6 +1,9 @@
 """How a job tells its caller how far it is."""
 
+import warnings
 from typing import Literal
+
+from epistore.schemas.errors import EpistoreWarning
 
 Unit = Literal["bytes", "files", "batches"]
 
@@ -10,6 +13,10 @@ class Progress:
 
     def start(self, label: str, total: int, unit: Unit) -> None:
         """A new stage begins."""
+
+    def warn(self, message: str) -> None:
+        """Something that cannot wait for the report."""
+        warnings.warn(message, EpistoreWarning, stacklevel=2)
 
     def advance(self, amount: int) -> None:
         """`amount` more of the stage is done."""

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from os import PathLike, fspath
 from typing import Any, Literal
@@ -13,7 +13,7 @@ from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.windows import WindowSpec
 
 _ALWAYS_KEPT = ("action", "reward", "done")
-_NAME_LISTS = ("keep", "drop", "obs_keys", "action_keys", "map", "buttons", "columns")
+_NAME_LISTS = ("keep", "drop", "obs_keys", "action_keys", "map", "buttons", "columns", "episodes")
 _CHOICES = {
     "images": "auto, lossless, raw or jpeg",
     "split_on": "terminal, timeout, both or none",
@@ -31,6 +31,12 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     drop: tuple[str, ...] = ()
     skip_bad: bool = False
     filter_key: str | None = None
+    episodes: tuple[str, ...] = ()
+    min_length: int | None = None
+    min_return: float | None = None
+    only_successful: bool = False
+    bgr: bool = False
+    float_images: bool = False
     map: tuple[str, ...] = ()
     root: str | None = None
     items: Literal["steps", "episodes", "envs"] | None = None
@@ -92,6 +98,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
                 -math.inf < self.trigger_range[0] < self.trigger_range[1] < math.inf,
                 "LOW:HIGH",
             ),
+            "min_return": (self.min_return is None or math.isfinite(self.min_return), "a number"),
             "seed": (self.seed >= 0, "0 or more"),
             "quality": (self.quality is None or 1 <= self.quality <= 100, "from 1 to 100"),
             "resize": (all(1 <= side <= 8192 for side in self.resize or ()), "from 1x1 to 8192x8192"),
@@ -175,6 +182,10 @@ def _parse(name: str, value: Any) -> Any:
         return fspath(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if name == "episodes" and not isinstance(value, str):
+        value = [str(item) for item in (value if isinstance(value, Iterable) else [value])]
+        if not value:
+            raise UsageError("episodes is empty.", "Name at least one, or leave it out for all.")
     if name == "map" and isinstance(value, Mapping):
         return [f"{source}={field}" for source, field in value.items()]
     if name in ("stick_range", "trigger_range") and isinstance(value, str | int | float):

@@ -1,4 +1,4 @@
-"""What `inspect` and `convert` return, and print with `--json`. docs/commands.md explains the keys."""
+"""What the commands return, and print with `--json`. docs/commands.md explains the keys."""
 
 from typing import Any
 
@@ -101,3 +101,22 @@ class ConvertReport(Report, kw_only=True):
     dry_run: bool
     seconds: float
     load: str
+
+
+class ExportReport(msgspec.Struct, kw_only=True):
+    """`left_out` also names what the format cannot hold."""
+
+    path: str
+    format: str
+    episodes: int
+    steps: int
+    bytes: int
+    files: int
+    seconds: float
+    notes: list[str]
+    left_out: list[str]
+    skipped: list[Skipped]
+    findings: list[Finding]
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))

@@ -97,6 +97,10 @@ class Source(ABC):
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         """Rows `start:stop` of some fields, counted over all episodes."""
 
+    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        """The rows of a field whose `coding` is jpeg, as they are."""
+        raise KeyError(name)
+
     def read_final(self, name: str, episodes: Ints) -> Array:
         """The row after the last step, for episodes that `episodes.finals[name]` marks."""
         raise KeyError(name)

@@ -1,5 +1,6 @@
 """Writing one chunk of one array, a few rows at a time."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,14 +26,14 @@ class Written(NamedTuple):
 class ChunkWriter:
     """Encodes, writes and checksums rows as they come, so memory does not depend on the chunk's size."""
 
-    def __init__(self, root: Path, spec: ArraySpec, chunk: int, quality: int | None = None) -> None:
+    def __init__(self, root: Path, spec: ArraySpec, chunk: int, jpeg: codecs.Jpeg | None = None) -> None:
         self._root, self._spec, self._chunk = root, spec, chunk
         self._path = root / spec.file(chunk)
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._path.write_bytes(b"")
         self._hash, self._size = xxhash.xxh3_64(), 0
         self._encode = (
-            None if spec.encoding == "raw" else codecs.encoder(spec.encoding, spec.numpy_dtype, quality)
+            None if spec.encoding == "raw" else codecs.encoder(spec.encoding, spec.numpy_dtype, jpeg)
         )
         self._lengths: list[int] = []
         self.rows = 0
@@ -46,11 +47,14 @@ class ChunkWriter:
         rows = np.ascontiguousarray(rows, spec.numpy_dtype)
         if self._encode is None:
             self._write(rows.reshape(-1).view(np.uint8).data)
+            self.rows += len(rows)
         else:
-            encoded = [self._encode(row) for row in rows]
-            self._lengths += map(len, encoded)
-            self._write(b"".join(encoded))
-        self.rows += len(rows)
+            self.append_encoded([self._encode(row) for row in rows])
+
+    def append_encoded(self, encoded: Sequence[bytes]) -> None:
+        self._lengths += map(len, encoded)
+        self._write(b"".join(encoded))
+        self.rows += len(encoded)
 
     def close(self, spec: ArraySpec | None = None) -> Written:
         """Completes the chunk. `spec` replaces the first one where the row count was not known before."""

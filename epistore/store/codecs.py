@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,13 @@ Bytes = bytes | memoryview
 Decoder = Callable[[Bytes, memoryview], object]
 
 
+class Jpeg(NamedTuple):
+    """`subsampled` halves the resolution of colour, as video has done already."""
+
+    quality: int
+    subsampled: bool
+
+
 def blosc_settings(dtype: np.dtype[Any]) -> dict[str, Any]:
     shuffle = "shuffle" if dtype.itemsize > 1 else "noshuffle"
     return {
@@ -32,7 +39,7 @@ def blosc_settings(dtype: np.dtype[Any]) -> dict[str, Any]:
     }
 
 
-def encoder(encoding: str, dtype: np.dtype[Any], quality: int | None) -> Encoder:
+def encoder(encoding: str, dtype: np.dtype[Any], jpeg: Jpeg | None) -> Encoder:
     if encoding == "text":
         return lambda text: text.encode("utf-8", "surrogatepass")
     if encoding == "lz4":
@@ -46,12 +53,14 @@ def encoder(encoding: str, dtype: np.dtype[Any], quality: int | None) -> Encoder
         return lz4
     from simplejpeg import encode_jpeg
 
-    def jpeg(frame: Array) -> bytes:
-        frame = frame.reshape(*frame.shape[:2], -1)
-        space, sampling = ("RGB", "444") if frame.shape[2] == 3 else ("GRAY", "Gray")
-        return bytes(encode_jpeg(frame, quality or DEFAULT_QUALITY, space, sampling, fastdct=False))
+    quality, subsampled = jpeg or Jpeg(DEFAULT_QUALITY, False)
 
-    return jpeg
+    def encode(frame: Array) -> bytes:
+        frame = frame.reshape(*frame.shape[:2], -1)
+        space, sampling = ("RGB", "420" if subsampled else "444") if frame.shape[2] == 3 else ("GRAY", "Gray")
+        return bytes(encode_jpeg(frame, quality, space, sampling, fastdct=False))
+
+    return encode
 
 
 def decoder(encoding: str, shape: tuple[int, ...]) -> Decoder:

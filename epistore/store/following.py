@@ -9,6 +9,7 @@ import numpy as np
 from epistore.schemas.fields import Array, Ints
 from epistore.store.arrays import ArraySpec
 from epistore.store.chunks import ChunkWriter, Written
+from epistore.store.codecs import Jpeg
 from epistore.store.columns import Column
 from epistore.store.paths import under
 from epistore.store.tree import Tree
@@ -28,15 +29,15 @@ def differing(first: Array, second: Array) -> Array:
 class DifferenceWriter:
     """Writes the differing rows of one chunk of the field `name`, if there turn out to be any."""
 
-    def __init__(self, root: Path, name: str, spec: ArraySpec, chunk: int, quality: int | None) -> None:
-        self._root, self._quality, self._group = root, quality, f"{under('next', name)}/{chunk}"
+    def __init__(self, root: Path, name: str, spec: ArraySpec, chunk: int, jpeg: Jpeg | None) -> None:
+        self._root, self._jpeg, self._group = root, jpeg, f"{under('next', name)}/{chunk}"
         self._spec = msgspec.structs.replace(spec, path=f"{self._group}/values")
         self._values: ChunkWriter | None = None
         self._rows: list[Ints] = []
 
     def append(self, rows: Ints, values: Array) -> None:
         if len(rows):
-            self._values = self._values or ChunkWriter(self._root, self._spec, 0, self._quality)
+            self._values = self._values or ChunkWriter(self._root, self._spec, 0, self._jpeg)
             self._values.append(values)
             self._rows.append(rows)
 

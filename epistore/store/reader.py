@@ -17,7 +17,7 @@ from epistore.schemas.fields import Array, Ints, next_name
 from epistore.schemas.manifest import Manifest
 from epistore.schemas.source import Account, Source
 from epistore.schemas.stats import Stats
-from epistore.store.columns import Column
+from epistore.store.columns import BlobColumn, Column
 from epistore.store.episode import Episode
 from epistore.store.episode_table import read_episodes, read_game_ids, read_has_final
 from epistore.store.files import Files
@@ -159,6 +159,12 @@ class Store(Source):
             name: self.column(name).slice(start, stop)
             for name in ([names] if isinstance(names, str) else names)
         }
+
+    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        if not isinstance(column := self.column(name), BlobColumn):
+            raise KeyError(name)
+        self.files.check()
+        return list(column.encoded(np.arange(start, stop)))
 
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self._take_episodes(under("final", name), episodes)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import epistore
-from epistore.jobs.demo.recordings import RECORDINGS
+from epistore.converters import registry
 from tests.support.recordings import random_episodes, write_robomimic
 
 
@@ -35,7 +35,8 @@ def test_an_error_is_json_too_and_debug_shows_the_traceback(cli):
 def test_demo_fits_80_columns_and_runs_again(cli):
     lines = cli("demo", "d").out.splitlines()
     assert max(len(line) for line in lines if not line.startswith("$")) <= 80
-    assert len(cli("demo", "d", "--json").json["steps"]) == 2 * len(RECORDINGS)
+    formats = {step["report"]["format"] for step in cli("demo", "d", "--json").json["steps"]}
+    assert formats == {"epistore", *registry.formats()}
     assert len(epistore.open("d/reach.zarr")) == 24
 
 

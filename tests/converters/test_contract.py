@@ -74,7 +74,7 @@ def test_workers_do_not_change_the_store(recording, stored, monkeypatch):
 def test_a_cut_off_file_is_an_error_that_names_it(recording, cli, tmp_path):
     _, path, _ = recording
     files = [path] if path.is_file() else [p for p in path.rglob("*") if p.is_file()]
-    victim = max(files, key=lambda p: p.stat().st_size)
+    victim = max(files, key=lambda p: p.stat().st_size * (p.suffix != ".json"))
     victim.write_bytes(victim.read_bytes()[: victim.stat().st_size * 3 // 5])
     assert path.name in cli("convert", path, "-o", "out.zarr", status=1).err
     assert sorted(p.name for p in tmp_path.iterdir()) == ["in"]

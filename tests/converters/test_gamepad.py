@@ -212,6 +212,17 @@ def test_a_bad_chunk_among_many_is_named_or_skipped(cli, shard):
     assert_holds(epistore.open("a.zarr"), actions(CHUNKS[:3]))
 
 
+@pytest.mark.parametrize("row", ["0,5;-16.384", "0.5;-16,384", "0,5;-16\xa0384"])
+def test_marks_between_thousands(stored, row):
+    Path("a.csv").write_text(f"lt;lx\n{row}\n")
+    assert stored("a.csv", stick_range=32768).episode(0)["action"][0, [9, 21]].tolist() == [0.5, 0.25]
+
+
+def test_games_that_differ_only_in_spelling_are_warned_of(cli):
+    Path("a.csv").write_text("game,south\nCeleste,1\nceleste.,0\n")
+    assert "'Celeste' and 'celeste.'" in cli("inspect", "a.csv").text
+
+
 @pytest.mark.parametrize(("given", "raw"), [("32767", [-32768, -32767, 32767]), ("0:255", [0, 0, 255])])
 def test_stick_range(stored, given, raw):
     pl.DataFrame({"lx": raw, "rt": [0, 51, 255]}).write_csv("a.csv")

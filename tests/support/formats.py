@@ -8,6 +8,7 @@ import numpy as np
 
 from tests.support.gamepads import packed, random_controls, write_chunk
 from tests.support.recordings import random_episodes, write_robomimic
+from tests.support.robots import write_buffer, write_lerobot
 
 
 def robomimic(folder):
@@ -55,7 +56,55 @@ def gamepad(folder):
     return folder / "SHARD_0000", [{"action": packed(c), "score": c["south"] * 0.5} for c in chunks]
 
 
+def aloha(folder):
+    episodes = random_episodes([20], camera=True)
+    with h5py.File(folder / "episode_0.hdf5", "w") as file:
+        file["action"], file["observations/qpos"] = episodes[0]["action"], episodes[0]["obs/pos"]
+        file["observations/images/front"] = episodes[0]["obs/front"]
+    expected = {"obs/qpos": episodes[0]["obs/pos"]} | {
+        key: episodes[0][key] for key in ("action", "obs/front")
+    }
+    return folder / "episode_0.hdf5", [expected]
+
+
+def _groups(path, prefix, obs):
+    episodes = random_episodes(camera=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with h5py.File(path, "w") as file:
+        for number, episode in enumerate(episodes):
+            for name, values in episode.items():
+                key = name.replace("obs", obs) if "/" in name else f"{name}s"
+                file[f"{prefix}_{number}/{key}"] = (
+                    np.concatenate([values, values[:1]]) if "/" in name else values
+                )
+    return episodes
+
+
+def maniskill(folder):
+    return folder / "trajectory.h5", _groups(folder / "trajectory.h5", "traj", "obs")
+
+
+def minari(folder):
+    return folder / "task-v0", _groups(folder / "task-v0/data/main_data.hdf5", "episode", "observations")
+
+
+def replay_buffer(folder):
+    episodes = random_episodes(camera=True)
+    arrays = {name.removeprefix("obs/"): np.concatenate([e[name] for e in episodes]) for name in episodes[0]}
+    return write_buffer(folder / "buffer.zarr", arrays, [9, 29, 42]), episodes
+
+
+def lerobot(folder):
+    episodes = random_episodes([90, 200, 130])
+    return write_lerobot(folder / "dataset", episodes), episodes
+
+
 WRITERS = {
+    "aloha": aloha,
+    "maniskill": maniskill,
+    "minari": minari,
+    "diffusion-policy": replay_buffer,
+    "lerobot": lerobot,
     "gamepad": gamepad,
     "robomimic": robomimic,
     "d4rl": d4rl,

@@ -15,7 +15,6 @@ from epistore.converters.gamepad.controls import Controls, read_controls
 from epistore.converters.gamepad.files import LogFile
 from epistore.converters.spool import Entry, Spool
 from epistore.converters.spreadsheet import read_csv
-from epistore.converters.values import to_json
 from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.source import Account, ScanContext
 
@@ -145,7 +144,8 @@ class _Parser:
     def _pieces(
         self, log: LogFile, controls: Controls, block: Block, first: int, length: int
     ) -> Iterator[Piece]:
-        recipe, account, metadata = self._recipe, self.result.account, _metadata(log)
+        recipe, account = self._recipe, self.result.account
+        metadata = json_text.read_object(Path(log.metadata)) if log.metadata else {}
         frames = None
         if recipe.needs(footage.FIELD):
             frames = footage.find_footage(log, metadata, length, recipe, account)
@@ -182,15 +182,3 @@ class _Parser:
 
 def _changes(column: pl.Series) -> list[int]:
     return (column.tail(-1).ne_missing(column.head(-1)).arg_true() + 1).to_list()
-
-
-def _metadata(log: LogFile) -> dict[str, Any]:
-    if log.metadata is None:
-        return {}
-    try:
-        if isinstance(metadata := json_text.parse(Path(log.metadata).read_bytes()), dict):
-            return dict(to_json(metadata))
-        raise DataError("expected a JSON object.", "Mend or remove it.")
-    except DataError as error:
-        name = Path(log.metadata).name
-        raise DataError(f"its {name} cannot be read: {error.cause}", error.remedy) from None

@@ -85,14 +85,12 @@ def _layout(
         ]
         if piece.footage:
             members.append(
-                Member(footage.FIELD, footage.FIELD, "uint8", (piece.length, *piece.footage.size, 3))
+                Member(footage.FIELD, footage.FIELD, "uint8", (piece.length, *piece.footage.size, 3), "video")
             )
         survey.add(piece.name, piece.length, survey.wanted(members))
     layout = survey.layout()
     if "action" in layout.fields:
         layout.fields["action"] = layout.fields["action"].replace(columns=packing.columns)
-    if footage.FIELD in layout.fields:
-        layout.fields[footage.FIELD] = layout.fields[footage.FIELD].replace(coding="video")
     return layout
 
 

@@ -3,6 +3,8 @@
 import json
 import pickle
 from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import h5py
 import numpy as np
 
 from epistore.jobs.demo.reach import play
+from epistore.jobs.export import export
 from epistore.schemas.fields import Array
 
 
@@ -79,6 +82,49 @@ def gamepad(path: Path) -> dict[str, Any]:
     return {}
 
 
+def aloha(path: Path) -> dict[str, Any]:
+    rng = np.random.default_rng(3)
+    path.mkdir(exist_ok=True)
+    for number in range(4):
+        episode = play(rng)
+        with h5py.File(path / f"episode_{number}.hdf5", "w") as file:
+            file["action"], file["observations/qpos"] = episode["action"], episode["hand"][:-1]
+            file["observations/images/top"] = episode["camera"][:-1]
+    return {}
+
+
+def _write_groups(path: Path, prefix: str, keys: tuple[str, str]) -> None:
+    """Episodes with one more observation than actions, under the `keys` for those and for their end."""
+    rng = np.random.default_rng(4)
+    with h5py.File(path, "w") as file:
+        for number in range(6):
+            episode, group = play(rng), file.create_group(f"{prefix}_{number}")
+            group[keys[0]] = np.hstack([episode["hand"], episode["cube"]])
+            group["actions"], group["rewards"] = episode["action"], episode["reward"]
+            group[keys[1]] = np.arange(len(episode["reward"]), 0, -1) == 1
+
+
+def maniskill(path: Path) -> dict[str, Any]:
+    _write_groups(path, "traj", ("obs", "terminated"))
+    episodes = [{"episode_id": number, "success": number != 2} for number in range(6)]
+    path.with_suffix(".json").write_text(json.dumps({"env_info": {"env_id": "Reach"}, "episodes": episodes}))
+    return {}
+
+
+def minari(path: Path) -> dict[str, Any]:
+    (path / "data").mkdir(parents=True, exist_ok=True)
+    _write_groups(path / "data/main_data.hdf5", "episode", ("observations", "terminations"))
+    (path / "data/metadata.json").write_text(json.dumps({"total_episodes": 6, "data_format": "hdf5"}))
+    return {}
+
+
+def _exported(to: str, path: Path) -> dict[str, Any]:
+    """From the first recording. Without the video extra, LeRobot's has no camera."""
+    dropped = ["next_obs"] + ["obs/camera"] * (to == "lerobot" and find_spec("av") is None)
+    export(path.with_name("reach.hdf5"), path, to=to, overwrite=True, fps=30, drop=dropped, episodes="0-5")
+    return {}
+
+
 RECORDINGS: dict[str, Callable[[Path], dict[str, Any]]] = {
     "reach.hdf5": robomimic,
     "steps.pkl": step_dicts,
@@ -86,4 +132,9 @@ RECORDINGS: dict[str, Callable[[Path], dict[str, Any]]] = {
     "arrays.npz": npz,
     "d4rl.hdf5": d4rl,
     "gamepad": gamepad,
+    "aloha": aloha,
+    "maniskill.h5": maniskill,
+    "minari": minari,
+    "lerobot": partial(_exported, "lerobot"),
+    "buffer.zip": partial(_exported, "diffusion-policy"),
 }

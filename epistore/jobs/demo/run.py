@@ -13,6 +13,7 @@ from epistore.schemas.recipe import flag
 from epistore.schemas.reports import ConvertReport, Report
 
 _MARKER = ".epistore-demo"
+_INSPECTED = ("reach.hdf5", "steps.pkl", "gamepad", "lerobot")  # the others would show the same again
 
 
 class Step(NamedTuple):
@@ -25,8 +26,9 @@ class Step(NamedTuple):
 def run_demo(folder: Path) -> Iterator[Step]:
     """Replaces only what an earlier demo wrote in `folder`."""
     pairs = [(folder / name, (folder / name).with_suffix(".zarr")) for name in RECORDINGS]
+    written = [folder / "maniskill.json", *(path for pair in pairs for path in pair)]
     if not (folder / _MARKER).exists():
-        for path in (path for pair in pairs for path in pair if path.exists()):
+        for path in (path for path in written if path.exists()):
             raise UsageError("the demo would replace this.", "Give it another folder.", file=path)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
@@ -35,4 +37,5 @@ def run_demo(folder: Path) -> Iterator[Step]:
         flags = [word for name, value in options.items() for word in (flag(name), str(value))]
         command = shlex.join(["epistore", "convert", str(source), "-o", str(store), *flags])
         yield Step(command, convert(source, store, overwrite=True, **options))
-        yield Step(shlex.join(["epistore", "inspect", str(store)]), inspect(store))
+        if source.name in _INSPECTED:
+            yield Step(shlex.join(["epistore", "inspect", str(store)]), inspect(store))

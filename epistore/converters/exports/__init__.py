@@ -1,0 +1,61 @@
+"""Writing a source in another project's format. Each has `write(source, path, job)` and `is_own(path)`."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from epistore.schemas.errors import UsageError
+from epistore.schemas.fields import Array, Field
+from epistore.schemas.progress import Progress
+from epistore.schemas.source import Source
+from epistore.schemas.stats import Stats
+
+TARGETS = {"diffusion-policy": "diffusion_policy", "robomimic": "robomimic", "lerobot": "lerobot"}
+_BLOCK_BYTES = 8 << 20
+
+
+@dataclass
+class Job:
+    """What a writer gets, and where it tells what the format could not hold."""
+
+    metadata: Mapping[str, Any]
+    progress: Progress
+    fit: Callable[[list[Field]], Stats]
+    fps: float | None
+    notes: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+    def start(self, source: Source, fields: list[Field]) -> None:
+        self.progress.start("Exporting", source.episodes.steps * sum(f.row_bytes for f in fields), "bytes")
+
+    def blocks(
+        self, source: Source, field: Field, start: int, stop: int, step: int = 0
+    ) -> Iterator[tuple[int, Array]]:
+        """Rows `start:stop`, a few at a time, each block with its first row counted from `start`."""
+        step = step or max(1, _BLOCK_BYTES // max(1, field.row_bytes))
+        for first in range(start, stop, step):
+            rows = source.read([field.name], first, min(first + step, stop))[field.name]
+            yield first - start, rows
+            self.progress.advance(len(rows) * field.row_bytes)
+
+
+def distinct(fields: list[Field], name_of: Callable[[Field], str]) -> dict[str, Field]:
+    """Fields by their name in the export."""
+    named: dict[str, Field] = {}
+    for own in fields:
+        if (other := named.setdefault(name_of(own), own)) is not own:
+            raise UsageError(
+                f"'{other.name}' and '{own.name}' would both become '{name_of(own)}'.",
+                "Leave one out with --drop.",
+            )
+    return named
+
+
+def flat_name(name: str, joint: str) -> str:
+    """A name as one level of a path, which it cannot leave."""
+    safe = "".join(c if c.isalnum() or c in "-_. " else "_" for c in name.replace("/", joint))
+    return f"_{safe}" if safe.startswith(".") or not safe else safe
+
+
+def is_derived(source: Source, field: Field) -> bool:
+    return field.name == "rtg" and "reward" in source.fields

@@ -1,0 +1,65 @@
+"""Diffusion Policy's replay buffer: Zarr v2, since that project pins zarr 2.12."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import numcodecs
+import numpy as np
+import zarr
+
+from epistore.converters import replay_buffer
+from epistore.converters.exports import Job, distinct, flat_name, is_derived
+from epistore.schemas.fields import Field, short_name
+from epistore.schemas.source import Source
+
+_CHUNK_BYTES = 2_000_000  # what the project itself chooses
+
+is_own = replay_buffer.detect
+
+
+def write(source: Source, path: Path, job: Job) -> None:
+    folder, episodes = path.with_name("folder") if path.suffix.lower() == ".zip" else path, source.episodes
+    fields = [field for field in source.fields.values() if not is_derived(source, field)]
+    kept = [
+        field for field in fields if field.kind != "text" and field.role != "next_observation" and field.width
+    ]
+    whole = [
+        f for f in source.episode_fields.values() if f.kind != "text" and f.width and f.name != "episode_ends"
+    ]
+    job.left_out += [
+        field.name for field in (*fields, *source.episode_fields.values()) if field not in kept + whole
+    ]
+    job.left_out += [f"final/{name}" for name in episodes.finals if f"next_{name}" not in source.fields]
+    job.left_out += ["splits"] * bool(episodes.splits) + ["tasks"] * any(episodes.tasks)
+    root = zarr.create_group(str(folder), zarr_format=2)
+    data, meta = root.create_group("data"), root.create_group("meta")
+    # zarr 2 would read an absent chunk as zeros too, but could not tell it from a lost one.
+    options = {
+        "compressors": numcodecs.Blosc("lz4", 5, numcodecs.Blosc.NOSHUFFLE),
+        "config": {"write_empty_chunks": True},
+    }
+    job.start(source, kept)
+    for name, field in distinct(kept, _name).items():
+        rows = max(1, min(episodes.steps, _CHUNK_BYTES // field.row_bytes))
+        shape = (episodes.steps, *field.shape)
+        array = data.create_array(
+            name, shape=shape, dtype=field.dtype, chunks=(rows, *field.shape), **options
+        )
+        for first, values in job.blocks(source, field, 0, episodes.steps, 8 * rows):
+            array[first : first + len(values)] = values
+    arrays = {
+        name: source.read_episode_field(f.name, np.arange(len(episodes)))
+        for name, f in distinct(whole, _name).items()
+    }
+    for name, values in (arrays | {"episode_ends": episodes.ends}).items():
+        meta.create_array(name, data=values, chunks=values.shape, **options)
+    if folder != path:
+        with zipfile.ZipFile(path, "w") as archive:
+            for file in sorted(file for file in folder.rglob("*") if file.is_file()):
+                archive.write(file, file.relative_to(folder))
+        shutil.rmtree(folder)
+
+
+def _name(field: Field) -> str:
+    return flat_name(short_name(field.name), "_")

@@ -1,0 +1,97 @@
+"""robomimic's HDF5, with masks, `next_obs` and `env_args`."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from epistore.converters import hdf5
+from epistore.converters.exports import Job, distinct, flat_name, is_derived
+from epistore.schemas.fields import Array, Field, next_name
+from epistore.schemas.source import Source
+from epistore.schemas.wording import listing
+
+_NAMES = {"action": "actions", "reward": "rewards", "done": "dones"}
+_GYM_ENVIRONMENT = 2  # robomimic's type for one that it does not know itself
+
+
+def is_own(path: Path) -> bool:
+    return "data" in hdf5.top_level(path)
+
+
+def write(source: Source, path: Path, job: Job) -> None:
+    episodes, repeated = source.episodes, dict[str, None]()
+    fields = distinct([field for field in source.fields.values() if not is_derived(source, field)], _name)
+    whole = distinct(list(source.episode_fields.values()), _name)
+    job.start(source, list(fields.values()))
+    with h5py.File(path, "w") as file:
+        data = file.create_group("data")
+        _set(data, {"env_args": _env_args(job), **job.metadata, "total": episodes.steps})
+        for number, (start, stop) in enumerate(
+            zip(episodes.starts.tolist(), episodes.ends.tolist(), strict=True)
+        ):
+            demo, one, task = data.create_group(f"demo_{number}"), np.array([number]), episodes.tasks[number]
+            _set(
+                demo,
+                {**source.attributes(number), "num_samples": stop - start} | ({"lang": task} if task else {}),
+            )
+            for name, field in whole.items():
+                demo.create_dataset(
+                    name, data=source.read_episode_field(field.name, one)[0], dtype=_dtype(field)
+                )
+            for name, field in fields.items():
+                has_final = field.name in episodes.finals and episodes.finals[field.name][number]
+                final = source.read_final(field.name, one) if has_final else None
+                is_observation = field.role == "observation"
+                length = stop - start + (final is not None and not is_observation)
+                targets = [demo.create_dataset(name, (length, *field.shape), _dtype(field))]
+                if is_observation and next_name(field.name) not in source.fields:
+                    targets.append(
+                        demo.create_dataset(next_name(name), (length, *field.shape), _dtype(field))
+                    )
+                    repeated |= {field.name: None} if final is None else {}
+                for first, values in job.blocks(source, field, start, stop):
+                    _put(targets[0], first, values)
+                    for following in targets[1:]:
+                        _put(following, max(0, first - 1), values[first == 0 :])
+                        _put(following, first + len(values) - 1, values[-1:])
+                if final is not None and length and (len(targets) > 1 or not is_observation):
+                    _put(targets[-1], length - 1, final)
+        for name, members in episodes.splits.items():
+            file[f"mask/{flat_name(name, '_')}"] = np.array([f"demo_{n}" for n in members.tolist()], "S24")
+    if repeated:
+        job.notes.append(
+            f"The last next_obs repeats the last observation where none came after it: {listing(repeated)}."
+        )
+
+
+def _name(field: Field) -> str:
+    return _NAMES.get(field.name) or "/".join(flat_name(level, "_") for level in field.name.split("/"))
+
+
+def _dtype(field: Field) -> Any:
+    return h5py.string_dtype() if field.kind == "text" else field.dtype
+
+
+def _put(dataset: Any, first: int, values: Array) -> None:
+    if values.size:
+        dataset[first : first + len(values)] = values
+
+
+def _env_args(job: Job) -> str:
+    if "env_args" not in job.metadata:
+        job.notes.append("The source has no env_args, so they name no environment that robomimic could run.")
+    return json.dumps({"env_name": "unknown", "type": _GYM_ENVIRONMENT, "env_kwargs": {}})
+
+
+def _set(node: Any, attributes: Mapping[str, Any]) -> None:
+    """What HDF5 has no type for is written as JSON."""
+    for key, value in attributes.items():
+        is_plain = isinstance(value, int | float) or (isinstance(value, str) and "\0" not in value)
+        written = value if is_plain else json.dumps(value)
+        node.attrs[key or "_"] = (
+            written.encode("utf-8", "replace").decode() if isinstance(written, str) else written
+        )

@@ -1,0 +1,106 @@
+"""Images that a source holds encoded, one JPEG or PNG for each step."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Array, Field
+from epistore.schemas.limits import MAX_ROW_BYTES
+
+_JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG"
+_MODES = {"L": ("uint8", ()), "RGB": ("uint8", (3,)), "RGBA": ("uint8", (4,)), "I;16": ("uint16", ())}
+_MODES |= {"I": ("int32", ()), "F": ("float32", ()), "P": ("uint8", (3,)), "1": ("bool", ())}
+
+
+class Picture(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    coding: Literal["jpeg"] | None
+
+
+def is_encoded(data: bytes) -> bool:
+    return data.startswith((_JPEG, _PNG))
+
+
+@contextlib.contextmanager
+def _decoding(row: int) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise error.at(row=row) from None
+    except Exception as error:  # Pillow's plugins raise nearly anything
+        raise DataError(
+            f"the image cannot be decoded: {error}.", "Record or copy it again.", row=row
+        ) from None
+
+
+def describe(data: bytes) -> Picture:
+    """From the header alone."""
+    with _decoding(0):
+        if data.startswith(_JPEG):
+            from simplejpeg import decode_jpeg_header
+
+            height, width, space, _ = decode_jpeg_header(data, strict=False)
+            return Picture("uint8", (height, width) if space == "Gray" else (height, width, 3), "jpeg")
+        from PIL import Image
+
+        with Image.open(io.BytesIO(data), formats=("PNG", "TIFF", "WEBP", "BMP")) as image:
+            dtype, channels = _MODES[image.mode]
+            return Picture(dtype, (image.height, image.width, *channels), None)
+
+
+def decode(encoded: Array, field: Field, first_row: int) -> Array:
+    result = field.empty(len(encoded))
+    for place, data in enumerate(encoded):
+        with _decoding(first_row + place):
+            if _checked(data, field).coding:
+                from simplejpeg import decode_jpeg
+
+                decode_jpeg(
+                    _unpadded(data), "RGB" if field.shape[2:] == (3,) else "GRAY", buffer=result[place]
+                )
+                continue
+            from PIL import Image
+
+            with Image.open(io.BytesIO(data)) as image:
+                result[place] = np.asarray(image.convert("RGB") if image.mode == "P" else image).reshape(
+                    field.shape
+                )
+    return result
+
+
+def sound_jpegs(encoded: Array, field: Field, first_row: int) -> list[bytes]:
+    """The bytes without their padding, once each has decoded: damage must not wait for a training run."""
+    from simplejpeg import decode_jpeg
+
+    result = list(map(_unpadded, encoded))
+    for place, data in enumerate(result):
+        with _decoding(first_row + place):
+            if not _checked(data, field).coding:
+                raise DataError("the image is no JPEG, as the first is.", "Add --images lossless.")
+            decode_jpeg(data, "GRAY", min_height=1, min_width=1)  # at an eighth of its size
+    return result
+
+
+def _unpadded(data: bytes) -> bytes:
+    return data[: data.rfind(b"\xff\xd9") + 2] if data.startswith(_JPEG) and b"\xff\xd9" in data else data
+
+
+def _checked(data: bytes, field: Field) -> Picture:
+    try:
+        found = describe(data)
+    except DataError as error:
+        error.row = None
+        raise
+    if (
+        found.shape != field.shape
+        or not np.can_cast(found.dtype, field.dtype)
+        or field.row_bytes > MAX_ROW_BYTES
+    ):
+        cause = f"the image is {found.dtype} {found.shape}, but the first is {field.dtype} {field.shape}."
+        raise DataError(cause, "Give every frame of a camera one size.")
+    return found
