@@ -6,9 +6,12 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from typing import NamedTuple
 
 import psutil
+
+import peers
 
 
 class NotMeasured(Exception):
@@ -66,6 +69,44 @@ def compare_loaders(work, ours, theirs, batch_size, target, batches):
     items = batches * batch_size
     mine, other = (items / taken for taken in seconds(epoch(ours), epoch(theirs), rounds=3))
     return Result(work, f"{mine:,.0f} against {other:,.0f} items/s", mine / other, target)
+
+
+@contextlib.contextmanager
+def peer_batches(peer, folder, *words):
+    """A function that has a peer, in its own environment, load that many batches."""
+    if not peers.interpreter(peer).exists():
+        raise NotMeasured(f"{peer} is not installed: `make bench` sets it up.")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        (folder / "peer.log").open("w") as log,
+        contextlib.chdir(folder),
+        peers.start(peer, peer, *words, stderr=log, **pipes) as process,
+    ):
+
+        def load(batches):
+            print(batches, file=process.stdin, flush=True)
+            assert process.stdout.readline().strip() == str(batches), (folder / "peer.log").read_text()
+
+        assert process.stdout.readline(), (folder / "peer.log").read_text()
+        yield load
+
+
+def loading(stream):
+    """A function that takes that many batches from an endless stream."""
+    return lambda batches: sum(1 for _ in itertools.islice(stream, batches))
+
+
+def rates(sides, batch_size, rounds=3, duration=1.5):
+    """Items a second of each side, a function of a number of batches. Each gets about the same time."""
+    counts = []
+    for side in sides:
+        side(4)
+        count = 4
+        while (taken := seconds(partial(side, count), rounds=1)[0]) < 0.2:
+            count *= 4
+        counts.append(max(8, round(count * duration / taken)))
+    times = seconds(*map(partial, sides, counts), rounds=rounds)
+    return [count * batch_size / taken for count, taken in zip(counts, times, strict=True)]
 
 
 def command(*words):

@@ -1,21 +1,23 @@
 """Reading rows of one array, in each encoding."""
 
+import math
 import os
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
-from epistore.store import buffers, codecs
+from epistore.store import buffers, codecs, threads
 from epistore.store.arrays import ArraySpec
 from epistore.store.codecs import Bytes
 from epistore.store.files import Files
 from epistore.store.mapping import MappedChunks, MappedFiles
 
 _INDEX_ENTRY = struct.Struct("<QQ")
+_WORTH_A_THREAD = {"jpeg": 1 << 14, "lz4": 1 << 17}  # bytes in a row
 
 
 class Column(ABC):
@@ -78,19 +80,25 @@ class EncodedColumn(Column):
         """The stored bytes of each of some rows."""
 
     def take(self, rows: Ints) -> Array:
-        return self._decoded(rows.ravel(), self.encoded).reshape(rows.shape + self._spec.shape)
+        spec, flat = self._spec, rows.ravel()
+        result = buffers.empty((len(flat), *spec.shape), spec.numpy_dtype)
+        # Threads gain only where a row takes much longer to decode than to hand over.
+        slow = spec.row_bytes >= _WORTH_A_THREAD.get(spec.encoding, math.inf) and len(flat) >= 8
+        size = max(1, -(-len(flat) // (threads.decoders() if slow else 1)))
+        parts = [(flat[n : n + size], result[n : n + size]) for n in range(0, len(flat), size)]
+        threads.in_parallel(lambda work: self._decode(*work), [(*p, self.encoded(p[0])) for p in parts])
+        return result.reshape(rows.shape + spec.shape)
 
-    def _decoded(self, rows: Ints, encoded: Callable[[Ints], Iterator[Bytes]]) -> Array:
+    def _decode(self, rows: Ints, result: Array, encoded: Iterator[Bytes]) -> Array:
         spec, place, size = self._spec, 0, self._spec.row_bytes
-        result = buffers.empty((len(rows), *spec.shape), spec.numpy_dtype)
         try:
             if spec.encoding == "text":
-                for data in encoded(rows):
+                for data in encoded:
                     result[place] = codecs.decode_text(data)
                     place += 1
             else:
                 decode, target = codecs.decoder(spec.encoding, spec.shape), result.ravel().view(np.uint8).data
-                for data in encoded(rows):
+                for data in encoded:
                     decode(data, target[place * size : (place + 1) * size])
                     place += 1
         except (ValueError, RuntimeError, OverflowError, struct.error) as error:
@@ -108,7 +116,8 @@ class ShardColumn(EncodedColumn):
         return MappedFiles(self._files, self._chunks) if suits else None
 
     def slice(self, start: int, stop: int) -> Array:
-        return self._decoded(np.arange(start, stop), self._read)
+        rows, spec = np.arange(start, stop), self._spec
+        return self._decode(rows, buffers.empty((len(rows), *spec.shape), spec.numpy_dtype), self._read(rows))
 
     def encoded(self, rows: Ints) -> Iterator[Bytes]:
         if (maps := self._maps) is None:

@@ -286,7 +286,9 @@ def _save_labels(labels: list[str], kind: str, root: Path) -> None:
     ]
     about = {"index_columns": [kind], "column_indexes": [], "columns": columns}
     frame = pl.DataFrame({f"{kind}_index": range(len(labels)), kind: labels})
-    _save(frame, root / f"meta/{kind}s.parquet", {"pandas": json.dumps(about)})
+    _save(frame, path := root / f"meta/{kind}s.parquet", {"pandas": json.dumps(about)})
+    # Beside an Arrow schema, which polars always writes, pyarrow ignores that. So its key is renamed.
+    path.write_bytes(b"arrow_schema".join(path.read_bytes().rsplit(b"ARROW:schema", 1)))
 
 
 def _stats(values: Array) -> dict[str, list[Any]]:

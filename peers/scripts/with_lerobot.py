@@ -1,0 +1,44 @@
+import numpy as np
+from entry import batches_of, main
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+
+def read(root):
+    data = LeRobotDataset("local/data", root=root)
+    items = [data[index] for index in range(len(data))]
+    found = {key: np.stack([np.asarray(item[key]) for item in items]) for key in items[0]}
+    return found | {f"std:{key}": np.asarray(stats["std"]) for key, stats in data.meta.stats.items()}
+
+
+def windows(root, batch_size, workers):
+    """Two steps of observations and sixteen of actions, with frames left as uint8, which is its quickest."""
+    meta = LeRobotDataset("local/data", root=root).meta
+    times = {key: [-1 / meta.fps, 0.0] for key in meta.features if key.startswith("observation")}
+    times["action"] = [step / meta.fps for step in range(-1, 15)]
+    data = LeRobotDataset("local/data", root=root, delta_timestamps=times, return_uint8=True)
+    return batches_of(data, batch_size, workers)
+
+
+def write(root):
+    camera = {"shape": (64, 96, 3), "names": ["height", "width", "channels"]}
+    features = {
+        "observation.state": {"dtype": "float32", "shape": (3,), "names": ["x", "y", "z"]},
+        "action": {"dtype": "float32", "shape": (2,), "names": None},
+        "observation.images.top": {"dtype": "video", **camera},
+        "observation.images.still": {"dtype": "image", **camera},
+    }
+    data, rng = LeRobotDataset.create("local/data", 30, features, root=root), np.random.default_rng(0)
+    for episode in range(6):
+        for _ in range(11 + episode):
+            frame = rng.integers(0, 255, (2, 3, 3), np.uint8).repeat(32, 0).repeat(32, 1)
+            vectors = {key: rng.random(features[key]["shape"], np.float32) for key in list(features)[:2]}
+            data.add_frame(
+                vectors | dict.fromkeys(list(features)[2:], frame) | {"task": f"task {episode % 2}"}
+            )
+        data.save_episode()
+    data.finalize()
+    return read(root)
+
+
+if __name__ == "__main__":
+    main(globals())

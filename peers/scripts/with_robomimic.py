@@ -1,0 +1,30 @@
+import json
+
+import h5py
+import numpy as np
+from entry import main
+from robomimic.utils import obs_utils
+from robomimic.utils.dataset import SequenceDataset
+
+
+def dataset(path, **options):
+    with h5py.File(path) as file:
+        ranks = {key: array.ndim for key, array in file["data/demo_0/obs"].items()}
+        json.loads(file["data"].attrs["env_args"])
+    kinds = {"low_dim": [k for k in ranks if ranks[k] < 4], "rgb": [k for k in ranks if ranks[k] == 4]}
+    obs_utils.initialize_obs_utils_with_obs_specs({"obs": kinds})
+    return SequenceDataset(path, list(ranks), **options)
+
+
+def read(path, mask):
+    keys = ["actions", "rewards"]
+    data = dataset(path, dataset_keys=keys, frame_stack=2, seq_length=4, filter_by_attribute=mask)
+    items = [data[index] for index in range(len(data))]
+    found = {key: np.stack([item[key] for item in items]) for key in keys}
+    for side in ("obs", "next_obs"):
+        found |= {f"{side}/{key}": np.stack([item[side][key] for item in items]) for key in items[0][side]}
+    return found
+
+
+if __name__ == "__main__":
+    main(globals())
