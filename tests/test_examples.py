@@ -18,3 +18,9 @@ def test_the_loss_falls(shared, tmp_path, capsys, example, source):
     runpy.run_path(EXAMPLES / example)["main"](shared / source, tmp_path, epochs=4)
     losses = list(map(float, re.findall(r"loss (\S+)", capsys.readouterr().out)))
     assert losses[-1] < 0.7 * losses[0]
+
+
+def test_a_world_model_learns_from_a_live_simulator(capsys):
+    runpy.run_path(EXAMPLES / "train_live.py")["main"](steps=200)
+    losses = list(map(float, re.findall(r"loss (\S+)", capsys.readouterr().out)))
+    assert losses[-1] < 0.2 * losses[0]

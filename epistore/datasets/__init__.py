@@ -1,16 +1,50 @@
 """Thin torch datasets over a store."""
 
+from importlib import import_module
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-from epistore.schemas.errors import missing_extra
+from epistore.schemas.errors import BudgetExhausted, ProducerError, missing_extra
 
 if find_spec("torch") is None:
     raise ImportError(missing_extra("torch", "torch"), name="torch")
 
+from epistore.datasets.contexts.source import ContextSource
+from epistore.datasets.contexts.stored import StoreSource
+from epistore.datasets.contexts.tensors import TensorSource
 from epistore.datasets.gamepad import GamepadDataset
 from epistore.datasets.returns import ReturnDataset
 from epistore.datasets.tokenizer import GamepadTokenizer
 from epistore.datasets.windows import WindowDataset
 from epistore.prep.normalizer import Normalizer
+from epistore.schemas.contexts import ContextSpec
 
-__all__ = ["GamepadDataset", "GamepadTokenizer", "Normalizer", "ReturnDataset", "WindowDataset"]
+if TYPE_CHECKING:
+    from epistore.datasets.contexts.dataset import ContextDataset
+    from epistore.datasets.contexts.live import LiveSource
+
+__all__ = [
+    "BudgetExhausted",
+    "ContextDataset",
+    "ContextSource",
+    "ContextSpec",
+    "GamepadDataset",
+    "GamepadTokenizer",
+    "LiveSource",
+    "Normalizer",
+    "ProducerError",
+    "ReturnDataset",
+    "StoreSource",
+    "TensorSource",
+    "WindowDataset",
+]
+
+_NEED_TENSORDICT = {"ContextDataset": "dataset", "LiveSource": "live"}  # which the others do without
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _NEED_TENSORDICT:
+        raise AttributeError(f"module 'epistore.datasets' has no attribute {name!r}")
+    if find_spec("tensordict") is None:
+        raise ImportError(missing_extra("tensordict", "torch"), name="tensordict")
+    return getattr(import_module(f"epistore.datasets.contexts.{_NEED_TENSORDICT[name]}"), name)

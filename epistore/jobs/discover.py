@@ -14,7 +14,7 @@ from epistore.converters import registry
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.source import Account
 from epistore.schemas.wording import choices, counted, listing, natural_key
-from epistore.store.manifest import looks_like_store, raw_manifest
+from epistore.store.reader import is_store
 from epistore.store.staging import recover
 
 PathArgument = str | os.PathLike[str]
@@ -26,10 +26,6 @@ class Input(NamedTuple):
     path: Path
     named: bool
     walked: bool = False  # found in a folder
-
-
-def is_store(path: Path) -> bool:
-    return path.is_dir() and (looks_like_store(path) or raw_manifest(path) is not None)
 
 
 def discover(arguments: Sequence[PathArgument], format: str | None, account: Account) -> list[Input]:

@@ -10,7 +10,7 @@ import msgspec
 
 from epistore.converters import iterable, registry
 from epistore.converters.naming import mapped
-from epistore.jobs.discover import Input, PathArgument, discover, fingerprint, is_store, note_ignored
+from epistore.jobs.discover import Input, PathArgument, discover, fingerprint, note_ignored
 from epistore.jobs.executor import Executor
 from epistore.jobs.filters import apply_filters
 from epistore.jobs.gamepad import drop_idle
@@ -110,7 +110,7 @@ def _scan_input(context: ScanContext, entry: Input) -> Source | DataError:
 
 
 def _open(path: Path, context: ScanContext) -> Source:
-    if is_store(path):
+    if reader.is_store(path):
         try:
             store = reader.open(path)
         except StoreError as error:
@@ -199,7 +199,7 @@ def opened(
         account,
     )
     found = [entry.path for entry in inputs]
-    if len(found) == 1 and is_store(found[0]) and recipe == Recipe():
+    if len(found) == 1 and reader.is_store(found[0]) and recipe == Recipe():
         with reader.open(found[0]) as store:
             yield store, found
         return

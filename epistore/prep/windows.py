@@ -16,10 +16,19 @@ class WindowIndex:
 
     def __init__(self, episode_ends: Ints, spec: WindowSpec, episodes: Ints | None = None) -> None:
         """Windows of `episodes` (default: all), ordered by episode and then by start."""
-        self.spec = spec
         lengths = np.diff(episode_ends, prepend=0)
-        self.episodes = np.arange(len(lengths)) if episodes is None else episodes
-        ends, lengths = episode_ends[self.episodes], lengths[self.episodes]
+        episodes = np.arange(len(lengths)) if episodes is None else episodes
+        self._place(spec, episodes, episode_ends[episodes], lengths[episodes])
+
+    @classmethod
+    def of_spans(cls, starts: Ints, ends: Ints, spec: WindowSpec) -> "WindowIndex":
+        """Windows of stretches of rows that need not be neighbours, each taken as an episode."""
+        index = cls.__new__(cls)
+        index._place(spec, np.arange(len(ends)), ends, ends - starts)
+        return index
+
+    def _place(self, spec: WindowSpec, episodes: Ints, ends: Ints, lengths: Ints) -> None:
+        self.spec, self.episodes = spec, episodes
         counts = window_counts(lengths, spec)
         self.too_short: Ints = self.episodes[counts == 0]
         self._window_ends = np.cumsum(counts)

@@ -61,6 +61,14 @@ class UsageError(EpistoreError, ValueError):
     exit_status = 2
 
 
+class BudgetExhausted(EpistoreError):
+    """The episodes' budgets cannot fill another batch."""
+
+
+class ProducerError(EpistoreError, RuntimeError):
+    """The process that fills a live source raised, died or ended too early."""
+
+
 class EpistoreWarning(UserWarning):
     """Something in the data that deserves a look before training."""
 

@@ -103,16 +103,22 @@ class MappedChunks:
     def take_windows(self, rows: Ints) -> Array:
         """`take` for rows [B, slots] that rise by 0 or 1. An unbroken window is copied as one item."""
         spec, region, slots = self._spec, self._region, rows.shape[1]
-        firsts, lasts, chunks = rows[:, 0], rows[:, -1], rows[:, 0] // spec.chunk_rows
-        places = firsts + region.shifts.take(chunks)
-        unbroken = (lasts - firsts == slots - 1) & (lasts // spec.chunk_rows == chunks) & (places >= 0)
-        if not unbroken.any():
+        places, lasts = rows[:, 0], rows[:, -1]
+        broken = lasts - places != slots - 1
+        if self._whole is None:
+            chunks = places // spec.chunk_rows
+            places = places + region.shifts.take(chunks)
+            broken |= (lasts // spec.chunk_rows != chunks) | (places < 0)
+        if len(others := broken.nonzero()[0]) == len(rows):
             return self.take(rows)
-        item = f"V{slots * spec.row_bytes}"
-        windows = np.ndarray((len(region.rows) - slots + 1,), item, region.rows, strides=(spec.row_bytes,))
-        result: Array = windows[np.where(unbroken, places, places[unbroken.argmax()])]
-        result = result.view(spec.numpy_dtype).reshape(rows.shape + spec.shape)
-        if len(others := np.flatnonzero(~unbroken)):
+        if len(others):
+            places = np.where(broken, places[broken.argmin()], places)
+        size = spec.row_bytes
+        windows = np.ndarray(
+            (len(region.rows) - slots + 1,), f"V{slots * size}", region.rows, strides=(size,)
+        )
+        result: Array = windows[places].view(spec.numpy_dtype).reshape(rows.shape + spec.shape)
+        if len(others):
             result[others] = self.take(rows[others])
         return result
 

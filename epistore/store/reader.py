@@ -22,7 +22,7 @@ from epistore.store.episode import Episode
 from epistore.store.episode_table import read_episodes, read_game_ids, read_has_final
 from epistore.store.files import Files
 from epistore.store.following import NextColumn
-from epistore.store.manifest import has_id, read_manifest
+from epistore.store.manifest import has_id, looks_like_store, raw_manifest, read_manifest
 from epistore.store.paths import EPISODE_ENDS, WINDOWS, split_path, under
 from epistore.store.staging import recover
 from epistore.store.stats import read_stats, stats_names
@@ -34,6 +34,12 @@ def open(path: str | PathLike[str]) -> "Store":
     root = Path(path).expanduser().resolve()
     recover(root)
     return Store(root, read_manifest(root))
+
+
+def is_store(path: str | PathLike[str]) -> bool:
+    """Whether a path is a store, or what is left of one."""
+    root = Path(path).expanduser()
+    return root.is_dir() and (looks_like_store(root) or raw_manifest(root) is not None)
 
 
 class Store(Source):

@@ -1,0 +1,1 @@
+"""Causal contexts, and the sources that they are drawn from."""

@@ -1,0 +1,199 @@
+"""Endless random contexts, in EmbodiChain's convention."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+from tensordict import TensorDict, TensorDictBase
+from torch.utils.data import IterableDataset, get_worker_info
+
+from epistore.datasets.contexts.layout import Choice, Key, Layout
+from epistore.datasets.contexts.sampling import Drawn, Sampler
+from epistore.datasets.contexts.source import ContextSource
+from epistore.datasets.contexts.stored import StoreSource
+from epistore.datasets.contexts.stream import Stream
+from epistore.datasets.contexts.tensors import TensorSource
+from epistore.schemas.contexts import LANGUAGE, ContextSpec
+from epistore.schemas.errors import UsageError
+from epistore.schemas.fields import Array
+from epistore.schemas.windows import whole_number
+from epistore.store.reader import Store
+
+
+class ContextDataset(IterableDataset[TensorDictBase]):
+    """TensorDicts of `history_length + prediction_horizon - 1` slots around random anchor steps.
+
+    `source` is a `ContextSource`, a store, the path of any dataset, or episodes in memory. A new iterator
+    goes on where the last one stopped. docs/contexts.md describes every option.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        spec: ContextSpec | None = None,
+        batch_size: int | None = None,
+        transform: Callable[[TensorDictBase], TensorDictBase] | None = None,
+        generator: torch.Generator | None = None,
+        max_batches: int | None = None,
+        *,
+        seed: int | None = None,
+        rank: int | None = None,
+        split: str | None = None,
+        obs_keys: Sequence[str] | None = None,
+        image_keys: Sequence[str] | None = None,
+        extra_keys: Sequence[str] | None = None,
+        history_images: bool = False,
+        steering: Mapping[str, str] | None = None,
+    ) -> None:
+        self.spec, self.transform = ContextSpec() if spec is None else spec, transform
+        if not isinstance(self.spec, ContextSpec):
+            raise UsageError(f"spec is {spec!r}.", "Pass a ContextSpec(history_length, prediction_horizon).")
+        if not (transform is None or callable(transform)):
+            raise UsageError(f"transform is {transform!r}.", "Pass a function of a TensorDict, or None.")
+        self.batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
+        self.max_batches = None if max_batches is None else whole_number("max_batches", max_batches)
+        self._stream, self._history_images = Stream(generator, seed, rank), history_images
+        self.source = _as_source(source, split)
+        self._choice = Choice(obs_keys, image_keys, extra_keys, steering or {})
+        self._sampler: Sampler | None = None
+        if isinstance(self.source, StoreSource | TensorSource):  # a live one has no fields yet
+            with self.source.hold() as held:
+                self._prepared().follow(held)
+
+    @staticmethod
+    def collate_fn(contexts: Sequence[TensorDictBase]) -> TensorDictBase:
+        """Stacks single contexts."""
+        stacked: Any = torch.stack(list(contexts))
+        return stacked.contiguous()  # type: ignore[no-any-return]
+
+    @staticmethod
+    def passthrough_collate_fn(batch: Any) -> TensorDictBase:
+        """For a dataset that yields batches, in a DataLoader whose `batch_size` is None or 1."""
+        if isinstance(batch, TensorDictBase):
+            return batch
+        if len(batch) != 1:
+            raise UsageError(f"the DataLoader groups {len(batch)} batches.", "Give it batch_size=None.")
+        return batch[0]  # type: ignore[no-any-return]
+
+    def __iter__(self) -> Iterator[TensorDictBase]:
+        self._stream.start()
+        return self._batches()
+
+    def _batches(self) -> Iterator[TensorDictBase]:
+        if get_worker_info() is not None:
+            if self._stream.generator is not None:
+                raise UsageError("each worker would repeat the generator's stream.", "Pass seed= instead.")
+            if self.max_batches is not None:
+                remedy = "Bound the loader with itertools.islice, or use num_workers=0."
+                raise UsageError("max_batches would count in each worker.", remedy)
+        ledger = self.source.ledger
+        for _ in itertools.count() if self.max_batches is None else range(self.max_batches):
+            with ledger.lock if ledger else contextlib.nullcontext():
+                drawn = self._draw()
+                batch = self._finish(drawn.arrays)
+                if ledger:
+                    ledger.charge(drawn.episodes)
+            self._stream.advance()
+            yield batch
+
+    def _prepared(self) -> Sampler:
+        if self._sampler is None:
+            layout = Layout(self.source.fields, self.spec, self._choice)
+            self._sampler = Sampler(self.source, self.spec, layout, self._history_images)
+        return self._sampler
+
+    def _draw(self) -> Drawn:
+        sampler, count, since = self._prepared(), self.batch_size or 1, time.monotonic()
+        while True:
+            with self.source.hold() as held:
+                if self.source.ledger:
+                    self.source.ledger.follow(held)
+                sampler.follow(held)
+                if (obstacle := sampler.obstacle(count)) is None:
+                    return sampler.draw(self._stream.rng(), count)
+            if not self.source.wait_for_more(held, since):
+                raise obstacle
+
+    def _finish(self, arrays: dict[Key, Array]) -> TensorDictBase:
+        nested: dict[str, Any] = {}
+        for key, values in arrays.items():
+            level = nested
+            for name in key[:-1]:
+                level = level.setdefault(name, {})
+            level[key[-1]] = torch.from_numpy(values if self.batch_size else values[0])
+        shape = nested["valid"].shape
+        batch = TensorDict(nested, shape[:-1] if self._history_images else shape)
+        return batch if self.transform is None else self._transformed(batch, self.transform)
+
+    def _transformed(self, batch: TensorDictBase, transform: Callable[[Any], Any]) -> TensorDictBase:
+        valid, loss_mask, shape = batch["valid"].clone(), batch["loss_mask"].clone(), batch.batch_size
+        result = transform(batch)
+        if not isinstance(result, TensorDictBase) or result.batch_size != shape:
+            found = tuple(result.batch_size) if isinstance(result, TensorDictBase) else type(result).__name__
+            cause = f"the transform must return a TensorDict of batch shape {tuple(shape)}, but gave {found}."
+            raise UsageError(cause, "Return the batch, and change its shape after loading.")
+        result, ids = result.clone(recurse=False), self._prepared().layout.ids
+        for key, values in list(result.items(include_nested=True, leaves_only=True)):
+            slots = values.shape[valid.ndim - 1] if values.ndim >= valid.ndim else None
+            if isinstance(values, torch.Tensor) and slots in (valid.shape[-1], self.spec.history_length):
+                mask = valid[..., :slots].reshape(*valid.shape[:-1], slots, *[1] * (values.ndim - valid.ndim))
+                fill = -1 if (key if isinstance(key, tuple) else (key,)) in ids else 0
+                result[key] = torch.where(mask.to(values.device), values, values.new_full((), fill))
+        kept = result.get("loss_mask", loss_mask)  # a transform may narrow it
+        result["valid"] = valid.to(kept.device)
+        result["loss_mask"] = loss_mask.to(kept.device) & kept.bool()
+        return result
+
+    def resolve_language(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """`task` and `subtask`, as lists nested like the ids, with None on padding."""
+        fields = self.source.fields
+        tables = {name: self.source.labels(name) for name in LANGUAGE.values() if name in fields}
+        if not any(tables.values()):
+            remedy = "Give each episode a 'task' or 'subtask' text, or pass tasks= to TensorSource."
+            raise UsageError("the source has no tables of tasks or subtasks.", remedy)
+        valid, texts = batch["valid"].cpu().numpy(), {}
+        for text, name in LANGUAGE.items():
+            table, ids = [*tables.get(name, ()), None], np.full(valid.shape, -1)
+            if len(table) > 1:
+                if name not in batch.keys():  # noqa: SIM118 (a TensorDict may refuse `in`)
+                    raise UsageError(f"the batch has no {name}.", "Add it to extra_keys.")
+                ids = np.where(valid, batch[name].cpu().numpy().reshape(valid.shape), -1).clip(-1)
+            if ids.max() >= len(table) - 1:
+                raise UsageError(f"{name} is {ids.max()}, but the source has {len(table) - 1} texts for it.")
+            texts[text] = np.array(table, object)[ids].tolist()
+        return texts
+
+    def state_dict(self, batches: int | None = None) -> dict[str, Any]:
+        """Plain values from which another dataset goes on as this one would.
+
+        A DataLoader's workers run ahead: pass the number of `batches` (of contexts, where the dataset has
+        no batch size) that were taken from its latest pass.
+        """
+        state, ledger = self._stream.state_dict(batches), self.source.ledger
+        is_fixed = isinstance(self.source, StoreSource | TensorSource)
+        return state | ({"spent": ledger.spent.tolist()} if ledger and is_fixed else {})
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Budgets that were spent since stay spent."""
+        self._stream.load_state_dict(state)
+        if (ledger := self.source.ledger) and state.get("spent"):
+            with self.source.hold() as held:
+                ledger.follow(held)
+            if len(state["spent"]) != len(ledger.spent):
+                raise UsageError("this state has the budgets of other episodes.", "Use the same source.")
+            ledger.spent = np.maximum(ledger.spent, state["spent"])
+
+
+def _as_source(source: Any, split: str | None) -> ContextSource:
+    if isinstance(source, str | PathLike | Store):
+        return StoreSource(source, split)
+    if split is not None:
+        raise UsageError("split is for a store or a path.", "Pass it to StoreSource, or leave it out.")
+    if callable(source) and not isinstance(source, Mapping):
+        raise UsageError("the source is a function.", "Wrap it in LiveSource, which you can then close.")
+    return source if isinstance(source, ContextSource) else TensorSource(source)

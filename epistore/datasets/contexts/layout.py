@@ -1,0 +1,89 @@
+"""Which fields a context has, under which keys, and what pads them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from epistore.prep.observations import find_field, find_fields
+from epistore.schemas.contexts import STEERING, ContextSpec
+from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.fields import Field
+
+Key = tuple[str, ...]
+OWN_KEYS = ("obs", "actions", "valid", "loss_mask", "frame_ids")
+_ID = re.compile(r"(.*_)?(ids?|index|generations)")
+
+
+class Choice(NamedTuple):
+    """The user's choice of fields. None stands for all of a kind."""
+
+    obs_keys: Sequence[str] | None
+    image_keys: Sequence[str] | None
+    extra_keys: Sequence[str] | None
+    steering: Mapping[str, str]
+
+
+class Layout:
+    def __init__(self, fields: Mapping[str, Field], spec: ContextSpec, choice: Choice) -> None:
+        roles = _roles(fields, choice.steering)
+        self.steering = _steering(roles, spec)
+        observed = [field for field in fields.values() if field.role == "observation"]
+        bare = len(observed) == 1 and re.fullmatch(r"\w+", observed[0].source_name or "")
+        self.fields: dict[Key, Field] = {}
+        for kind, option in (("array", "obs_keys"), ("image", "image_keys")):
+            keys = getattr(choice, option)
+            own = (
+                [f for f in observed if f.kind == kind]
+                if keys is None
+                else find_fields(fields, keys, kind, option)
+            )
+            for field in own:
+                path = field.name.removeprefix("obs/").split("/")
+                self.fields[("obs",) if bare and field.name == "obs/state" else ("obs", *path)] = field
+        if "action" in fields:
+            self.fields[("actions",)] = fields["action"]
+        if choice.extra_keys is None:
+            others = [
+                f for f in fields.values() if f.role not in ("observation", "next_observation", "action")
+            ]
+            extras = {f.name: f for f in others if f.name != "valid" and f not in self.fields.values()}
+            extras |= {role: field for role, field in roles.items() if role != "valid"}
+        else:
+            keys = [choice.extra_keys] if isinstance(choice.extra_keys, str) else choice.extra_keys
+            extras = {key: roles.get(key) or fields.get(key) or find_field(fields, key) for key in keys}
+        for name, field in extras.items():
+            if name.partition("/")[0] in OWN_KEYS:
+                raise UsageError(
+                    f"the field '{name}' has a key of every context.", "Leave it out of extra_keys."
+                )
+            self.fields[tuple(name.split("/"))] = field
+        self.ids = {("frame_ids",)} | {
+            key
+            for key, field in self.fields.items()
+            if key[0] != "obs" and (field.labels or key[0] in STEERING or "int" in field.dtype)
+            if field.labels or _ID.fullmatch(key[-1])
+        }
+
+
+def _roles(fields: Mapping[str, Field], given: Mapping[str, str]) -> dict[str, Field]:
+    """The field that plays each steering role. Subtasks are segments where there are no others."""
+    for role in given.keys() - STEERING:
+        raise unknown_name("steering field", role, STEERING)
+    roles = {"segment_id": fields["subtask_index"]} if "subtask_index" in fields else {}
+    roles |= {role: fields[role] for role in STEERING if role in fields}
+    roles |= {role: find_field(fields, name) for role, name in given.items()}
+    for role, field in roles.items():
+        if field.width != 1:
+            raise UsageError(f"{role} must be one number a step, but '{field.name}' has shape {field.shape}.")
+    return roles
+
+
+def _steering(roles: Mapping[str, Field], spec: ContextSpec) -> dict[str, str]:
+    """The roles that matter to a spec, with their fields' names."""
+    needed = {"segment_id": spec.sampling_mode == "segment", "generations": spec.generations is not None}
+    for role, option in (("segment_id", 'sampling_mode="segment"'), ("generations", "generations")):
+        if needed[role] and role not in roles:
+            remedy = f'Record one, name another with steering={{"{role}": FIELD}}, or leave {option} out.'
+            raise UsageError(f"{option} needs a field {role}, and the source has none.", remedy)
+    needed["segment_accepted"] = needed["segment_id"]
+    return {role: field.name for role, field in roles.items() if needed.get(role, True)}

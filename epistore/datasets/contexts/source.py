@@ -1,0 +1,101 @@
+"""What `ContextDataset` asks of a source."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from epistore.schemas.errors import UsageError
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.windows import whole_number
+from epistore.store.columns import Column
+
+
+class Held(NamedTuple):
+    """The episodes that a source holds, by rising number. A number stands for the same steps for ever."""
+
+    numbers: Ints
+    starts: Ints
+    lengths: Ints
+    origins: Ints
+
+
+class ArrayColumn(Column):
+    def __init__(self, values: Array) -> None:
+        self._values = values
+
+    def take(self, rows: Ints) -> Array:
+        return self._values.take(rows, 0)
+
+
+class ContextSource(ABC):
+    """Episodes as rows of numeric fields. With a `budget`, each gives at most that many contexts."""
+
+    def __init__(self, budget: int | None = None) -> None:
+        self.budget = None if budget is None else whole_number("budget", budget)
+        self.ledger = None if self.budget is None else Ledger(self.budget)
+
+    @property
+    @abstractmethod
+    def fields(self) -> Mapping[str, Field]: ...
+
+    @abstractmethod
+    def hold(self) -> AbstractContextManager[Held]:
+        """The episodes, which do not change inside the block. The same object while they are the same."""
+
+    @abstractmethod
+    def column(self, name: str) -> Column:
+        """A field's rows, to be read inside `hold`."""
+
+    def labels(self, name: str) -> Sequence[str | None]:
+        """The texts that a field's values number."""
+        return self.fields[name].labels
+
+    def wait_for_more(self, held: Held, since: float) -> bool:
+        """Waits for other episodes than `held`, for a request made at `since`. False if none will come."""
+        return False
+
+    def close(self) -> None:  # noqa: B027 (not every source has something to free)
+        """Frees what the source holds."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Ledger:
+    """Contexts delivered from each episode. It lives in one process: a copy would spend the budget again."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget, self._pid, self.lock = budget, os.getpid(), threading.RLock()
+        self.first, self.spent = 0, np.zeros(0, np.int64)
+
+    def __getstate__(self) -> Any:
+        raise self._refusal()
+
+    @staticmethod
+    def _refusal() -> UsageError:
+        cause = "a source with a budget cannot be copied into a worker: each copy would spend all of it."
+        return UsageError(cause, "Use num_workers=0, or leave the budget out.")
+
+    def follow(self, held: Held) -> None:
+        """Forgets the episodes that are gone, and opens accounts for new ones."""
+        if os.getpid() != self._pid:
+            raise self._refusal()
+        if len(held.numbers):
+            first, stop = int(held.numbers[0]), int(held.numbers[-1]) + 1
+            if (first, stop) != (self.first, self.first + len(self.spent)):
+                kept = self.spent[first - self.first :]
+                self.first, self.spent = first, np.pad(kept, (0, stop - first - len(kept)))
+
+    def left(self, numbers: Ints) -> Ints:
+        return np.maximum(self._budget - self.spent[numbers - self.first], 0)
+
+    def charge(self, numbers: Ints) -> None:
+        np.add.at(self.spent, numbers - self.first, 1)

@@ -1,0 +1,70 @@
+"""Contexts from episodes in memory."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from epistore.datasets.contexts.source import ArrayColumn, ContextSource, Held
+from epistore.schemas.contexts import LANGUAGE
+from epistore.schemas.errors import DataError, UsageError
+from epistore.schemas.fields import Array, Field
+from epistore.store.columns import Column
+
+
+class TensorSource(ContextSource):
+    """A copy of some episodes: an iterable of dicts, or one dict or TensorDict of [episodes, steps, ...].
+
+    `tasks` and `subtasks` are the texts that the fields `task_index` and `subtask_index` number.
+    """
+
+    def __init__(
+        self,
+        episodes: Iterable[Mapping[str, Any]] | Mapping[str, Any],
+        budget: int | None = None,
+        *,
+        tasks: Sequence[str] = (),
+        subtasks: Sequence[str] = (),
+    ) -> None:
+        from epistore.jobs.live.episodes import Numbers, spread
+
+        super().__init__(budget)
+        numbers, lengths, parts = Numbers(), list[int](), dict[str, list[Array]]()
+        for index, episode in enumerate(_unstacked(episodes) if isinstance(episodes, Mapping) else episodes):
+            try:
+                arrays, length = numbers.of(spread(episode))
+            except DataError as error:
+                raise error.at(episode=index) from None
+            lengths.append(length)
+            for name, field in numbers.fields.items() if length else ():
+                parts.setdefault(name, []).append(arrays[name].astype(field.dtype))  # buffers may be reused
+        if not parts:
+            raise UsageError("the episodes have no steps.", "Pass at least one that has some.")
+        self._fields = numbers.fields
+        for name, given in zip(LANGUAGE.values(), (tasks, subtasks), strict=True):
+            if name in self._fields:
+                self._fields[name] = self._fields[name].replace(labels=tuple(numbers.labels[name] or given))
+            elif given:
+                raise UsageError(f"texts were given for {name}, but the episodes have no such field.")
+        self._columns = {name: ArrayColumn(np.concatenate(parts.pop(name))) for name in self._fields}
+        sizes = np.array(lengths)
+        self._held = Held(np.arange(len(sizes)), sizes.cumsum() - sizes, sizes, np.zeros_like(sizes))
+
+    @property
+    def fields(self) -> Mapping[str, Field]:
+        return self._fields
+
+    def hold(self) -> contextlib.AbstractContextManager[Held]:
+        return contextlib.nullcontext(self._held)
+
+    def column(self, name: str) -> Column:
+        return self._columns[name]
+
+
+def _unstacked(stacked: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    parts = {key: list(_unstacked(v) if isinstance(v, Mapping) else v) for key, v in stacked.items()}
+    if len({len(part) for part in parts.values()}) > 1:
+        counts = ", ".join(f"{key} {len(part)}" for key, part in parts.items())
+        raise UsageError(f"the first axes differ: {counts}.", "Give each as [episodes, steps, ...].")
+    return (dict(zip(parts, values, strict=True)) for values in zip(*parts.values(), strict=True))
