@@ -71,6 +71,21 @@ def stored(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def smol(tmp_path_factory):
+    """A real tokenizer, from the hub and saved in a folder. Offline its tests skip, though not in CI."""
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    except OSError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"the Hugging Face hub cannot be reached: {error}")
+    tokenizer.save_pretrained(folder := tmp_path_factory.mktemp("tokenizer"))
+    return AutoTokenizer.from_pretrained(folder)
+
+
+@pytest.fixture(scope="session")
 def shared():
     """The folder of real datasets. Naming it in EPISTORE_REAL_DATA, as CI does, forbids skipping."""
     folder = Path(os.environ.get("EPISTORE_REAL_DATA", SHARED))

@@ -15,12 +15,20 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
     ],
 )
 def test_the_loss_falls(shared, tmp_path, capsys, example, source):
-    runpy.run_path(EXAMPLES / example)["main"](shared / source, tmp_path, epochs=4)
+    runpy.run_path(str(EXAMPLES / example))["main"](shared / source, tmp_path, epochs=4)
     losses = list(map(float, re.findall(r"loss (\S+)", capsys.readouterr().out)))
     assert losses[-1] < 0.7 * losses[0]
 
 
 def test_a_world_model_learns_from_a_live_simulator(capsys):
-    runpy.run_path(EXAMPLES / "train_live.py")["main"](steps=200)
+    runpy.run_path(str(EXAMPLES / "train_live.py"))["main"](steps=200)
     losses = list(map(float, re.findall(r"loss (\S+)", capsys.readouterr().out)))
     assert losses[-1] < 0.2 * losses[0]
+
+
+def test_dpo_prefers_the_chosen(shared, smol, tmp_path, capsys):
+    main = runpy.run_path(str(EXAMPLES / "train_dpo.py"))["main"]
+    with pytest.warns(UserWarning, match="no weight"):
+        main(shared / "chat/llama-factory", tmp_path, smol.name_or_path, steps=12)
+    losses = list(map(float, re.findall(r"loss (\S+)", capsys.readouterr().out)))
+    assert (losses[0], min(losses[-3:]) < 0.6) == (0.6931, True)

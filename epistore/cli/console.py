@@ -59,7 +59,7 @@ def reporting(as_json: bool, debug: bool) -> Iterator[None]:
         error = _explained(caught)
         say(str(error), "Error", "bold red")
         if as_json:
-            place = {part: getattr(error, part) for part in ("file", "episode", "field", "row")}
+            place = {part: getattr(error, part) for part in ("file", "line", "episode", "field", "row")}
             print_json({"error": {"type": type(error).__name__, "message": str(error), **place}})
         raise typer.Exit(error.exit_status) from None
 

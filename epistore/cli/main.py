@@ -44,7 +44,10 @@ def _common(
 @app.command()
 @recipe_flags()
 def convert(
-    sources: Annotated[list[str], typer.Argument(metavar="SRC...", help="Files, folders or globs.")],
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="SRC...", help="Files, folders or globs.", show_default=False),
+    ] = None,
     *,
     output: Annotated[str, typer.Option("--output", "-o", metavar="STORE", help="The store to write.")],
     overwrite: Annotated[
@@ -65,7 +68,7 @@ def convert(
 
         with shown_progress() as progress:
             report = job.convert(
-                sources,
+                sources or [],
                 output,
                 config=config,
                 workers=workers,
@@ -101,7 +104,7 @@ def inspect(
 
 
 @app.command("fit-norm")
-@recipe_flags(without=("Storing", "Windows"))
+@recipe_flags(without=("Storing", "Windows", "Conversations"))
 def fit_norm(
     paths: Paths,
     *,
@@ -158,7 +161,9 @@ def fit_norm(
 
 
 @app.command()
-@recipe_flags(without=("Storing", "Windows", "Gamepad logs", "Step logs: pickle, JSON, npz, D4RL"))
+@recipe_flags(
+    without=("Storing", "Windows", "Conversations", "Gamepad logs", "Step logs: pickle, JSON, npz, D4RL")
+)
 def export(
     paths: Paths,
     *,

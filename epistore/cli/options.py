@@ -63,6 +63,16 @@ PANELS = {
         Flag("videos", str, "DIR", "Take frames from the videos here, matched by video id."),
         Flag("drop_idle", float, "SHARE", "Leave out episodes idle in at least this share of steps."),
     ],
+    "Conversations": [
+        Flag("tokenizer", str, "NAME", "A Hugging Face model's name or folder, or 'bytes'."),
+        Flag("chat_template", str, "FILE", "A Jinja template, instead of the tokenizer's."),
+        Flag("max_length", int, "N", "Longer items are read as stubs with no weight. Default: no limit."),
+        Flag("processor", str, "KIND", "auto (default), conversation, preference or prompt."),
+        Flag("prompt_template", str, "TEXT", "Put each prompt in this text, at {prompt}."),
+        Flag("system_prompt", str, "TEXT", "For the rows that have none."),
+        Flag("add_bos", bool, None, "Add a BOS where absent. Default: yes.", "--add-bos/--no-add-bos"),
+        Flag("add_eos", bool, None, "Add an EOS where absent. Default: yes.", "--add-eos/--no-add-eos"),
+    ],
     "Observations, actions and splits": [
         Flag("obs_keys", str, "A,B", "The observations that datasets join, in this order."),
         Flag("action_keys", str, "A,B", "Join these fields into the action."),

@@ -67,6 +67,18 @@ _GAMEPAD = {
         "videos",
     ),
 }
+_CHAT = {
+    "dataset": "ChatDataset",
+    "options": (
+        "tokenizer",
+        "chat_template",
+        "processor",
+        "prompt_template",
+        "system_prompt",
+        "add_bos",
+        "add_eos",
+    ),
+}
 _BUILT_IN = (
     _built_in("lerobot", "lerobot", (), markers=("meta/info.json",)),
     _built_in(
@@ -83,6 +95,7 @@ _BUILT_IN = (
     _built_in("robomimic", "robomimic", HDF5),  # the last for HDF5, as it explains any other
     _built_in("pickle", "pickles", _packed(".pkl", ".pickle", ".pt", ".pth", ".p"), **_LOGS),
     _built_in("npz", "npz", _packed(".npz", ".npy"), **_LOGS),
+    _built_in("chat", "chat", (".parquet", *_packed(".json", ".jsonl", ".ndjson")), **_CHAT),
     _built_in("gamepad", "gamepad", (".parquet", ".tgz", *_packed(".csv", ".tsv", ".tar")), **_GAMEPAD),
     _built_in("json", "json_logs", _packed(".json", ".jsonl", ".ndjson"), **_LOGS),
 )

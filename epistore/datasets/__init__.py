@@ -9,6 +9,16 @@ from epistore.schemas.errors import BudgetExhausted, ProducerError, missing_extr
 if find_spec("torch") is None:
     raise ImportError(missing_extra("torch", "torch"), name="torch")
 
+from epistore.datasets.chat.collate import (
+    dpo_collate_fn,
+    eval_collate_fn,
+    loss_mask,
+    rl_collate_fn,
+    sft_collate_fn,
+)
+from epistore.datasets.chat.sampler import LengthGroupedBatchSampler
+from epistore.datasets.chat.stored import ChatDataset
+from epistore.datasets.chat.tasks import TaskDataset
 from epistore.datasets.contexts.source import ContextSource
 from epistore.datasets.contexts.stored import StoreSource
 from epistore.datasets.contexts.tensors import TensorSource
@@ -16,7 +26,14 @@ from epistore.datasets.gamepad import GamepadDataset
 from epistore.datasets.returns import ReturnDataset
 from epistore.datasets.tokenizer import GamepadTokenizer
 from epistore.datasets.windows import WindowDataset
+from epistore.prep.chat.processors import (
+    auto_processor,
+    conversation_processor,
+    preference_processor,
+    prompt_processor,
+)
 from epistore.prep.normalizer import Normalizer
+from epistore.schemas.chat import TaskSpec
 from epistore.schemas.contexts import ContextSpec
 
 if TYPE_CHECKING:
@@ -25,18 +42,31 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BudgetExhausted",
+    "ChatDataset",
     "ContextDataset",
     "ContextSource",
     "ContextSpec",
     "GamepadDataset",
     "GamepadTokenizer",
+    "LengthGroupedBatchSampler",
     "LiveSource",
     "Normalizer",
     "ProducerError",
     "ReturnDataset",
     "StoreSource",
+    "TaskDataset",
+    "TaskSpec",
     "TensorSource",
     "WindowDataset",
+    "auto_processor",
+    "conversation_processor",
+    "dpo_collate_fn",
+    "eval_collate_fn",
+    "loss_mask",
+    "preference_processor",
+    "prompt_processor",
+    "rl_collate_fn",
+    "sft_collate_fn",
 ]
 
 _NEED_TENSORDICT = {"ContextDataset": "dataset", "LiveSource": "live"}  # which the others do without

@@ -12,8 +12,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from epistore.converters import registry
 from epistore.jobs import scan
+from epistore.jobs.chat import max_length
 from epistore.jobs.commit import commit, stored_fields
 from epistore.jobs.describe import describe
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint
@@ -23,9 +26,10 @@ from epistore.jobs.gamepad import game_mapping
 from epistore.jobs.joined import Joined
 from epistore.jobs.nonfinite import NonFinite
 from epistore.jobs.plan import Plan, Task, make_plan, plan_notes
-from epistore.jobs.recipe_file import RecipeArgument, make_recipe
+from epistore.jobs.recipe_file import RecipeArgument, make_recipe, take_processors
 from epistore.jobs.salvage import drop_unreadable
 from epistore.jobs.write import Outcome, run_task
+from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import DataError, EpistoreWarning, StoreError, UsageError
 from epistore.schemas.findings import Finding
 from epistore.schemas.progress import Progress
@@ -56,16 +60,20 @@ def convert(
     `options` are the fields of `Recipe`, which are the command's flags, and go over `config`, a recipe
     or a recipe file. Findings and skipped episodes are in the report, and raise an `EpistoreWarning`.
     """
+    options, processors = take_processors(options)
     started, recipe = time.perf_counter(), make_recipe(config, options)
     if not os.fspath(output) or "://" in os.fspath(output):
         raise UsageError(f"the output '{output}' is not a path on this machine.", "Name a local folder.")
     target, account = Path(output).expanduser().resolve(), Account()
     paths, episodes = _paths_or_episodes(sources)
     recover(target)
-    inputs = discover(paths, recipe.format, account) if episodes is None else []
+    inputs = discover(paths, recipe, account) if episodes is None else []
     check_target(target, overwrite or dry_run, [entry.path for entry in inputs])
     with _workspace(target, dry_run) as (stage, scratch), Executor(workers) as executor:
-        run, context = _Run(recipe, executor, progress or Progress()), ScanContext(recipe, scratch)
+        run, context = (
+            _Run(recipe, executor, progress or Progress()),
+            ScanContext(recipe, scratch, processors=processors),
+        )
         if episodes is None:
             source = scan.scan_paths(inputs, context, account, executor, run.progress)
         else:
@@ -94,6 +102,8 @@ class _Run:
         self.recipe, self.executor, self.progress = recipe, executor, progress
 
     def plan(self, source: Joined, root: Path) -> Plan:
+        if is_chat(source.fields):
+            self.recipe = replace(self.recipe, windows=False, max_length=max_length(source, self.recipe))
         plan = make_plan(scan.shape(source, self.recipe), self.recipe, root)
         scan.obs_keys(plan.source, self.recipe)  # a wrong key or game fails now, not after the writing
         game_mapping(plan.source, self.recipe)
@@ -218,7 +228,7 @@ def _report(
 
 
 def _load_line(plan: Plan, output: str) -> str:
-    if "action" not in plan.source.fields:
+    if "action" not in plan.source.fields and not is_chat(plan.source.fields):
         return f"import epistore\nstore = epistore.open({output!r})"
     split = ", split='train'" if len(plan.source.episodes.splits.get("train", ())) else ""
     format = registry.formats().get(plan.source.origins[0].format)

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from epistore.jobs.chat import over_long_findings
 from epistore.jobs.commit import shared_metadata
 from epistore.jobs.gamepad import game_mapping, similar_games
 from epistore.prep.windows import window_counts
+from epistore.schemas.chat import is_chat
 from epistore.schemas.episodes import ENDINGS, Episodes
 from epistore.schemas.fields import Field, Ints
-from epistore.schemas.findings import Finding
-from epistore.schemas.limits import MAX_FINDINGS
+from epistore.schemas.findings import Finding, capped
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import Bin, FieldReport, Lengths, WindowReport
 from epistore.schemas.source import Source
@@ -23,6 +24,7 @@ _BINS = 8
 def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[str, Any]:
     """The parts of a `Report` that are the same for every command."""
     episodes, account = source.episodes, source.account
+    has_windows = recipe.windows and not is_chat(fields)
     counts = window_counts(episodes.lengths, recipe.window_spec)
     short = np.flatnonzero(counts == 0)
     horizons = recipe.pred_horizon, recipe.obs_horizon, recipe.action_horizon
@@ -38,7 +40,7 @@ def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[s
         "lengths": _lengths(episodes.lengths),
         "endings": {name: count for name, count in zip(ENDINGS, endings, strict=True) if count},
         "tasks": dict(Counter(task for task in episodes.tasks if task is not None).most_common()),
-        "windows": WindowReport(int(counts.sum()), *horizons, len(short)) if recipe.windows else None,
+        "windows": WindowReport(int(counts.sum()), *horizons, len(short)) if has_windows else None,
         "metadata": shared_metadata(source.origins),
         "game_mapping": game_mapping(source, recipe),
         "sources": list(source.origins),
@@ -47,7 +49,7 @@ def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[s
         "skipped": list(account.skipped),
         "findings": account.findings
         + similar_games(source)
-        + (_too_short(episodes, short, recipe) if recipe.windows else []),
+        + (_too_short(episodes, short, recipe) if has_windows else over_long_findings(source, recipe)),
     }
 
 
@@ -73,12 +75,9 @@ def _lengths(lengths: Ints) -> Lengths:
 
 
 def _too_short(episodes: Episodes, short: Ints, recipe: Recipe) -> list[Finding]:
-    need, found = recipe.window_spec.min_steps, []
-    for index in short[:MAX_FINDINGS].tolist():
-        name, steps = episodes.names[index], counted(int(episodes.lengths[index]), "step")
-        message = f"Episode {index} ({name}) has {steps} and gives no window: these horizons need {need}."
-        found.append(Finding("too_short", "warning", message, episode=index, episode_name=name))
-    if len(short) > MAX_FINDINGS:
-        message = f"{len(short):,} episodes give no window; the first {MAX_FINDINGS} are listed."
-        found.append(Finding("too_short", "warning", message))
-    return found
+    need = f"and gives no window: these horizons need {recipe.window_spec.min_steps}."
+    places = (
+        Finding.at("too_short", episodes, n, f"has {counted(int(episodes.lengths[n]), 'step')} {need}")
+        for n in short.tolist()
+    )
+    return capped(places, len(short))

@@ -12,6 +12,7 @@ import xxhash
 
 from epistore.converters import registry
 from epistore.schemas.errors import DataError, UsageError
+from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 from epistore.schemas.wording import choices, counted, listing, natural_key
 from epistore.store.reader import is_store
@@ -28,14 +29,20 @@ class Input(NamedTuple):
     walked: bool = False  # found in a folder
 
 
-def discover(arguments: Sequence[PathArgument], format: str | None, account: Account) -> list[Input]:
+def discover(arguments: Sequence[PathArgument], recipe: Recipe, account: Account) -> list[Input]:
+    """The files of the recipe's tasks come after those that are named."""
+    given, format = {Path(argument).resolve() for argument in arguments}, recipe.format
+    arguments = [
+        *arguments,
+        *(f for task in recipe.tasks.values() for f in task.files if Path(f) not in given),
+    ]
     if not arguments:
         raise UsageError("no source was given.", "Name at least one file, folder or glob.")
     formats = list(registry.formats().values()) if format is None else [registry.named(format)]
     inputs: list[Input] = []
     ignored: list[Path] = []
     for argument in _numbered_in_order([os.fspath(argument) for argument in arguments], account):
-        for path, named, _ in _expand(argument):
+        for path, named, _ in expand(argument):
             if not path.is_dir() or _is_dataset(path, formats):
                 inputs.append(Input(path, named))
                 continue
@@ -91,7 +98,7 @@ def _numbered_in_order(arguments: list[str], account: Account) -> list[str]:
     return ordered
 
 
-def _expand(argument: str) -> list[Input]:
+def expand(argument: str) -> list[Input]:
     if not argument or re.match(r"[a-z0-9]+://", argument):
         raise UsageError(f"'{argument}' is not a path on this machine.", "Name a local file or folder.")
     path = Path(argument).expanduser()

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from epistore.jobs.chat import item_numbers
 from epistore.jobs.joined import Joined
 from epistore.prep.returns import episode_returns
 from epistore.schemas.errors import DataError, UsageError
@@ -28,7 +29,10 @@ def apply_filters(source: Joined, recipe: Recipe) -> None:
     for option, test in tests.items():
         if (value := getattr(recipe, option)) is None or value is False or value == ():
             continue
-        kept, total = np.flatnonzero(test()), counted(len(source.episodes), "episode")
+        # The sides of a pair stay or go together: naming one takes both, and both must pass a test.
+        items, passed = item_numbers(source), test()
+        passed = np.isin(items, items[passed]) if option == "episodes" else ~np.isin(items, items[~passed])
+        kept, total = np.flatnonzero(passed), counted(len(source.episodes), "episode")
         if not len(kept):
             raise DataError(
                 f"{flag(option)} keeps none of the {total}.",

@@ -88,6 +88,8 @@ def fit_norm(
             check_new_name(source.path, save)
         keys = _obs_keys(source, recipe, obs_keys)
         fields = [f for f in source.fields.values() if has_stats(f) or (image_stats and _is_camera(f))]
+        if not fields:
+            raise UsageError("there are no numbers to fit.", "For cameras, add --image-stats.", file=paths[0])
         groups = [
             [source.fields[name] for name in names] for names in source.read_groups([f.name for f in fields])
         ]

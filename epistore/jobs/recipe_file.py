@@ -8,6 +8,7 @@ from typing import Any
 
 from epistore.converters import json_text
 from epistore.converters.text import decode
+from epistore.jobs.discover import expand
 from epistore.prep.gamepad import number_games
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
 from epistore.schemas.recipe import Recipe
@@ -20,12 +21,54 @@ _MAX_BYTES = 1 << 20
 def make_recipe(config: RecipeArgument, options: Mapping[str, Any]) -> Recipe:
     """`options` over the recipe or recipe file `config`."""
     if config is None or isinstance(config, Recipe):
-        return Recipe.of(_with_games(options), config)
+        return Recipe.of(_with_tasks(_with_games(options), Path()), config)
     given = {name: value for name, value in options.items() if value is not None}
     try:
-        return Recipe.of(_with_games(_read(Path(config)) | given))
+        own, home = _read(Path(config)), Path(config).parent
+        for name in ("tokenizer", "chat_template"):
+            if isinstance(own.get(name), str) and (home / own[name]).exists():
+                own[name] = str(home / own[name])
+        return Recipe.of(_with_games(_with_tasks(own, home) | _with_tasks(given, Path())))
     except UsageError as error:
         raise error.at(file=config) from None
+
+
+def take_processors(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options with a name in place of each function, since a recipe is data, and those functions."""
+    functions: dict[str, Any] = {}
+
+    def named(table: Any) -> Any:
+        if not (isinstance(table, Mapping) and callable(function := table.get("processor"))):
+            return table
+        name = f"{getattr(function, '__name__', type(function).__name__)} (function {len(functions) + 1})"
+        functions[name] = function
+        return {**table, "processor": name}
+
+    result = dict(named(options))
+    if isinstance(result.get("tasks"), Mapping):
+        result["tasks"] = {name: named(task) for name, task in result["tasks"].items()}
+    return result, functions
+
+
+def _with_tasks(options: Mapping[str, Any], home: Path) -> dict[str, Any]:
+    """Each task's files, which may be globs, as absolute paths."""
+    if not isinstance(options.get("tasks"), Mapping):
+        return dict(options)
+    tasks = {}
+    for name, task in options["tasks"].items():
+        if not isinstance(task, Mapping):
+            raise UsageError(f"the task '{name}' is no table.", f"Write [tasks.{name}], and its files below.")
+        own = {str(key).lower().replace("-", "_"): value for key, value in task.items()}
+        patterns = files if isinstance(files := own.get("files", []), list | tuple) else [files]
+        found = [
+            entry.path
+            for pattern in patterns
+            for entry in expand(str(home / Path(str(pattern)).expanduser()))
+        ]
+        if folders := [path for path in found if path.is_dir()]:
+            raise UsageError(f"the task '{name}' names a folder.", f"Use a glob: {folders[0]}/*.jsonl")
+        tasks[name] = own | {"files": [str(path.resolve()) for path in found]}
+    return {**options, "tasks": tasks}
 
 
 def _with_games(options: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -67,8 +110,8 @@ def _read(path: Path) -> dict[str, Any]:
     options: dict[str, Any] = {}
     for key, value in table.items():
         name = key.lower().replace("-", "_")
-        if name == "no_windows" and isinstance(value, bool):
-            name, value = "windows", not value
+        if name in ("no_windows", "no_add_bos", "no_add_eos") and isinstance(value, bool):
+            name, value = name.removeprefix("no_"), not value
         if name in options:
             raise UsageError(f"'{key}' is set twice, in two spellings.", "Remove one.")
         options[name] = value

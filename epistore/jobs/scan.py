@@ -3,13 +3,16 @@
 import contextlib
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from epistore.converters import iterable, registry
 from epistore.converters.naming import mapped
+from epistore.jobs import chat
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint, note_ignored
 from epistore.jobs.executor import Executor
 from epistore.jobs.filters import apply_filters
@@ -67,6 +70,8 @@ def _scan_all(
         return executor.map(function, shared, items, lambda *_: progress.advance(len(items) > 1))
 
     files = [entry for entry in inputs if not entry.path.is_dir() and len(inputs) > 1]
+    if context.recipe.tokenizer:  # rows take long, so they are shared out instead
+        files = []
     executor.expect(
         max(sum(entry.path.stat().st_size for entry in files) // _WORTH_A_HELPER, len(files) // 16)
     )
@@ -74,7 +79,7 @@ def _scan_all(
     found = dict(
         zip(files, executor.map(_scan_input, context, files, lambda *_: progress.advance(1)), strict=True)
     )
-    own = ScanContext(context.recipe, context.scratch, run)
+    own = replace(context, runner=run)
     return [found[entry] if entry in found else _scan_input(own, entry) for entry in inputs]
 
 
@@ -90,7 +95,13 @@ def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account
 
 
 def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
-    source = iterable.scan(episodes, context)
+    if context.recipe.tokenizer:
+        from epistore.converters.chat.files import Rows
+        from epistore.converters.chat.source import scan_rows
+
+        source = scan_rows(lambda: Rows(list(episodes)), "<iterable>", None, context)
+    else:
+        source = iterable.scan(episodes, context)
     return join([source], context.recipe, source.account)
 
 
@@ -119,7 +130,10 @@ def _open(path: Path, context: ScanContext) -> Source:
             store.fields = {name: field for name, field in store.fields.items() if name != "rtg"}
         return store
     size, _, digest = fingerprint(path)
-    source = registry.format_of(path, context.recipe.format).scan(path, context)
+    has_processor = context.recipe.processor != "auto" or context.recipe.tasks  # which may take any keys
+    source = registry.format_of(path, context.recipe.format or ("chat" if has_processor else None)).scan(
+        path, context
+    )
     source.origins = [msgspec.structs.replace(source.origins[0], size=size, fingerprint=digest)]
     return source
 
@@ -163,11 +177,14 @@ def shape(source: Joined, recipe: Recipe) -> Source:
     shaped = Shaped(source, recipe)
     if not shaped.fields:
         raise UsageError("--keep and --drop leave no field.", "Keep at least one.")
+    chat.check_whole(shaped)
     episodes, account = shaped.episodes, shaped.account
     if recipe.val_ratio is not None:
         if replaced := [name for name in ("train", "valid") if name in episodes.splits]:
             account.notes.append(f"--val-ratio replaces the source's {' and '.join(replaced)}.")
-        drawn = split_episodes(len(episodes), recipe.val_ratio, recipe.seed)
+        items = chat.item_numbers(shaped)
+        drawn = split_episodes(int(items[-1]) + 1, recipe.val_ratio, recipe.seed)
+        drawn = {name: np.flatnonzero(np.isin(items, members)) for name, members in drawn.items()}
         shaped.episodes = episodes.replace(splits={**episodes.splits, **drawn})
     elif "train" in episodes.splits and (
         lacking := [part.origins[0].path for part in source.parts if "train" not in part.episodes.splits]
@@ -195,7 +212,7 @@ def opened(
     account = Account()
     inputs = discover(
         [paths] if not isinstance(paths, Sequence) or isinstance(paths, str) else paths,
-        recipe.format,
+        recipe,
         account,
     )
     found = [entry.path for entry in inputs]
@@ -205,7 +222,9 @@ def opened(
         return
     with tempfile.TemporaryDirectory(prefix="epistore-") as scratch:
         with Executor(workers) as executor:
-            joined = scan_paths(inputs, ScanContext(recipe, Path(scratch)), account, executor, progress)
+            joined = scan_paths(
+                inputs, ScanContext(recipe, Path(scratch), only_looking=True), account, executor, progress
+            )
         with contextlib.closing(joined):
             choose_episodes(joined, recipe)
             yield shape(joined, recipe), found

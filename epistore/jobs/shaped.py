@@ -161,5 +161,5 @@ def _columns(field: Field) -> Sequence[str]:
 
 
 def _place(field: Field) -> tuple[int, str]:
-    order = ("observation", "action", "reward", "done", "return", "other", "next_observation")
+    order = ("observation", "action", "reward", "done", "return", "token", "other", "next_observation")
     return order.index(field.role), field.name

@@ -27,7 +27,11 @@ _MOST_THREADS = 8
 
 def has_stats(field: Field) -> bool:
     """Whether a field is fitted unasked."""
-    return field.kind == "array" and field.role != "next_observation" and field.width <= MAX_STAT_DIMS
+    return (
+        field.kind == "array"
+        and field.role not in ("next_observation", "token")
+        and field.width <= MAX_STAT_DIMS
+    )
 
 
 def fit_stats(

@@ -65,7 +65,8 @@ class Anchors:
         else:
             picks = (rng.random(count) * len(self.episodes)).astype(np.int64)
         steps: Ints = (rng.random(count) * self._counts.take(picks)).astype(np.int64)
-        return steps + self._firsts.take(picks)
+        steps += self._firsts.take(picks)
+        return steps
 
     def _within(self, rng: np.random.Generator, count: int, left: Ints) -> Ints:
         """As if drawn one by one from the episodes that still have an allowance."""

@@ -21,12 +21,13 @@ class EpistoreError(Exception):
         episode: str | int | None = None,
         field: str | None = None,
         row: int | None = None,
+        line: int | None = None,
         details: Sequence[str] = (),
     ) -> None:
         super().__init__(cause)
         self.cause, self.remedy, self.details = cause, remedy, list(details)
         self.file = None if file is None else str(file)
-        self.episode, self.field, self.row = episode, field, row
+        self.episode, self.field, self.row, self.line = episode, field, row, line
 
     def at(self, **place: Any) -> Self:
         """Fills in the parts of the place that the code which raised the error could not know."""
@@ -36,7 +37,13 @@ class EpistoreError(Exception):
         return self
 
     def __str__(self) -> str:
-        parts = {"": self.file, "episode ": self.episode, "field ": self.field, "row ": self.row}
+        parts = {
+            "": self.file,
+            "line ": self.line,
+            "episode ": self.episode,
+            "field ": self.field,
+            "row ": self.row,
+        }
         place = ", ".join(f"{label}{value}" for label, value in parts.items() if value is not None)
         head = f"{place}: {self.cause}" if place else self.cause
         lines = [head, *(f"  {detail}" for detail in self.details), self.remedy]

@@ -11,7 +11,7 @@ Array = NDArray[Any]
 Ints = NDArray[np.int64]
 Kind = Literal["array", "image", "text"]
 Coding = Literal["video", "jpeg"] | None
-Role = Literal["observation", "next_observation", "action", "reward", "done", "return", "other"]
+Role = Literal["observation", "next_observation", "action", "reward", "done", "return", "token", "other"]
 
 TEXT = "str"  # the dtype of text, which is read as an object array of str
 NUMERIC_DTYPES = frozenset(

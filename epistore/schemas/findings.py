@@ -1,10 +1,14 @@
 """What a command has to tell about the data: findings, and what it skipped."""
 
+import itertools
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
 
+from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import EpistoreError
+from epistore.schemas.limits import MAX_FINDINGS
 
 
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -18,6 +22,29 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     episode_name: str | None = None
     step: int | None = None
 
+    @classmethod
+    def at(
+        cls,
+        kind: str,
+        episodes: Episodes,
+        episode: int,
+        what: str,
+        field: str | None = None,
+        step: int | None = None,
+    ) -> "Finding":
+        """A warning whose message is the episode, and `what` it has or does."""
+        name = episodes.names[episode]
+        return cls(kind, "warning", f"Episode {episode} ({name}) {what}", field, episode, name, step)
+
+
+def capped(places: Iterable[Finding], total: int) -> list[Finding]:
+    """The first places of one kind, and a count of all if there are more."""
+    found = list(itertools.islice(places, MAX_FINDINGS))
+    if total > len(found):
+        message = f"There are {total:,} such places in all; the first {len(found)} are listed."
+        found.append(Finding(found[0].kind, found[0].severity, message))
+    return found
+
 
 class Skipped(msgspec.Struct, frozen=True):
     """A file (`episode` is None) or an episode that `--skip-bad` went on without."""
@@ -28,7 +55,7 @@ class Skipped(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, error: EpistoreError) -> "Skipped":
-        place = {"field": error.field, "row": error.row}
+        place = {"line": error.line, "field": error.field, "row": error.row}
         words = [f"{label} {value}:" for label, value in place.items() if value is not None]
         episode = None if error.episode is None else str(error.episode)
         return cls(error.file or "", episode, " ".join([*words, error.cause, *error.details]))

@@ -23,6 +23,15 @@ _CHOICES = {
 }
 
 
+class TaskRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One task of a store of conversations. What is None comes from the recipe."""
+
+    files: tuple[str, ...] = ()
+    processor: str | None = None
+    prompt_template: str | None = None
+    system_prompt: str | None = None
+
+
 class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     """The options of `convert`, named as its flags are. Build one with `Recipe.of`, which validates."""
 
@@ -54,6 +63,16 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     fps: float | None = None
     videos: str | None = None
     drop_idle: float | None = None
+
+    tokenizer: str | None = None
+    chat_template: str | None = None
+    max_length: int | None = None
+    processor: str = "auto"
+    prompt_template: str | None = None
+    system_prompt: str | None = None
+    add_bos: bool = True
+    add_eos: bool = True
+    tasks: dict[str, TaskRecipe] = {}
     obs_keys: tuple[str, ...] = ()
     action_keys: tuple[str, ...] = ()
     rotation_6d: bool = False
@@ -81,7 +100,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
             recipe = msgspec.convert(values, cls)
         except msgspec.ValidationError as error:
             problem, _, place = str(error).partition(" - at `$.")
-            name = re.split(r"[\[`]", place)[0]
+            name = re.split(r"[\[`.]", place)[0]
             known = f"Choose {_CHOICES[name]}." if name in _CHOICES else ""
             raise UsageError(f"{flag(name)} cannot be {values.get(name)!r}: {problem}.", known) from None
         recipe._check()
@@ -99,6 +118,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
                 "LOW:HIGH",
             ),
             "min_return": (self.min_return is None or math.isfinite(self.min_return), "a number"),
+            "max_length": (self.max_length is None or self.max_length > 0, "1 or more"),
             "seed": (self.seed >= 0, "0 or more"),
             "quality": (self.quality is None or 1 <= self.quality <= 100, "from 1 to 100"),
             "resize": (all(1 <= side <= 8192 for side in self.resize or ()), "from 1x1 to 8192x8192"),

@@ -66,6 +66,21 @@ class GamepadReport(msgspec.Struct):
     idle_share: float
 
 
+class ChatReport(msgspec.Struct, kw_only=True):
+    """An item is a conversation, a prompt or a pair. `percentiles` are of tokens in an episode."""
+
+    tokenizer: str
+    items: int
+    pairs: int
+    percentiles: dict[str, int]
+    trained_share: float
+    tasks: dict[str, int]
+    roles: dict[str, dict[str, int]]
+    max_length: int | None
+    over_long: int
+    duplicates: int
+
+
 class Report(msgspec.Struct, kw_only=True):
     path: str
     format: str
@@ -90,6 +105,7 @@ class Report(msgspec.Struct, kw_only=True):
     findings: list[Finding]
     game_mapping: dict[str, int]
     gamepad: GamepadReport | None = None
+    chat: ChatReport | None = None
 
     def to_json(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -70,12 +70,14 @@ class ScanContext:
     recipe: Recipe
     scratch: Path
     runner: Callable[[Any, Any, Any], list[Any]] | None = None
+    only_looking: bool = False  # nothing will be stored
+    processors: Mapping[str, Any] = field(default_factory=dict)  # the caller's own, which stay in its process
 
     def map(self, function: Callable[["ScanContext", Item], Result], items: Sequence[Item]) -> list[Result]:
         """`function(context, item)` for each item, on several cores where they are free."""
         if self.runner is None:
             return [function(self, item) for item in items]
-        return self.runner(function, ScanContext(self.recipe, self.scratch), items)
+        return self.runner(function, replace(self, runner=None), items)
 
 
 class Source(ABC):

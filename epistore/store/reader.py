@@ -179,7 +179,10 @@ class Store(Source):
         return self._take_episodes(under("meta/arrays", name), episodes)
 
     def attributes(self, episode: int) -> dict[str, Any]:
-        return dict(json.loads(self._take_episodes("meta/attributes", np.array([episode]))[0]))
+        return dict(json.loads(self.attribute_texts(np.array([episode]))[0]))
+
+    def attribute_texts(self, episodes: Ints) -> Array:
+        return self._take_episodes("meta/attributes", episodes)
 
     def check_files(self) -> None:
         """Raises StoreError if a chunk of any field is absent or has the wrong size. Reads no rows."""

@@ -146,12 +146,18 @@ def test_only_the_historys_frames_are_read(stored, monkeypatch):
         store.column("obs/front"), "take", lambda rows: counts.append(rows.size) or take(rows)
     )
     found = by_anchor(
-        store, SPEC, history_images=True, transform=lambda b: b.set("obs", b["obs"].apply(lambda v: v + 1))
+        store,
+        SPEC,
+        600,
+        history_images=True,
+        transform=lambda b: b.set("obs", b["obs"].apply(lambda v: v + 1)),
     )
-    assert counts[0] <= 400
+    assert counts[0] <= 1200
     np.testing.assert_array_equal(found[1, 5]["obs", "front"], episodes[1]["obs/front"][4:6] + 1)
     assert not found[1, 0]["obs", "front"][0].any()
-    np.testing.assert_array_equal(by_anchor(store, SPEC)[1, 5]["obs", "front"], episodes[1]["obs/front"][4:8])
+    np.testing.assert_array_equal(
+        by_anchor(store, SPEC, 600)[1, 5]["obs", "front"], episodes[1]["obs/front"][4:8]
+    )
 
 
 def test_budgets_are_charged_on_delivery(source_of):

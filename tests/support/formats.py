@@ -99,7 +99,19 @@ def lerobot(folder):
     return write_lerobot(folder / "dataset", episodes), episodes
 
 
+def chat(folder):
+    said = [[("user", f"{n}?" * n), ("assistant", "é" * 30 * n)] for n in range(1, 4)]
+    rows = [{"messages": [{"role": role, "content": text} for role, text in turns]} for turns in said]
+    (folder / "chats.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    texts = ["\n".join(f"{role}: {text}\x03" for role, text in turns) for turns in said]
+    roles = [np.repeat(np.int8([1, 2]), [8 + 2 * n, 12 + 60 * n]) for n in range(1, 4)]
+    tokens = [np.array(list(text.encode()), np.int32) for text in texts]
+    return folder / "chats.jsonl", [{"role": r, "token_ids": t} for r, t in zip(roles, tokens, strict=True)]
+
+
+OPTIONS = {"chat": {"tokenizer": "bytes"}}
 WRITERS = {
+    "chat": chat,
     "aloha": aloha,
     "maniskill": maniskill,
     "minari": minari,

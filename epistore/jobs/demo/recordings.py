@@ -118,6 +118,16 @@ def minari(path: Path) -> dict[str, Any]:
     return {}
 
 
+def chats(path: Path) -> dict[str, Any]:
+    turns = (("system", "You add numbers."), ("user", "What is {a} + {b}?"), ("assistant", "It is {total}."))
+    sums = [{"a": a, "b": 3**a, "total": a + 3**a} for a in range(20)]
+    rows = [
+        {"messages": [{"role": role, "content": text.format(**own)} for role, text in turns]} for own in sums
+    ]
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return {"tokenizer": "bytes", "val_ratio": 0.1}
+
+
 def _exported(to: str, path: Path) -> dict[str, Any]:
     """From the first recording. Without the video extra, LeRobot's has no camera."""
     dropped = ["next_obs"] + ["obs/camera"] * (to == "lerobot" and find_spec("av") is None)
@@ -132,6 +142,7 @@ RECORDINGS: dict[str, Callable[[Path], dict[str, Any]]] = {
     "arrays.npz": npz,
     "d4rl.hdf5": d4rl,
     "gamepad": gamepad,
+    "chats.jsonl": chats,
     "aloha": aloha,
     "maniskill.h5": maniskill,
     "minari": minari,

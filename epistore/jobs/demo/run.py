@@ -13,7 +13,7 @@ from epistore.schemas.recipe import flag
 from epistore.schemas.reports import ConvertReport, Report
 
 _MARKER = ".epistore-demo"
-_INSPECTED = ("reach.hdf5", "steps.pkl", "gamepad", "lerobot")  # the others would show the same again
+_INSPECTED = ("reach.hdf5", "steps.pkl", "gamepad", "chats.jsonl")  # the others would show the same again
 
 
 class Step(NamedTuple):

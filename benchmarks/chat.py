@@ -1,0 +1,84 @@
+"""Real preference pairs: tokenizing them once, and an epoch of DPO batches."""
+
+import json
+import shutil
+import subprocess
+import sys
+from functools import partial
+
+from benchmarks.frames import REAL_DATA
+from benchmarks.measure import NotMeasured, Result, command, seconds
+
+TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PAIRS = REAL_DATA / "chat/llama-factory/dpo_en_demo.json"
+
+
+def write_pairs(path, count):
+    roles = {"human": "user", "gpt": "assistant", "system": "system"}
+    rows = json.loads(PAIRS.read_text())
+    with path.open("w") as file:
+        for number in range(count):
+            row = rows[number % len(rows)]
+            turns = {key: [*row["conversations"], row[key]] for key in ("chosen", "rejected")}
+            own = {
+                k: [{"role": roles[m["from"]], "content": m["value"]} for m in v] for k, v in turns.items()
+            }
+            print(json.dumps(own), file=file)
+    return path
+
+
+def datasets_map(path, name, cache, cores):
+    """Batched, and whole conversations only: it finds no message boundaries."""
+    from datasets import load_dataset
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(name)
+
+    def tokenize(batch):
+        return {key: tokenizer.apply_chat_template(batch[key], return_dict=False) for key in batch}
+
+    rows = load_dataset("json", data_files=path, split="train", cache_dir=cache)
+    rows.map(tokenize, batched=True, num_proc=int(cores), remove_columns=rows.column_names)
+
+
+def run(folder):
+    from torch.utils.data import DataLoader
+    from transformers import AutoTokenizer
+
+    from epistore.datasets import ChatDataset, TaskDataset, dpo_collate_fn
+    from epistore.jobs.executor import usable_cores
+
+    if not PAIRS.exists():
+        raise NotMeasured(f"{PAIRS} is absent.")
+    (tokenizer := AutoTokenizer.from_pretrained(TOKENIZER)).save_pretrained(name := folder / "tokenizer")
+    count, store, cache = 20_000, folder / "pairs.zarr", folder / "cache"
+    pairs = write_pairs(folder / "pairs.jsonl", count)
+    words = [sys.executable, "-m", "benchmarks.chat", pairs, name, cache, str(usable_cores())]
+    theirs, ours = seconds(
+        lambda: subprocess.run(words, check=True, capture_output=True),
+        lambda: command("convert", pairs, "-o", store, "--tokenizer", name, "--overwrite"),
+        before=lambda: shutil.rmtree(cache, ignore_errors=True),
+        rounds=1,
+    )
+    yield Result(
+        f"convert {count:,} pairs against datasets.map",
+        f"{ours:.1f} against {theirs:.1f} s",
+        theirs / ours,
+        1,
+    )
+
+    few = write_pairs(folder / "few.jsonl", 1500)
+    command("convert", few, "-o", store, "--tokenizer", name, "--overwrite")
+    sides = ChatDataset(store), TaskDataset([*map(json.loads, few.read_text().split("\n")[:-1])], tokenizer)
+    loaders = [
+        DataLoader(data, 16, True, collate_fn=partial(dpo_collate_fn, tokenizer=tokenizer)) for data in sides
+    ]
+    ours, theirs = seconds(
+        *(partial(lambda loader: sum(1 for _ in loader), loader) for loader in loaders), rounds=3
+    )
+    figures = f"{1500 / ours:,.0f} against {1500 / theirs:,.0f} pairs/s"
+    yield Result("a DPO epoch against tokenizing on access", figures, theirs / ours, 10)
+
+
+if __name__ == "__main__":
+    datasets_map(*sys.argv[1:])

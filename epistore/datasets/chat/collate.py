@@ -1,0 +1,97 @@
+"""Loss masks, and the four ways to batch items."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from epistore.schemas.chat import SIDES, Item, Message, sides_of, trained
+from epistore.schemas.errors import UsageError
+from epistore.schemas.windows import whole_number
+
+
+def loss_mask(message_log: list[Message], only_final: bool = False) -> torch.Tensor:
+    """int64, 1 on the assistant's tokens or on the final message's. It is not shifted."""
+    sizes = [len(message["token_ids"]) for message in message_log]
+    return torch.from_numpy(np.array(trained(message_log, only_final), np.int64).repeat(sizes))
+
+
+def eval_collate_fn(batch: Sequence[Item]) -> dict[str, Any]:
+    _check(batch, ("",))
+    return {key: [item.get(key) for item in batch] for key in ("message_log", "extra_env_info", "idx")}
+
+
+def rl_collate_fn(batch: Sequence[Item]) -> dict[str, Any]:
+    lists = eval_collate_fn(batch) | {
+        key: [item.get(key) for item in batch] for key in ("task_name", "stop_strings")
+    }
+    lengths = torch.tensor([item["length"] for item in batch])
+    longest = torch.full_like(lengths, int(lengths.max()))
+    return lists | {"length": lengths, "loss_multiplier": _multipliers(batch, 1), "batch_max_length": longest}
+
+
+def sft_collate_fn(
+    batch: Sequence[Item],
+    tokenizer: Any,
+    make_sequence_length_divisible_by: int = 1,
+    only_final: bool = False,
+) -> dict[str, torch.Tensor]:
+    """`tokenizer` is anything with a `pad_token_id`, such as a ChatDataset, or that id."""
+    return _padded(batch, ("",), tokenizer, make_sequence_length_divisible_by, only_final)
+
+
+def dpo_collate_fn(
+    batch: Sequence[Item], tokenizer: Any, make_sequence_length_divisible_by: int = 1
+) -> dict[str, torch.Tensor]:
+    """Rows are chosen, rejected, chosen, ..., and the mask covers each one's final message."""
+    return _padded(batch, SIDES, tokenizer, make_sequence_length_divisible_by, True)
+
+
+def _padded(
+    batch: Sequence[Item], sides: tuple[str, ...], tokenizer: Any, multiple: int, only_final: bool
+) -> dict[str, torch.Tensor]:
+    _check(batch, sides)
+    logs = [item[f"message_log{side}"] for item in batch for side in sides]
+    parts = [[_array(message["token_ids"]) for message in log] for log in logs]
+    lengths = [sum(map(len, own)) for own in parts]
+    multiple = whole_number("make_sequence_length_divisible_by", multiple)
+    ids = np.full((len(logs), -(-max(lengths) // multiple) * multiple), _pad_id(tokenizer), np.int64)
+    mask = np.zeros(ids.shape, np.int64)
+    for row, (log, own) in enumerate(zip(logs, parts, strict=True)):
+        stop = 0
+        for tokens, counts in zip(own, trained(log, only_final), strict=True):
+            start, stop = stop, stop + len(tokens)
+            ids[row, start:stop] = tokens
+            if counts:
+                mask[row, start:stop] = 1
+    arrays = {"input_ids": ids, "input_lengths": np.array(lengths, np.int32), "token_mask": mask}
+    tensors = {key: torch.from_numpy(values) for key, values in arrays.items()}
+    return tensors | {"sample_mask": _multipliers(batch, len(sides))}
+
+
+def _array(tokens: Any) -> Any:
+    return tokens.numpy() if isinstance(tokens, torch.Tensor) else tokens
+
+
+def _multipliers(batch: Sequence[Item], times: int) -> torch.Tensor:
+    return torch.from_numpy(np.array([item["loss_multiplier"] for item in batch], np.float32).repeat(times))
+
+
+def _pad_id(tokenizer: Any) -> int:
+    pad = getattr(tokenizer, "pad_token_id", tokenizer)
+    pad = getattr(tokenizer, "eos_token_id", None) if pad is None else pad
+    return whole_number("the tokenizer's pad_token_id", pad, None)
+
+
+def _check(batch: Sequence[Item], sides: tuple[str, ...]) -> None:
+    if not len(batch):
+        raise UsageError("the batch is empty.")
+    for item in batch:
+        if sides_of(item) != sides:
+            kind, right = (
+                ("no", "sft_collate_fn or rl_collate_fn") if len(sides) > 1 else ("a", "dpo_collate_fn")
+            )
+            raise UsageError(
+                f"item {item.get('idx')} is {kind} preference pair.", f"Use {right}, or choose with tasks=."
+            )

@@ -1,0 +1,1 @@
+"""From rows of text to tokenized items. The tokenizer is the caller's."""

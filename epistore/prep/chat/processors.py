@@ -1,0 +1,124 @@
+"""Processors, which turn (row, task spec, tokenizer, max length, index) into an item."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from epistore.prep.chat.messages import MEND
+from epistore.prep.chat.pieces import Renderer
+from epistore.prep.chat.rows import Row, kind_of
+from epistore.schemas.chat import Item, Message, Processor, TaskSpec, sides_of
+from epistore.schemas.errors import DataError, UsageError
+from epistore.schemas.wording import listing
+
+_KEPT_TOKENS = 4
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w*)\}")
+
+
+def conversation_processor(
+    row: Mapping[str, Any], spec: TaskSpec, tokenizer: Any, max_length: int | None, index: int
+) -> Item:
+    """OpenAI's messages, ShareGPT, Alpaca, or a prompt and its completion."""
+    own = Row(row)
+    renderer = Renderer(tokenizer, spec, own.tools())
+    logs = {"message_log": renderer.log(_for_task(own.conversation(), spec, row))}
+    return _item(logs, own, renderer, spec, max_length, index)
+
+
+def preference_processor(
+    row: Mapping[str, Any], spec: TaskSpec, tokenizer: Any, max_length: int | None, index: int
+) -> Item:
+    own = Row(row)
+    renderer = Renderer(tokenizer, spec, own.tools())
+    chosen, rejected = (renderer.log(_for_task(side, spec, row)) for side in own.pair())
+    logs = {"message_log_chosen": chosen, "message_log_rejected": rejected}
+    return _item(logs, own, renderer, spec, max_length, index)
+
+
+def prompt_processor(
+    row: Mapping[str, Any], spec: TaskSpec, tokenizer: Any, max_length: int | None, index: int
+) -> Item:
+    """An RL prompt, which ends with the generation prompt. The other columns are for the environment."""
+    own = Row(row)
+    renderer = Renderer(tokenizer, spec, own.tools())
+    log = renderer.log(_for_task(own.prompt(), spec, row, -1), generation_prompt=True)
+    item = _item({"message_log": log}, own, renderer, spec, max_length, index)
+    info = item["extra_env_info"]
+    rest = item.pop("columns", {}) | (
+        info if isinstance(info, dict) else {"extra_env_info": info} if info else {}
+    )
+    return item | {"extra_env_info": rest}
+
+
+def auto_processor(
+    row: Mapping[str, Any], spec: TaskSpec, tokenizer: Any, max_length: int | None, index: int
+) -> Item:
+    """Whichever of the three the row's keys call for."""
+    if (kind := kind_of(row)) is None:
+        raise DataError(f"the row is no conversation, pair or prompt: its keys are {listing(row)}.", MEND)
+    return PROCESSORS[kind](row, spec, tokenizer, max_length, index)  # type: ignore[arg-type]
+
+
+PROCESSORS: dict[str, Processor] = {
+    "auto": auto_processor,
+    "conversation": conversation_processor,
+    "preference": preference_processor,
+    "prompt": prompt_processor,
+}
+
+
+def limited(item: Item, max_length: int | None) -> Item:
+    """The item with its lengths. One that is too long stays, as a stub that has no weight in the loss."""
+    logs = {side: item[f"message_log{side}"] for side in sides_of(item)}
+    lengths = {f"length{side}": sum(len(m["token_ids"]) for m in log) for side, log in logs.items()}
+    if max_length is None or max(lengths.values()) <= max_length:
+        return item | lengths
+    stub = item | {"loss_multiplier": 0.0}
+    for side, log in logs.items():
+        kept = max(1, min(_KEPT_TOKENS, max_length // len(log)))
+        stub[f"message_log{side}"] = [message | {"token_ids": message["token_ids"][:kept]} for message in log]
+    return limited(stub, None)
+
+
+def _item(
+    logs: Item, row: Row, renderer: Renderer, spec: TaskSpec, max_length: int | None, index: int
+) -> Item:
+    """Beside an item's keys there may be `columns`, those that were not used, and `notes`."""
+    multiplier, stops = row.take("loss_multiplier")[1], row.take("stop_strings")[1]
+    if not (multiplier is None or (isinstance(multiplier, int | float) and math.isfinite(multiplier))):
+        raise DataError(f"expected a number, but found {multiplier!r:.60}.", MEND, field="loss_multiplier")
+    item = logs | {"extra_env_info": row.take("extra_env_info")[1], "idx": index, "task_name": spec.name}
+    item["loss_multiplier"] = 1.0 if multiplier is None else float(multiplier)
+    optional = {
+        "stop_strings": [stops] if isinstance(stops, str) else stops,
+        "columns": row.rest,
+        "notes": renderer.notes,
+    }
+    return limited(item | {key: value for key, value in optional.items() if value}, max_length)
+
+
+def _for_task(
+    messages: list[Message], spec: TaskSpec, row: Mapping[str, Any], which: int = 0
+) -> list[Message]:
+    """A row's own system prompt wins over the task's."""
+    if spec.prompt_template and (asking := [message for message in messages if message["role"] == "user"]):
+        asking[which]["content"] = _filled(spec.prompt_template, asking[which]["content"], row)
+    if spec.system_prompt and messages[0]["role"] != "system":
+        return [{"role": "system", "content": spec.system_prompt}, *messages]
+    return messages
+
+
+def _filled(template: str, prompt: str, row: Mapping[str, Any]) -> str:
+    """Not by `str.format`, which would trip over LaTeX and JSON, and can reach into objects."""
+    values = {key: str(value) for key, value in row.items() if isinstance(value, str | int | float)}
+    values |= {"prompt": prompt}
+    names = [match[1] for match in _PLACEHOLDER.finditer(template)]
+    if not values.keys() & set(names):
+        if names.count("") != 1:
+            remedy = "Write {prompt}, or a column's name in braces, where it belongs."
+            raise UsageError(
+                f"the prompt template {template[:60]!r} has no one place for the prompt.", remedy
+            )
+        values[""] = prompt
+    return _PLACEHOLDER.sub(lambda m: m[0][0] if m[1] is None else values.get(m[1], m[0]), template)
