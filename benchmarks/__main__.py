@@ -9,7 +9,18 @@ from pathlib import Path
 from benchmarks.measure import NotMeasured
 from epistore.jobs.executor import usable_cores
 
-NAMES = ["windows", "cameras", "codec", "scale", "returns", "gamepad", "video", "contexts", "chat"]
+NAMES = [
+    "windows",
+    "cameras",
+    "codec",
+    "scale",
+    "returns",
+    "gamepad",
+    "video",
+    "contexts",
+    "chat",
+    "statistics",
+]
 
 
 def main(names):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from epistore.jobs.export import export
     from epistore.jobs.fit_norm import fit_norm
     from epistore.jobs.inspect import inspect
+    from epistore.jobs.verify.run import verify
     from epistore.prep.gamepad import pack_gamepad, unpack_gamepad
     from epistore.prep.normalizer import Normalizer
     from epistore.prep.rotations import from_rotation_6d, to_rotation_6d
@@ -25,6 +26,7 @@ _HOMES = {
     "jobs.export": ["export"],
     "jobs.fit_norm": ["fit_norm"],
     "jobs.inspect": ["inspect"],
+    "jobs.verify.run": ["verify"],
     "prep.gamepad": ["pack_gamepad", "unpack_gamepad"],
     "prep.normalizer": ["Normalizer"],
     "prep.rotations": ["from_rotation_6d", "to_rotation_6d"],
@@ -52,6 +54,7 @@ __all__ = [
     "pack_gamepad",
     "to_rotation_6d",
     "unpack_gamepad",
+    "verify",
 ]
 
 

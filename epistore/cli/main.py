@@ -10,11 +10,12 @@ from typing import Annotated, Any
 import typer
 
 from epistore.cli.console import console, print_json, reporting, say
-from epistore.cli.options import Config, Debug, Json, Workers, recipe_flags
+from epistore.cli.options import FITTING, Config, Debug, Json, Workers, recipe_flags
 from epistore.cli.progress import shown_progress
 from epistore.jobs.allocator import keep_freed_memory
+from epistore.schemas.errors import UsageError
 from epistore.schemas.version import __version__
-from epistore.schemas.wording import counted, printable
+from epistore.schemas.wording import printable
 
 app = typer.Typer(
     help="Turn recorded episodes into one Zarr store that is ready to train on.",
@@ -86,6 +87,16 @@ def inspect(
     paths: Paths,
     *,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 on any finding.")] = False,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help="Accept a kind of finding. Repeatable.")
+    ] = None,
+    episode: Annotated[
+        int | None, typer.Option(metavar="N", help="Plot this episode, or print its messages.")
+    ] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as one page.")] = None,
+    all_frames: Annotated[
+        bool, typer.Option("--all-frames", help="Check every frame, however many.")
+    ] = False,
     config: Config = None,
     workers: Workers = None,
     as_json: Json = False,
@@ -97,67 +108,74 @@ def inspect(
         from epistore.jobs import inspect as job
 
         with shown_progress() as progress:
-            report = job.inspect(paths, config=config, workers=workers, progress=progress, **options)
+            report = job.inspect(
+                paths,
+                ignore=ignore or (),
+                episode=episode,
+                html=html,
+                all_frames=all_frames,
+                config=config,
+                workers=workers,
+                progress=progress,
+                **options,
+            )
         _show(report, as_json)
-        if strict and (report.findings or report.skipped):
+        if html is not None:
+            say(f"Wrote {html}.")
+        if strict and not report.is_clean:
             raise typer.Exit(1)
 
 
 @app.command("fit-norm")
-@recipe_flags(without=("Storing", "Windows", "Conversations"))
+@recipe_flags(without=("Storing", "Windows", "Conversations"), first=FITTING)
 def fit_norm(
     paths: Paths,
     *,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="A file or folder. Default: stdout.")
     ] = None,
-    trainer: Annotated[str, typer.Option("--for", metavar="TRAINER", help="native or minmax.")] = "native",
-    split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A split, or 'all'. Default: train if it has episodes.")
-    ] = None,
-    save: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Keep them in the store under this name.")
-    ] = None,
-    image_stats: Annotated[
-        bool, typer.Option("--image-stats", help="Read the images too, per channel.")
-    ] = False,
     config: Config = None,
     workers: Workers = None,
     as_json: Json = False,
     debug: Debug = False,
     options: dict[str, Any],
 ) -> None:
-    """Fit exact statistics on a store or a source."""
+    """Fit exact statistics on stores or sources, in the form that a trainer reads."""
     with reporting(as_json, debug):
         from epistore.jobs import fit_norm as job
 
         with shown_progress() as progress:
-            fitted = job.fit_norm(
-                paths,
-                output,
-                trainer=trainer,
-                split=split,
-                save=save,
-                image_stats=image_stats,
-                config=config,
-                workers=workers,
-                progress=progress,
-                **options,
-            )
-        if as_json or (output is None and save is None):
-            print_json(fitted.document)
-        for warning in fitted.warnings:
-            say(printable(warning), "Warning", "bold yellow")
-        stats = fitted.stats
-        where = "all splits" if stats.split is None else f"split '{printable(stats.split)}'"
-        fields, episodes = counted(len(stats.fields), "field"), counted(len(stats.episodes), "episode")
-        say(f"Fitted {fields} on {episodes} ({where}).")
-        if trainer == "minmax" and fitted.obs_keys:
-            say(printable(f"Observations are joined in this order: {', '.join(fitted.obs_keys)}."))
-        if output is not None:
-            say(f"Wrote {output}.")
-        if save is not None:
-            say(f"Saved in the store: use them with stats={save!r}.")
+            fitted = job.fit_norm(paths, output, config=config, workers=workers, progress=progress, **options)
+        if as_json or (output is None and "save" not in options):
+            print_json({"stats.json": fitted.document} | fitted.beside if fitted.beside else fitted.document)
+        from epistore.cli.fitted import show_fitted
+
+        show_fitted(fitted, options.get("trainer"), options.get("save"))
+
+
+@app.command()
+def verify(
+    store: Annotated[str, typer.Argument(metavar="STORE")],
+    more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    *,
+    against: Annotated[
+        list[str] | None, typer.Option(metavar="SRC...", help="Compare every value with these sources.")
+    ] = None,
+    workers: Workers = None,
+    as_json: Json = False,
+    debug: Debug = False,
+) -> None:
+    """Check every checksum and invariant of a store."""
+    with reporting(as_json, debug):
+        from epistore.cli import render
+        from epistore.jobs.verify import run as job
+
+        if more and not against:
+            raise UsageError("verify takes one store.", "Name its sources after --against.")
+        with shown_progress() as progress:
+            report = job.verify(store, [*(against or ()), *(more or ())], workers=workers, progress=progress)
+        print_json(report.to_json()) if as_json else render.show_verification(console(), report)
+        raise typer.Exit(0 if report.ok else 1)
 
 
 @app.command()

@@ -95,13 +95,43 @@ PANELS = {
 }
 
 
-def recipe_flags(without: tuple[str, ...] = ()) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command the flags of all panels but `without`, collected in its `options` argument."""
+FITTING = {
+    "Fitting": [
+        Flag(
+            "trainer",
+            str,
+            "TRAINER",
+            "native (default), minmax, openpi, lerobot, gr00t, openvla, "
+            "octo, diffusion-policy, robomimic or act.",
+            "--for",
+        ),
+        Flag("split", str, "NAME", "A split, or 'all'. Default: train if it has episodes."),
+        Flag("save", str, "NAME", "Keep them in the store under this name."),
+        Flag("image_stats", bool, None, "Read the images too, per channel."),
+        Flag("state_keys", str, "A,B", "The fields that make up the state, in order."),
+        Flag("leave_alone", str, "DIMS", "Dimensions of the action not to normalize, such as 6."),
+        Flag("mode", str, "MODE", "minmax, zscore or quantile: the one that the trainer will use."),
+        Flag("name", str, "NAME", "The dataset's name, for openvla and octo."),
+    ],
+    "Chunks of actions": [
+        Flag("horizon", int, "N", "Fit the action on chunks of this many steps."),
+        Flag("delta", str, "DIMS", "Subtract the current state on these: all, or such as 0-5,7-12."),
+        Flag("pooling", str, "WAY", "repeat, complete or windows. Default: the trainer's."),
+        Flag("obs_horizon", int, "N", "Fit on WindowDataset's windows, with this obs_horizon."),
+        Flag("action_horizon", int, "N", "Likewise."),
+    ],
+}
+
+
+def recipe_flags(
+    without: tuple[str, ...] = (), first: dict[str, list[Flag]] | None = None
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the flags of `first` and all panels but `without`, in its `options` argument."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         added = [
             _parameter(flag, panel)
-            for panel, flags in PANELS.items()
+            for panel, flags in ((first or {}) | PANELS).items()
             if panel not in without
             for flag in flags
         ]

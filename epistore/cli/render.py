@@ -4,12 +4,24 @@ import contextlib
 import json
 from collections.abc import Iterable
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from epistore.cli.episode import show_episode
 from epistore.schemas.findings import Finding
-from epistore.schemas.reports import ConvertReport, ExportReport, FieldReport, GamepadReport, Lengths, Report
+from epistore.schemas.limits import MAX_FINDINGS
+from epistore.schemas.reports import (
+    ChatReport,
+    ConvertReport,
+    ExportReport,
+    FieldReport,
+    GamepadReport,
+    Lengths,
+    Report,
+    VerifyReport,
+)
 from epistore.schemas.wording import byte_size, counted, listing, printable
 
 _MOST_FIELDS = 40
@@ -19,6 +31,11 @@ _BAR = 36
 
 
 def show_inspection(out: Console, report: Report) -> None:
+    if report.episode:
+        show_episode(out, report.episode)
+        own = [finding for finding in report.findings if finding.episode == report.episode.index]
+        _facts(out, replace(report, findings=own, notes=[], left_out=[], skipped=[], ignored={}), [])
+        return
     _headline(out, f"{report.path} ({report.format})", report, f"{byte_size(report.bytes)} in ")
     out.print()
     _fields(out, report, ranges=True)
@@ -28,7 +45,13 @@ def show_inspection(out: Console, report: Report) -> None:
     if report.gamepad:
         _gamepad(out, report.gamepad)
         out.print()
-    _facts(out, report, [*_contents(report), ("Statistics", ", ".join(report.stats))])
+    _facts(
+        out,
+        report,
+        [*_chat(report.chat), _splits(report)]
+        if report.chat
+        else [*_contents(report), ("Statistics", ", ".join(report.stats))],
+    )
     if not report.findings:
         out.print(Text("No findings.", "green"))
 
@@ -54,6 +77,22 @@ def show_export(out: Console, report: ExportReport) -> None:
     title = f"Wrote {report.path} ({report.format}) in {report.seconds:.1f} s"
     _headline(out, title, report, f"{byte_size(report.bytes)} in ")
     _facts(out, report, [])
+
+
+def show_verification(out: Console, report: VerifyReport) -> None:
+    for line in _first([finding.message for finding in report.findings], 20):
+        out.print(Text.assemble(("Error  ", "bold red"), printable(line)), soft_wrap=True)
+    for name, error in report.image_errors.items():
+        out.print(printable(f"{name} is JPEG: its worst frame is off by {error:.2f} of 255 on average."))
+    if report.ok:
+        size = f"{byte_size(report.bytes)} in {counted(report.files, 'chunk')}"
+        out.print(
+            Text.assemble((printable(f"{report.path} is sound"), "bold green"), f": {size}."), soft_wrap=True
+        )
+        out.print(f"Checked: {', '.join(report.checked)}.")
+    else:
+        how = "differs from its sources" if "sources" in report.checked else "is damaged"
+        out.print(printable(f"{report.path} {how}. Copy or convert it again."), style="bold", soft_wrap=True)
 
 
 def _headline(out: Console, title: str, report: Report | ExportReport, size: str) -> None:
@@ -144,6 +183,28 @@ def _gamepad(out: Console, gamepad: GamepadReport) -> None:
     out.print(f"  {'    '.join(ranges[:2])}\n  {'    '.join(ranges[2:])}")
 
 
+def _chat(chat: ChatReport) -> list[tuple[str, str]]:
+    roles = [
+        f"{role} {own['messages']:,} ({counted(own['tokens'], 'token')})" for role, own in chat.roles.items()
+    ]
+    return [
+        ("Tokenizer", chat.tokenizer),
+        (
+            "Rows",
+            f"{chat.items:,}, with {counted(chat.pairs, 'pair')} and {counted(chat.duplicates, 'duplicate')}",
+        ),
+        ("Tokens", ", ".join(f"{name} {length:,}" for name, length in chat.percentiles.items())),
+        ("Over-long", f"{chat.over_long:,} over {chat.max_length:,} tokens" if chat.max_length else ""),
+        ("Trained on", f"{chat.trained_share:.1%} of the tokens"),
+        ("Messages", listing(roles)),
+        ("Tasks", listing(f"{name} {count:,}" for name, count in chat.tasks.items()) if chat.tasks else ""),
+    ]
+
+
+def _splits(report: Report) -> tuple[str, str]:
+    return "Splits", listing((f"{name} {count:,}" for name, count in report.splits.items()), 10)
+
+
 def _contents(report: Report) -> list[tuple[str, str]]:
     following = [name for name in report.fields if name not in _own_fields(report)]
     finals = [
@@ -161,7 +222,7 @@ def _contents(report: Report) -> list[tuple[str, str]]:
         ("Final row", listing(finals) if finals else ""),
         ("Per episode", listing(report.episode_fields, 2) if report.episode_fields else ""),
         ("Obs keys", listing(report.obs_keys, 16) if report.obs_keys else ""),
-        ("Splits", listing((f"{name} {count:,}" for name, count in report.splits.items()), 10)),
+        _splits(report),
         ("Windows", f"{windows.count:,} (horizons: pred {horizons})" if windows else ""),
         ("Endings", ", ".join(f"{name} {count:,}" for name, count in endings.items())),
         ("Tasks", listing(tasks, 3) if tasks else ""),
@@ -185,13 +246,14 @@ def _facts(out: Console, report: Report | ExportReport, facts: list[tuple[str, s
     rows += [("Note", note, "bold") for note in _first(report.notes, 12)]
     skipped = [f"{' '.join(filter(None, [s.file, s.episode]))}: {s.reason}" for s in report.skipped]
     rows += [("Skipped", line, "bold yellow") for line in _first(skipped, _MOST_LINES)]
-    for findings in _by_kind(report.findings):
+    kinds = _by_kind(report.findings)
+    for findings in kinds:
         # A conversion goes on whatever it finds, so there every finding is a warning.
         error = findings[0].severity == "error" and not isinstance(report, ConvertReport)
         label, style = ("Error", "bold red") if error else ("Warning", "bold yellow")
-        rows += [
-            (label, line, style) for line in _first([finding.message for finding in findings], _MOST_LINES)
-        ]
+        rows.append((label, _group(findings, max(1, _MOST_LINES // len(kinds))), style))
+    if ignored := getattr(report, "ignored", None):
+        rows.append(("Ignored", ", ".join(f"{kind} {count:,}" for kind, count in ignored.items()), "bold"))
     grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for label, text, style in rows:
         grid.add_row(Text(label, style), printable(text))
@@ -199,6 +261,18 @@ def _facts(out: Console, report: Report | ExportReport, facts: list[tuple[str, s
         text_line = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text_line.rstrip()
         out.print(text_line)
+
+
+def _group(findings: list[Finding], most: int) -> str:
+    """The first findings of one kind, and where the rest are."""
+    text, rest = " ".join([f"[{findings[0].kind}]", *(f.message for f in findings[:most])]), findings[most:]
+    episodes = list(dict.fromkeys(f.episode for f in rest if f.episode is not None))
+    places = listing(dict.fromkeys(f.field for f in rest if f.field), 2) * any(f.field for f in rest)
+    places = "; ".join(
+        filter(None, [places, f"episode{'s' * (len(episodes) > 1)} {listing(episodes, 4)}" * bool(episodes)])
+    )
+    more = "Over " * (len(findings) > MAX_FINDINGS) + f"{len(rest) - (len(findings) > MAX_FINDINGS):,} more"
+    return f"{text} {more}: {places or 'see --json'}." if rest else text
 
 
 def _by_kind(findings: Iterable[Finding]) -> list[list[Finding]]:

@@ -42,6 +42,10 @@ class Vector:
             for place, part in enumerate(parts):
                 values[f"f{place}"] = part.view(self._row[place])
             values = values.view(self._dtype)
+        return self.scaled(values, rows)
+
+    def scaled(self, values: Array, rows: Ints) -> Array:
+        """`values`, which it overwrites, are the joined float64 rows."""
         if self._tiles:
             size = math.gcd(rows.size, self._tile_rows) * self.width
             values = values.reshape(-1, size)

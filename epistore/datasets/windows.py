@@ -1,17 +1,23 @@
 """Demonstration windows, in Diffusion Policy's convention or robomimic's."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from epistore.datasets.base import StoreArgument, StoreDataset
 from epistore.datasets.gather import Columns, Vector, take_plain
+from epistore.datasets.matching import check_chunking, check_episodes
+from epistore.prep.deltas import delta_keys, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.observations import default_image_keys, find_field, find_fields
 from epistore.prep.windows import WindowIndex, slot_rows
+from epistore.schemas.chunking import Chunking, Dimensions, dimensions
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Field, Ints, next_name, short_name
+from epistore.schemas.progress import Progress
+from epistore.schemas.stats import Stats
 from epistore.schemas.windows import WindowSpec, whole_number
 
 _OWN_KEYS = ("obs", "action", "mask", "images", "next_obs", "next_images", "goal_obs", "goal_images")
@@ -45,6 +51,8 @@ class WindowDataset(StoreDataset):
         horizons: Mapping[str, int] | None = None,
         next_obs: bool = False,
         goal_obs: bool = False,
+        delta: Dimensions = None,
+        state_keys: Sequence[str] | None = None,
     ) -> None:
         super().__init__(store, split)
         fields, recipe = self.store.fields, self.store.manifest.recipe
@@ -71,10 +79,33 @@ class WindowDataset(StoreDataset):
         self._dict_obs, self._next_obs, self._goal_obs = dict_obs, next_obs, goal_obs
         self._slots = self._find_slots(horizons or {})
 
-        self.normalizer = normalizer or self.store.normalizer(normalize, obs_keys=obs_keys, stats=stats)
+        relative = dimensions("delta", delta, self.act_dim)
+        self.chunking = Chunking(
+            self.spec, self.obs_horizon - 1, relative, delta_keys(fields, state_keys, relative, "state_keys")
+        )
+        self._states = [find_field(fields, key).name for key in self.chunking.state_keys]
+        if normalizer is None:
+            normalizer = Normalizer.fit(fields, self._stats(stats, normalize), obs_keys, normalize)
+        else:
+            check_episodes(self.store, normalizer, self._index.episodes)
+        self.normalizer = normalizer
         if next_obs or goal_obs:
             self._check_has_next()
         self._report_short_episodes(self._index)
+
+    def _stats(self, name: str, normalize: Normalize) -> Stats:
+        """For deltas, the default statistics of the action are fitted now, on the training windows."""
+        stats = self.store.stats(name)
+        if name != "default":
+            check_episodes(self.store, stats, self._index.episodes)
+        elif self.chunking.delta:
+            from epistore.jobs.chunk_stats import fit_chunks
+
+            fitted = dict(stats.fields)
+            if normalize is not None:
+                fitted["action"] = fit_chunks(self.store, stats.episodes, self.chunking, False, 2, Progress())
+            return replace(stats, fields=fitted, chunking=self.chunking)
+        return stats
 
     @classmethod
     def robomimic(
@@ -107,6 +138,7 @@ class WindowDataset(StoreDataset):
                 f"act_dim={self.act_dim} and obs_keys={self.obs_keys}.",
                 "Pass the obs_keys that it was fitted with, in the same order.",
             )
+        check_chunking(normalizer.chunking, self.chunking)
         self._normalizer, self._actions = normalizer, Vector([self._action()], normalizer.action)
         self._joined = Vector(self._observed, normalizer.obs)
         ends = np.cumsum([field.width for field in self._observed]).tolist()
@@ -131,7 +163,14 @@ class WindowDataset(StoreDataset):
         rows, mask = slot_rows(origin, first, last, self._offsets)
         column = self.store.column
         batch = self._observe(column, rows, "obs", "images")
-        batch["action"] = self._actions.take(column, rows[:, : self._slots["action"]])
+        acted = rows[:, : self._slots["action"]]
+        if self._states:
+            states = [column(name).take(rows[:, self.chunking.anchor]) for name in self._states]
+            batch["action"] = self._actions.scaled(
+                to_deltas(column("action").take(acted), states, self.chunking.delta), acted
+            )
+        else:
+            batch["action"] = self._actions.take(column, acted)
         batch["mask"] = mask
         for key, field in self._extras.items():
             batch[key] = take_plain(column, field, rows[:, : self._slots[field.name]])

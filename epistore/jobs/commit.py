@@ -112,7 +112,7 @@ def commit(
         skipped=source.account.skipped,
         game_mapping=games,
     )
-    tree.finish(lambda table: msgspec.to_builtins(msgspec.structs.replace(manifest, integrity=table)))
+    tree.finish(msgspec.to_builtins(manifest))
 
 
 def _has_final(plan: Plan, name: str) -> Array:

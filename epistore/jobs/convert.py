@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from epistore.converters import registry
 from epistore.jobs import scan
 from epistore.jobs.chat import max_length
+from epistore.jobs.checks.nonfinite import NonFinite
 from epistore.jobs.commit import commit, stored_fields
 from epistore.jobs.describe import describe
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint
@@ -24,7 +25,6 @@ from epistore.jobs.estimate import disk_warning, estimate, measure, stored_bytes
 from epistore.jobs.executor import Executor
 from epistore.jobs.gamepad import game_mapping
 from epistore.jobs.joined import Joined
-from epistore.jobs.nonfinite import NonFinite
 from epistore.jobs.plan import Plan, Task, make_plan, plan_notes
 from epistore.jobs.recipe_file import RecipeArgument, make_recipe, take_processors
 from epistore.jobs.salvage import drop_unreadable

@@ -24,11 +24,10 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import ExportReport
 from epistore.schemas.stats import Stats
 from epistore.store.manifest import raw_manifest
-from epistore.store.reader import Store
 
 
 def export(
-    path: PathArgument | Store | Sequence[PathArgument],
+    path: scan.Paths,
     output: PathArgument,
     *,
     to: str,
@@ -45,7 +44,7 @@ def export(
     started, recipe, progress = time.perf_counter(), make_recipe(config, options), progress or Progress()
     fps, target = Recipe.of({"fps": fps}).fps, Path(output).expanduser().resolve()
     writer = import_module(f"epistore.converters.exports.{TARGETS[to]}")
-    with scan.opened(path.path if isinstance(path, Store) else path, recipe, workers, progress) as (
+    with scan.opened(path, recipe, workers, progress) as (
         source,
         paths,
     ):

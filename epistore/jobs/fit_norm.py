@@ -1,68 +1,68 @@
 """`fit-norm`: statistics of a store or a source, in the form that a trainer reads."""
 
-import json
-import uuid
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
+from epistore.converters.trainers import TRAINERS, Trainer, files
+from epistore.converters.trainers.fit import Fit
+from epistore.converters.trainers.formulas import blow_ups
 from epistore.jobs import scan
+from epistore.jobs.chunk_stats import fit_chunks
+from epistore.jobs.commit import shared_metadata
 from epistore.jobs.discover import PathArgument
 from epistore.jobs.executor import Executor
+from epistore.jobs.outputs import check_output, write_output
 from epistore.jobs.recipe_file import RecipeArgument, make_recipe
 from epistore.jobs.statistics import fit_stats, has_stats
-from epistore.prep.normalizer import Normalizer
+from epistore.prep.deltas import delta_keys
 from epistore.prep.observations import find_fields
 from epistore.prep.splits import fitting_split
+from epistore.schemas.chunking import Chunking, Dimensions, Pooling, dimensions
 from epistore.schemas.errors import DataError, UsageError, unknown_name
-from epistore.schemas.fields import Field, short_name
+from epistore.schemas.fields import short_name
+from epistore.schemas.limits import MAX_STAT_DIMS
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 from epistore.schemas.stats import Stats
+from epistore.schemas.windows import WindowSpec, whole_number
 from epistore.schemas.wording import counted
-from epistore.store.manifest import raw_manifest
 from epistore.store.reader import Store
 from epistore.store.stats import check_new_name, write_stats
 
 
 class Fitted(NamedTuple):
-    """`document` is what the file holds. `warnings` tell of what was left out of the fit."""
+    """`document` is what the file holds, as JSON values, and `beside` has those of further files."""
 
     document: dict[str, Any]
     stats: Stats
     obs_keys: tuple[str, ...]
     warnings: list[str]
-
-
-def _native(source: Source, stats: Stats, obs_keys: Sequence[str]) -> dict[str, Any]:
-    fields = {name: of.to_json() for name, of in stats.fields.items()}
-    return {
-        "split": stats.split,
-        "episodes": len(stats.episodes),
-        "obs_keys": list(obs_keys),
-        "fields": fields,
-    }
-
-
-def _minmax(source: Source, stats: Stats, obs_keys: Sequence[str]) -> dict[str, Any]:
-    return Normalizer.fit(source.fields, stats, obs_keys, "minmax").state_dict()
-
-
-TRAINERS: dict[str, Callable[[Source, Stats, Sequence[str]], dict[str, Any]]] = {
-    "native": _native,
-    "minmax": _minmax,
-}
+    beside: dict[str, dict[str, Any]]
+    written: list[Path]
+    state_keys: list[str]
 
 
 def fit_norm(
-    path: PathArgument | Sequence[PathArgument],
+    path: scan.Paths,
     output: PathArgument | None = None,
     *,
     trainer: str = "native",
     split: str | None = None,
     save: str | None = None,
     image_stats: bool = False,
+    horizon: int | None = None,
+    delta: Dimensions = None,
+    state_keys: str | Sequence[str] | None = None,
+    leave_alone: Dimensions = None,
+    pooling: Pooling | None = None,
+    obs_horizon: int | None = None,
+    action_horizon: int | None = None,
+    mode: str | None = None,
+    name: str | None = None,
     obs_keys: str | Sequence[str] | None = None,
     config: RecipeArgument = None,
     workers: int | None = None,
@@ -71,41 +71,133 @@ def fit_norm(
 ) -> Fitted:
     """Fits statistics on `split`: by default `train` where it has episodes, else all; "all" for all.
 
-    Writes them to `output` if given, and with `save` adds them to the store under that name.
+    Writes them to `output`, a file or a folder, and with `save` adds them to the store under that name.
     """
     if trainer not in TRAINERS:
         raise unknown_name("trainer", trainer, list(TRAINERS))
-    recipe, progress = make_recipe(config, options), progress or Progress()
+    own, recipe, progress = TRAINERS[trainer], make_recipe(config, options), progress or Progress()
+    if mode is not None and mode not in own.modes:
+        raise unknown_name(f"mode of {trainer}", mode, list(own.modes))
+    has_pads = obs_horizon is not None or action_horizon is not None
+    pooling = pooling or ("windows" if has_pads or (save and trainer == "native") else own.pooling)
+    if pooling not in get_args(Pooling) or (pooling == "per-offset" and (trainer != "gr00t" or save)):
+        raise UsageError(
+            f"--pooling is '{pooling}'.", "Choose repeat, complete or windows. per-offset is gr00t's."
+        )
+    if horizon is None and (delta is not None or has_pads):
+        raise UsageError("deltas and windows are of chunks of actions.", "Add the trainer's --horizon.")
     with scan.opened(path, recipe, workers, progress) as (source, paths):
-        if output is not None:
-            _check_output(Path(output), paths)
+        target = _target(output, own, paths)
         if save is not None:
             if not isinstance(source, Store):
+                cause = "--save keeps statistics in a store, so it needs one store and no flag that selects."
+                raise UsageError(cause, "Convert the data first, or write a file with -o.")
+            check_new_name(source.files, save)
+        if "action" not in source.fields and not (horizon is None and leave_alone is None):
+            raise UsageError("there are no actions to fit.", "Name them with --action-keys or --map.")
+        states, width = (
+            Recipe.of({"obs_keys": state_keys}).obs_keys,
+            getattr(source.fields.get("action"), "width", 0),
+        )
+        alone, chunking, threads = (
+            dimensions("--leave-alone", leave_alone, width),
+            None,
+            Executor(workers).workers,
+        )
+        if horizon is not None:
+            relative, usual = (
+                dimensions("--delta", delta, width),
+                source.manifest.recipe if isinstance(source, Store) else recipe,
+            )
+            window = _window(whole_number("--horizon", horizon), pooling, obs_horizon, action_horizon, usual)
+            chunking = Chunking(
+                window,
+                window.pad_before,
+                relative,
+                delta_keys(source.fields, states, relative, "--state-keys"),
+            )
+            if pooling == "per-offset" and horizon * width > MAX_STAT_DIMS:
                 raise UsageError(
-                    "--save keeps statistics in a store, so it needs one store and no flag that selects.",
-                    "Convert the data first, or write a file with -o.",
+                    f"--horizon times the action's width is past {MAX_STAT_DIMS:,}.", "Shorten it."
                 )
-            check_new_name(source.path, save)
-        keys = _obs_keys(source, recipe, obs_keys)
-        fields = [f for f in source.fields.values() if has_stats(f) or (image_stats and _is_camera(f))]
-        if not fields:
-            raise UsageError("there are no numbers to fit.", "For cameras, add --image-stats.", file=paths[0])
-        groups = [
-            [source.fields[name] for name in names] for names in source.read_groups([f.name for f in fields])
-        ]
-        threads = Executor(workers).workers
-        stats = fit_stats(source.read, groups, source.episodes, _split(source, split), threads, progress)
-        stats = Stats(stats.split, stats.episodes, {field.name: stats[field.name] for field in fields})
-        fitted = Fitted(TRAINERS[trainer](source, stats, keys), stats, keys, _warnings(source, stats))
-        if output is not None:
-            _write(Path(output), fitted.document)
+        stats = replace(
+            _fit_columns(source, split, image_stats, threads, progress), chunking=chunking, left_alone=alone
+        )
+        name = name or paths[0].resolve().name.partition(".")[0]
+        keys, metadata = _obs_keys(source, recipe, obs_keys), shared_metadata(source.origins)
+        fit = Fit(source, stats, keys, states, name, mode or next(iter(own.modes)), metadata)
+        if chunking is not None:
+            chunks = fit_chunks(source, stats.episodes, chunking, pooling == "per-offset", threads, progress)
+            if pooling == "per-offset":
+                fit.per_offset = chunks
+            else:
+                fit.stats = replace(stats, fields={**stats.fields, "action": chunks})
+        document = own.document(fit)
+        beside, warnings = (
+            files.plain(fit.beside),
+            _left_out(source, stats) + fit.warnings + _blow_ups(fit, trainer, mode),
+        )
+        fitted = Fitted(
+            files.plain(document),
+            fit.stats,
+            keys,
+            warnings,
+            beside,
+            [],
+            [short_name(f.name) for f in fit.states] if own.observes == "state" else [],
+        )
+        if target is not None:
+            contents = {target.with_name(file): files.encode(more, file) for file, more in fit.beside.items()}
+            for file, data in ({target: files.encode(document, own.file)} | contents).items():
+                write_output(file, data)
+                fitted.written.append(file)
         if save is not None and isinstance(source, Store):
-            write_stats(source.files, save, stats)
+            write_stats(source.files, save, fit.stats)
         return fitted
 
 
-def _is_camera(field: Field) -> bool:
-    return field.kind == "image" and field.role != "next_observation"
+def _target(output: PathArgument | None, trainer: Trainer, sources: Sequence[Path]) -> Path | None:
+    if output is None:
+        return None
+    is_folder = Path(output).is_dir() or os.fspath(output).endswith("/")
+    check_output(target := Path(output, trainer.file) if is_folder else Path(output), sources)
+    return target
+
+
+def _window(
+    horizon: int, pooling: Pooling, observed: int | None, acted: int | None, usual: Recipe
+) -> WindowSpec:
+    if pooling != "windows":
+        return WindowSpec(horizon, 0, horizon - 1 if pooling == "repeat" else 0)
+    observed = min(usual.obs_horizon, horizon) if observed is None else observed
+    return WindowSpec.from_horizons(horizon, observed, usual.action_horizon if acted is None else acted)
+
+
+def _fit_columns(source: Source, split: str | None, images: bool, threads: int, progress: Progress) -> Stats:
+    cameras = [
+        f for f in source.fields.values() if images and f.kind == "image" and f.role != "next_observation"
+    ]
+    if not (names := [name for name, field in source.fields.items() if has_stats(field) or field in cameras]):
+        raise UsageError("there are no numbers to fit.", "For cameras, add --image-stats.")
+    groups = [[source.fields[name] for name in group] for group in source.read_groups(names)]
+    stats = fit_stats(source.read, groups, source.episodes, _split(source, split), threads, progress)
+    return replace(stats, fields={name: stats[name] for name in names})
+
+
+def _blow_ups(fit: Fit, trainer: str, mode: str | None) -> list[str]:
+    """For every mode that the trainer may use, unless one is named. Ours is minmax unless told."""
+    own, fields = TRAINERS[trainer], fit.source.fields
+    modes = own.modes if mode is None and trainer != "native" else {fit.mode: own.modes[fit.mode]}
+    observed = [f for f in fields.values() if f.role == "observation" and f.kind == "array"]
+    if own.observes != "all":
+        observed = (
+            fit.states
+            if own.observes == "state"
+            else find_fields(fields, fit.obs_keys, "array", "--obs-keys")
+        )
+    judged = [(field, fit.stats[field.name]) for field in observed if field.name in fit.stats.fields]
+    judged += [(fields["action"], fit.action)] if "action" in fit.stats.fields else []
+    return [warning for field, stats in judged for warning in blow_ups(trainer, modes, field, stats)]
 
 
 def _obs_keys(source: Source, recipe: Recipe, given: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -129,7 +221,7 @@ def _split(source: Source, name: str | None) -> str | None:
     return name
 
 
-def _warnings(source: Source, stats: Stats) -> list[str]:
+def _left_out(source: Source, stats: Stats) -> list[str]:
     found = [finding.message for finding in source.account.findings]
     found += [f"Skipped {skip.file} {skip.episode or ''}: {skip.reason}" for skip in source.account.skipped]
     for name, field in source.fields.items():
@@ -141,26 +233,3 @@ def _warnings(source: Source, stats: Stats) -> list[str]:
         elif field.kind == "array" and field.role != "next_observation":
             found.append(f"{name} has {field.width:,} dimensions, too many for statistics.")
     return found
-
-
-def _check_output(output: Path, sources: Sequence[Path]) -> None:
-    target = output.resolve()
-    if any(target == source.resolve() for source in sources) or any(map(raw_manifest, target.parents)):
-        raise UsageError("the output would change a source or a store.", "Choose another file.", file=output)
-    if target.is_dir():
-        raise UsageError("the output is a folder.", "Name a file, such as stats.json.", file=output)
-
-
-def _write(output: Path, document: dict[str, Any]) -> None:
-    text = json.dumps(document, indent=1, allow_nan=False) + "\n"
-    if output.exists() and not output.is_file():  # a pipe or a device must not be renamed over
-        output.write_text(text)
-        return
-    output = output.resolve()
-    output.parent.mkdir(parents=True, exist_ok=True)
-    partial = output.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_text(text)
-        partial.replace(output)
-    finally:
-        partial.unlink(missing_ok=True)

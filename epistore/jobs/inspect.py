@@ -1,28 +1,39 @@
 """`inspect`: what is in a store or a source, and what is wrong with it."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from epistore.jobs import scan
-from epistore.jobs.blocks import blocks
+from epistore.jobs import chat, gamepad, scan
+from epistore.jobs.checks.ranges import read_ranges
+from epistore.jobs.checks.run import run_checks
 from epistore.jobs.describe import describe
-from epistore.jobs.discover import PathArgument
+from epistore.jobs.episode_view import check_number, view_episode
 from epistore.jobs.estimate import measure, stored_bytes
-from epistore.jobs.gamepad import summarize
-from epistore.jobs.nonfinite import NonFinite
+from epistore.jobs.executor import Executor
+from epistore.jobs.outputs import check_output, write_output
 from epistore.jobs.recipe_file import RecipeArgument, make_recipe
+from epistore.schemas.chat import is_chat
+from epistore.schemas.errors import unknown_name
+from epistore.schemas.findings import KINDS
 from epistore.schemas.progress import Progress
-from epistore.schemas.reports import FieldReport, Report
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.reports import Report
 from epistore.schemas.source import Source
+from epistore.schemas.windows import whole_number
 from epistore.schemas.wording import listing
 from epistore.store.reader import Store
 
+_PLOT_POINTS = 40
+
 
 def inspect(
-    path: PathArgument | Sequence[PathArgument],
+    path: scan.Paths,
     *,
+    ignore: str | Sequence[str] = (),
+    episode: int | None = None,
+    html: str | Path | None = None,
+    all_frames: bool = False,
     config: RecipeArgument = None,
     workers: int | None = None,
     progress: Progress | None = None,
@@ -30,67 +41,52 @@ def inspect(
 ) -> Report:
     """Describes a store, or sources as `convert` would understand them with the same `options`.
 
-    Every number is read, to find ranges and NaN. Integer images and text are not.
+    Findings of the kinds in `ignore` are only counted. `episode` adds its curves or messages to the
+    report, and `html` writes the report as a page.
     """
     recipe, progress = make_recipe(config, options), progress or Progress()
+    accepted = Recipe.of({"keep": ignore}).keep  # a list of names, however it is spelled
     with scan.opened(path, recipe, workers, progress) as (source, paths):
-        store = source if isinstance(source, Store) else None
-        parts = describe(source, dict(source.fields), store.manifest.recipe if store else recipe)
-        parts["findings"] = (
-            _read_values(source, parts["fields"], progress).findings(source.episodes) + parts["findings"]
-        )
-        size, files = map(sum, zip(*map(measure, paths), strict=True))
-        report = Report(
-            **parts,
-            path=listing(paths, 2),
-            format="epistore"
-            if store
-            else ", ".join(dict.fromkeys(origin.format for origin in source.origins)),
-            bytes=size,
-            files=files,
-            obs_keys=store.manifest.obs_keys if store else scan.obs_keys(source, recipe),
-            stats=store.stats_names if store else [],
-        )
-        report.gamepad = summarize(source, report.game_mapping)
-        if store:
-            manifest = store.manifest
-            store.check_files()
-            report.notes, report.left_out, report.skipped = (
-                manifest.notes,
-                manifest.left_out,
-                manifest.skipped,
-            )
-            for name, field in report.fields.items():
-                field.encoding = manifest.encodings.get(name, "differences")
-                field.stored_bytes = stored_bytes(store.path, name)
+        if html is not None:
+            check_output(Path(html), paths)
+        chosen = None if episode is None else check_number(source, whole_number("episode", episode, None))
+        recipe = source.manifest.recipe if isinstance(source, Store) else recipe
+        report = _outline(source, recipe, paths)
+        known = [*KINDS, *(finding.kind for finding in report.findings if finding.kind not in KINDS)]
+        for kind in set(accepted) - set(known):
+            raise unknown_name("kind of finding", kind, known)
+        non_finite = read_ranges(source, report.fields, progress).findings(source.episodes)
+        checked = run_checks(source, all_frames, Executor(workers).workers, progress)
+        findings = non_finite + checked.findings + report.findings
+        report.findings = [finding for finding in findings if finding.kind not in accepted]
+        report.ignored = {kind: sum(f.kind == kind for f in findings) for kind in accepted}
+        if "skipped" in accepted:
+            report.ignored["skipped"] = len(report.skipped)
+        report.notes = report.notes + checked.notes
+        report.gamepad = gamepad.summarize(source, report.game_mapping)
+        if is_chat(source.fields):
+            report.chat = chat.summarize(source, recipe, checked.duplicates)
+        if chosen is not None:
+            report.episode = view_episode(source, chosen, _PLOT_POINTS)
+        if html is not None:
+            from epistore.jobs.page.build import build_page
+
+            write_output(Path(html), build_page(source, report, checked.spreads).encode())
         return report
 
 
-def _read_values(source: Source, reports: dict[str, FieldReport], progress: Progress) -> NonFinite:
-    """Fills in each field's range of finite values."""
-    fields, episodes, non_finite = source.fields, source.episodes, NonFinite()
-    names = [
-        name for name, f in fields.items() if f.width and (f.kind == "array" or f.dtype.startswith("float"))
-    ]
-    progress.start("Reading", episodes.steps * sum(fields[name].row_bytes for name in names), "bytes")
-    for group in source.read_groups(names):
-        size = sum(fields[name].row_bytes for name in group)
-        for start, stop in blocks(0, episodes.steps, size):
-            for name, values in source.read(group, start, stop).items():
-                low, high, report = values.min(), values.max(), reports[name]
-                if not (np.isfinite(low) and np.isfinite(high)):
-                    non_finite.check(name, values, start, episodes)
-                    if not (values := values[np.isfinite(values)]).size:
-                        continue
-                    low, high = values.min(), values.max()
-                report.min = float(low) if report.min is None else min(report.min, float(low))
-                report.max = float(high) if report.max is None else max(report.max, float(high))
-            progress.advance((stop - start) * size)
-    for name in names:
-        if name in episodes.finals and f"next_{name}" not in fields:
-            owners = np.flatnonzero(episodes.finals[name])
-            for start, stop in blocks(0, len(owners), fields[name].row_bytes):
-                non_finite.check_final(
-                    name, source.read_final(name, owners[start:stop]), owners[start:stop], episodes
-                )
-    return non_finite
+def _outline(source: Source, recipe: Recipe, paths: Sequence[Path]) -> Report:
+    """The report, as far as it needs no values."""
+    parts = describe(source, dict(source.fields), recipe)
+    size, files = map(sum, zip(*map(measure, paths), strict=True))
+    parts |= {"path": listing(paths, 2), "bytes": size, "files": files}
+    if not isinstance(source, Store):
+        formats = ", ".join(dict.fromkeys(origin.format for origin in source.origins))
+        return Report(**parts, format=formats, obs_keys=scan.obs_keys(source, recipe), stats=[])
+    source.check_files()
+    manifest = source.manifest
+    parts |= {"notes": manifest.notes, "left_out": manifest.left_out, "skipped": manifest.skipped}
+    for name, field in parts["fields"].items():
+        field.encoding = manifest.encodings.get(name, "differences")
+        field.stored_bytes = stored_bytes(source.path, name)
+    return Report(**parts, format="epistore", obs_keys=manifest.obs_keys, stats=source.stats_names)

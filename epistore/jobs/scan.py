@@ -30,6 +30,7 @@ from epistore.schemas.source import Account, ScanContext, Source
 from epistore.schemas.wording import choices, counted, listing
 from epistore.store import reader
 
+Paths = PathArgument | reader.Store | Sequence[PathArgument | reader.Store]
 _WORTH_A_HELPER = 4 << 20  # bytes of input
 
 
@@ -206,17 +207,16 @@ def obs_keys(source: Source, recipe: Recipe) -> tuple[str, ...]:
 
 @contextlib.contextmanager
 def opened(
-    paths: PathArgument | Sequence[PathArgument], recipe: Recipe, workers: int | None, progress: Progress
+    paths: Paths, recipe: Recipe, workers: int | None, progress: Progress, as_converted: bool = False
 ) -> Iterator[tuple[Source, list[Path]]]:
-    """A source to look at, and its paths. One store with nothing to select is opened as it is."""
-    account = Account()
-    inputs = discover(
+    """A source to look at, and its paths. Unless `as_converted`, one whole store is opened as it is."""
+    account, given = (
+        Account(),
         [paths] if not isinstance(paths, Sequence) or isinstance(paths, str) else paths,
-        recipe,
-        account,
     )
+    inputs = discover([p.path if isinstance(p, reader.Store) else p for p in given], recipe, account)
     found = [entry.path for entry in inputs]
-    if len(found) == 1 and reader.is_store(found[0]) and recipe == Recipe():
+    if len(found) == 1 and reader.is_store(found[0]) and recipe == Recipe() and not as_converted:
         with reader.open(found[0]) as store:
             yield store, found
         return

@@ -45,24 +45,40 @@ def fit_stats(
 ) -> Stats:
     """Statistics over the episodes of `split`. Each group of fields is read together; images per channel."""
     chosen = np.arange(len(episodes)) if split is None else episodes.splits[split]
-    steps, threads = int(episodes.lengths[chosen].sum()), min(threads, _MOST_THREADS)
+    steps = int(episodes.lengths[chosen].sum())
     progress.start("Statistics", steps * sum(field.row_bytes for group in groups for field in group), "bytes")
     fitted: dict[str, FieldStats] = {}
-    with ThreadPoolExecutor(threads) as pool:  # NumPy sorts without the GIL
-        for group in groups:
-            with contextlib.closing(_Shelf(scratch)) as shelf:
-                totals = {field.name: StatsAccumulator(_dimensions(field), shelf.keep) for field in group}
-                pending: deque[tuple[str, Future[BlockSummary]]] = deque()
-                for field, rows in _blocks(read, group, episodes, chosen):
-                    pending.append((field.name, pool.submit(summarize, _by_dimension(field, rows))))
-                    progress.advance(len(rows) * field.row_bytes)
-                    if len(pending) > threads:
-                        name, summary = pending.popleft()
-                        totals[name].add(summary.result())
-                for name, summary in pending:
-                    totals[name].add(summary.result())
-                fitted |= {name: total.result(steps) for name, total in totals.items()}
+
+    def rows_of(group: Sequence[Field]) -> Iterator[tuple[str, Array]]:
+        for field, rows in _blocks(read, group, episodes, chosen):
+            yield field.name, _by_dimension(field, rows)
+            progress.advance(len(rows) * field.row_bytes)
+
+    for group in groups:
+        fitted |= fit_blocks(rows_of(group), {f.name: _dimensions(f) for f in group}, steps, threads, scratch)
     return Stats(split, chosen, fitted)
+
+
+def fit_blocks(
+    rows: Iterator[tuple[str, Array]],
+    widths: Mapping[str, int],
+    count: int,
+    threads: int,
+    scratch: Path | None = None,
+) -> dict[str, FieldStats]:
+    """Statistics of named blocks [N, width]. NumPy sorts without the GIL, so threads do the work."""
+    threads = min(threads, _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool, contextlib.closing(_Shelf(scratch)) as shelf:
+        totals = {name: StatsAccumulator(width, shelf.keep) for name, width in widths.items()}
+        pending: deque[tuple[str, Future[BlockSummary]]] = deque()
+        for name, block in rows:
+            pending.append((name, pool.submit(summarize, block)))
+            if len(pending) > threads:
+                name, summary = pending.popleft()
+                totals[name].add(summary.result())
+        for name, summary in pending:
+            totals[name].add(summary.result())
+        return {name: total.result(count, pool.map) for name, total in totals.items()}
 
 
 def _blocks(

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from epistore.jobs.blocks import blocks
-from epistore.jobs.nonfinite import NonFinite
+from epistore.jobs.checks.nonfinite import NonFinite
 from epistore.jobs.plan import Plan, Task
 from epistore.schemas.fields import TEXT, Array, Ints
 from epistore.store.arrays import ArraySpec

@@ -1,17 +1,22 @@
 """The normalizer: the same mapping in a dataset and, alone, at deployment."""
 
+import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from epistore.prep.observations import find_field, find_fields
+from epistore.schemas.chunking import Chunking
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Field, short_name
-from epistore.schemas.stats import Stats, json_numbers
+from epistore.schemas.stats import FieldStats, Stats, json_numbers
 
 EPS = 1e-6
 MODES = ("minmax", "zscore", "quantile")
@@ -45,7 +50,7 @@ class Scaling:
                 f"these statistics do not cover '{field.name}'.",
                 f"Use others, or leave it as it is: normalize={{'{short_name(field.name)}': None}}.",
             )
-        of = stats[field.name]
+        of = stats[field.name].with_identity(stats.left_alone if field.name == "action" else ())
         if mode == "zscore":
             return cls(of.mean, np.where(of.std < EPS, 0.0, of.std))
         return cls.from_range(of.min, of.max) if mode == "minmax" else cls.from_range(of.q01, of.q99)
@@ -107,6 +112,8 @@ class Normalizer:
     ) -> None:
         self.obs, self.action, self.eps = obs, action, eps
         self.obs_shapes = None if obs_shapes is None else dict(obs_shapes)
+        self.chunking: Chunking | None = None  # what the action's statistics are of, if not its plain column
+        self.episodes_digest: str | None = None
 
     @classmethod
     def fit(
@@ -126,7 +133,34 @@ class Normalizer:
             modes, obs_mode, action_mode = {}, normalize, normalize
         obs = [Scaling.fit(field, stats, modes.get(field.name, obs_mode)) for field in observed]
         action = [Scaling.fit(fields["action"], stats, action_mode)] if "action" in fields else []
-        return cls(Scaling.join(obs), Scaling.join(action), {short_name(f.name): f.shape for f in observed})
+        fitted = cls(Scaling.join(obs), Scaling.join(action), {short_name(f.name): f.shape for f in observed})
+        fitted.chunking = stats.chunking
+        return fitted
+
+    @classmethod
+    def load(
+        cls,
+        file: str | PathLike[str] | Mapping[str, Any],
+        normalize: Normalize = "minmax",
+        obs_keys: Sequence[str] | None = None,
+    ) -> "Normalizer":
+        """From the native file of `fit-norm`, or its content. A `--for minmax` file works too."""
+        try:
+            document = file if isinstance(file, Mapping) else json.loads(Path(file).read_bytes())
+            if "fields" not in document:
+                return cls.from_state_dict(document)
+            fields = {
+                name: Field.of(name, "float64", tuple(shape)) for name, shape in document["shapes"].items()
+            }
+            fitted = {name: FieldStats.from_json(own) for name, own in document["fields"].items()}
+            chunking, keys = msgspec.convert(document["chunking"], Chunking | None), document["obs_keys"]
+            stats = Stats(document["split"], np.arange(0), fitted, chunking, tuple(document["left_alone"]))
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            cause = f"these are not statistics that epistore wrote ({error})."
+            raise UsageError(cause, "Write them with `epistore fit-norm PATH -o FILE`.") from None
+        normalizer = cls.fit(fields, stats, keys if obs_keys is None else obs_keys, normalize)
+        normalizer.episodes_digest = document.get("episodes_digest")
+        return normalizer
 
     @property
     def obs_keys(self) -> list[str] | None:
@@ -144,6 +178,18 @@ class Normalizer:
 
     def unnormalize_action(self, action: Any) -> Any:
         return self.action.apply(action, inverse=True)
+
+    def absolute_action(self, action: Any, state: Any) -> Any:
+        """Undoes normalization and deltas for chunks [..., slots, A], from their raw states [..., S]."""
+        result = self.unnormalize_action(action)
+        if delta := list(self.chunking.delta if self.chunking else ()):
+            state = (
+                np.asarray(state)
+                if isinstance(result, np.ndarray)
+                else sys.modules["torch"].as_tensor(state).to(result)
+            )
+            result[..., delta] += state[..., None, :][..., delta]
+        return result
 
     def _apply_to_obs(self, obs: Any, inverse: bool) -> Any:
         if not isinstance(obs, Mapping):
@@ -169,14 +215,19 @@ class Normalizer:
     def state_dict(self) -> dict[str, Any]:
         """Plain lists: `obs_min`, `obs_max`, `act_min`, `act_max` and `eps`.
 
-        A side that is not scaled by a range has `_center` and `_scale` instead.
+        A side that is not scaled by a range has `_center` and `_scale` instead, and `chunking`
+        is there if the actions were fitted as chunks.
         """
         state: dict[str, Any] = {}
         for side, scaling in (("obs", self.obs), ("act", self.action)):
             names = ("center", "scale") if scaling.bounds is None else ("min", "max")
             arrays = scaling.bounds or (scaling.center, scaling.scale)
             state |= {f"{side}_{name}": json_numbers(a) for name, a in zip(names, arrays, strict=True)}
-        return state | {"eps": self.eps}
+        return (
+            state
+            | {"eps": self.eps}
+            | ({"chunking": msgspec.to_builtins(self.chunking)} if self.chunking else {})
+        )
 
     @classmethod
     def from_state_dict(
@@ -184,7 +235,9 @@ class Normalizer:
     ) -> "Normalizer":
         """The inverse of `state_dict`. Values may be lists, arrays or tensors."""
         eps = float(state.get("eps", EPS))
-        return cls(_load_side(state, "obs", eps), _load_side(state, "act", eps), obs_shapes, eps)
+        loaded = cls(_load_side(state, "obs", eps), _load_side(state, "act", eps), obs_shapes, eps)
+        loaded.chunking = msgspec.convert(state.get("chunking"), Chunking | None)
+        return loaded
 
     def __repr__(self) -> str:
         return f"Normalizer(obs_dim={len(self.obs)}, act_dim={len(self.action)}, obs_keys={self.obs_keys})"

@@ -10,6 +10,13 @@ from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import EpistoreError
 from epistore.schemas.limits import MAX_FINDINGS
 
+KINDS = (
+    *("non_finite", "split_overlap", "duplicate", "black_camera", "frozen_camera", "timestamp", "next_obs"),
+    *("jump", "idle_start", "outlier", "nearly_constant", "constant", "unfinished", "too_short", "over_long"),
+    *("left_out", "ambiguous", "no_observation", "single_steps", "chunk_size", "video_misfit", "overlay"),
+    *("similar_games", "absent_chunks", "unsplit", "template", "disk", "skipped"),
+)
+
 
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     """Something wrong or suspect, with its place where it has one."""
@@ -31,10 +38,11 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
         what: str,
         field: str | None = None,
         step: int | None = None,
+        severity: Literal["error", "warning"] = "warning",
     ) -> "Finding":
-        """A warning whose message is the episode, and `what` it has or does."""
+        """A finding whose message is the episode, and `what` it has or does."""
         name = episodes.names[episode]
-        return cls(kind, "warning", f"Episode {episode} ({name}) {what}", field, episode, name, step)
+        return cls(kind, severity, f"Episode {episode} ({name}) {what}", field, episode, name, step)
 
 
 def capped(places: Iterable[Finding], total: int) -> list[Finding]:

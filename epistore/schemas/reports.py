@@ -81,6 +81,29 @@ class ChatReport(msgspec.Struct, kw_only=True):
     duplicates: int
 
 
+class Curve(msgspec.Struct):
+    """One dimension over an episode: the least and most of equal stretches, or None if not finite."""
+
+    field: str
+    label: str
+    lows: list[float | None]
+    highs: list[float | None]
+
+
+class EpisodeReport(msgspec.Struct, kw_only=True):
+    """`curves` are for the first of its `dimensions`, and `messages` for a conversation."""
+
+    index: int
+    name: str
+    steps: int
+    ending: str
+    task: str | None
+    splits: list[str]
+    curves: list[Curve]
+    dimensions: int
+    messages: list[dict[str, Any]]
+
+
 class Report(msgspec.Struct, kw_only=True):
     path: str
     format: str
@@ -106,6 +129,13 @@ class Report(msgspec.Struct, kw_only=True):
     game_mapping: dict[str, int]
     gamepad: GamepadReport | None = None
     chat: ChatReport | None = None
+    episode: EpisodeReport | None = None
+    ignored: dict[str, int] = {}
+
+    @property
+    def is_clean(self) -> bool:
+        """What `--strict` asks for."""
+        return not self.findings and (not self.skipped or "skipped" in self.ignored)
 
     def to_json(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))
@@ -117,6 +147,21 @@ class ConvertReport(Report, kw_only=True):
     dry_run: bool
     seconds: float
     load: str
+
+
+class VerifyReport(msgspec.Struct, kw_only=True):
+    """`image_errors` has, for each lossy field, a frame's largest mean error against the sources."""
+
+    path: str
+    ok: bool = False
+    checked: list[str] = []
+    files: int = 0
+    bytes: int = 0
+    image_errors: dict[str, float] = {}
+    findings: list[Finding] = []
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))
 
 
 class ExportReport(msgspec.Struct, kw_only=True):

@@ -57,7 +57,7 @@ class Store(Source):
 
     def close(self) -> None:
         self.files = Files(self.path, partial(has_id, self.path, self.manifest.store_id))
-        self._tree = Tree(self.files, self.manifest.integrity)
+        self.tree = Tree(self.files, self.manifest.integrity)
         self._columns: dict[str, Column] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -99,16 +99,16 @@ class Store(Source):
 
     @property
     def game_ids(self) -> Ints:
-        return read_game_ids(self._tree, self.manifest)
+        return read_game_ids(self.tree, self.manifest)
 
     @cached_property
     def episode_ends(self) -> Ints:
         """The exclusive end row of each episode."""
-        return self._tree.load(EPISODE_ENDS)
+        return self.tree.load(EPISODE_ENDS)
 
     @cached_property
     def episodes(self) -> Episodes:  # type: ignore[override]
-        return read_episodes(self._tree, self.manifest)
+        return read_episodes(self.tree, self.manifest)
 
     @property
     def splits(self) -> dict[str, Ints]:
@@ -125,12 +125,12 @@ class Store(Source):
             )
         if name not in self.manifest.splits:
             raise unknown_name("split", name, list(self.manifest.splits)).at(file=self.path)
-        return self._tree.load(split_path(name))
+        return self.tree.load(split_path(name))
 
     @property
     def windows(self) -> Ints | None:
         """The stored window index [windows, 4], or None if the store has none."""
-        return None if self.manifest.windows is None else self._tree.load(WINDOWS)
+        return None if self.manifest.windows is None else self.tree.load(WINDOWS)
 
     def episode(self, index: int) -> Episode:
         if not -len(self) <= operator.index(index) < len(self):
@@ -187,14 +187,14 @@ class Store(Source):
     def check_files(self) -> None:
         """Raises StoreError if a chunk of any field is absent or has the wrong size. Reads no rows."""
         for name in self.manifest.encodings:
-            spec, entries = self._tree.describe(under("data", name))
+            spec, entries = self.tree.describe(under("data", name))
             for chunk, sizes in enumerate(entries[:, :, 0].tolist()):
                 for file, size in zip(spec.files(chunk), sizes, strict=True):
                     self.files.open(file, size)
 
     def has_final(self, name: str) -> Array:
         """Which episodes have a row of this field after their last step."""
-        return read_has_final(self._tree, self.manifest, name)
+        return read_has_final(self.tree, self.manifest, name)
 
     def column(self, name: str) -> Column:
         """Unchecked access to a field's rows, for datasets, which call `files.check()` once a batch."""
@@ -212,13 +212,13 @@ class Store(Source):
         if (key := under("next", name)) not in self._columns:
             final = self._column(under("final", name), len(self))
             self._columns[key] = NextColumn(
-                self._tree, name, self.column(name), final, self.episode_ends, recorded
+                self.tree, name, self.column(name), final, self.episode_ends, recorded
             )
         return self._columns[key]
 
     def _column(self, path: str, rows: int) -> Column:
         if path not in self._columns:
-            self._columns[path] = self._tree.column(path, rows)
+            self._columns[path] = self.tree.column(path, rows)
         return self._columns[path]
 
     def _take_episodes(self, path: str, episodes: Ints) -> Array:

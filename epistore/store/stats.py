@@ -5,9 +5,12 @@ import re
 import shutil
 import uuid
 from pathlib import Path
+from typing import Any
 
+import msgspec
 import numpy as np
 
+from epistore.schemas.chunking import Chunking
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.stats import MEASURES, FieldStats, Stats
 from epistore.store.arrays import group_node
@@ -25,7 +28,8 @@ def stats_names(root: Path) -> list[str]:
     )
 
 
-def check_new_name(root: Path, name: str) -> None:
+def check_new_name(files: Files, name: str) -> None:
+    root = files.root
     if not _NAME.fullmatch(name):
         raise UsageError(f"'{name}' cannot name statistics.", "Use letters, digits, '_', '.' and '-'.")
     if (root / "stats" / name).exists():
@@ -39,7 +43,7 @@ def check_new_name(root: Path, name: str) -> None:
 def write_stats(files: Files, name: str, stats: Stats) -> None:
     """Adds `stats/<name>/`, whole or not at all."""
     group = files.root / "stats"
-    check_new_name(files.root, name)
+    check_new_name(files, name)
     files.check()
     if not group.exists():
         group.mkdir()
@@ -52,9 +56,8 @@ def write_stats(files: Files, name: str, stats: Stats) -> None:
         with TreeWriter(staged) as tree:
             tree.write("values", np.concatenate([np.empty((len(_ROWS), 0)), *columns], 1))
             tree.write("episodes", stats.episodes)
-            tree.finish(
-                lambda table: {"split": stats.split, "rows": _ROWS, "fields": fields, "integrity": table}
-            )
+            about = {"split": stats.split, "rows": _ROWS, "fields": fields, "left_alone": stats.left_alone}
+            tree.finish(about | {"chunking": msgspec.to_builtins(stats.chunking)})
         files.check()
         staged.rename(group / name)
         flush(group)
@@ -62,19 +65,28 @@ def write_stats(files: Files, name: str, stats: Stats) -> None:
         shutil.rmtree(staged, ignore_errors=True)
 
 
-def read_stats(files: Files, name: str) -> Stats:
+def stats_tree(files: Files, name: str) -> tuple[Tree, dict[str, Any]]:
+    """The arrays of a set of statistics, and what it says of itself."""
     files.check()
     if name != "default" and name not in stats_names(files.root):
         raise unknown_name("set of statistics", name, stats_names(files.root)).at(file=files.root)
     try:
         about = json.loads(files.read(f"stats/{name}/{NODE}"))["attributes"]["epistore"]
-        tree = Tree(files, about["integrity"], f"stats/{name}/")
+        return Tree(files, about["integrity"], f"stats/{name}/"), about
+    except (ValueError, KeyError, TypeError) as error:
+        raise files.damaged(f"stats/{name}/{NODE}", f"is not what epistore wrote ({error})") from None
+
+
+def read_stats(files: Files, name: str) -> Stats:
+    tree, about = stats_tree(files, name)
+    try:
         values, start, fields = tree.load("values"), 0, {}
         for field in about["fields"]:
             rows = dict(zip(about["rows"], values[:, start : start + field["width"]], strict=True))
             rows["finite"] = rows["finite"].astype(np.int64)
             fields[field["name"]] = FieldStats(field["count"], *(rows[row] for row in _ROWS))
             start += field["width"]
-        return Stats(about["split"], tree.load("episodes"), fields)
+        chunking = msgspec.convert(about["chunking"], Chunking | None)
+        return Stats(about["split"], tree.load("episodes"), fields, chunking, tuple(about["left_alone"]))
     except (ValueError, KeyError, TypeError) as error:
         raise files.damaged(f"stats/{name}/{NODE}", f"is not what epistore wrote ({error})") from None

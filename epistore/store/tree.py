@@ -31,6 +31,15 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def digest(document: Any) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(document, sort_keys=True, separators=(",", ":")).encode())
+
+
+def integrity_node(files: int, arrays: dict[str, str]) -> dict[str, Any]:
+    """`arrays` has the digest of each array's own metadata."""
+    return array_node(ArraySpec(INTEGRITY, "uint64", (2,), files, files), {"epistore": {"arrays": arrays}})
+
+
 class TreeWriter:
     """Collects finished chunks, flushing them in the background, and then writes the metadata."""
 
@@ -68,10 +77,10 @@ class TreeWriter:
                 writer.append(rows(start, min(start + (1 << 16), end)))
             self.record([writer.close()])
 
-    def finish(self, attributes: Callable[[str], dict[str, Any]]) -> None:
+    def finish(self, attributes: dict[str, Any]) -> None:
         """Writes the metadata. The root's goes last, when all else is on disk, and makes the tree whole.
 
-        `attributes` gets the checksum of the integrity table and returns the root's `epistore` attribute.
+        `attributes`, with checksums added, become the root's `epistore` attribute.
         """
         table: list[tuple[int, int]] = []
         documents: dict[str, dict[str, Any]] = {}
@@ -85,7 +94,10 @@ class TreeWriter:
         writer = ChunkWriter(self.root, spec, 0)
         writer.append(np.array(table, np.uint64))
         checksum = writer.close().files[0][1]
-        documents[INTEGRITY] = array_node(spec)
+        arrays = {path: digest(documents[path]) for path in sorted(self._arrays)}
+        documents[INTEGRITY] = integrity_node(len(table), arrays)
+        attributes = attributes | {"integrity": f"{checksum:016x}", "arrays_checksum": digest(arrays)}
+        attributes["checksum"] = digest(attributes)
         documents = {group: group_node() for path in documents for group in parents(path)} | documents
         for path, document in documents.items():
             self._write_node(path, document)
@@ -93,7 +105,7 @@ class TreeWriter:
         for pending in self._flushes:
             pending.result()
         unfinished = self.root / f"{NODE}.partial"
-        unfinished.write_text(json.dumps(group_node({"epistore": attributes(f"{checksum:016x}")}), indent=1))
+        unfinished.write_text(json.dumps(group_node({"epistore": attributes}), indent=1))
         flush(unfinished)
         unfinished.rename(self.root / NODE)
         flush(self.root)
@@ -117,12 +129,12 @@ class Tree:
     """Reads the arrays under `prefix`, whose integrity table has the given checksum."""
 
     def __init__(self, files: Files, checksum: str, prefix: str = "") -> None:
-        self.files, self._checksum, self._prefix = files, checksum, prefix
+        self.files, self._checksum, self.prefix = files, checksum, prefix
 
     @cached_property
     def integrity(self) -> Array:
         """[files, 2]: size and checksum."""
-        name = f"{self._prefix}{INTEGRITY}/c.0.0"
+        name = f"{self.prefix}{INTEGRITY}/c.0.0"
         data = self.files.read(name)
         if xxhash.xxh3_64_hexdigest(data) != self._checksum:
             raise self.files.damaged(name, "fails its checksum")
@@ -130,9 +142,9 @@ class Tree:
 
     def describe(self, path: str) -> tuple[ArraySpec, Array]:
         """An array's spec and its part of the integrity table: [chunks, files per chunk, 2]."""
-        name = f"{self._prefix}{path}/{NODE}"
+        name = f"{self.prefix}{path}/{NODE}"
         try:
-            spec, first = parse_node(self._prefix + path, json.loads(self.files.read(name)))
+            spec, first = parse_node(self.prefix + path, json.loads(self.files.read(name)))
             entries = self.integrity[first : first + spec.chunks * spec.files_per_chunk]
             return spec, entries.reshape(spec.chunks, spec.files_per_chunk, 2)
         except (ValueError, KeyError, TypeError, IndexError, ZeroDivisionError) as error:

@@ -19,6 +19,24 @@ def windows(root, batch_size, workers):
     return batches_of(data, batch_size, workers)
 
 
+def normalize(root, mode):
+    """One item through LeRobot's normalizer, with the statistics in `root/meta`."""
+    from pathlib import Path
+
+    import torch
+    from lerobot.configs.types import FeatureType, NormalizationMode, PolicyFeature
+    from lerobot.datasets.io_utils import load_stats
+    from lerobot.processor import NormalizerProcessorStep, TransitionKey
+
+    given = {key: torch.from_numpy(values) for key, values in np.load("given.npz").items()}
+    kinds = dict(zip(given, (FeatureType.ACTION, FeatureType.STATE, FeatureType.VISUAL), strict=True))
+    features = {key: PolicyFeature(kinds[key], tuple(values.shape[1:])) for key, values in given.items()}
+    modes = dict.fromkeys(kinds.values(), NormalizationMode[mode])
+    step = NormalizerProcessorStep(features, modes, load_stats(Path(root)))
+    found = step({TransitionKey.ACTION: given.pop("action"), TransitionKey.OBSERVATION: given})
+    return {"action": found[TransitionKey.ACTION], **found[TransitionKey.OBSERVATION]}
+
+
 def write(root):
     camera = {"shape": (64, 96, 3), "names": ["height", "width", "channels"]}
     features = {

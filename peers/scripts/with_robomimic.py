@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -23,6 +24,24 @@ def read(path, mask):
     found = {key: np.stack([item[key] for item in items]) for key in keys}
     for side in ("obs", "next_obs"):
         found |= {f"{side}/{key}": np.stack([item[side][key] for item in items]) for key in items[0][side]}
+    return found
+
+
+def normalize(path, file):
+    """With our file, and with the statistics that robomimic fits itself.
+
+    0.3, the last release on PyPI, calls `offset` and `scale` "mean" and "std".
+    """
+    data = dataset(path, dataset_keys=["actions"], hdf5_normalize_obs=True)
+    ours = json.loads(Path(file).read_text())["obs_normalization_stats"]
+    ours = {
+        key: {"mean": np.array(own["offset"]), "std": np.array(own["scale"])} for key, own in ours.items()
+    }
+    found = {}
+    for side, stats in {"ours": ours, "theirs": data.get_obs_normalization_stats()}.items():
+        with h5py.File(path) as demos:
+            obs = {key: values[5] for key, values in demos["data/demo_1/obs"].items()}
+        found[side] = np.concatenate(list(obs_utils.normalize_obs(obs, stats).values()))
     return found
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from epistore.converters import lerobot
-from epistore.converters.exports import Job, distinct, flat_name, is_derived, videos
-from epistore.prep.images import is_picture
-from epistore.schemas.fields import Array, Field, short_name
+from epistore.converters.exports import Job, distinct, is_derived, videos
+from epistore.converters.lerobot.names import feature_name, is_video
+from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Source
 from epistore.schemas.stats import MEASURES, QUANTILES
 from epistore.schemas.wording import counted
@@ -28,7 +27,6 @@ _COUNTERS = {
     "index": "int64",
     "task_index": "int64",
 }
-_NAMES = {"reward": "next.reward", "done": "next.done", "truncated": "next.truncated"}
 
 is_own = lerobot.detect
 
@@ -53,7 +51,7 @@ class _Writer:
         named = distinct(
             [field for field in kept if field is not self.task_field and not self._is_counter(field)], _name
         )
-        self.cameras = {name: field for name, field in named.items() if _is_video(field)}
+        self.cameras = {name: field for name, field in named.items() if is_video(field)}
         self.columns = {name: field for name, field in named.items() if name not in self.cameras}
         self.tasks = [
             t or "" for t in (self.task_field.labels if self.task_field else dict.fromkeys(episodes.tasks))
@@ -234,17 +232,8 @@ def _fps(source: Source, job: Job) -> float:
     return int(fps) if fps and fps == int(fps) else fps or _DEFAULT_FPS
 
 
-def _is_video(field: Field) -> bool:
-    return field.kind == "image" and is_picture(field) and field.shape[2:] == (3,)
-
-
 def _name(field: Field) -> str:
-    if re.match(r"(observation|next|action)\.", field.source_name or ""):
-        return flat_name(field.source_name or "", ".")
-    prefix = "observation.images." if _is_video(field) else "observation." * (field.role == "observation")
-    return _NAMES.get(field.name) or (
-        "source_" * (field.name in _COUNTERS) + prefix + flat_name(short_name(field.name), ".")
-    )
+    return "source_" * (field.name in _COUNTERS) + feature_name(field)
 
 
 def _place(file: int, prefix: str = "") -> dict[str, int]:

@@ -1,0 +1,47 @@
+"""What a trainer's file is made from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from epistore.prep.deltas import state_fields
+from epistore.schemas.errors import UsageError
+from epistore.schemas.fields import Field
+from epistore.schemas.source import Source
+from epistore.schemas.stats import MEASURES, FieldStats, Stats
+
+
+@dataclass
+class Fit:
+    """`per_offset` has the chunks' statistics slot by slot, and `stats` then those of the plain column."""
+
+    source: Source
+    stats: Stats
+    obs_keys: tuple[str, ...]
+    state_keys: tuple[str, ...]
+    name: str
+    mode: str
+    metadata: dict[str, Any]
+    per_offset: FieldStats | None = None
+    warnings: list[str] = field(default_factory=list)
+    beside: dict[str, dict[str, Any]] = field(default_factory=dict)  # further files, by name
+
+    @property
+    def action(self) -> FieldStats:
+        """With the dimensions that are left alone made so that no formula changes them."""
+        if "action" not in self.stats.fields:
+            raise UsageError("there are no actions to fit.", "Name them with --action-keys or --map.")
+        return self.stats["action"].with_identity(self.stats.left_alone)
+
+    @property
+    def states(self) -> list[Field]:
+        return state_fields(self.source.fields, self.state_keys, "--state-keys")
+
+    def joined(self, fields: Sequence[Field]) -> FieldStats:
+        if not fields:
+            raise UsageError("this trainer needs a state, and there is none.", "Name it with --state-keys.")
+        parts = [self.stats[own.name] for own in fields]
+        joined = (np.concatenate([getattr(part, m) for part in parts]) for m in ("finite", *MEASURES))
+        return FieldStats(parts[0].count, *joined)

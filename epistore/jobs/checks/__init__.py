@@ -1,0 +1,1 @@
+"""The checks of `inspect`. docs/findings.md gives each rule."""

@@ -1,0 +1,78 @@
+"""Passing over a source's vectors, and collecting places."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from epistore.jobs.blocks import blocks
+from epistore.schemas.episodes import Episodes
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.findings import Finding, capped
+from epistore.schemas.limits import MAX_FINDINGS
+from epistore.schemas.progress import Progress
+from epistore.schemas.source import Source
+from epistore.schemas.wording import listing
+
+
+class Block(NamedTuple):
+    """Rows [N, D] by field, with each row's episode and step. The first `lead` rows were seen before."""
+
+    values: dict[str, Array]
+    owners: Ints
+    steps: Ints
+    lead: int
+
+    def changes(self, name: str) -> Array:
+        """From the row before, in float64; 0 at an episode's first step, and where a value is not finite."""
+        values = self.values[name]
+        result = np.zeros(values.shape)
+        with np.errstate(invalid="ignore", over="ignore"):
+            np.subtract(values[1:], values[:-1], out=result[1:], dtype=np.float64)
+        result[self.steps == 0] = 0
+        return np.nan_to_num(result, copy=False, posinf=0, neginf=0)
+
+
+def each_block(source: Source, names: Sequence[str], progress: Progress, label: str) -> Iterator[Block]:
+    episodes, size = source.episodes, sum(source.fields[name].width for name in names) * 8
+    progress.start(label, episodes.steps * size, "bytes")
+    for start, stop in blocks(0, episodes.steps if names else 0, size):
+        rows = np.arange(max(0, start - 1), stop)
+        owners, found = episodes.ends.searchsorted(rows, "right"), source.read(names, int(rows[0]), stop)
+        values = {name: own.reshape(len(rows), -1) for name, own in found.items()}
+        yield Block(values, owners, rows - episodes.starts[owners], start - int(rows[0]))
+        progress.advance((stop - start) * size)
+
+
+class Places:
+    """The places of one kind of finding: the first in each episode and field."""
+
+    def __init__(self, kind: str, episodes: Episodes) -> None:
+        self._kind, self._episodes, self._total = kind, episodes, 0
+        self._found: list[Finding] = []
+        self._latest: dict[str | None, int] = {}
+
+    def add(self, episode: int, what: str, field: str | None = None, step: int | None = None) -> None:
+        if self._latest.get(field) != episode:
+            self._latest[field], self._total = episode, self._total + 1
+            if len(self._found) < MAX_FINDINGS:
+                self._found.append(Finding.at(self._kind, self._episodes, episode, what, field, step))
+
+    def has(self, episode: int) -> bool:
+        return episode in self._latest.values()
+
+    def add_rows(self, block: Block, marked: Array, field: str, what: Callable[[int], str]) -> None:
+        rows = np.flatnonzero(marked)
+        for row in rows[np.unique(block.owners[rows], return_index=True)[1]].tolist():
+            self.add(int(block.owners[row]), what(row), field, int(block.steps[row]))
+
+    def findings(self) -> list[Finding]:
+        return capped(self._found, self._total)
+
+
+def dimensions(field: Field, numbers: Sequence[int] | Ints) -> str:
+    """Such as `action, dimensions 3 (grip), 4`."""
+    if field.width == 1:
+        return field.name
+    names = [f"{n} ({field.columns[n]})" if field.columns else str(n) for n in numbers]
+    return f"{field.name}, dimension{'s' * (len(names) > 1)} {listing(names, 8)}"

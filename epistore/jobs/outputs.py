@@ -1,0 +1,30 @@
+"""Writing a command's own file, whole or not at all, and never over its input."""
+
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+from epistore.schemas.errors import UsageError
+from epistore.store.manifest import raw_manifest
+
+
+def check_output(output: Path, sources: Sequence[Path]) -> None:
+    target = output.resolve()
+    if any(target == source.resolve() for source in sources) or any(map(raw_manifest, target.parents)):
+        raise UsageError("the output would change a source or a store.", "Choose another file.", file=output)
+    if target.is_dir():
+        raise UsageError("the output is a folder.", "Name a file.", file=output)
+
+
+def write_output(output: Path, data: bytes) -> None:
+    if output.exists() and not output.is_file():  # a pipe or a device must not be renamed over
+        output.write_bytes(data)
+        return
+    output = output.resolve()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    partial = output.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(output)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""`verify`: a store against its checksums, its invariants and its sources."""

@@ -1,0 +1,72 @@
+"""The stages of `verify`. Each runs only if the one before it found nothing."""
+
+import os
+import re
+from urllib.parse import unquote
+
+from epistore.jobs import scan
+from epistore.jobs.discover import PathArgument
+from epistore.jobs.executor import Executor
+from epistore.jobs.verify.invariants import broken_invariants
+from epistore.jobs.verify.sources import Comparison
+from epistore.schemas.errors import StoreError
+from epistore.schemas.findings import Finding, capped
+from epistore.schemas.progress import Progress
+from epistore.schemas.reports import VerifyReport
+from epistore.store import reader
+from epistore.store.audit import damage
+from epistore.store.stats import stats_tree
+from epistore.store.tree import Tree
+
+
+def verify(
+    store: PathArgument | reader.Store,
+    against: scan.Paths | None = None,
+    *,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> VerifyReport:
+    """Reads every byte of a store, and with `against` every value of the sources that it was made from."""
+    progress = progress or Progress()
+    with reader.open(store.path if isinstance(store, reader.Store) else store) as own:
+        report = VerifyReport(
+            path=os.fspath(own.path if isinstance(store, reader.Store) else store), checked=["checksums"]
+        )
+        report.findings = _damage(own, report, progress)
+        if not report.findings:
+            report.checked += ["episodes", "windows", "returns", "statistics"]
+            report.findings = list(broken_invariants(own, Executor(workers).workers, progress))
+        if against and not report.findings:
+            report.checked.append("sources")
+            with scan.opened(against, own.manifest.recipe, workers, progress, as_converted=True) as (
+                source,
+                _,
+            ):
+                comparison = Comparison(own, source, progress)
+                report.findings, report.image_errors = comparison.run(), comparison.image_errors
+    report.ok = not report.findings
+    return report
+
+
+def _damage(store: reader.Store, report: VerifyReport, progress: Progress) -> list[Finding]:
+    def on_read(size: int) -> None:
+        report.files, report.bytes = report.files + 1, report.bytes + size
+        progress.advance(size)
+
+    errors, trees = [], list[Tree]([store.tree])
+    for name in dict.fromkeys(["default", *store.stats_names]):
+        try:
+            trees.append(stats_tree(store.files, name)[0])
+        except StoreError as error:
+            errors.append((f"stats/{name}", error))
+    try:
+        progress.start("Checksums", int(store.tree.integrity[:, 0].sum()), "bytes")
+    except StoreError:  # which `damage` reports
+        progress.start("Checksums", 1, "bytes")
+    errors += [entry for tree in trees for entry in damage(tree, on_read)]
+    found = []
+    for path, fault in errors:
+        field = unquote(re.sub(r"^(data|final)/", "", path))
+        message = fault.cause.removeprefix("the store is damaged: ")
+        found.append(Finding("damaged", "error", message, field if field in store.fields else None))
+    return capped(found, len(found))

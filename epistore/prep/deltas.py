@@ -1,0 +1,43 @@
+"""Actions relative to the current state."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from epistore.prep.observations import default_obs_keys, find_fields
+from epistore.schemas.errors import UsageError
+from epistore.schemas.fields import Array, Field, short_name
+from epistore.schemas.wording import listing
+
+
+def state_fields(fields: Mapping[str, Field], keys: Sequence[str] | None, option: str) -> list[Field]:
+    """Those named; else `state` or `qpos`; else the usual observations."""
+    usual = [key for key in ("state", "qpos") if f"obs/{key}" in fields][:1] or default_obs_keys(fields)
+    return find_fields(fields, keys or usual, "array", option)
+
+
+def delta_keys(
+    fields: Mapping[str, Field], keys: Sequence[str] | None, delta: tuple[int, ...], option: str
+) -> tuple[str, ...]:
+    """The fields whose dimension d, once they are joined, is taken from the action's dimension d."""
+    if not delta:
+        return ()
+    found = state_fields(fields, keys, option)
+    names, width = tuple(short_name(field.name) for field in found), sum(field.width for field in found)
+    remedy = f"Name the fields that match the action, in its order, with {option}."
+    if not keys and len(found) != 1:
+        raise UsageError(f"deltas need a state, and the observations are: {listing(names)}.", remedy)
+    if delta[-1] >= width:
+        raise UsageError(
+            f"the state ({listing(names)}) has no dimension {delta[-1]}: its width is {width}.", remedy
+        )
+    return names
+
+
+def to_deltas(actions: Array, states: Sequence[Array], delta: tuple[int, ...]) -> Array:
+    """float64 [B, slots, A], from the parts [B, ...] of each window's state."""
+    state = np.hstack([part.reshape(len(part), int(np.prod(part.shape[1:]))) for part in states])
+    shift = np.zeros((len(actions), 1, actions.shape[2]))
+    shift[:, 0, delta] = state[:, delta]
+    with np.errstate(invalid="ignore"):
+        return np.asarray(actions - shift)

@@ -1,0 +1,50 @@
+"""What statistics of actions were fitted on, where that is not the plain column."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from epistore.schemas.errors import UsageError
+from epistore.schemas.windows import WindowSpec, whole_number
+
+Dimensions = str | int | Iterable[int] | None
+Pooling = Literal["repeat", "complete", "per-offset", "windows"]
+
+
+class Chunking(msgspec.Struct, frozen=True):
+    """The actions in all slots of all windows, with the state of slot `anchor` taken from `delta`."""
+
+    window: WindowSpec
+    anchor: int = 0
+    delta: tuple[int, ...] = ()
+    state_keys: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        delta = (
+            f"deltas on {spell(self.delta)} from {', '.join(self.state_keys)}" if self.delta else "no deltas"
+        )
+        return f"chunks of {self.window.length} with {delta}"
+
+
+def dimensions(option: str, given: Dimensions, width: int) -> tuple[int, ...]:
+    """From `all`, text such as `0-5,7-12`, or numbers."""
+    if isinstance(given, str):
+        if given.strip().lower() == "all":
+            return tuple(range(width))
+        spans = [re.fullmatch(r"\s*(\d{1,6})\s*(?:-\s*(\d{1,6})\s*)?", part) for part in given.split(",")]
+        if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
+            raise UsageError(f"{option} is '{given}'.", "Give 'all', or dimensions such as 0-5,7-12.")
+        given = [n for span in spans if span for n in range(int(span[1]), int(span[2] or span[1]) + 1)]
+    listed = () if given is None else given if isinstance(given, Iterable) else [given]
+    numbers = sorted({whole_number(f"a dimension of {option}", number, 0) for number in listed})
+    if numbers and numbers[-1] >= width:
+        raise UsageError(f"{option} names dimension {numbers[-1]}, but the action's are 0 to {width - 1}.")
+    return tuple(numbers)
+
+
+def spell(numbers: tuple[int, ...]) -> str:
+    """The inverse of `dimensions`."""
+    firsts, lasts = ([n for n in numbers if n + step not in numbers] for step in (-1, 1))
+    return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in zip(firsts, lasts, strict=True))

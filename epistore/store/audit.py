@@ -1,0 +1,70 @@
+"""Checking every file of a tree against what was written."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import xxhash
+
+from epistore.schemas.errors import StoreError
+from epistore.store.arrays import group_node, nodes
+from epistore.store.paths import INTEGRITY, NODE, parents
+from epistore.store.tree import Tree, digest, integrity_node
+
+
+def damage(tree: Tree, on_read: Callable[[int], None]) -> Iterator[tuple[str, StoreError]]:
+    """Each damaged file's error, with the path of its array."""
+    files, prefix = tree.files, tree.prefix
+    try:
+        root = _parsed(tree, "")
+        own = dict(root["attributes"]["epistore"])
+        if own.pop("checksum", None) != digest(own):
+            yield prefix, files.damaged(prefix + NODE, "fails its checksum")
+        arrays = dict(_parsed(tree, f"{INTEGRITY}/")["attributes"]["epistore"]["arrays"])
+        documents = {INTEGRITY: integrity_node(len(tree.integrity), arrays)}
+        if digest(arrays) != own["arrays_checksum"]:
+            raise ValueError("it fails its checksum")
+    except (KeyError, TypeError, ValueError) as error:
+        yield (
+            prefix + INTEGRITY,
+            files.damaged(f"{prefix}{INTEGRITY}/{NODE}", f"is not what epistore wrote ({error})"),
+        )
+        return
+    except StoreError as error:
+        yield prefix + INTEGRITY, error
+        return
+    for path, expected in arrays.items():
+        try:
+            if digest(_parsed(tree, f"{path}/")) != expected:
+                raise files.damaged(f"{prefix}{path}/{NODE}", "fails its checksum")
+            spec, entries = tree.describe(path)
+        except StoreError as error:
+            yield prefix + path, error
+            continue
+        documents |= {
+            name.removeprefix(prefix): node
+            for name, node in list(nodes(spec, 0, entries[:, 0, 0].tolist()))[1:]
+        }
+        documents |= {f"{path}/blocks": group_node()} if spec.is_blob else {}
+        for chunk, listed in enumerate(entries.tolist()):
+            for name, (size, checksum) in zip(spec.files(chunk), listed, strict=True):
+                try:
+                    if xxhash.xxh3_64_intdigest(files.read(name, size)) != checksum:
+                        raise files.damaged(name, "fails its checksum")
+                except StoreError as error:
+                    yield prefix + path, error
+                on_read(size)
+    groups = {group for path in (*arrays, *documents) for group in parents(path)} - arrays.keys()
+    for path, node in (dict.fromkeys(sorted(groups), group_node()) | documents).items():
+        try:
+            if _parsed(tree, f"{path}/") != node:
+                raise files.damaged(f"{prefix}{path}/{NODE}", "is not what epistore wrote")
+        except StoreError as error:
+            yield prefix + path, error
+
+
+def _parsed(tree: Tree, folder: str) -> Any:
+    try:
+        return json.loads(tree.files.read(name := f"{tree.prefix}{folder}{NODE}"))
+    except (ValueError, RecursionError):
+        raise tree.files.damaged(name, "is not valid JSON") from None
