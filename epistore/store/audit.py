@@ -55,6 +55,7 @@ def damage(tree: Tree, on_read: Callable[[int], None]) -> Iterator[tuple[str, St
                     yield prefix + path, error
                 on_read(size)
     groups = {group for path in (*arrays, *documents) for group in parents(path)} - arrays.keys()
+    groups |= set() if prefix else {"stats"}
     for path, node in (dict.fromkeys(sorted(groups), group_node()) | documents).items():
         try:
             if _parsed(tree, f"{path}/") != node:

@@ -119,5 +119,6 @@ def _jpeg(frame: Array, field: Field) -> str:
         frame = ((frame - frame.min()) * (255 / (np.ptp(frame) or 1))).astype(np.uint8)
     image, buffer = Image.fromarray(frame), io.BytesIO()
     image.thumbnail((_SIDE, _SIDE))
-    image.save(buffer, "JPEG", quality=70)
+    is_small = max(image.size) < _SIDE  # and so enlarged on the page
+    image.save(buffer, "JPEG", quality=90 if is_small else 70, subsampling=0 if is_small else 2)
     return base64.b64encode(buffer.getvalue()).decode()
