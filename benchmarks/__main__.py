@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.measure import NotMeasured
-from epistore.jobs.executor import usable_cores
+from epistore.jobs.executors.local import usable_cores
 
 NAMES = [
     "windows",

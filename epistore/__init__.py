@@ -17,7 +17,14 @@ if TYPE_CHECKING:
     from epistore.prep.gamepad import pack_gamepad, unpack_gamepad
     from epistore.prep.normalizer import Normalizer
     from epistore.prep.rotations import from_rotation_6d, to_rotation_6d
-    from epistore.schemas.errors import DataError, EpistoreError, EpistoreWarning, StoreError, UsageError
+    from epistore.schemas.errors import (
+        DataError,
+        EpistoreError,
+        EpistoreWarning,
+        RemoteError,
+        StoreError,
+        UsageError,
+    )
     from epistore.schemas.recipe import Recipe
     from epistore.store.reader import Store, open
 
@@ -30,7 +37,14 @@ _HOMES = {
     "prep.gamepad": ["pack_gamepad", "unpack_gamepad"],
     "prep.normalizer": ["Normalizer"],
     "prep.rotations": ["from_rotation_6d", "to_rotation_6d"],
-    "schemas.errors": ["DataError", "EpistoreError", "EpistoreWarning", "StoreError", "UsageError"],
+    "schemas.errors": [
+        "DataError",
+        "EpistoreError",
+        "EpistoreWarning",
+        "RemoteError",
+        "StoreError",
+        "UsageError",
+    ],
     "schemas.recipe": ["Recipe"],
     "store.reader": ["Store", "open"],
 }
@@ -41,6 +55,7 @@ __all__ = [
     "EpistoreWarning",
     "Normalizer",
     "Recipe",
+    "RemoteError",
     "Store",
     "StoreError",
     "UsageError",

@@ -47,8 +47,15 @@ def reporting(as_json: bool, debug: bool) -> Iterator[None]:
             yield
     except typer.Exit:
         raise
-    except KeyboardInterrupt:
-        say("Interrupted. Nothing that existed before was changed.")
+    except KeyboardInterrupt as interrupt:
+        say(
+            " ".join(
+                [
+                    "Interrupted.",
+                    *getattr(interrupt, "__notes__", ["Nothing that existed before was changed."]),
+                ]
+            )
+        )
         raise typer.Exit(128 + signal.SIGINT) from None
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from epistore.cli.console import console, print_json, reporting, say
-from epistore.cli.options import FITTING, Config, Debug, Json, Workers, recipe_flags
+from epistore.cli.options import FITTING, RUNNING, Config, Debug, Json, Workers, recipe_flags
 from epistore.cli.progress import shown_progress
 from epistore.jobs.allocator import keep_freed_memory
 from epistore.schemas.errors import UsageError
@@ -43,7 +43,7 @@ def _common(
 
 
 @app.command()
-@recipe_flags()
+@recipe_flags(first=RUNNING)
 def convert(
     sources: Annotated[
         list[str] | None,
@@ -53,6 +53,9 @@ def convert(
     output: Annotated[str, typer.Option("--output", "-o", metavar="STORE", help="The store to write.")],
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a store, once the new one is whole.")
+    ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with a conversion that was stopped.")
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the plan and its size; write nothing.")
@@ -74,6 +77,7 @@ def convert(
                 config=config,
                 workers=workers,
                 overwrite=overwrite,
+                resume=resume,
                 dry_run=dry_run,
                 progress=progress,
                 **options,

@@ -87,6 +87,7 @@ PANELS = {
     ],
     "Storing": [
         Flag("windows", bool, None, "Store the window index. Default: yes.", "--windows/--no-windows"),
+        Flag("compress", bool, None, "Compress the vectors too: smaller, and slower to read."),
         Flag("gamma", float, "G", "Discount of the return-to-go. Default: 1."),
         Flag("images", str, "MODE", "auto, lossless, raw or jpeg. Default: auto, lossless but for video."),
         Flag("quality", int, "1-100", "JPEG quality. Default: 95."),
@@ -95,6 +96,13 @@ PANELS = {
 }
 
 
+RUNNING = {
+    "Clusters": [
+        Flag("executor", str, "NAME", "local (default) or ray."),
+        Flag("address", str, "HOST:PORT", "The Ray cluster. Default: start one on this machine."),
+        Flag("scratch", str, "DIR", "For downloads and parsed files. Every node must see it."),
+    ],
+}
 FITTING = {
     "Fitting": [
         Flag(

@@ -65,7 +65,14 @@ def show_conversion(out: Console, report: ConvertReport) -> None:
         _facts(out, report, _contents(report))
         out.print("Nothing was written.")
         return
+    if report.up_to_date:
+        out.print(
+            printable(f"{report.path} is up to date: its sources and recipe are unchanged."), soft_wrap=True
+        )
+        return
     _headline(out, f"Wrote {report.path} in {report.seconds:.1f} s", report, f"{byte_size(report.bytes)} in ")
+    if report.resumed_tasks:
+        out.print(f"Resumed: {report.resumed_tasks:,} of {counted(report.total_tasks, 'task')} were done.")
     names = [name + (f"[{_shape(f.shape)}]" if f.shape else "") for name, f in _own_fields(report).items()]
     _facts(out, report, [("Fields", listing(names, 12)), *_contents(report)])
     out.print()
@@ -92,7 +99,11 @@ def show_verification(out: Console, report: VerifyReport) -> None:
         out.print(f"Checked: {', '.join(report.checked)}.")
     else:
         how = "differs from its sources" if "sources" in report.checked else "is damaged"
-        out.print(printable(f"{report.path} {how}. Copy or convert it again."), style="bold", soft_wrap=True)
+        out.print(
+            printable(f"{report.path} {how}. Make it again from its original sources."),
+            style="bold",
+            soft_wrap=True,
+        )
 
 
 def _headline(out: Console, title: str, report: Report | ExportReport, size: str) -> None:

@@ -27,6 +27,7 @@ _TRUTHS = {
 }
 _PLAIN_NUMBER = re.compile(r"[-+−]?[\d.,]*\d\.?([eE][-+]?\d+)?|[\[(].*[\])]")
 _SAMPLE_ROWS = 60
+_EXAMPLE = ("frame", "j_left_x", "j_left_y", "A", "X", "RB", "B", "Y", "LB")
 
 
 def read_csv(data: bytes, names: Sequence[str], notes: list[str]) -> pl.DataFrame:
@@ -41,7 +42,7 @@ def read_csv(data: bytes, names: Sequence[str], notes: list[str]) -> pl.DataFram
     if header is None and not names:
         raise UnrelatedFile(
             f"its {counted(_width(rows), 'column')} have no header.",
-            "Name them in order with --columns, such as --columns frame,j_left_x,j_left_y,A,B.",
+            "Name them in order, such as --columns " + ",".join(_EXAMPLE[: _width(rows)]) + ",..." * (_width(rows) > len(_EXAMPLE)),
         )
     start = first if header is None else header + 1
     if above := start - (header is not None):

@@ -24,6 +24,7 @@ from epistore.datasets.contexts.stored import StoreSource
 from epistore.datasets.contexts.tensors import TensorSource
 from epistore.datasets.gamepad import GamepadDataset
 from epistore.datasets.returns import ReturnDataset
+from epistore.datasets.sampler import ShuffleSampler
 from epistore.datasets.tokenizer import GamepadTokenizer
 from epistore.datasets.windows import WindowDataset
 from epistore.prep.chat.processors import (
@@ -53,6 +54,7 @@ __all__ = [
     "Normalizer",
     "ProducerError",
     "ReturnDataset",
+    "ShuffleSampler",
     "StoreSource",
     "TaskDataset",
     "TaskSpec",

@@ -13,6 +13,7 @@ from torch.utils.data import Dataset
 
 from epistore.datasets.batch import Batch, Item, item_of
 from epistore.prep.windows import WindowIndex
+from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Field, Ints
 from epistore.schemas.wording import counted, listing
@@ -73,6 +74,7 @@ class StoreDataset(Dataset[Item], ABC):
     def _action(self) -> Field:
         if "action" not in self.store.fields:
             remedy = "Convert with --action-keys, or without dropping the action."
+            remedy = "Use ChatDataset for conversations." if is_chat(self.store.fields) else remedy
             raise UsageError("the store has no actions.", remedy, file=self.store.path)
         return self.store.fields["action"]
 

@@ -1,5 +1,6 @@
 """Demonstration windows, in Diffusion Policy's convention or robomimic's."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,12 +10,12 @@ import numpy as np
 from epistore.datasets.base import StoreArgument, StoreDataset
 from epistore.datasets.gather import Columns, Vector, take_plain
 from epistore.datasets.matching import check_chunking, check_episodes
-from epistore.prep.deltas import delta_keys, to_deltas
+from epistore.prep.deltas import delta_keys, name_mismatch, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.observations import default_image_keys, find_field, find_fields
 from epistore.prep.windows import WindowIndex, slot_rows
 from epistore.schemas.chunking import Chunking, Dimensions, dimensions
-from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.errors import EpistoreWarning, UsageError, unknown_name
 from epistore.schemas.fields import Field, Ints, next_name, short_name
 from epistore.schemas.progress import Progress
 from epistore.schemas.stats import Stats
@@ -83,6 +84,8 @@ class WindowDataset(StoreDataset):
         self.chunking = Chunking(
             self.spec, self.obs_horizon - 1, relative, delta_keys(fields, state_keys, relative, "state_keys")
         )
+        for warning in name_mismatch(fields, self.chunking):
+            warnings.warn(warning, EpistoreWarning, stacklevel=2)
         self._states = [find_field(fields, key).name for key in self.chunking.state_keys]
         if normalizer is None:
             normalizer = Normalizer.fit(fields, self._stats(stats, normalize), obs_keys, normalize)

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,11 @@ def item_numbers(source: Source) -> Ints:
     return np.asarray(np.cumsum(sides != chat.REJECTED) - 1)
 
 
-def check_whole(source: Source) -> None:
+def check_whole(source: Source, parts: Sequence[Source]) -> None:
     """Refuses what would make conversations unreadable or their tokens ambiguous."""
-    tokenizers = [(o.path, o.metadata["tokenizer"]) for o in source.origins if o.format == "chat"]
+    tokenizers = [
+        (part.label, o.metadata["tokenizer"]) for part in parts for o in part.origins if o.format == "chat"
+    ]
     needed = {field.name for field in (chat.TOKENS, chat.MESSAGES, chat.SIDE, chat.MULTIPLIER)}
     if tokenizers and (lost := needed - source.fields.keys() - source.episode_fields.keys()):
         raise UsageError(f"conversations need {', '.join(sorted(lost))}.", "Leave --keep and --drop out.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from epistore.jobs.chat import over_long_findings
 from epistore.jobs.commit import shared_metadata
+from epistore.jobs.estimate import store_sizes
 from epistore.jobs.gamepad import game_mapping, similar_games
 from epistore.prep.windows import window_counts
 from epistore.schemas.chat import is_chat
@@ -14,9 +15,10 @@ from epistore.schemas.episodes import ENDINGS, Episodes
 from epistore.schemas.fields import Field, Ints
 from epistore.schemas.findings import Finding, capped
 from epistore.schemas.recipe import Recipe
-from epistore.schemas.reports import Bin, FieldReport, Lengths, WindowReport
+from epistore.schemas.reports import Bin, FieldReport, Lengths, Report, WindowReport
 from epistore.schemas.source import Source
 from epistore.schemas.wording import counted
+from epistore.store.reader import Store
 
 _BINS = 8
 
@@ -51,6 +53,16 @@ def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[s
         + similar_games(source)
         + (_too_short(episodes, short, recipe) if has_windows else over_long_findings(source, recipe)),
     }
+
+
+def describe_store(store: Store) -> Report:
+    manifest, (size, files, by_field) = store.manifest, store_sizes(store)
+    parts = describe(store, dict(store.fields), manifest.recipe)
+    parts |= {"notes": manifest.notes, "left_out": manifest.left_out, "skipped": manifest.skipped}
+    for name, field in parts["fields"].items():
+        field.encoding, field.stored_bytes = manifest.encodings.get(name, "differences"), by_field[name]
+    parts |= {"path": str(store.path), "format": "epistore", "bytes": size, "files": files}
+    return Report(**parts, obs_keys=manifest.obs_keys, stats=store.stats_names)
 
 
 def _field(field: Field, rows: int, final: bool) -> FieldReport:

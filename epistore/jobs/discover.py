@@ -4,9 +4,9 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import xxhash
 
@@ -16,6 +16,7 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 from epistore.schemas.wording import choices, counted, listing, natural_key
 from epistore.store.reader import is_store
+from epistore.store.remote.location import Location, Remote, locate, resolved
 from epistore.store.staging import recover
 
 PathArgument = str | os.PathLike[str]
@@ -24,14 +25,14 @@ PathArgument = str | os.PathLike[str]
 class Input(NamedTuple):
     """`named` is false for what was found in a folder or by a glob, which may turn out unrelated."""
 
-    path: Path
+    path: Any  # a Path, or the Remote of a store
     named: bool
     walked: bool = False  # found in a folder
 
 
-def discover(arguments: Sequence[PathArgument], recipe: Recipe, account: Account) -> list[Input]:
+def discover(arguments: Sequence[PathArgument | Remote], recipe: Recipe, account: Account) -> list[Input]:
     """The files of the recipe's tasks come after those that are named."""
-    given, format = {Path(argument).resolve() for argument in arguments}, recipe.format
+    given, format = {resolved(argument) for argument in arguments}, recipe.format
     arguments = [
         *arguments,
         *(f for task in recipe.tasks.values() for f in task.files if Path(f) not in given),
@@ -41,16 +42,21 @@ def discover(arguments: Sequence[PathArgument], recipe: Recipe, account: Account
     formats = list(registry.formats().values()) if format is None else [registry.named(format)]
     inputs: list[Input] = []
     ignored: list[Path] = []
-    for argument in _numbered_in_order([os.fspath(argument) for argument in arguments], account):
+    stores = {str(place): place for place in map(locate, arguments) if isinstance(place, Remote)}
+    texts = [str(locate(own)) if str(locate(own)) in stores else str(own) for own in arguments]
+    for argument in _numbered_in_order(texts, account):
+        if argument in stores:
+            inputs.append(Input(stores[argument], True))
+            continue
         for path, named, _ in expand(argument):
             if not path.is_dir() or _is_dataset(path, formats):
                 inputs.append(Input(path, named))
                 continue
             found = sorted(_walk(path, formats, ignored, set()), key=_path_key)
-            stores = [entry for entry in found if is_store(entry)]
-            if len(stores) < len(found):  # beside recordings, a store is most likely their conversion
-                ignored += stores
-                found = [entry for entry in found if entry not in stores]
+            converted = [entry for entry in found if is_store(entry)]
+            if len(converted) < len(found):  # beside recordings, a store is most likely their conversion
+                ignored += converted
+                found = [entry for entry in found if entry not in converted]
             if not found and named:
                 raise DataError(
                     f"the folder holds nothing that epistore reads: {listing(p.name for p in ignored)}.",
@@ -72,10 +78,14 @@ def note_ignored(account: Account) -> None:
 def fingerprint(path: Path) -> tuple[int, int, str]:
     """Bytes, files, and a digest of the names, sizes and times of change: cheap at any size."""
     digest, size, count = xxhash.xxh3_64(), 0, 0
-    for name, status in _files(os.fspath(path), "") if path.is_dir() else [(".", path.stat())]:
+    for name, status in files_of(path):
         digest.update(os.fsencode(f"{name} {status.st_size} {status.st_mtime_ns}\n"))
         size, count = size + status.st_size, count + 1
     return size, count, digest.hexdigest()
+
+
+def files_of(path: Path) -> Iterable[tuple[str, os.stat_result]]:
+    return _files(os.fspath(path), "") if path.is_dir() else [(".", path.stat())]
 
 
 def _files(folder: str, prefix: str) -> Iterator[tuple[str, os.stat_result]]:
@@ -141,9 +151,9 @@ def _path_key(path: Path) -> list[tuple[list[str | int], str]]:
 
 
 def _check_distinct(inputs: Sequence[Input]) -> None:
-    seen: dict[Path, Path] = {}
+    seen: dict[Location, Location] = {}
     for path, *_ in inputs:
-        if (real := path.resolve()) in seen:
+        if (real := resolved(path)) in seen:
             raise UsageError(
                 f"this is the same as {seen[real]}, so its episodes would count twice.",
                 "Name it once.",

@@ -15,9 +15,11 @@ from epistore.schemas.wording import byte_size
 from epistore.store import codecs
 from epistore.store.arrays import ArraySpec
 from epistore.store.paths import parents, under
+from epistore.store.reader import Store
+from epistore.store.remote.location import Location, Remote
 
 _SAMPLES = 16
-_FIXED_FILES = 30  # the episode table, statistics, integrity table and their groups
+_FIXED_FILES = 36  # the episode table, statistics, integrity table and their groups
 _NODE_BYTES = 450
 
 
@@ -29,9 +31,19 @@ def measure(path: Path) -> tuple[int, int]:
     return sum(sizes), len(sizes)
 
 
-def stored_bytes(root: Path, name: str) -> int:
-    folders = [root / under(group, name) for group in ("data", "final", "next")]
-    return sum(measure(folder)[0] for folder in folders if folder.exists())
+def store_sizes(store: Store) -> tuple[int, int, dict[str, int]]:
+    """Bytes, files, and bytes by field. Of a remote store, only the chunks count."""
+    if isinstance(store.path, Remote):
+        chunks = {name: store.tree.describe(under("data", name))[1] for name in store.manifest.encodings}
+        sizes = {name: int(chunks[name][..., 0].sum()) if name in chunks else 0 for name in store.fields}
+        return int(store.tree.integrity[:, 0].sum()), len(store.tree.integrity), sizes
+    folders = {
+        name: [store.path / under(group, name) for group in ("data", "final", "next")]
+        for name in store.fields
+    }
+    return *measure(store.path), {
+        name: sum(measure(f)[0] for f in own if f.exists()) for name, own in folders.items()
+    }
 
 
 def estimate(plan: Plan) -> tuple[int, int, dict[str, int]]:
@@ -54,8 +66,10 @@ def estimate(plan: Plan) -> tuple[int, int, dict[str, int]]:
     return size + round((np.mean(sampled) + 80) * len(episodes)) + _NODE_BYTES * files // 2, files, by_field
 
 
-def disk_warning(plan: Plan, folder: Path) -> str | None:
+def disk_warning(plan: Plan, folder: Location) -> str | None:
     """Frames are sampled only if the store would not fit uncompressed."""
+    if isinstance(folder, Remote):
+        return None
     free, most = (
         shutil.disk_usage(folder).free,
         sum(task.size for task in plan.tasks) + 64 * plan.source.episodes.steps,
@@ -71,6 +85,10 @@ def _row_bytes(plan: Plan, name: str, spec: ArraySpec) -> float:
         return spec.row_bytes
     encode = codecs.encoder(spec.encoding, spec.numpy_dtype, plan.jpeg(name))
     try:
+        if spec.encoding == "zstd":
+            spans = [(row, min(row + spec.page_rows, spec.rows)) for row in _spread(spec.rows)]
+            pages = [np.ascontiguousarray(plan.source.read([name], *span)[name]) for span in spans]
+            return sum(len(encode(page)) + 16 for page in pages) / sum(map(len, pages))
         if plan.keeps_jpeg(name):
             return (
                 float(

@@ -14,16 +14,20 @@ from epistore.jobs import scan
 from epistore.jobs.commit import shared_metadata
 from epistore.jobs.discover import PathArgument
 from epistore.jobs.estimate import measure
-from epistore.jobs.executor import Executor
+from epistore.jobs.executors.local import Executor
 from epistore.jobs.recipe_file import RecipeArgument, make_recipe
 from epistore.jobs.statistics import fit_stats
+from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Field
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import ExportReport
 from epistore.schemas.stats import Stats
+from epistore.store.audit import check_sound
 from epistore.store.manifest import raw_manifest
+from epistore.store.reader import is_store
+from epistore.store.reader import open as open_store
 
 
 def export(
@@ -43,12 +47,27 @@ def export(
         raise unknown_name("format to export to", to, list(TARGETS))
     started, recipe, progress = time.perf_counter(), make_recipe(config, options), progress or Progress()
     fps, target = Recipe.of({"fps": fps}).fps, Path(output).expanduser().resolve()
+    if "://" in os.fspath(output):
+        raise UsageError("an export must be on this machine.", "Name a local path, and upload it.")
     writer = import_module(f"epistore.converters.exports.{TARGETS[to]}")
     with scan.opened(path, recipe, workers, progress) as (
         source,
         paths,
     ):
-        _check_target(target, [*paths, *(Path(origin.path) for origin in source.origins)])
+        _check_target(
+            target,
+            [
+                *(path for path in paths if isinstance(path, Path)),
+                *(Path(origin.path) for origin in source.origins),
+            ],
+        )
+        if is_chat(source.fields):
+            raise UsageError(
+                "conversations cannot be exported: these formats are for robots.",
+                "Read them with ChatDataset.",
+            )
+        for store in map(open_store, filter(is_store, paths)):
+            check_sound(store.tree)
         replaces = target.exists() and (target.is_file() or any(target.iterdir()))
         if replaces and not (overwrite and writer.is_own(target)):
             remedy = (
@@ -62,7 +81,13 @@ def export(
             groups, threads = [[field] for field in fields], Executor(workers).workers
             return fit_stats(source.read, groups, source.episodes, None, threads, progress)
 
-        job = Job(shared_metadata(source.origins), progress, fit, fps)
+        job = Job(
+            shared_metadata(source.origins),
+            progress,
+            fit,
+            fps,
+            scan.obs_keys(source, recipe) if recipe.obs_keys else (),
+        )
         target.parent.mkdir(parents=True, exist_ok=True)
         work = Path(tempfile.mkdtemp(".partial", f".{target.name}.", target.parent))
         try:

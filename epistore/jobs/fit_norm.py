@@ -13,13 +13,14 @@ from epistore.jobs import scan
 from epistore.jobs.chunk_stats import fit_chunks
 from epistore.jobs.commit import shared_metadata
 from epistore.jobs.discover import PathArgument
-from epistore.jobs.executor import Executor
+from epistore.jobs.executors.local import Executor
 from epistore.jobs.outputs import check_output, write_output
 from epistore.jobs.recipe_file import RecipeArgument, make_recipe
 from epistore.jobs.statistics import fit_stats, has_stats
-from epistore.prep.deltas import delta_keys
+from epistore.prep.deltas import delta_keys, name_mismatch
 from epistore.prep.observations import find_fields
 from epistore.prep.splits import fitting_split
+from epistore.schemas.chat import is_chat
 from epistore.schemas.chunking import Chunking, Dimensions, Pooling, dimensions
 from epistore.schemas.errors import DataError, UsageError, unknown_name
 from epistore.schemas.fields import short_name
@@ -31,6 +32,7 @@ from epistore.schemas.stats import Stats
 from epistore.schemas.windows import WindowSpec, whole_number
 from epistore.schemas.wording import counted
 from epistore.store.reader import Store
+from epistore.store.remote.location import Location, resolved
 from epistore.store.stats import check_new_name, write_stats
 
 
@@ -123,7 +125,7 @@ def fit_norm(
         stats = replace(
             _fit_columns(source, split, image_stats, threads, progress), chunking=chunking, left_alone=alone
         )
-        name = name or paths[0].resolve().name.partition(".")[0]
+        name = name or resolved(paths[0]).name.partition(".")[0]
         keys, metadata = _obs_keys(source, recipe, obs_keys), shared_metadata(source.origins)
         fit = Fit(source, stats, keys, states, name, mode or next(iter(own.modes)), metadata)
         if chunking is not None:
@@ -132,6 +134,8 @@ def fit_norm(
                 fit.per_offset = chunks
             else:
                 fit.stats = replace(stats, fields={**stats.fields, "action": chunks})
+        if chunking is not None:
+            fit.warnings += name_mismatch(source.fields, chunking)
         document = own.document(fit)
         beside, warnings = (
             files.plain(fit.beside),
@@ -156,7 +160,7 @@ def fit_norm(
         return fitted
 
 
-def _target(output: PathArgument | None, trainer: Trainer, sources: Sequence[Path]) -> Path | None:
+def _target(output: PathArgument | None, trainer: Trainer, sources: Sequence[Location]) -> Path | None:
     if output is None:
         return None
     is_folder = Path(output).is_dir() or os.fspath(output).endswith("/")
@@ -178,7 +182,10 @@ def _fit_columns(source: Source, split: str | None, images: bool, threads: int, 
         f for f in source.fields.values() if images and f.kind == "image" and f.role != "next_observation"
     ]
     if not (names := [name for name, field in source.fields.items() if has_stats(field) or field in cameras]):
-        raise UsageError("there are no numbers to fit.", "For cameras, add --image-stats.")
+        raise UsageError(
+            "there are no numbers to fit.",
+            "Tokens need no statistics." if is_chat(source.fields) else "For cameras, add --image-stats.",
+        )
     groups = [[source.fields[name] for name in group] for group in source.read_groups(names)]
     stats = fit_stats(source.read, groups, source.episodes, _split(source, split), threads, progress)
     return replace(stats, fields={name: stats[name] for name in names})

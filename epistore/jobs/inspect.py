@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from epistore.jobs import chat, gamepad, scan
 from epistore.jobs.checks.ranges import read_ranges
 from epistore.jobs.checks.run import run_checks
-from epistore.jobs.describe import describe
+from epistore.jobs.describe import describe, describe_store
 from epistore.jobs.episode_view import check_number, view_episode
-from epistore.jobs.estimate import measure, stored_bytes
-from epistore.jobs.executor import Executor
+from epistore.jobs.estimate import measure, store_sizes
+from epistore.jobs.executors.local import Executor
 from epistore.jobs.outputs import check_output, write_output
 from epistore.jobs.recipe_file import RecipeArgument, make_recipe
 from epistore.schemas.chat import is_chat
@@ -23,6 +25,8 @@ from epistore.schemas.source import Source
 from epistore.schemas.windows import whole_number
 from epistore.schemas.wording import listing
 from epistore.store.reader import Store
+from epistore.store.reader import open as open_store
+from epistore.store.remote.location import Location
 
 _PLOT_POINTS = 40
 
@@ -75,18 +79,23 @@ def inspect(
         return report
 
 
-def _outline(source: Source, recipe: Recipe, paths: Sequence[Path]) -> Report:
+def _outline(source: Source, recipe: Recipe, paths: Sequence[Location]) -> Report:
     """The report, as far as it needs no values."""
-    parts = describe(source, dict(source.fields), recipe)
-    size, files = map(sum, zip(*map(measure, paths), strict=True))
-    parts |= {"path": listing(paths, 2), "bytes": size, "files": files}
-    if not isinstance(source, Store):
-        formats = ", ".join(dict.fromkeys(origin.format for origin in source.origins))
-        return Report(**parts, format=formats, obs_keys=scan.obs_keys(source, recipe), stats=[])
-    source.check_files()
-    manifest = source.manifest
-    parts |= {"notes": manifest.notes, "left_out": manifest.left_out, "skipped": manifest.skipped}
-    for name, field in parts["fields"].items():
-        field.encoding = manifest.encodings.get(name, "differences")
-        field.stored_bytes = stored_bytes(source.path, name)
-    return Report(**parts, format="epistore", obs_keys=manifest.obs_keys, stats=source.stats_names)
+    if isinstance(source, Store):
+        source.check_files()
+        return replace(describe_store(source), path=str(paths[0]))
+    sizes = [measure(path) if isinstance(path, Path) else store_sizes(open_store(path))[:2] for path in paths]
+    return Report(
+        **describe(source, dict(source.fields), recipe),
+        path=listing(
+            [origin.path for origin in source.origins]
+            if any("://" in o.path for o in source.origins)
+            else paths,
+            2,
+        ),
+        format=", ".join(dict.fromkeys(origin.format for origin in source.origins)),
+        bytes=sum(size for size, _ in sizes),
+        files=sum(files for _, files in sizes),
+        obs_keys=scan.obs_keys(source, recipe),
+        stats=[],
+    )

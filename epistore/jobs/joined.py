@@ -29,7 +29,7 @@ def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
     signatures = [agreement.signature(steps.values(), whole.values()) for steps, whole in tables]
     groups: dict[agreement.Signature, list[str]] = {}
     for part, signature in zip(parts, signatures, strict=True):
-        groups.setdefault(signature, []).append(part.origins[0].path)
+        groups.setdefault(signature, []).append(part.label)
     if len(groups) > 1 and not recipe.skip_bad:
         names = [name for signature in groups for name, _ in signature]
         problems = agreement.differences(groups)
@@ -38,7 +38,7 @@ def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
     for part, signature in zip(parts, signatures, strict=True):
         if signature != expected:
             reason = agreement.how_it_differs(signature, expected)
-            account.skip_or_raise(DataError(reason, file=part.origins[0].path), recipe)
+            account.skip_or_raise(DataError(reason, file=part.label), recipe)
     kept = [index for index, signature in enumerate(signatures) if signature == expected]
     fields, episode_fields = (
         {
@@ -147,7 +147,7 @@ class Joined(Source):
         try:
             return widen(values, field.dtype, field.name)
         except DataError as error:
-            raise error.at(file=part.origins[0].path) from None
+            raise error.at(file=part.label) from None
 
 
 def _renumbered(values: Array, own: tuple[str | None, ...], labels: tuple[str | None, ...]) -> Array:

@@ -1,8 +1,9 @@
 """Planning: where every row goes, and the tasks that put it there. Each task owns whole chunk files."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from epistore.prep.images import channels_first, is_picture
 from epistore.schemas.errors import UsageError
@@ -10,9 +11,10 @@ from epistore.schemas.fields import TEXT, Field, next_name
 from epistore.schemas.manifest import Encoding
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
-from epistore.store.arrays import ArraySpec, even_chunk_rows
+from epistore.store.arrays import ArraySpec, even_chunk_rows, page_rows
 from epistore.store.codecs import DEFAULT_QUALITY, Jpeg
 from epistore.store.paths import check_no_nesting, under
+from epistore.store.remote.location import Location
 
 _SUBSAMPLED_SIDE = 128
 _SHARD_ROWS = 1 << 16
@@ -34,7 +36,7 @@ class Plan:
 
     source: Source
     recipe: Recipe
-    root: Path
+    root: Location
     data: dict[str, ArraySpec]
     nexts: dict[str, str]  # for a field, the name of its next observation, which is stored as differences
     finals: dict[str, ArraySpec]
@@ -58,7 +60,7 @@ class Plan:
         return Jpeg(self.recipe.quality or DEFAULT_QUALITY, is_plain_video)
 
 
-def make_plan(source: Source, recipe: Recipe, root: Path) -> Plan:
+def make_plan(source: Source, recipe: Recipe, root: Location) -> Plan:
     fields, steps, count = source.fields, source.episodes.steps, len(source.episodes)
     check_no_nesting(fields)
     check_no_nesting(source.episode_fields)
@@ -68,7 +70,10 @@ def make_plan(source: Source, recipe: Recipe, root: Path) -> Plan:
     tasks: list[Task] = []
     for names in source.read_groups([name for name in fields if name not in nexts.values()]):
         rows = min(_spec("data", fields[name], steps, encodings[name]).chunk_rows for name in names)
-        data |= {name: _spec("data", fields[name], steps, encodings[name], rows) for name in names}
+        specs = [_spec("data", fields[name], steps, encodings[name], rows) for name in names]
+        if recipe.compress:
+            specs = compressed(specs, [fields[name].kind == "array" for name in names])
+        data |= zip(names, specs, strict=True)
         size = sum(fields[name].row_bytes * (2 if name in nexts else 1) for name in names)
         tasks += _tasks(
             "steps", names, max((data[name] for name in names), key=lambda spec: spec.chunks), size
@@ -89,6 +94,18 @@ def make_plan(source: Source, recipe: Recipe, root: Path) -> Plan:
     return Plan(source, recipe, root, data, nexts, finals, arrays, attributes, tasks)
 
 
+def compressed(specs: list[ArraySpec], chosen: list[bool]) -> list[ArraySpec]:
+    """Arrays that are written together, some in pages. All their chunks then end at a page's end."""
+    pages = [
+        page_rows(spec) if own and spec.row_bytes else 0 for spec, own in zip(specs, chosen, strict=True)
+    ]
+    rows = -(-specs[0].chunk_rows // max(1, *pages)) * max(1, *pages)
+    return [
+        replace(spec, chunk_rows=rows, encoding="zstd" if page else spec.encoding, page_rows=page or 1)
+        for spec, page in zip(specs, pages, strict=True)
+    ]
+
+
 def plan_notes(plan: Plan) -> list[str]:
     """What the store holds differently from the source."""
     fields, notes = plan.source.fields, []
@@ -104,6 +121,8 @@ def plan_notes(plan: Plan) -> list[str]:
             notes.append(f"{name} is stored whole: no observation of its name, dtype and shape is kept.")
     if plan.recipe.quality and all(spec.encoding != "jpeg" for spec in plan.data.values()):
         raise UsageError("--quality applies only to JPEG, and nothing is stored so.", "Add --images jpeg.")
+    if "reward" in fields and plan.recipe.gamma != 1:
+        notes.append(f"rtg is discounted by {plan.recipe.gamma}.")
     if "reward" in fields and fields["reward"].shape:
         notes.append(f"There is no return-to-go: a reward has shape {fields['reward'].shape}.")
     return notes

@@ -1,36 +1,52 @@
 """Recipes from TOML files, and from the arguments of the Python functions."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from epistore.converters import json_text
 from epistore.converters.text import decode
-from epistore.jobs.discover import expand
+from epistore.jobs.discover import discover, expand
 from epistore.prep.gamepad import number_games
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
-from epistore.schemas.recipe import Recipe
-from epistore.store.manifest import read_manifest
+from epistore.schemas.recipe import INHERITED, Recipe
+from epistore.schemas.source import Account
+from epistore.store.manifest import raw_manifest, read_manifest
+from epistore.store.remote.location import locate
 
 RecipeArgument = Recipe | str | PathLike[str] | None
 _MAX_BYTES = 1 << 20
 
 
-def make_recipe(config: RecipeArgument, options: Mapping[str, Any]) -> Recipe:
-    """`options` over the recipe or recipe file `config`."""
-    if config is None or isinstance(config, Recipe):
-        return Recipe.of(_with_tasks(_with_games(options), Path()), config)
+def make_recipe(config: RecipeArgument, options: Mapping[str, Any], sources: Sequence[Any] = ()) -> Recipe:
+    """`options` over the recipe or recipe file `config`, over the settings of the stores among `sources`."""
     given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(config, Recipe):
+        return Recipe.of(_with_tasks(_with_games(given), Path()), config)
+    if config is None:
+        return Recipe.of(_over_stores(_with_tasks(_with_games(given), Path()), sources))
     try:
         own, home = _read(Path(config)), Path(config).parent
         for name in ("tokenizer", "chat_template"):
             if isinstance(own.get(name), str) and (home / own[name]).exists():
                 own[name] = str(home / own[name])
-        return Recipe.of(_with_games(_with_tasks(own, home) | _with_tasks(given, Path())))
+        return Recipe.of(
+            _over_stores(_with_games(_with_tasks(own, home) | _with_tasks(given, Path())), sources)
+        )
     except UsageError as error:
         raise error.at(file=config) from None
+
+
+def _over_stores(options: Mapping[str, Any], sources: Sequence[Any]) -> dict[str, Any]:
+    """Merging or filtering a store must not change its returns, windows or observations unasked."""
+    format = Recipe.of({"format": options.get("format")})
+    places = [place for place in map(locate, sources) if isinstance(place, Path) or raw_manifest(place)]
+    found = [entry.path for entry in discover(places, format, Account())] if places else []
+    recipes = [read_manifest(place).recipe for place in found if raw_manifest(place)]
+    values = {name: {getattr(recipe, name) for recipe in recipes} for name in INHERITED}
+    return {name: own.pop() for name, own in values.items() if len(own) == 1} | dict(options)
 
 
 def take_processors(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -3,8 +3,7 @@
 import numpy as np
 
 from epistore.jobs.blocks import blocks
-from epistore.jobs.executor import Executor
-from epistore.jobs.joined import Joined
+from epistore.jobs.executors.local import Executor
 from epistore.schemas.errors import DataError
 from epistore.schemas.findings import Skipped
 from epistore.schemas.source import Source
@@ -12,20 +11,17 @@ from epistore.schemas.source import Source
 _EPISODES_PER_TASK = 64
 
 
-def drop_unreadable(source: Joined, executor: Executor) -> bool:
-    """Reads every episode once and leaves out those that fail. False if none did."""
+def find_unreadable(source: Source, executor: Executor) -> dict[int, Skipped]:
+    """Reads every episode once."""
     count = len(source.episodes)
     groups = [
         range(start, min(start + _EPISODES_PER_TASK, count)) for start in range(0, count, _EPISODES_PER_TASK)
     ]
-    bad = {
+    return {
         episode: why
         for found in executor.map(_try_episodes, source, groups)
         for episode, why in found.items()
     }
-    source.account.skipped += bad.values()
-    source.select(np.setdiff1d(np.arange(count), list(bad)).astype(np.int64))
-    return bool(bad)
 
 
 def _try_episodes(source: Source, group: range) -> dict[int, Skipped]:

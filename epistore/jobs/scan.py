@@ -14,7 +14,8 @@ from epistore.converters import iterable, registry
 from epistore.converters.naming import mapped
 from epistore.jobs import chat
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint, note_ignored
-from epistore.jobs.executor import Executor
+from epistore.jobs.downloads import Mirror, find_downloads
+from epistore.jobs.executors.local import Executor
 from epistore.jobs.filters import apply_filters
 from epistore.jobs.gamepad import drop_idle
 from epistore.jobs.joined import Joined, join
@@ -25,18 +26,23 @@ from epistore.prep.splits import split_episodes
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile, UsageError, unknown_name
 from epistore.schemas.fields import short_name
 from epistore.schemas.progress import Progress
-from epistore.schemas.recipe import Recipe, flag, matches
+from epistore.schemas.recipe import INHERITED, Recipe, flag, matches
 from epistore.schemas.source import Account, ScanContext, Source
 from epistore.schemas.wording import choices, counted, listing
 from epistore.store import reader
+from epistore.store.audit import check_sound
+from epistore.store.remote.location import Location, locate
 
 Paths = PathArgument | reader.Store | Sequence[PathArgument | reader.Store]
 _WORTH_A_HELPER = 4 << 20  # bytes of input
 
 
 def scan_paths(
-    inputs: Sequence[Input], context: ScanContext, account: Account, executor: Executor, progress: Progress
+    paths: Sequence[Any], mirror: Mirror, context: ScanContext, executor: Executor, progress: Progress
 ) -> Joined:
+    """URLs that are no stores have their copies in `mirror`."""
+    account = Account()
+    inputs = discover(mirror.at_hand(paths), context.recipe, account)
     results = _scan_all(inputs, context, executor, progress)
     parts: list[Source] = []
     first_error = None
@@ -55,14 +61,20 @@ def scan_paths(
         raise first_error or DataError("there is nothing to read.", "Check the paths.")
     note_ignored(account)
     _note_idle_options(parts, context.recipe, account)
+    _note_differences(parts, context, account)
     check_no_doubles(parts, inputs)
-    return stitch(join(parts, context.recipe, account), inputs, context.recipe)
+    return mirror.named_by_urls(stitch(join(parts, context.recipe, account), inputs, context.recipe))
 
 
 def _scan_all(
     inputs: Sequence[Input], context: ScanContext, executor: Executor, progress: Progress
 ) -> list[Source | DataError]:
     """Files are scanned side by side. A folder, or a lone file, gets the workers for its own parts."""
+    if executor.is_cluster:
+        progress.start("Scanning", len(inputs), "files")
+        return executor.map(
+            _scan_input, replace(context, runner=executor.map), inputs, lambda *_: progress.advance(1)
+        )
 
     def run(function: Any, shared: Any, items: Sequence[Any]) -> list[Any]:
         executor.expect(len(items) // 4)
@@ -70,7 +82,9 @@ def _scan_all(
             progress.start("Reading", len(items), "batches")
         return executor.map(function, shared, items, lambda *_: progress.advance(len(items) > 1))
 
-    files = [entry for entry in inputs if not entry.path.is_dir() and len(inputs) > 1]
+    files = [
+        entry for entry in inputs if isinstance(entry.path, Path) and entry.path.is_file() and len(inputs) > 1
+    ]
     if context.recipe.tokenizer:  # rows take long, so they are shared out instead
         files = []
     executor.expect(
@@ -93,6 +107,26 @@ def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account
     for option in sorted({option for format in formats.values() for option in format.options} - used):
         if getattr(recipe, option) != getattr(Recipe(), option):
             account.note(f"{flag(option)} changes nothing: it is for other formats.")
+
+
+def _note_differences(parts: Sequence[Source], context: ScanContext, account: Account) -> None:
+    rates = {
+        str(rate): part.label
+        for part in parts
+        for origin in part.origins
+        if (rate := origin.metadata.get("fps"))
+    }
+    if len({rate.removesuffix(".0") for rate in rates}) > 1:
+        account.warn(
+            "frame_rate",
+            f"The frame rates differ: {listing(f'{rate} in {label}' for rate, label in rates.items())}.",
+        )
+    for store in (part for part in parts if isinstance(part, reader.Store) and not context.only_looking):
+        for name in INHERITED:
+            if (before := getattr(store.manifest.recipe, name)) != (
+                now := getattr(context.recipe, name)
+            ) and before != ():
+                account.note(f"{store.label} had {flag(name)} {before}, and this store has {now}.")
 
 
 def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
@@ -125,6 +159,8 @@ def _open(path: Path, context: ScanContext) -> Source:
     if reader.is_store(path):
         try:
             store = reader.open(path)
+            if not context.only_looking:
+                check_sound(store.tree)
         except StoreError as error:
             raise DataError(error.cause, error.remedy) from None
         if "reward" in store.fields:  # computed anew from the rewards
@@ -158,7 +194,7 @@ def choose_episodes(source: Joined, recipe: Recipe) -> None:
     if (key := recipe.filter_key) is not None:
         if key not in source.episodes.splits:
             raise unknown_name("mask or split", key, list(source.episodes.splits))
-        if lacking := [part.origins[0].path for part in source.parts if key not in part.episodes.splits]:
+        if lacking := [part.label for part in source.parts if key not in part.episodes.splits]:
             raise UsageError(
                 f"there is no mask named '{key}' in {listing(lacking)}.", "Leave those files out."
             )
@@ -178,7 +214,7 @@ def shape(source: Joined, recipe: Recipe) -> Source:
     shaped = Shaped(source, recipe)
     if not shaped.fields:
         raise UsageError("--keep and --drop leave no field.", "Keep at least one.")
-    chat.check_whole(shaped)
+    chat.check_whole(shaped, source.parts)
     episodes, account = shaped.episodes, shaped.account
     if recipe.val_ratio is not None:
         if replaced := [name for name in ("train", "valid") if name in episodes.splits]:
@@ -188,7 +224,7 @@ def shape(source: Joined, recipe: Recipe) -> Source:
         drawn = {name: np.flatnonzero(np.isin(items, members)) for name, members in drawn.items()}
         shaped.episodes = episodes.replace(splits={**episodes.splits, **drawn})
     elif "train" in episodes.splits and (
-        lacking := [part.origins[0].path for part in source.parts if "train" not in part.episodes.splits]
+        lacking := [part.label for part in source.parts if "train" not in part.episodes.splits]
     ):
         remedy = "Add --val-ratio to split all episodes anew."
         account.warn(
@@ -208,22 +244,20 @@ def obs_keys(source: Source, recipe: Recipe) -> tuple[str, ...]:
 @contextlib.contextmanager
 def opened(
     paths: Paths, recipe: Recipe, workers: int | None, progress: Progress, as_converted: bool = False
-) -> Iterator[tuple[Source, list[Path]]]:
+) -> Iterator[tuple[Source, list[Location]]]:
     """A source to look at, and its paths. Unless `as_converted`, one whole store is opened as it is."""
-    account, given = (
-        Account(),
-        [paths] if not isinstance(paths, Sequence) or isinstance(paths, str) else paths,
-    )
-    inputs = discover([p.path if isinstance(p, reader.Store) else p for p in given], recipe, account)
-    found = [entry.path for entry in inputs]
-    if len(found) == 1 and reader.is_store(found[0]) and recipe == Recipe() and not as_converted:
-        with reader.open(found[0]) as store:
-            yield store, found
-        return
-    with tempfile.TemporaryDirectory(prefix="epistore-") as scratch:
+    given = [paths] if not isinstance(paths, Sequence) or isinstance(paths, str) else paths
+    named = [path.path if isinstance(path, reader.Store) else path for path in given]
+    with tempfile.TemporaryDirectory(prefix="epistore-") as scratch, Mirror(Path(scratch)) as mirror:
         with Executor(workers) as executor:
+            mirror.fetch(find_downloads(map(locate, named)), executor, progress)
+            found = [entry.path for entry in discover(mirror.at_hand(named), recipe, Account())]
+            if len(found) == 1 and reader.is_store(found[0]) and recipe == Recipe() and not as_converted:
+                with reader.open(found[0]) as store:
+                    yield store, found
+                return
             joined = scan_paths(
-                inputs, ScanContext(recipe, Path(scratch), only_looking=True), account, executor, progress
+                named, mirror, ScanContext(recipe, Path(scratch), only_looking=True), executor, progress
             )
         with contextlib.closing(joined):
             choose_episodes(joined, recipe)

@@ -85,7 +85,7 @@ def stitch(source: Joined, inputs: Sequence[Input], recipe: Recipe) -> Joined:
         account.warn("unfinished", f"An episode is unfinished at the end of {files}. {remedy}")
     if is_log.any():
         _warn_of_single_steps(source)
-    _leave_out(source, spoiled)
+    leave_out(source, spoiled)
     return source
 
 
@@ -125,7 +125,7 @@ def _warn_of_single_steps(source: Joined) -> None:
         )
 
 
-def _leave_out(source: Joined, spoiled: dict[int, Skipped]) -> None:
+def leave_out(source: Joined, spoiled: dict[int, Skipped]) -> None:
     if spoiled:
         source.account.skipped += spoiled.values()
         source.select(np.setdiff1d(np.arange(len(source.episodes)), list(spoiled)).astype(np.int64))

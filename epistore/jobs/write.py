@@ -51,7 +51,11 @@ def _write_steps(plan: Plan, task: Task, outcome: Outcome) -> None:
     }
     differences = {
         name: DifferenceWriter(
-            plan.root, name, replace(spec, encoding=plan.finals[name].encoding), task.chunk, plan.jpeg(name)
+            plan.root,
+            name,
+            replace(spec, encoding=plan.finals[name].encoding, page_rows=1),
+            task.chunk,
+            plan.jpeg(name),
         )
         for name, spec in specs.items()
         if name in plan.nexts

@@ -1,10 +1,12 @@
 """Actions relative to the current state."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from epistore.prep.observations import default_obs_keys, find_fields
+from epistore.schemas.chunking import Chunking
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, short_name
 from epistore.schemas.wording import listing
@@ -41,3 +43,18 @@ def to_deltas(actions: Array, states: Sequence[Array], delta: tuple[int, ...]) -
     shift[:, 0, delta] = state[:, delta]
     with np.errstate(invalid="ignore"):
         return np.asarray(actions - shift)
+
+
+def name_mismatch(fields: Mapping[str, Field], chunking: Chunking) -> list[str]:
+    """A warning if the action's and the state's columns are named, and one is taken from another."""
+    action, found = fields["action"], find_fields(fields, chunking.state_keys, "array", "the state")
+    names = [column for field in found for column in field.columns or [""] * field.width]
+    for n in chunking.delta if action.columns else ():
+        own = (action.columns or ())[n]
+        if names[n] and own != names[n] and (own in names or re.fullmatch(r"(arm\d_)?r[01][012]", own)):
+            return [
+                f"Dimension {n} is '{own}' in the action, but the '{names[n]}' of the state is taken from it."
+            ]
+    return [f"The action is of type {action.dtype}: deltas are for positions."] * bool(
+        chunking.delta and "float" not in action.dtype
+    )

@@ -33,15 +33,17 @@ def dimensions(option: str, given: Dimensions, width: int) -> tuple[int, ...]:
     if isinstance(given, str):
         if given.strip().lower() == "all":
             return tuple(range(width))
+        if re.fullmatch(r"-\d{1,6}", given):
+            return dimensions(option, int(given), width)
         spans = [re.fullmatch(r"\s*(\d{1,6})\s*(?:-\s*(\d{1,6})\s*)?", part) for part in given.split(",")]
         if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
             raise UsageError(f"{option} is '{given}'.", "Give 'all', or dimensions such as 0-5,7-12.")
         given = [n for span in spans if span for n in range(int(span[1]), int(span[2] or span[1]) + 1)]
     listed = () if given is None else given if isinstance(given, Iterable) else [given]
-    numbers = sorted({whole_number(f"a dimension of {option}", number, 0) for number in listed})
-    if numbers and numbers[-1] >= width:
-        raise UsageError(f"{option} names dimension {numbers[-1]}, but the action's are 0 to {width - 1}.")
-    return tuple(numbers)
+    numbers = sorted({whole_number(f"a dimension of {option}", number, None) for number in listed})
+    for number in (number for number in numbers if not -width <= number < width):
+        raise UsageError(f"{option} names dimension {number}, but the action's are 0 to {width - 1}.")
+    return tuple(sorted({number % width for number in numbers}))
 
 
 def spell(numbers: tuple[int, ...]) -> str:

@@ -1,7 +1,6 @@
 """Errors that name the place, the cause and the remedy."""
 
 from collections.abc import Sequence
-from os import PathLike
 from typing import Any, Self
 
 from epistore.schemas.wording import choices, printable
@@ -17,7 +16,7 @@ class EpistoreError(Exception):
         cause: str,
         remedy: str = "",
         *,
-        file: str | PathLike[str] | None = None,
+        file: object = None,
         episode: str | int | None = None,
         field: str | None = None,
         row: int | None = None,
@@ -60,6 +59,10 @@ class UnrelatedFile(DataError):
 
 class StoreError(EpistoreError):
     """A store is missing, damaged, too new or was replaced, or cannot be written."""
+
+
+class RemoteError(EpistoreError):
+    """Object storage refused a request, or did not answer."""
 
 
 class UsageError(EpistoreError, ValueError):

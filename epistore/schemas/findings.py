@@ -14,7 +14,18 @@ KINDS = (
     *("non_finite", "split_overlap", "duplicate", "black_camera", "frozen_camera", "timestamp", "next_obs"),
     *("jump", "idle_start", "outlier", "nearly_constant", "constant", "unfinished", "too_short", "over_long"),
     *("left_out", "ambiguous", "no_observation", "single_steps", "chunk_size", "video_misfit", "overlay"),
-    *("similar_games", "absent_chunks", "unsplit", "template", "disk", "skipped"),
+    *(
+        "similar_games",
+        "absent_chunks",
+        "unsplit",
+        "template",
+        "odd_rows",
+        "frame_rate",
+        "frozen_state",
+        "scale",
+        "disk",
+        "skipped",
+    ),
 )
 
 

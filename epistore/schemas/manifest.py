@@ -10,7 +10,7 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Origin
 from epistore.schemas.windows import WindowSpec
 
-Encoding = Literal["raw", "lz4", "jpeg", "text"]
+Encoding = Literal["raw", "zstd", "lz4", "jpeg", "text"]
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

@@ -12,6 +12,7 @@ import msgspec
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.windows import WindowSpec
 
+INHERITED = ("gamma", "obs_keys", "pred_horizon", "obs_horizon", "action_horizon")  # from stores that agree
 _ALWAYS_KEPT = ("action", "reward", "done")
 _NAME_LISTS = ("keep", "drop", "obs_keys", "action_keys", "map", "buttons", "columns", "episodes")
 _CHOICES = {
@@ -83,6 +84,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     action_horizon: int = 8
     windows: bool = True
     gamma: float = 1.0
+    compress: bool = False
     images: Literal["auto", "lossless", "raw", "jpeg"] = "auto"
     quality: int | None = None
     resize: tuple[int, int] | None = None
@@ -200,6 +202,8 @@ def _range(name: str, text: str) -> tuple[float, ...]:
 def _parse(name: str, value: Any) -> Any:
     if isinstance(value, PathLike):
         return fspath(value)
+    if name == "tokenizer" and not isinstance(value, str):
+        raise UsageError("tokenizer must be a name or a folder.", "Save yours with save_pretrained(folder).")
     if hasattr(value, "tolist"):
         value = value.tolist()
     if name == "episodes" and not isinstance(value, str):

@@ -147,6 +147,9 @@ class ConvertReport(Report, kw_only=True):
     dry_run: bool
     seconds: float
     load: str
+    up_to_date: bool = False
+    total_tasks: int = 0
+    resumed_tasks: int = 0
 
 
 class VerifyReport(msgspec.Struct, kw_only=True):

@@ -123,6 +123,11 @@ class Source(ABC):
         together = tuple(n for n in names if self.reads_together and self.fields[n].kind != "image")
         return [*([together] if together else []), *((name,) for name in names if name not in together)]
 
+    @property
+    def label(self) -> str:
+        """What the user named it by."""
+        return self.origins[0].path
+
     def episode_label(self, episode: int) -> str:
         """An episode's name, with its file where there are several."""
         name = self.episodes.names[episode]

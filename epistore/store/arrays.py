@@ -12,13 +12,15 @@ from epistore.schemas.manifest import Encoding
 from epistore.store.codecs import blosc_settings
 
 CHUNK_BYTES = 64 << 20
+PAGE_BYTES = 16 << 10
 _LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 
 
 class ArraySpec(msgspec.Struct, frozen=True):
     """`rows` rows of `shape`, cut along the first axis only into chunks of `chunk_rows`.
 
-    raw: plain chunks. lz4: shards with one row per inner chunk. jpeg and text: a group that holds
+    raw: plain chunks. lz4: shards with one row per inner chunk, and zstd: with a page of rows.
+    jpeg and text: a group that holds
     one byte array per chunk under `blocks/`, and an `index` of (block, offset, length) per row.
     """
 
@@ -28,6 +30,7 @@ class ArraySpec(msgspec.Struct, frozen=True):
     rows: int
     chunk_rows: int
     encoding: Encoding = "raw"
+    page_rows: int = 1
 
     @classmethod
     def like(cls, path: str, values: Array) -> "ArraySpec":
@@ -83,6 +86,11 @@ def even_chunk_rows(rows: int, row_bytes: int, most_rows: int = 1 << 22) -> int:
     return max(1, -(-rows // max(1, -(-rows // most))))
 
 
+def page_rows(spec: ArraySpec) -> int:
+    """Rows that are compressed together: a power of two, and no more than the array has."""
+    return 1 << max(1, min(spec.rows, PAGE_BYTES // spec.row_bytes)).bit_length() - 1
+
+
 def group_node(attributes: dict[str, Any] | None = None) -> dict[str, Any]:
     return {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
 
@@ -104,10 +112,10 @@ def nodes(spec: ArraySpec, first_file: int, sizes: list[int]) -> Iterator[tuple[
 def array_node(spec: ArraySpec, attributes: dict[str, Any] | None = None) -> dict[str, Any]:
     row = [max(1, side) for side in spec.shape]
     codec: dict[str, Any] = _LITTLE_ENDIAN
-    if spec.encoding == "lz4":
-        blosc = {"name": "blosc", "configuration": blosc_settings(spec.numpy_dtype)}
+    if spec.encoding in ("lz4", "zstd"):
+        blosc = {"name": "blosc", "configuration": blosc_settings(spec.encoding, spec.numpy_dtype)}
         sharding = {
-            "chunk_shape": [1, *row],
+            "chunk_shape": [spec.page_rows, *row],
             "codecs": [_LITTLE_ENDIAN, blosc],
             "index_codecs": [_LITTLE_ENDIAN, {"name": "crc32c"}],
             "index_location": "end",
@@ -135,6 +143,8 @@ def parse_node(path: str, node: dict[str, Any]) -> tuple[ArraySpec, int]:
         dtype, shape = node["data_type"], node["shape"]
         chunk_rows = node["chunk_grid"]["configuration"]["chunk_shape"][0]
     values = {"dtype": dtype, "shape": shape[1:], "rows": shape[0], "chunk_rows": chunk_rows}
+    if own["encoding"] == "zstd":
+        values["page_rows"] = node["codecs"][0]["configuration"]["chunk_shape"][0]
     spec = msgspec.convert(values | {"path": path, "encoding": own["encoding"]}, ArraySpec)
     if not spec.is_blob and node["codecs"] != array_node(spec)["codecs"]:
         raise ValueError("its codecs are not the ones that epistore writes")

@@ -64,6 +64,12 @@ def damage(tree: Tree, on_read: Callable[[int], None]) -> Iterator[tuple[str, St
             yield prefix + path, error
 
 
+def check_sound(tree: Tree) -> None:
+    """A copy would get new checksums, and so hide the damage."""
+    for _, error in damage(tree, lambda _: None):
+        raise error
+
+
 def _parsed(tree: Tree, folder: str) -> Any:
     try:
         return json.loads(tree.files.read(name := f"{tree.prefix}{folder}{NODE}"))

@@ -10,11 +10,11 @@ import numpy as np
 from epistore.schemas.fields import Array
 
 DEFAULT_QUALITY = 95
-_LZ4_LEVEL = 6
+_LZ4_LEVEL, _ZSTD_LEVEL = 6, 3
 _WORTH_IT = 7 / 8
 # Flags, item size; decoded, block and encoded bytes; the first block's offset, and its length if it is alone.
 _BLOSC_START = struct.Struct("<2x2B5I")
-_COPIED = 0x02
+_COPIED, _LZ4 = 0x02, 1
 
 Encoder = Callable[[Any], bytes]
 Bytes = bytes | memoryview
@@ -28,11 +28,11 @@ class Jpeg(NamedTuple):
     subsampled: bool
 
 
-def blosc_settings(dtype: np.dtype[Any]) -> dict[str, Any]:
+def blosc_settings(encoding: str, dtype: np.dtype[Any]) -> dict[str, Any]:
     shuffle = "shuffle" if dtype.itemsize > 1 else "noshuffle"
     return {
-        "cname": "lz4",
-        "clevel": _LZ4_LEVEL,
+        "cname": encoding,
+        "clevel": _LZ4_LEVEL if encoding == "lz4" else _ZSTD_LEVEL,
         "shuffle": shuffle,
         "typesize": dtype.itemsize,
         "blocksize": 0,
@@ -42,6 +42,8 @@ def blosc_settings(dtype: np.dtype[Any]) -> dict[str, Any]:
 def encoder(encoding: str, dtype: np.dtype[Any], jpeg: Jpeg | None) -> Encoder:
     if encoding == "text":
         return lambda text: text.encode("utf-8", "surrogatepass")
+    if encoding == "zstd":
+        return lambda page: bytes(blosc().compress(page, b"zstd", _ZSTD_LEVEL, int(dtype.itemsize > 1)))
     if encoding == "lz4":
         compress, shuffle = blosc().compress, int(dtype.itemsize > 1)
 
@@ -65,8 +67,8 @@ def encoder(encoding: str, dtype: np.dtype[Any], jpeg: Jpeg | None) -> Encoder:
 
 def decoder(encoding: str, shape: tuple[int, ...]) -> Decoder:
     """A function that decodes one row straight into its bytes in a batch, or raises ValueError."""
-    if encoding == "lz4":
-        return _lz4_decoder()
+    if encoding in ("lz4", "zstd"):
+        return _blosc_decoder()
     from simplejpeg import decode_jpeg
 
     def jpeg(data: Bytes, row: memoryview) -> None:
@@ -78,7 +80,7 @@ def decoder(encoding: str, shape: tuple[int, ...]) -> Decoder:
 
 
 @cache
-def _lz4_decoder() -> Decoder:
+def _blosc_decoder() -> Decoder:
     import cramjam
 
     header, inflate = _BLOSC_START.unpack_from, cramjam.lz4.decompress_block_into
@@ -94,7 +96,9 @@ def _lz4_decoder() -> Decoder:
         # A call into Blosc costs half as much as decoding a small frame, so its two plainest forms skip it.
         if flags & _COPIED:
             row[:] = data[16:length]
-        elif item == 1 and block == size and first == 20 and inner == length - 24 < size:
+        elif (
+            flags >> 5 == _LZ4 and item == 1 and block == size and first == 20 and inner == length - 24 < size
+        ):
             try:
                 if inflate(data[24:], row, size) != size:
                     raise ValueError("a frame is short")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from epistore.schemas.fields import Array, Ints
 from epistore.store import buffers, codecs, threads
@@ -71,9 +72,8 @@ class RawColumn(Column):
 class EncodedColumn(Column):
     """Rows that are encoded one by one: each is read by its offset and decoded into its place."""
 
-    def __init__(self, files: Files, spec: ArraySpec, sizes: list[int]) -> None:
-        self._files, self._spec = files, spec
-        self._chunks = [(spec.file(chunk), size) for chunk, size in enumerate(sizes)]
+    def __init__(self, files: Files, spec: ArraySpec, chunks: list[tuple[str, int]]) -> None:
+        self._files, self._spec, self._chunks = files, spec, chunks
 
     @abstractmethod
     def encoded(self, rows: Ints) -> Iterator[Bytes]:
@@ -102,7 +102,7 @@ class EncodedColumn(Column):
                     decode(data, target[place * size : (place + 1) * size])
                     place += 1
         except (ValueError, RuntimeError, OverflowError, struct.error) as error:
-            name = spec.file(int(rows[place]) // spec.chunk_rows)
+            name = self._chunks[int(rows[place]) // spec.chunk_rows][0]
             raise self._files.damaged(name, f"cannot be decoded at row {rows[place]} ({error})") from None
         return result
 
@@ -112,12 +112,14 @@ class ShardColumn(EncodedColumn):
 
     @cached_property
     def _maps(self) -> MappedFiles | None:
-        suits = self._chunks and MappedFiles.suits([size for _, size in self._chunks])
+        suits = self._files.can_map and self._chunks and MappedFiles.suits([size for _, size in self._chunks])
         return MappedFiles(self._files, self._chunks) if suits else None
 
     def slice(self, start: int, stop: int) -> Array:
         rows, spec = np.arange(start, stop), self._spec
-        return self._decode(rows, buffers.empty((len(rows), *spec.shape), spec.numpy_dtype), self._read(rows))
+        return self._decode(
+            rows, buffers.empty((len(rows), *spec.shape), spec.numpy_dtype), self._read(rows, False)
+        )
 
     def encoded(self, rows: Ints) -> Iterator[Bytes]:
         if (maps := self._maps) is None:
@@ -134,28 +136,104 @@ class ShardColumn(EncodedColumn):
             maps.bytes.data.__getitem__, map(slice, (starts + firsts).tolist(), (starts + stops).tolist())
         )
 
-    def _read(self, rows: Ints) -> Iterator[bytes]:
+    def _read(self, rows: Ints, again: bool = True) -> Iterator[bytes]:
         # Reading a row's 16 bytes of the index is as quick as a cache of indices, and needs no memory.
-        per_shard, entry = self._spec.chunk_rows, _INDEX_ENTRY.size
-        for row in rows.tolist():
-            name, size = self._chunks[row // per_shard]
-            handle = self._files.cached(name, size)
-            place = size - 4 - entry * (per_shard - row % per_shard)
-            offset, length = _INDEX_ENTRY.unpack(os.pread(handle.fd, entry, place))
-            if offset + length > size:
-                raise ValueError("the index points past the file's end")
-            yield os.pread(handle.fd, length, offset)
+        per_shard, entry, numbers = self._spec.chunk_rows, _INDEX_ENTRY.size, rows.tolist()
+        chunks = [self._chunks[row // per_shard] for row in numbers]
+        places = [
+            (name, size, size - 4 - entry * (per_shard - row % per_shard), entry)
+            for (name, size), row in zip(chunks, numbers, strict=True)
+        ]
+        entries = map(_INDEX_ENTRY.unpack, self._files.spans(places, again))
+        # What a damaged index points at stays within its shard, and fails to decode.
+        spans = [
+            (name, size, min(at, size), max(0, min(length, size - at)))
+            for (name, size), (at, length) in zip(chunks, entries, strict=True)
+        ]
+        return self._files.spans(spans, again)
 
 
 class BlobColumn(EncodedColumn):
-    def __init__(self, files: Files, spec: ArraySpec, sizes: list[int]) -> None:
-        super().__init__(files, spec, sizes)
-        self._index = RawColumn(files, spec.index)
+    def __init__(self, files: Files, spec: ArraySpec, chunks: list[tuple[str, int]]) -> None:
+        super().__init__(files, spec, chunks)
+        self._index = open_column(files, spec.index, [])
+
+    def slice(self, start: int, stop: int) -> Array:
+        return self._decode(
+            np.arange(start, stop), self._spec.empty(stop - start), self.encoded_slice(start, stop)
+        )
 
     def encoded(self, rows: Ints) -> Iterator[bytes]:
-        for row, (block, offset, length) in zip(rows.tolist(), self._index.take(rows).tolist(), strict=True):
+        return self._read(rows, self._index.take(rows), True)
+
+    def encoded_slice(self, start: int, stop: int) -> Iterator[bytes]:
+        return self._read(np.arange(start, stop), self._index.slice(start, stop), False)
+
+    def _read(self, rows: Ints, index: Ints, again: bool) -> Iterator[bytes]:
+        spans = []
+        for row, (block, offset, length) in zip(rows.tolist(), index.tolist(), strict=True):
             name, size = self._chunks[row // self._spec.chunk_rows]
             if block != row // self._spec.chunk_rows or not 0 <= offset <= offset + length <= size:
-                raise ValueError("the index points outside the block")
-            handle = self._files.cached(name, size)
-            yield os.pread(handle.fd, length, offset)
+                raise self._files.damaged(
+                    name, f"cannot be decoded at row {row} (the index points outside it)"
+                )
+            spans.append((name, size, offset, length))
+        return self._files.spans(spans, again)
+
+
+class CompressedColumn(Column):
+    """Rows in pages, each of which is one row of a shard. A batch decodes each of its pages once."""
+
+    def __init__(self, files: Files, spec: ArraySpec, chunks: list[tuple[str, int]]) -> None:
+        self._size, self._shape = spec.page_rows, spec.shape
+        counts = {"rows": -(-spec.rows // self._size), "chunk_rows": spec.chunk_rows // self._size}
+        self._pages = ShardColumn(files, replace(spec, shape=(self._size, *spec.shape), **counts), chunks)
+
+    def take(self, rows: Ints) -> Array:
+        pages, places = np.unique(rows // self._size, return_inverse=True)
+        decoded = self._pages.take(pages).reshape(-1, *self._shape)
+        return decoded.take(places.reshape(rows.shape) * self._size + rows % self._size, 0)
+
+    def slice(self, start: int, stop: int) -> Array:
+        decoded = self._pages.slice(start // self._size, -(-stop // self._size)).reshape(-1, *self._shape)
+        return decoded[start % self._size :][: stop - start]
+
+
+class FetchedColumn(Column):
+    """Uncompressed rows that cannot be mapped. Neighbours are read as one span."""
+
+    def __init__(self, files: Files, spec: ArraySpec) -> None:
+        self._files, self._spec = files, spec
+
+    def take(self, rows: Ints) -> Array:
+        wanted, places = np.unique(rows, return_inverse=True)
+        return self._read(wanted, True).take(places.reshape(rows.shape), 0)
+
+    def slice(self, start: int, stop: int) -> Array:
+        return self._read(np.arange(start, stop), False)
+
+    def _read(self, rows: Ints, again: bool) -> Array:
+        spec, size = self._spec, self._spec.row_bytes
+        chunks, places = np.divmod(rows, spec.chunk_rows)
+        firsts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (places == 0))
+        runs = zip(
+            chunks[firsts].tolist(),
+            places[firsts].tolist(),
+            np.diff(firsts, append=len(rows)).tolist(),
+            strict=True,
+        )
+        spans = [
+            (spec.file(chunk), spec.chunk_rows * size, place * size, count * size)
+            for chunk, place, count in runs
+        ]
+        return np.frombuffer(bytearray().join(self._files.spans(spans, again)), spec.numpy_dtype).reshape(
+            -1, *spec.shape
+        )
+
+
+def open_column(files: Files, spec: ArraySpec, sizes: list[int]) -> Column:
+    """`sizes` are those of its chunk files, which an uncompressed array does not need."""
+    if spec.encoding == "raw":
+        return RawColumn(files, spec) if files.can_map or not spec.chunks else FetchedColumn(files, spec)
+    kind = BlobColumn if spec.is_blob else CompressedColumn if spec.encoding == "zstd" else ShardColumn
+    return kind(files, spec, [(spec.file(chunk), size) for chunk, size in enumerate(sizes)])

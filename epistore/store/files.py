@@ -4,14 +4,17 @@ import itertools
 import os
 import resource
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from epistore.schemas.errors import StoreError
 from epistore.store.paths import NODE
 
-_RESTORE = "Copy the store again, or convert it again from its sources."
+Span = tuple[str, int, int, int]  # a file, its size, and the offset and length of some bytes in it
+
+_RESTORE = "Copy the store again, or make it again from its original sources."
 _soft_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 MAX_OPEN_FILES = 512 if _soft_limit == resource.RLIM_INFINITY else max(4, min(512, _soft_limit // 4))
 
@@ -34,6 +37,8 @@ def _cached(files: "weakref.ref[Files]", epoch: int, name: str, size: int) -> Ha
 class Files:
     """The files under `root`. `same_store` tells whether the manifest there is still the one opened."""
 
+    root: Any
+    can_map = True
     _epochs = itertools.count()
 
     def __init__(self, root: Path, same_store: Callable[[], bool] | None = None) -> None:
@@ -53,11 +58,7 @@ class Files:
         except OSError:
             seen = None
         if seen is None or (seen != self._seen and not self._same_store()):
-            raise StoreError(
-                "the store was replaced or removed after it was opened.",
-                "Open it again: its rows may no longer be the same.",
-                file=self.root,
-            )
+            raise self.replaced()
         self._seen = seen
 
     def open(self, name: str, size: int | None = None) -> Handle:
@@ -67,9 +68,27 @@ class Files:
             self.check()
             raise self.damaged(name, "is missing") from None
         self.check()  # after opening, which proves that the file is this store's
-        if size is not None and (found := os.fstat(handle.fd).st_size) != size:
-            raise self.damaged(name, f"has {found:,} bytes, but {size:,} were written")
+        self.check_size(name, os.fstat(handle.fd).st_size, size)
         return handle
+
+    def check_size(self, name: str, found: int, size: int | None) -> None:
+        if size is not None and found != size:
+            raise self.damaged(name, f"has {found:,} bytes, but {size:,} were written")
+
+    def require(self, names_and_sizes: Sequence[tuple[str, int]]) -> None:
+        """Raises if a file is absent or has another size."""
+        for name, size in names_and_sizes:
+            self.open(name, size)
+
+    def spans(self, spans: Sequence[Span], again: bool = True) -> Iterator[bytes]:
+        """`again` is false in a pass over a whole array, whose bytes are not worth caching."""
+        for name, size, offset, length in spans:
+            handle = self.cached(name, size)
+            yield os.pread(handle.fd, length, offset)
+
+    def replaced(self) -> StoreError:
+        remedy = "Open it again: its rows may no longer be the same."
+        return StoreError("the store was replaced or removed after it was opened.", remedy, file=self.root)
 
     def cached(self, name: str, size: int) -> Handle:
         return _cached(self._self, self._epoch, name, size)
@@ -81,3 +100,15 @@ class Files:
 
     def damaged(self, name: str, problem: str) -> StoreError:
         return StoreError(f"the store is damaged: {name} {problem}.", _RESTORE, file=self.root)
+
+
+class HeldFiles(Files):
+    """Files that were read whole."""
+
+    can_map = False
+
+    def __init__(self, root: Any, contents: dict[str, bytes]) -> None:
+        self.root, self._contents = root, contents
+
+    def spans(self, spans: Sequence[Span], again: bool = True) -> Iterator[bytes]:
+        return (self._contents[name][offset : offset + length] for name, _, offset, length in spans)

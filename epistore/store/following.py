@@ -1,7 +1,6 @@
 """Next observations, stored as the few rows that differ from the row that follows."""
 
 from functools import lru_cache, partial
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -12,6 +11,7 @@ from epistore.store.chunks import ChunkWriter, Written
 from epistore.store.codecs import Jpeg
 from epistore.store.columns import Column
 from epistore.store.paths import under
+from epistore.store.remote.location import Location
 from epistore.store.tree import Tree
 
 
@@ -29,7 +29,7 @@ def differing(first: Array, second: Array) -> Array:
 class DifferenceWriter:
     """Writes the differing rows of one chunk of the field `name`, if there turn out to be any."""
 
-    def __init__(self, root: Path, name: str, spec: ArraySpec, chunk: int, jpeg: Jpeg | None) -> None:
+    def __init__(self, root: Location, name: str, spec: ArraySpec, chunk: int, jpeg: Jpeg | None) -> None:
         self._root, self._jpeg, self._group = root, jpeg, f"{under('next', name)}/{chunk}"
         self._spec = msgspec.structs.replace(spec, path=f"{self._group}/values")
         self._values: ChunkWriter | None = None

@@ -10,9 +10,10 @@ from epistore.schemas.errors import StoreError
 from epistore.schemas.manifest import Manifest
 from epistore.schemas.version import FORMAT_VERSION
 from epistore.store.paths import NODE
+from epistore.store.remote.location import Location, Remote
 
 
-def raw_manifest(path: Path) -> dict[str, Any] | None:
+def raw_manifest(path: Location) -> dict[str, Any] | None:
     """The manifest as JSON, of any format version, or None if `path` is not a finished store."""
     try:
         manifest = json.loads((path / NODE).read_bytes())["attributes"]["epistore"]
@@ -21,16 +22,18 @@ def raw_manifest(path: Path) -> dict[str, Any] | None:
     return manifest if isinstance(manifest, dict) and "format_version" in manifest else None
 
 
-def looks_like_store(path: Path) -> bool:
+def looks_like_store(path: Location) -> bool:
     """Whether `path` is a store, or what is left of one."""
+    if isinstance(path, Remote):
+        return not path.is_web and (path / ".partial/job").exists()
     return (path / "meta" / "episode_ends" / NODE).is_file() and (path / "integrity").is_dir()
 
 
-def has_id(path: Path, store_id: str) -> bool:
+def has_id(path: Location, store_id: str) -> bool:
     return (raw_manifest(path) or {}).get("store_id") == store_id
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Location) -> Manifest:
     manifest = raw_manifest(path)
     if manifest is None:
         raise StoreError(*_why_not(path), file=path)
@@ -49,12 +52,14 @@ def read_manifest(path: Path) -> Manifest:
         ) from None
 
 
-def _why_not(path: Path) -> tuple[str, str]:
-    if not path.exists():
+def _why_not(path: Location) -> tuple[str, str]:
+    if isinstance(path, Path) and not path.exists():
         return (
             "there is no such store.",
             "Check the path, or make one with `epistore convert SOURCE -o STORE`.",
         )
     if looks_like_store(path):
         return f"the store is unfinished or damaged: {NODE} holds no manifest.", "Copy or convert it again."
+    if isinstance(path, Remote):
+        return "there is no store at this URL.", "Check the URL."
     return "this is not an epistore store.", f"Convert it first: epistore convert {path} -o STORE.zarr"

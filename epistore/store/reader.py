@@ -24,22 +24,30 @@ from epistore.store.files import Files
 from epistore.store.following import NextColumn
 from epistore.store.manifest import has_id, looks_like_store, raw_manifest, read_manifest
 from epistore.store.paths import EPISODE_ENDS, WINDOWS, split_path, under
+from epistore.store.remote.files import RemoteFiles
+from epistore.store.remote.location import Location, Remote, locate, resolved
 from epistore.store.staging import recover
 from epistore.store.stats import read_stats, stats_names
 from epistore.store.tree import Tree
 
 
-def open(path: str | PathLike[str]) -> "Store":
+def open(path: str | PathLike[str] | Remote) -> "Store":
     """Opens a store for reading. Only the manifest is read now, whatever the store's size."""
-    root = Path(path).expanduser().resolve()
+    root = resolved(path)
     recover(root)
     return Store(root, read_manifest(root))
 
 
-def is_store(path: str | PathLike[str]) -> bool:
+def is_store(path: str | PathLike[str] | Remote) -> bool:
     """Whether a path is a store, or what is left of one."""
-    root = Path(path).expanduser()
-    return root.is_dir() and (looks_like_store(root) or raw_manifest(root) is not None)
+    root = locate(path)
+    return raw_manifest(root) is not None or looks_like_store(root)
+
+
+def files_at(root: Location, store_id: str = "") -> Files:
+    """With an id, reading fails once another store is there."""
+    same_store = partial(has_id, root, store_id) if store_id else None
+    return Files(root, same_store) if isinstance(root, Path) else RemoteFiles(root, same_store, store_id)
 
 
 class Store(Source):
@@ -49,19 +57,19 @@ class Store(Source):
     open files behind. If the store on disk is replaced, every later read raises StoreError.
     """
 
-    def __init__(self, path: Path, manifest: Manifest) -> None:
+    def __init__(self, path: Location, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
         self.fields, self.episode_fields = manifest.fields, manifest.episode_fields
         self.origins, self.account = manifest.sources, Account()
         self.close()
 
     def close(self) -> None:
-        self.files = Files(self.path, partial(has_id, self.path, self.manifest.store_id))
+        self.files = files_at(self.path, self.manifest.store_id)
         self.tree = Tree(self.files, self.manifest.integrity)
         self._columns: dict[str, Column] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.path, self.manifest)
+        return Store, (self.path, self.manifest), {"fields": self.fields}
 
     def __enter__(self) -> "Store":
         return self
@@ -77,6 +85,10 @@ class Store(Source):
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r}, episodes={len(self)}, steps={self.steps})"
+
+    @property
+    def label(self) -> str:
+        return str(self.path)
 
     @property
     def steps(self) -> int:
@@ -170,7 +182,7 @@ class Store(Source):
         if not isinstance(column := self.column(name), BlobColumn):
             raise KeyError(name)
         self.files.check()
-        return list(column.encoded(np.arange(start, stop)))
+        return list(column.encoded_slice(start, stop))
 
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self._take_episodes(under("final", name), episodes)
@@ -188,9 +200,8 @@ class Store(Source):
         """Raises StoreError if a chunk of any field is absent or has the wrong size. Reads no rows."""
         for name in self.manifest.encodings:
             spec, entries = self.tree.describe(under("data", name))
-            for chunk, sizes in enumerate(entries[:, :, 0].tolist()):
-                for file, size in zip(spec.files(chunk), sizes, strict=True):
-                    self.files.open(file, size)
+            files = [file for chunk in range(spec.chunks) for file in spec.files(chunk)]
+            self.files.require(list(zip(files, entries[..., 0].ravel().tolist(), strict=True)))
 
     def has_final(self, name: str) -> Array:
         """Which episodes have a row of this field after their last step."""

@@ -4,16 +4,25 @@ import contextlib
 import ctypes
 import fcntl
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from epistore.schemas.errors import StoreError, UsageError
+import xxhash
+
+from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.wording import listing
+from epistore.store.chunks import Written, intact
 from epistore.store.manifest import raw_manifest, read_manifest
 from epistore.store.paths import NODE, TOP_LEVEL
-from epistore.store.tree import flush
+from epistore.store.placing import commit, flush
+from epistore.store.remote.lease import busy
+from epistore.store.remote.location import Location
+
+JOB = "job"
 
 
 def work_folder(target: Path) -> Path:
@@ -47,13 +56,89 @@ def check_target(target: Path, overwrite: bool, sources: Sequence[Path]) -> None
 
 
 class Staging:
-    """A locked, hidden folder beside the target, with the new store (`root`) and `scratch` space."""
+    """A locked, hidden folder beside the target: the new store (`root`), its job, and what is done of it.
 
-    def __init__(self, target: Path) -> None:
+    If the work stops, all that stays for --resume, unless the fault is in the data or the request.
+    """
+
+    target: Any
+    root: Any
+    resumable = False  # whether there is a job to come back to
+    precious = False  # whether it took so long that it stays whatever the fault
+    _started = False
+
+    def __init__(self, target: Path, scratch: Path | None) -> None:
         self.target, self._work = target, work_folder(target)
-        self.store_id = uuid.uuid4().hex
-        # Named by the id, so that a killed run's last writes cannot land in this one.
-        self.root, self.scratch = self._work / self.store_id, self._work / f"{self.store_id}.scratch"
+        self._notes: Any = self._work
+        digest = xxhash.xxh3_64_hexdigest(os.fsencode(target))
+        self.folder = self._work / "files" if scratch is None else scratch / f"epistore-{digest}"
+        self.scratch = self.folder / f"{uuid.uuid4().hex}.scratch"
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        self.resumable = self.precious = self.earlier() is not None
+        for spool in self.folder.glob("*.scratch"):
+            shutil.rmtree(spool, ignore_errors=True)
+        self.scratch.mkdir(parents=True)
+        try:
+            yield
+            self.resumable &= not self._started
+        except (DataError, UsageError):
+            self.resumable &= self.precious
+            raise
+        finally:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            if not self.resumable:
+                self.forget()
+
+    def earlier(self) -> tuple[str, bytes] | None:
+        """The store id and the job of an unfinished conversion."""
+        try:
+            store_id, _, job = (self._notes / JOB).read_bytes().partition(b"\n")
+        except FileNotFoundError:
+            return None
+        return (store_id.decode(), job) if re.fullmatch(rb"[0-9a-f]{32}", store_id) else None
+
+    def discard(self) -> None:
+        self.resumable = self.precious = False
+        self.forget()
+
+    def resume(self, store_id: str) -> None:
+        self._use(store_id)
+        self._started = True
+
+    def begin(self, job: bytes) -> None:
+        if not self._started:
+            self.resume(uuid.uuid4().hex)
+            commit(self._notes / JOB, self.store_id.encode() + b"\n" + job)
+
+    def _use(self, store_id: str) -> None:
+        # Named by the id, so that the last writes of a run that was killed and discarded cannot land here.
+        self.store_id, self.root = store_id, self._work / store_id
+        self.root.mkdir(exist_ok=True)
+
+    def record(self, entry: bytes) -> None:
+        with (self._work / "done").open("ab") as file:
+            file.write(b"\n" + entry)
+
+    def records(self) -> list[bytes]:
+        return (self._work / "done").read_bytes().split(b"\n") if (self._work / "done").exists() else []
+
+    def intact(self, tasks: list[list[Written]], each: Callable[..., list[bool]]) -> list[bool]:
+        """For each task's chunks, whether they can stay. `each` is an executor's `map`."""
+        return each(intact, self.root, tasks)
+
+    def keep_only(self, names: Collection[str]) -> None:
+        (self.root / NODE).unlink(missing_ok=True)
+        for folder, _, files in os.walk(self.root, topdown=False):
+            for path in (Path(folder, file) for file in files):
+                if str(path.relative_to(self.root)) not in names:
+                    path.unlink(missing_ok=True)
+            if folder != str(self.root) and not any(Path(folder).iterdir()):
+                Path(folder).rmdir()
+
+    def before_commit(self) -> None:
+        """Raises if this is no longer the only writer."""
 
     def publish(self) -> None:
         if not self.target.exists() or not any(self.target.iterdir()):
@@ -64,45 +149,42 @@ class Staging:
             _complete_swap(self.target)
         flush(self.target.parent)
 
+    def forget(self) -> None:
+        """Removes the job and what it wrote, but no download."""
+        recover(self.target)
+        for name in (JOB, "done"):
+            (self._work / name).unlink(missing_ok=True)
+        for folder in self._work.iterdir():
+            if folder.is_dir() and folder != self.folder:
+                (folder / NODE).unlink(missing_ok=True)  # first, so that what is left never looks finished
+                shutil.rmtree(folder, ignore_errors=True)
+
 
 @contextlib.contextmanager
-def staging(target: Path) -> Iterator[Staging]:
-    work = work_folder(target)
-    with _locked(work) as held:
+def staging(target: Path, scratch: Path | None) -> Iterator[Staging]:
+    with _locked(work := work_folder(target)) as held:
         if not held:
-            raise StoreError(
-                "another conversion is writing this store.",
-                "Wait for it, or choose another output.",
-                file=target,
-            )
+            raise busy(target)
+        recover(target)
+        shutil.rmtree(work / "new", ignore_errors=True)  # of a swap that was killed before it began
+        stage = Staging(target, scratch)
         try:
-            _clear(target)
-            stage = Staging(target)
-            stage.root.mkdir()
-            stage.scratch.mkdir()
-            yield stage
+            with stage.working():
+                yield stage
         finally:
-            _clear(target)
-            shutil.rmtree(work, ignore_errors=True)
+            for folder in () if stage.resumable else (stage.folder, work):
+                shutil.rmtree(folder, ignore_errors=True)
 
 
-def recover(target: Path) -> None:
+def recover(target: Location) -> None:
     """Completes an overwrite that was killed between its two renames."""
-    if not target.exists() and (work_folder(target) / "old").exists():
+    if isinstance(target, Path) and not target.exists() and (work_folder(target) / "old").exists():
         _complete_swap(target)
 
 
 def _complete_swap(target: Path) -> None:
     with contextlib.suppress(FileNotFoundError):  # another process may just have done it
         (work_folder(target) / "new").rename(target)
-
-
-def _clear(target: Path) -> None:
-    recover(target)
-    for folder in work_folder(target).iterdir():
-        if folder.is_dir():
-            (folder / NODE).unlink(missing_ok=True)  # first, so that what is left never looks finished
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager

@@ -16,23 +16,28 @@ from epistore.schemas.stats import MEASURES, FieldStats, Stats
 from epistore.store.arrays import group_node
 from epistore.store.files import Files
 from epistore.store.paths import NODE
-from epistore.store.tree import Tree, TreeWriter, flush
+from epistore.store.placing import create, flush
+from epistore.store.remote.location import Location, Remote
+from epistore.store.tree import Tree, TreeWriter
 
 _ROWS = ("finite", *MEASURES)
 _NAME = re.compile(r"(?!zarr\.json$)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
 
-def stats_names(root: Path) -> list[str]:
-    return sorted(
-        path.parent.name for path in root.glob(f"stats/*/{NODE}") if _NAME.fullmatch(path.parent.name)
-    )
+def stats_names(root: Location) -> list[str]:
+    """A web server cannot be listed, so there only `default` is known to exist."""
+    if isinstance(root, Path):
+        names = [path.parent.name for path in root.glob(f"stats/*/{NODE}")]
+    else:
+        names = ["default", *(name.removesuffix(f"/{NODE}") for name in (root / "stats").listing())]
+    return sorted(set(filter(_NAME.fullmatch, names)))
 
 
 def check_new_name(files: Files, name: str) -> None:
     root = files.root
     if not _NAME.fullmatch(name):
         raise UsageError(f"'{name}' cannot name statistics.", "Use letters, digits, '_', '.' and '-'.")
-    if (root / "stats" / name).exists():
+    if (root / "stats" / name / NODE).exists():
         raise UsageError(
             f"statistics named '{name}' exist already, and a store's files never change.",
             "Choose another name.",
@@ -45,11 +50,12 @@ def write_stats(files: Files, name: str, stats: Stats) -> None:
     group = files.root / "stats"
     check_new_name(files, name)
     files.check()
-    if not group.exists():
-        group.mkdir()
-        (group / NODE).write_text(json.dumps(group_node()))
+    if isinstance(group, Remote) and group.is_web:
+        raise UsageError("a web server cannot be written to.", "Write a file with -o.", file=files.root)
+    if not (group / NODE).exists():
+        create(group / NODE, json.dumps(group_node()).encode())
         flush(group / NODE)
-    staged = group / f".{uuid.uuid4().hex}"
+    staged = group / (name if isinstance(group, Remote) else f".{uuid.uuid4().hex}")  # its node commits it
     columns = [np.stack([getattr(of, row) for row in _ROWS]) for of in stats.fields.values()]
     fields = [{"name": key, "width": len(of.mean), "count": of.count} for key, of in stats.fields.items()]
     try:
@@ -59,16 +65,18 @@ def write_stats(files: Files, name: str, stats: Stats) -> None:
             about = {"split": stats.split, "rows": _ROWS, "fields": fields, "left_alone": stats.left_alone}
             tree.finish(about | {"chunking": msgspec.to_builtins(stats.chunking)})
         files.check()
-        staged.rename(group / name)
-        flush(group)
+        if isinstance(staged, Path):
+            staged.rename(group / name)
+            flush(group)
     finally:
-        shutil.rmtree(staged, ignore_errors=True)
+        if isinstance(staged, Path):
+            shutil.rmtree(staged, ignore_errors=True)
 
 
 def stats_tree(files: Files, name: str) -> tuple[Tree, dict[str, Any]]:
     """The arrays of a set of statistics, and what it says of itself."""
     files.check()
-    if name != "default" and name not in stats_names(files.root):
+    if name != "default" and not (_NAME.fullmatch(name) and (files.root / "stats" / name / NODE).exists()):
         raise unknown_name("set of statistics", name, stats_names(files.root)).at(file=files.root)
     try:
         about = json.loads(files.read(f"stats/{name}/{NODE}"))["attributes"]["epistore"]

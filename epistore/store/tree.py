@@ -4,8 +4,7 @@ A store is one such tree, and each set of statistics in it is another.
 """
 
 import json
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -17,18 +16,12 @@ import xxhash
 from epistore.schemas.errors import StoreError
 from epistore.schemas.fields import Array
 from epistore.store.arrays import ArraySpec, array_node, group_node, nodes, parse_node
-from epistore.store.chunks import ChunkWriter, Written
-from epistore.store.columns import BlobColumn, Column, RawColumn, ShardColumn
-from epistore.store.files import Files
+from epistore.store.chunks import ChunkWriter, Written, write_chunk
+from epistore.store.columns import Column, open_column
+from epistore.store.files import Files, HeldFiles
 from epistore.store.paths import INTEGRITY, NODE, parents
-
-
-def flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+from epistore.store.placing import commit, create, flush
+from epistore.store.remote.location import Location
 
 
 def digest(document: Any) -> str:
@@ -43,7 +36,7 @@ def integrity_node(files: int, arrays: dict[str, str]) -> dict[str, Any]:
 class TreeWriter:
     """Collects finished chunks, flushing them in the background, and then writes the metadata."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Location) -> None:
         self.root = root
         self._arrays: dict[str, tuple[ArraySpec, dict[int, list[tuple[int, int]]]]] = {}
         self._flusher = ThreadPoolExecutor(4)
@@ -66,16 +59,14 @@ class TreeWriter:
 
     def write(self, path: str, values: Array) -> None:
         """A whole array that is in memory."""
-        self.write_from(ArraySpec.like(path, values), lambda start, stop: values[start:stop])
+        self.declare(spec := ArraySpec.like(path, values))
+        self.record(write_chunk(self.root, spec, n, lambda a, b: values[a:b]) for n in range(spec.chunks))
 
-    def write_from(self, spec: ArraySpec, rows: Callable[[int, int], Array]) -> None:
-        """An array whose rows are computed on the way."""
-        self.declare(spec)
-        for chunk in range(spec.chunks):
-            writer, (first, end) = ChunkWriter(self.root, spec, chunk), spec.chunk_range(chunk)
-            for start in range(first, end, 1 << 16):
-                writer.append(rows(start, min(start + (1 << 16), end)))
-            self.record([writer.close()])
+    def written(self) -> dict[str, tuple[ArraySpec, list[int]]]:
+        """Each array so far, with the sizes of its chunks."""
+        return {
+            path: (spec, [own[n][0][0] for n in sorted(own)]) for path, (spec, own) in self._arrays.items()
+        }
 
     def finish(self, attributes: dict[str, Any]) -> None:
         """Writes the metadata. The root's goes last, when all else is on disk, and makes the tree whole.
@@ -99,22 +90,16 @@ class TreeWriter:
         attributes = attributes | {"integrity": f"{checksum:016x}", "arrays_checksum": digest(arrays)}
         attributes["checksum"] = digest(attributes)
         documents = {group: group_node() for path in documents for group in parents(path)} | documents
-        for path, document in documents.items():
-            self._write_node(path, document)
+        each: Any = map if isinstance(self.root, Path) else self._flusher.map
+        list(each(self._write_node, documents, documents.values()))
         self._flush([spec.file(0), *documents, *(f"{path}/{NODE}" for path in documents)])
         for pending in self._flushes:
             pending.result()
-        unfinished = self.root / f"{NODE}.partial"
-        unfinished.write_text(json.dumps(group_node({"epistore": attributes}), indent=1))
-        flush(unfinished)
-        unfinished.rename(self.root / NODE)
-        flush(self.root)
+        commit(self.root / NODE, json.dumps(group_node({"epistore": attributes}), indent=1).encode())
 
     def _write_node(self, path: str, document: dict[str, Any]) -> None:
-        (self.root / path).mkdir(parents=True, exist_ok=True)
         try:
-            with (self.root / path / NODE).open("x") as file:
-                file.write(json.dumps(document))
+            create(self.root / path / NODE, json.dumps(document).encode())
         except FileExistsError:
             raise StoreError(
                 f"'{path}' and another name are the same file here: this file system ignores case.",
@@ -154,17 +139,19 @@ class Tree:
         spec, entries = self.describe(path)
         if rows is not None and spec.rows != rows:
             raise self.files.damaged(spec.path, f"has {spec.rows:,} rows, but the manifest says {rows:,}")
-        if spec.encoding == "raw":
-            return RawColumn(self.files, spec)
-        return (BlobColumn if spec.is_blob else ShardColumn)(self.files, spec, entries[:, 0, 0].tolist())
+        return open_column(self.files, spec, entries[:, 0, 0].tolist())
 
     def load(self, path: str) -> Array:
         """A small array, whole and read-only, with its checksums verified."""
         spec, entries = self.describe(path)
+        contents = {}
         for chunk, files in enumerate(entries.tolist()):
             for name, (size, checksum) in zip(spec.files(chunk), files, strict=True):
-                if xxhash.xxh3_64_intdigest(self.files.read(name, size)) != checksum:
+                contents[name] = self.files.read(name, size)
+                if xxhash.xxh3_64_intdigest(contents[name]) != checksum:
                     raise self.files.damaged(name, "fails its checksum")
-        values = self.column(path).slice(0, spec.rows)
+        values = open_column(HeldFiles(self.files.root, contents), spec, entries[:, 0, 0].tolist()).slice(
+            0, spec.rows
+        )
         values.flags.writeable = False
         return values

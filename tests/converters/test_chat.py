@@ -249,3 +249,22 @@ def test_inspect_counts_and_prints_text_as_text(cli):
     shown = cli("inspect", "a.zarr", "--episode", 1).out
     assert "\\x1b[2J[bold]x" in shown
     assert "assistant, 72 tokens, trained" in shown
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ({"prompt": "Q", "completion": "A", "label": False}, "label is false"),
+        ({"messages": said(Q)}, "nothing is trained on"),
+        ({"prompt": "Q", "chosen": "A", "rejected": "A"}, "are the same"),
+        ({"chosen": said(Q, A), "rejected": said("user: R", A)}, "differ before"),
+        ({"chosen": said(Q, A), "rejected": said(Q, Q)}, "does not end with the assistant"),
+        ({"prompt": "Q"}, "{contxt} names no column"),
+    ],
+)
+def test_odd_rows_are_warned_of(cli, row, words):
+    template = "{prompt} {contxt}" if len(row) == 1 and "prompt" in row else r"{prompt} \boxed{answer}"
+    report = cli("inspect", write_rows("a.jsonl", [row]), "--prompt-template", template, "--json").json
+    (finding,) = report["findings"]
+    assert words in finding["message"]
+    assert finding["message"].endswith("from line 1.")

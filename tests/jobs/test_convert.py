@@ -111,7 +111,7 @@ def test_nan_is_stored_warned_of_and_left_out_of_statistics():
 
 def test_overwrite_replaces_only_a_store(cli, demos):
     cli("convert", demos, "-o", "a.zarr")
-    assert "--overwrite" in cli("convert", demos, "-o", "a.zarr", status=2).err
+    assert "--overwrite" in cli("convert", demos, "-o", "a.zarr", "--seed", 1, status=2).err
     Path("mine").mkdir()
     Path("mine/notes.txt").write_text("keep")
     for source, target in [(demos, "mine"), (demos, demos), (demos, "."), ("a.zarr", "a.zarr")]:

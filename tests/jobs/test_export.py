@@ -98,3 +98,9 @@ def test_names_stay_inside_and_nothing_else_is_replaced(cli, tmp_path, episodes,
     cli("export", "a.zarr", "--to", to, "-o", "out", "--overwrite", "--episodes", "1")
     assert cli("inspect", "out", "--json").json["steps"] == 20
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.hdf5", "a.zarr", "mine", "out"]
+
+
+def test_obs_keys_become_lerobots_state(stored, episodes):
+    epistore.export(stored(episodes), "b", to="lerobot", obs_keys=["grip", "pos"])
+    expected = np.hstack([episodes[1]["obs/grip"], episodes[1]["obs/pos"]]).astype(np.float32)
+    np.testing.assert_array_equal(stored("b").episode(1)["obs/state"], expected)

@@ -25,6 +25,11 @@ def rare_value(episodes):
     put("action", (30, 1), 1)(episodes)
 
 
+def freeze(episodes):
+    for name in ("obs/pos", "obs/grip", "obs/turns", "obs/quat", "next_obs/pos"):
+        episodes[2][name][:] = episodes[2][name.removeprefix("next_")][0].copy()
+
+
 def shorten(episodes):
     episodes[2] = {name: values[:4] for name, values in episodes[2].items()}
 
@@ -36,6 +41,8 @@ PLANTS = [
     (put("obs/turns", (30, 1), 500), ("outlier", "obs/turns", 2, 30)),
     (missed_reset, ("jump", "obs/pos", 2, 70)),
     (lambda episodes: episodes.append(episodes[2]), ("duplicate", None, 6, None)),
+    (put("obs/turns", np.s_[:], lambda turns: turns * 57.3), ("scale", "obs/turns", 2, None)),
+    (freeze, ("frozen_state", "obs/grip", 2, 0)),
     (shorten, ("too_short", None, 2, None)),
     (put("action", np.s_[:40, :4], 0), ("idle_start", "action", 2, 0)),
     (put("obs/front", np.s_[30:33], 2), ("black_camera", "obs/front", 2, 30)),

@@ -5,6 +5,7 @@ import pytest
 
 import epistore
 from tests.support.recordings import assert_holds, random_episodes, write_robomimic
+from tests.support.robots import write_lerobot
 
 
 def test_stores_and_files_merge_with_new_statistics(cli):
@@ -62,3 +63,23 @@ def test_a_store_too_large_for_its_disk_is_warned_of_first(cli, monkeypatch):
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=5000))
     assert "its disk has 5 kB free" in cli("convert", "a.hdf5", "-o", "a.zarr").err
     assert "its disk has 5 kB free" in cli("convert", "a.hdf5", "-o", "a.zarr", "--dry-run").text
+
+
+def test_a_stores_settings_stay_and_its_damage_is_not_copied(cli, stored):
+    first = stored(random_episodes(), gamma=0.5, obs_keys=["pos"], pred_horizon=4)
+    again = stored(first)
+    assert (again.obs_keys, again.manifest.windows.length) == (["pos"], 4)
+    np.testing.assert_array_equal(again.read("rtg")["rtg"], first.read("rtg")["rtg"])
+    assert (
+        "had --gamma 0.5, and this store has 1.0"
+        in cli("convert", first.path, stored(random_episodes()).path, "-o", "b.zarr").text
+    )
+    chunk = first.path / "data/action/c.0.0"
+    chunk.write_bytes(chunk.read_bytes()[::-1])
+    for words in (["convert"], ["export", "--to", "robomimic"]):
+        assert "c.0.0 fails its checksum" in cli(*words, first.path, "-o", "c", status=1).err
+
+
+def test_frame_rates_that_differ_are_named(cli, tmp_path):
+    paths = [write_lerobot(tmp_path / f"at{fps}", random_episodes(), fps=fps) for fps in (10, 30)]
+    assert "[frame_rate] The frame rates differ: 10" in cli("convert", *paths, "-o", "a.zarr").text

@@ -184,3 +184,13 @@ def test_statistics_of_other_horizons_deltas_or_episodes_are_noticed(cli, stored
 )
 def test_wrong_flags(cli, stored, flags, words):
     assert words in cli("fit-norm", stored(random_episodes()).path, *flags, status=2).err
+
+
+def test_what_would_be_silently_wrong_is_not(cli, stored):
+    path = stored([{"obs": {"obs": np.ones(9), "x": np.full(9, np.nan)}, "action": np.arange(9)}]).path
+    assert "would take the key 'obs'" in cli("fit-norm", path, "--for", "diffusion-policy", status=2).err
+    assert "obs_min is not finite" in cli("fit-norm", path, "--for", "minmax", status=1).err
+    assert (
+        "deltas are for positions"
+        in cli("fit-norm", path, "--horizon", 2, "--delta", -1, "--state-keys", "obs").err
+    )

@@ -45,7 +45,7 @@ def test_all_damage_is_named(cli, stored, source):
 @pytest.mark.parametrize(
     ("function", "wrong", "kind"),
     [
-        ("jobs.commit.return_to_go", lambda rewards, *_: rewards.astype(float), "returns"),
+        ("jobs.derived.return_to_go", lambda rewards, *_: rewards.astype(float), "returns"),
         (
             "prep.windows.WindowIndex.table",
             lambda _, start, stop: np.zeros((stop - start, 4), int),

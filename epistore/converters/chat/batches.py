@@ -1,6 +1,5 @@
 """Tokenizing a batch of rows into the scratch folder."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -39,7 +38,8 @@ class Batch:
     entries: dict[str, Entry] = field(default_factory=dict)
     episodes: list[tuple[int, int, int, str | None]] = field(default_factory=list)  # row, side, tokens, task
     errors: list[DataError] = field(default_factory=list)
-    notes: Counter[str] = field(default_factory=Counter)
+    notes: dict[str, list[int]] = field(default_factory=dict)  # each with its rows
+    unused: set[str] = field(default_factory=set)
 
 
 def tasks_of(context: ScanContext) -> Tasks:
@@ -75,7 +75,9 @@ def tokenize(context: ScanContext, job: Job) -> Batch:
             if not context.recipe.skip_bad:
                 return batch
             continue
-        batch.notes.update(item.get("notes", ()))
+        for note in sorted(item.get("notes", ())):
+            batch.notes.setdefault(note, []).append(number)
+        batch.unused.update(item.get("columns", ()))
         sides = chat.sides_of(item)
         for side, suffix in enumerate(sides, len(sides) - 1):
             batch.episodes.append((number, side, item[f"length{suffix}"], item["task_name"]))

@@ -20,7 +20,7 @@ from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.source import Account, Origin, ScanContext, Source
-from epistore.schemas.wording import counted
+from epistore.schemas.wording import counted, listing
 
 _BATCH_ROWS = 500
 _WORTH_A_HELPER = 4000  # rows: each process has to load the tokenizer
@@ -44,16 +44,22 @@ def scan_rows(read: Callable[[], Rows], file: str, task: str | None, context: Sc
     jobs = [Job(rows[n : n + _BATCH_ROWS], n, task, kinds, name, template) for n in starts]
     if context.processors or len(rows) < _WORTH_A_HELPER:  # a user's function may not be importable
         context = replace(context, runner=None)
-    batches, notes = context.map(tokenize, jobs), Counter[str]()
+    batches, notes = context.map(tokenize, jobs), dict[str, list[int]]()
     for batch in batches:
-        notes += batch.notes
+        for note, numbers in batch.notes.items():
+            notes.setdefault(note, []).extend(numbers)
         for error in batch.errors:
             if error.row is not None and (number := line(error.row)):
                 error.line, error.row = number, None
             account.skip_or_raise(error.at(file=file), recipe)
-    for note, count in notes.items():
-        text = f"{note}: {counted(count, 'row')} of {file}."
-        account.note(text) if note == REWRITES else account.warn("template", text)
+    for note, numbers in notes.items():
+        first = f"line {line(numbers[0])}" if line(numbers[0]) else f"row {numbers[0]}"
+        text = f"{note}: {counted(len(numbers), 'row')} of {file}, from {first}."
+        account.note(text) if note == REWRITES else account.warn(
+            "template" if "template" in note else "odd_rows", text
+        )
+    if unused := sorted({str(column) for batch in batches for column in batch.unused}):
+        account.note(f"Columns that are kept only in each episode's attributes: {listing(unused)}.")
     if not (batches := [batch for batch in batches if batch.episodes]):
         raise DataError("it has no usable rows.", details=[skipped.reason for skipped in account.skipped[:3]])
     metadata = {

@@ -22,6 +22,7 @@ class Job:
     progress: Progress
     fit: Callable[[list[Field]], Stats]
     fps: float | None
+    state_keys: tuple[str, ...]
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 

@@ -12,6 +12,7 @@ import polars as pl
 from epistore.converters import lerobot
 from epistore.converters.exports import Job, distinct, is_derived, videos
 from epistore.converters.lerobot.names import feature_name, is_video
+from epistore.prep.observations import find_field
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Source
 from epistore.schemas.stats import MEASURES, QUANTILES
@@ -64,8 +65,15 @@ class _Writer:
             )
         if self.cameras:
             job.notes.append(f"Cameras become H.264 video at CRF {videos.CRF}, which is lossy.")
-        if "observation.state" not in named:
-            job.notes.append("There is no observation.state, which LeRobot's policies read.")
+        self.states = (
+            []
+            if "observation.state" in named
+            else [find_field(source.fields, key).name for key in job.state_keys]
+        )
+        if "observation.state" not in named and not self.states:
+            job.notes.append(
+                "There is no observation.state, which LeRobot's policies read: --obs-keys joins one."
+            )
 
     def _is_counter(self, field: Field) -> bool:
         """Whether a field is written anew. Times that differ from LeRobot's own are kept beside them."""
@@ -85,6 +93,10 @@ class _Writer:
         rows, counters = self._write_tables()
         stats = {name: _stats(np.concatenate(parts)) for name, parts in counters.items()}
         features = {name: _feature(field) for name, field in self.columns.items()}
+        if self.states:
+            features["observation.state"] = _feature(
+                Field.of("state", "float32", counters["observation.state"][0].shape[1:])
+            )
         for name, field in self.cameras.items():
             features[name], stats[name] = self._write_videos(name, field, rows)
         numeric = {name: field for name, field in self.columns.items() if field.kind != "text"}
@@ -136,6 +148,14 @@ class _Writer:
             for (name, dtype), values in zip(_COUNTERS.items(), own, strict=True):
                 arrays[name] = values.astype(dtype)
                 counters[name].append(arrays[name])
+            if self.states:
+                parts = self.source.read(self.states, start, stop)
+                state = np.hstack([parts[name].reshape(len(steps), -1) for name in self.states]).astype(
+                    np.float32
+                )
+                counters.setdefault("observation.state", []).append(
+                    arrays.setdefault("observation.state", state)
+                )
             pending.append(pl.DataFrame([_column(name, values) for name, values in arrays.items()]))
             row = {
                 "episode_index": index,

@@ -37,7 +37,8 @@ def native(fit: Fit) -> Document:
 
 
 def minmax(fit: Fit) -> Document:
-    return Normalizer.fit(fit.source.fields, fit.stats, fit.obs_keys, "minmax").state_dict()
+    state = Normalizer.fit(fit.source.fields, fit.stats, fit.obs_keys, "minmax").state_dict()
+    return {key: np.array(value, float) if isinstance(value, list) else value for key, value in state.items()}
 
 
 def openpi(fit: Fit) -> Document:
@@ -124,6 +125,8 @@ def diffusion_policy(fit: Fit) -> Document:
     named = distinct(
         _observed(fit, "array") + _observed(fit, "image"), lambda f: short_name(f.name).replace(".", "_")
     )
+    for key in named.keys() & {"obs", "action"}:
+        raise UsageError(f"'{named[key].name}' would take the key '{key}'.", "Leave it out with --drop.")
     sides = {key: fit.stats[field.name] for key, field in named.items() if field.kind == "array"}
     if joined := find_fields(fit.source.fields, fit.obs_keys, "array", "--obs-keys"):
         sides["obs"] = fit.joined(joined)

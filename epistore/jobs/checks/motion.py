@@ -90,3 +90,17 @@ class IdleStarts:
             idle = int(self._idle[episode])
             places.add(episode, f"is idle for its first {idle:,} of {lengths[episode]:,} steps.", "action", 0)
         return places.findings()
+
+
+def frozen_states(observed: Sequence[Spread], action: Spread | None, episodes: Episodes) -> list[Finding]:
+    """Episodes in which the action changes and no observed vector does, though they do in most."""
+    places, moves = Places("frozen_state", episodes), np.any([spread.moves for spread in observed], 0)
+    if action is not None and observed and moves.mean() > 0.5:
+        for episode in np.flatnonzero(~moves & action.moves & (episodes.lengths >= _IDLE_STEPS)).tolist():
+            places.add(
+                episode,
+                "has observations that never change, though its actions do.",
+                observed[0].field.name,
+                0,
+            )
+    return places.findings()

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from epistore.jobs.checks.cameras import check_cameras
 from epistore.jobs.checks.episodes import Duplicates, shared_by_splits, unfinished
-from epistore.jobs.checks.motion import IdleStarts, Jumps
+from epistore.jobs.checks.motion import IdleStarts, Jumps, frozen_states
 from epistore.jobs.checks.order import Order
 from epistore.jobs.checks.passes import each_block
 from epistore.jobs.checks.spread import Spread
@@ -31,7 +31,7 @@ def run_checks(source: Source, all_frames: bool, threads: int, progress: Progres
         [source.fields[name] for name in names] for names in source.read_groups([f.name for f in fields])
     ]
     stats = fit_stats(source.read, groups, episodes, None, threads, progress)
-    spreads = {field.name: Spread(field, stats[field.name]) for field in fields}
+    spreads = {field.name: Spread(field, stats[field.name], len(episodes)) for field in fields}
     observed = [spreads[field.name] for field in seen]
 
     order, twice = (
@@ -56,7 +56,8 @@ def run_checks(source: Source, all_frames: bool, threads: int, progress: Progres
     findings = shared_by_splits(episodes) + (twice.findings() if twice.names else [])
     by_camera, notes = check_cameras(source, observed, all_frames, progress)
     findings += by_camera + order.findings() + [found for check in checks for found in check.findings()]
+    findings += frozen_states(observed, spreads.get("action"), episodes)
     by_dimension = [found for spread in judged for found in spread.findings(episodes)]
-    for kind in ("outlier", "nearly_constant", "constant"):
+    for kind in ("scale", "outlier", "nearly_constant", "constant"):
         findings += capped(own := [found for found in by_dimension if found.kind == kind], len(own))
     return Checked(findings + unfinished(episodes), notes, list(spreads.values()), twice.count)

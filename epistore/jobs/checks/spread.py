@@ -15,7 +15,9 @@ _FEW_STEPS = 300  # up to here, a single outlier moves q99
 
 
 class Spread:
-    def __init__(self, field: Field, stats: FieldStats) -> None:
+    def __init__(self, field: Field, stats: FieldStats, episodes: int) -> None:
+        self.moves = np.zeros(episodes, bool)
+        self._reach = np.zeros(episodes, np.float32)  # from the median, as a share of the range
         self.field, self.stats = field, stats
         with np.errstate(over="ignore"):
             self.range: Array = np.nan_to_num(stats.max - stats.min)
@@ -40,7 +42,11 @@ class Spread:
         self.counts += np.bincount(
             bins[np.isfinite(values)].clip(0, width * BINS - 1), minlength=width * BINS
         ).reshape(width, BINS)
-        self._travel += np.abs(block.changes(self.field.name)).sum(0)
+        self._travel += (changes := np.abs(block.changes(self.field.name))).sum(0)
+        self.moves[block.owners[changes.any(1)]] = True
+        with np.errstate(invalid="ignore", over="ignore"):
+            reach = np.abs(values - self.stats.q50) / np.where(self.is_constant, np.inf, self.range)
+        np.maximum.at(self._reach, block.owners[block.lead :], np.nan_to_num(reach, posinf=0).max(1))
         for column in set(np.flatnonzero(self._has_outliers | self._is_stuck).tolist()) - self._places.keys():
             for row in np.flatnonzero(values[:, column] == self._extremes[column])[:1] + block.lead:
                 self._places[column] = int(block.owners[row]), int(block.steps[row])
@@ -73,4 +79,12 @@ class Spread:
                 f"most values get {self.bulk[column] / self.range[column]:.1%} of the min-max range."
             )
             found.append(Finding.at("outlier", episodes, episode, what, field.name, step))
+        reach = self._reach[episodes.lengths > 0]
+        is_usual = len(reach) > 3 and self.moves.mean() > 0.7  # a gripper that seldom closes is no fault
+        if not self._places and is_usual and np.quantile(reach, 0.7, method="lower") < _SQUASHED:
+            what = f"has {field.name} on another scale than most episodes, as if in other units."
+            found += [
+                Finding.at("scale", episodes, n, what, field.name)
+                for n in np.flatnonzero(self._reach > 0.4).tolist()
+            ]
         return found

@@ -1,12 +1,11 @@
 """The stages of `verify`. Each runs only if the one before it found nothing."""
 
-import os
 import re
 from urllib.parse import unquote
 
 from epistore.jobs import scan
 from epistore.jobs.discover import PathArgument
-from epistore.jobs.executor import Executor
+from epistore.jobs.executors.local import Executor
 from epistore.jobs.verify.invariants import broken_invariants
 from epistore.jobs.verify.sources import Comparison
 from epistore.schemas.errors import StoreError
@@ -15,6 +14,7 @@ from epistore.schemas.progress import Progress
 from epistore.schemas.reports import VerifyReport
 from epistore.store import reader
 from epistore.store.audit import damage
+from epistore.store.remote.location import locate
 from epistore.store.stats import stats_tree
 from epistore.store.tree import Tree
 
@@ -30,7 +30,7 @@ def verify(
     progress = progress or Progress()
     with reader.open(store.path if isinstance(store, reader.Store) else store) as own:
         report = VerifyReport(
-            path=os.fspath(own.path if isinstance(store, reader.Store) else store), checked=["checksums"]
+            path=str(own.path if isinstance(store, reader.Store) else locate(store)), checked=["checksums"]
         )
         report.findings = _damage(own, report, progress)
         if not report.findings:

@@ -8,11 +8,12 @@ from typing import Any
 from epistore.prep.chat.messages import MEND
 from epistore.prep.chat.pieces import Renderer
 from epistore.prep.chat.rows import Row, kind_of
-from epistore.schemas.chat import Item, Message, Processor, TaskSpec, sides_of
+from epistore.schemas.chat import Item, Message, Processor, TaskSpec, sides_of, trained
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.wording import listing
 
 _KEPT_TOKENS = 4
+_COLUMN = re.compile(r"(?<![\w{}^])\{([a-zA-Z_]\w+)\}")  # and not LaTeX
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w*)\}")
 
 
@@ -22,7 +23,13 @@ def conversation_processor(
     """OpenAI's messages, ShareGPT, Alpaca, or a prompt and its completion."""
     own = Row(row)
     renderer = Renderer(tokenizer, spec, own.tools())
-    logs = {"message_log": renderer.log(_for_task(own.conversation(), spec, row))}
+    logs = {"message_log": renderer.log(_for_task(own.conversation(), spec, row, renderer.notes))}
+    if not any(trained(logs["message_log"])):
+        renderer.notes.add(
+            "No message is the assistant's, so nothing is trained on (--processor prompt is for RL)"
+        )
+    if own.rest.get("label") in (False, "false"):
+        renderer.notes.add("The label is false, but the answer is trained on like any other")
     return _item(logs, own, renderer, spec, max_length, index)
 
 
@@ -31,8 +38,15 @@ def preference_processor(
 ) -> Item:
     own = Row(row)
     renderer = Renderer(tokenizer, spec, own.tools())
-    chosen, rejected = (renderer.log(_for_task(side, spec, row)) for side in own.pair())
-    logs = {"message_log_chosen": chosen, "message_log_rejected": rejected}
+    chosen, rejected = (_for_task(side, spec, row, renderer.notes) for side in own.pair())
+    oddities = {
+        "The two sides are the same": chosen == rejected,
+        "The two sides differ before their final message, which alone is trained on": chosen[:-1]
+        != rejected[:-1],
+        "A side does not end with the assistant": {chosen[-1]["role"], rejected[-1]["role"]} != {"assistant"},
+    }
+    renderer.notes |= {note for note, holds in oddities.items() if holds}
+    logs = {"message_log_chosen": renderer.log(chosen), "message_log_rejected": renderer.log(rejected)}
     return _item(logs, own, renderer, spec, max_length, index)
 
 
@@ -42,7 +56,7 @@ def prompt_processor(
     """An RL prompt, which ends with the generation prompt. The other columns are for the environment."""
     own = Row(row)
     renderer = Renderer(tokenizer, spec, own.tools())
-    log = renderer.log(_for_task(own.prompt(), spec, row, -1), generation_prompt=True)
+    log = renderer.log(_for_task(own.prompt(), spec, row, renderer.notes, -1), generation_prompt=True)
     item = _item({"message_log": log}, own, renderer, spec, max_length, index)
     info = item["extra_env_info"]
     rest = item.pop("columns", {}) | (
@@ -99,11 +113,13 @@ def _item(
 
 
 def _for_task(
-    messages: list[Message], spec: TaskSpec, row: Mapping[str, Any], which: int = 0
+    messages: list[Message], spec: TaskSpec, row: Mapping[str, Any], notes: set[str], which: int = 0
 ) -> list[Message]:
     """A row's own system prompt wins over the task's."""
     if spec.prompt_template and (asking := [message for message in messages if message["role"] == "user"]):
         asking[which]["content"] = _filled(spec.prompt_template, asking[which]["content"], row)
+        for name in set(_COLUMN.findall(spec.prompt_template)) - {"prompt", *row}:
+            notes.add(f"The prompt template's {{{name}}} names no column, and stays as text")
     if spec.system_prompt and messages[0]["role"] != "system":
         return [{"role": "system", "content": spec.system_prompt}, *messages]
     return messages

@@ -14,6 +14,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 from epistore.schemas.errors import EpistoreError
@@ -23,7 +24,7 @@ Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
-_START = "import sys; sys.path[:] = sys.argv[3:]; from epistore.jobs.worker import serve; serve()"
+_START = "import sys; sys.path[:] = sys.argv[3:]; from epistore.jobs.executors.worker import serve; serve()"
 
 
 def usable_cores() -> int:
@@ -32,6 +33,8 @@ def usable_cores() -> int:
 
 class Executor:
     """Up to `workers` processes, this one included. Use it as a context manager."""
+
+    is_cluster = False
 
     def __init__(self, workers: int | None = None) -> None:
         self.workers = usable_cores() if workers is None else max(1, whole_number("workers", workers, 0))
@@ -43,6 +46,9 @@ class Executor:
     def __exit__(self, *_: object) -> None:
         while self._helpers:
             self._helpers.pop().stop()
+
+    def share(self, folder: Path) -> None:
+        """Says that every task must see a folder, as all on this machine do."""
 
     def expect(self, tasks: int) -> None:
         """Starts helpers for that many tasks' worth of work. Without it, `map` uses this process alone."""

@@ -1,0 +1,72 @@
+"""Where a conversion works, and what it says when it has to stop."""
+
+import contextlib
+import errno
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from epistore.schemas.errors import EpistoreError, StoreError, UsageError
+from epistore.store.manifest import raw_manifest
+from epistore.store.remote.location import Location
+from epistore.store.remote.staging import check_remote_target, remote_staging
+from epistore.store.staging import Staging, check_target, staging
+
+_RESUME = "What is done is kept: run the same command with --resume to go on."
+
+
+def check_output(
+    target: Location, overwrite: bool, dry_run: bool, sources: Sequence[Location], changes: list[str]
+) -> None:
+    """`changes` tell why a store that is there is not up to date."""
+    try:
+        if isinstance(target, Path):
+            check_target(target, overwrite or dry_run, [path for path in sources if isinstance(path, Path)])
+        elif not dry_run:
+            check_remote_target(target, overwrite)
+    except UsageError as error:
+        error.details += changes
+        raise
+
+
+@contextlib.contextmanager
+def workspace(target: Location, scratch: Path | None) -> Iterator[Staging]:
+    stage = None
+    try:
+        with (
+            staging(target, scratch) if isinstance(target, Path) else remote_staging(target, scratch)
+        ) as stage:
+            yield stage
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        if stage is not None and not full:
+            raise
+        remedy = (
+            "Free some space, or store less with --drop or --images jpeg."
+            if full
+            else "Choose another output."
+        )
+        remedy += f" {_RESUME}" * bool(stage and stage.resumable)
+        raise StoreError(
+            f"the store cannot be written: {error.strerror}.", remedy, file=str(target)
+        ) from error
+    except EpistoreError as error:
+        error.remedy += f" {_RESUME}" * bool(stage and stage.resumable and not isinstance(error, UsageError))
+        raise
+    except KeyboardInterrupt as error:
+        if stage and stage.resumable:
+            error.add_note(_RESUME)
+        raise
+
+
+def clear_finished(target: Location) -> bool:
+    """Removes what is left of a conversion that was killed after it published `target`, if anything is."""
+    work = (
+        target.with_name(f".{target.name}.partial") if isinstance(target, Path) else target / ".partial/job"
+    )
+    if not work.exists():
+        return False
+    with contextlib.suppress(StoreError), workspace(target, None) as stage:
+        if (earlier := stage.earlier()) is None or earlier[0] == (raw_manifest(target) or {}).get("store_id"):
+            stage.discard()
+            return earlier is not None
+    return False

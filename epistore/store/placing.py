@@ -1,0 +1,63 @@
+"""Putting a finished file into a tree, on disk or in a bucket."""
+
+import os
+import tempfile
+import uuid
+from pathlib import Path
+
+from epistore.store.remote.location import Location, Remote
+
+
+def draft(root: Location, name: str) -> Path:
+    """An empty file to write `name` in. Two runs of one task, as after a retry, never share it."""
+    if isinstance(root, Remote):
+        descriptor, path = tempfile.mkstemp(prefix="epistore-")
+        os.close(descriptor)
+        return Path(path)
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    (file := root / f"{name}.{uuid.uuid4().hex[:12]}.draft").touch()
+    return file
+
+
+def place(file: Path, root: Location, name: str) -> None:
+    if isinstance(root, Path):
+        file.replace(root / name)
+        return
+    try:
+        (root / name).write_bytes(file)
+    finally:
+        file.unlink()
+
+
+def flush(path: Location) -> None:
+    if isinstance(path, Path):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def create(path: Location, data: bytes) -> None:
+    """Raises FileExistsError rather than replace a file on disk."""
+    if isinstance(path, Remote):
+        path.write_bytes(data)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        file.write(data)
+
+
+def commit(path: Location, data: bytes) -> None:
+    """The file appears whole or not at all, and lasts."""
+    if isinstance(path, Remote):
+        try:
+            path.write_bytes(data, "create")
+        except FileExistsError:  # it may be ours, if a reply was lost and the request made again
+            if path.read_bytes() != data:
+                raise
+        return
+    (partial := path.with_name(f"{path.name}.partial")).write_bytes(data)
+    flush(partial)
+    partial.rename(path)
+    flush(path.parent)

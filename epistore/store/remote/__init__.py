@@ -1,0 +1,1 @@
+"""Stores and sources in object storage, through obstore."""

@@ -1,0 +1,99 @@
+"""The local cache of remote blocks, which all processes of a user share without locks.
+
+It has a fixed number of slots, each a file of at most one block, so it cannot outgrow its budget. A block
+may lie in any of a few slots, and replaces the one that was used longest ago.
+"""
+
+import contextlib
+import os
+import threading
+import uuid
+from collections import OrderedDict
+from functools import cache
+from pathlib import Path
+
+import xxhash
+
+from epistore.schemas.errors import UsageError
+
+BLOCK_BYTES = 128 << 10
+_HEADER = 24  # the key's digest, and the block's checksum
+_WAYS, _FOLDER_SLOTS = 4, 1024
+_DEFAULT_BYTES, _MEMORY_BYTES = 4 << 30, 64 << 20
+
+
+class Cache:
+    def __init__(self, folder: Path, budget: int) -> None:
+        self._folder, self._slots = folder, budget // (BLOCK_BYTES + _HEADER)
+        self._recent: OrderedDict[str, bytes] = OrderedDict()
+        self._most_recent, self._lock = _MEMORY_BYTES // BLOCK_BYTES, threading.Lock()
+        for path in folder.glob("*/*"):  # of a larger budget, or of a writer that was killed
+            if not path.name.isdigit() or int(path.name) >= self._slots:
+                with contextlib.suppress(OSError):
+                    path.unlink()
+
+    def get(self, key: str) -> bytes | None:
+        if (block := self._recent.get(key)) is not None:
+            return block
+        digest = xxhash.xxh3_128_digest(key.encode())
+        for path in self._paths(digest):
+            with contextlib.suppress(OSError), path.open("rb", buffering=0) as file:
+                if (header := file.read(_HEADER))[:16] == digest:
+                    if header[16:] == xxhash.xxh3_64_digest(data := file.read()):
+                        os.utime(file.fileno())
+                        return self._remember(key, data)
+                    path.unlink()
+        return None
+
+    def put(self, key: str, block: bytes) -> None:
+        """A disk that is full or read-only only makes reading slower."""
+        self._remember(key, block)
+        if paths := self._paths(digest := xxhash.xxh3_128_digest(key.encode())):
+            path = min(paths, key=_last_use)
+            partial = path.with_name(f"{uuid.uuid4().hex}.partial")
+            with contextlib.suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.unlink(missing_ok=True)
+                try:
+                    partial.write_bytes(digest + xxhash.xxh3_64_digest(block) + block)
+                    partial.replace(path)
+                finally:
+                    partial.unlink(missing_ok=True)
+
+    def _remember(self, key: str, block: bytes) -> bytes:
+        with self._lock:
+            self._recent[key] = block
+            if len(self._recent) > self._most_recent:
+                self._recent.popitem(last=False)
+        return block
+
+    def _paths(self, digest: bytes) -> list[Path]:
+        slots = [
+            int.from_bytes(digest[4 * way : 4 * way + 4]) % self._slots for way in range(_WAYS) if self._slots
+        ]
+        return [self._folder / f"{slot // _FOLDER_SLOTS}/{slot}" for slot in slots]
+
+
+def _last_use(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0
+
+
+def current() -> Cache:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "epistore")
+    try:
+        budget = int(float(os.environ.get("EPISTORE_CACHE_BYTES", _DEFAULT_BYTES)))
+    except (ValueError, OverflowError):
+        raise UsageError(
+            "EPISTORE_CACHE_BYTES is no number.", "Set it to bytes, such as 20e9, or to 0."
+        ) from None
+    return _cache(
+        Path(os.environ.get("EPISTORE_CACHE_DIR") or home).expanduser(), max(0, budget), os.getpid()
+    )
+
+
+@cache
+def _cache(folder: Path, budget: int, pid: int) -> Cache:
+    return Cache(folder / "epistore-blocks", budget)

@@ -1,0 +1,97 @@
+"""A place in object storage, with as much of `Path` as a store needs."""
+
+import re
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from epistore.schemas.errors import UsageError
+from epistore.store.remote.client import Entry
+from epistore.store.remote.relay import request
+
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]*://")
+
+
+@dataclass(frozen=True)
+class Remote:
+    """Its text leaves out a URL's password and query, so it may be printed and stored."""
+
+    scheme: str
+    host: str
+    key: str
+    base: str = field(repr=False)
+
+    @classmethod
+    def of(cls, url: str) -> "Remote":
+        scheme, authority, path, query, _ = urlsplit(url)
+        scheme, host = "gs" if scheme == "gcs" else scheme, authority.rpartition("@")[2]
+        if scheme in ("http", "https") and host:
+            return cls(
+                scheme, host, unquote(path).strip("/"), f"{scheme}://{authority}" + f"?{query}" * bool(query)
+            )
+        if scheme not in ("s3", "gs") or not host or host != authority:
+            remedy = "Use s3://BUCKET/KEY, gs://BUCKET/KEY or https://, with credentials in the environment."
+            raise UsageError(f"this {scheme}:// URL is not one that epistore reads.", remedy)
+        return cls(scheme, host, url.partition(host)[2].strip("/"), f"{scheme}://{host}")
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.host}/{self.key}"
+
+    def __truediv__(self, name: str) -> "Remote":
+        return replace(self, key=f"{self.key}/{name}".strip("/"))
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Remote":
+        return replace(self, key=self.key.rpartition("/")[0])
+
+    @property
+    def is_web(self) -> bool:
+        """A web server can be read, but neither listed nor written."""
+        return self.scheme.startswith("http")
+
+    def ask(self, verb: str, *arguments: Any) -> Any:
+        return request(self.base, verb, self.key, *arguments)
+
+    def read_bytes(self) -> bytes:
+        return bytes(self.ask("get")[0])
+
+    def write_bytes(self, content: bytes | Path, mode: Any = "overwrite") -> str:
+        """Returns the new version. `mode` may be "create", or {"e_tag": the version to replace}."""
+        return str(self.ask("put", content, mode))
+
+    def entry(self) -> Entry | None:
+        try:
+            size, version = self.ask("head")
+        except FileNotFoundError:
+            return None
+        return size, version
+
+    def exists(self) -> bool:
+        return self.entry() is not None
+
+    def listing(self) -> dict[str, Entry]:
+        """The objects below, by their path from here."""
+        return {} if self.is_web else dict(self.ask("list"))
+
+    def delete(self, names: list[str]) -> None:
+        if names:
+            self.ask("delete", names)
+
+
+Location = Path | Remote
+
+
+def locate(given: str | PathLike[str] | Remote) -> Location:
+    if isinstance(given, Remote):
+        return given
+    return Remote.of(given) if isinstance(given, str) and _URL.match(given) else Path(given).expanduser()
+
+
+def resolved(given: str | PathLike[str] | Remote) -> Location:
+    return place.resolve() if isinstance(place := locate(given), Path) else place

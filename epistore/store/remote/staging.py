@@ -1,0 +1,104 @@
+"""Building a store in object storage. It is written in place, and its manifest is the commit."""
+
+import contextlib
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+import xxhash
+
+from epistore.schemas.errors import StoreError, UsageError
+from epistore.schemas.wording import listing
+from epistore.store import threads
+from epistore.store.chunks import Written
+from epistore.store.paths import NODE, TOP_LEVEL
+from epistore.store.remote.lease import leased
+from epistore.store.remote.location import Remote
+from epistore.store.staging import JOB, Staging
+
+_WORK = ".partial"
+
+
+def check_remote_target(target: Remote, overwrite: bool) -> None:
+    if target.is_web:
+        raise UsageError(
+            "a web server cannot be written to.", "Use s3://, gs:// or a folder.", file=str(target)
+        )
+    if overwrite:
+        cause = "--overwrite is refused on object storage, where a store cannot be swapped in one step."
+        raise UsageError(cause, "Write to a new prefix, and delete the old one yourself.", file=str(target))
+    names = {name.partition("/")[0] for name in target.listing()} - {""}
+    if NODE in names:
+        raise UsageError("a store exists there already.", "Choose another prefix.", file=str(target))
+    if foreign := sorted(names - {_WORK} - (TOP_LEVEL if (target / _WORK / JOB).exists() else set())):
+        raise UsageError(f"the prefix holds {listing(foreign)}.", "Choose an empty one.", file=str(target))
+
+
+class RemoteStaging(Staging):
+    target: Remote
+    root: Remote
+
+    def __init__(self, target: Remote, folder: Path, check_lease: Callable[[], None]) -> None:
+        self.target = self.root = target
+        self.folder, self._notes, self._check_lease = folder, target / _WORK, check_lease
+        self.scratch = folder / f"{uuid.uuid4().hex}.scratch"
+
+    def _use(self, store_id: str) -> None:
+        self.store_id = store_id
+
+    def record(self, entry: bytes) -> None:
+        self._check_lease()
+        (self._notes / f"done/{uuid.uuid4().hex}").write_bytes(entry)
+
+    def records(self) -> list[bytes]:
+        return threads.in_parallel(
+            Remote.read_bytes, [self._notes / "done" / name for name in (self._notes / "done").listing()]
+        )
+
+    def keep_only(self, names: Collection[str]) -> None:
+        self._check_lease()
+        if (self.target / NODE).exists():
+            raise StoreError(
+                "another conversion has just finished this store.", "Run again.", file=str(self.target)
+            )
+        self.target.delete(
+            [n for n in self.target.listing() if n.partition("/")[0] in TOP_LEVEL and n not in names]
+        )
+
+    def intact(self, tasks: list[list[Written]], each: Callable[..., list[bool]]) -> list[bool]:
+        """An object is there whole or not at all, so its size tells."""
+        sizes = {name: size for name, (size, _) in self.target.listing().items()}
+        return [
+            all(sizes.get(name) == size for chunk in own for name, size, _ in chunk.entries())
+            for own in tasks
+        ]
+
+    def before_commit(self) -> None:
+        self._check_lease()
+
+    def publish(self) -> None:
+        """The manifest has done it."""
+
+    def forget(self) -> None:
+        if not (self.target / NODE).exists():
+            self.keep_only(())
+        self._notes.delete([name for name in self._notes.listing() if name != "lock"])
+
+
+@contextlib.contextmanager
+def remote_staging(target: Remote, scratch: Path | None) -> Iterator[Staging]:
+    """Its local folder is named after the target, so that a resumed run finds its downloads."""
+    folder = (
+        scratch or Path(tempfile.gettempdir())
+    ) / f"epistore-{xxhash.xxh3_64_hexdigest(str(target).encode())}"
+    with leased(target / _WORK / "lock", target) as check:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        stage = RemoteStaging(target, folder, check)
+        try:
+            with stage.working():
+                yield stage
+        finally:
+            if not stage.resumable:
+                shutil.rmtree(folder, ignore_errors=True)
