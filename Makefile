@@ -3,6 +3,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
+# The peers conflict with epistore and with each other, so each has an environment of its own.
+PEERS := .venv-peers
+PYTHON_LEROBOT ?= python3.12
+
 .PHONY: demo test lint bench test-peers
 
 demo: .venv/.core
@@ -18,7 +22,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # `make bench ONLY="windows cameras"` runs some of them.
-bench: .venv/.dev
+bench: .venv/.dev $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/forge/.done
 	$(BIN)/python -m benchmarks $(ONLY)
 
 .venv/.core: pyproject.toml
@@ -30,10 +34,6 @@ bench: .venv/.dev
 	$(PIP) torch==2.13.0
 	$(PIP) -e '.[all,dev]'
 	touch $@
-
-# The peers conflict with epistore and with each other, so each has an environment of its own.
-PEERS := .venv-peers
-PYTHON_LEROBOT ?= python3.12
 
 test-peers: .venv/.dev $(PEERS)/zarr2/.done $(PEERS)/robomimic/.done $(PEERS)/minari/.done $(PEERS)/lerobot/.done
 	$(BIN)/pytest -q peers
@@ -58,4 +58,9 @@ $(PEERS)/minari/.done:
 $(PEERS)/lerobot/.done:
 	$(PYTHON_LEROBOT) -m venv $(@D)
 	$(@D)/bin/pip install --quiet 'lerobot[dataset]==0.7.1'
+	touch $@
+
+$(PEERS)/forge/.done:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'forge-robotics[hdf5,lerobot,video]==0.2.0'
 	touch $@

@@ -10,16 +10,19 @@ from benchmarks.measure import NotMeasured
 from epistore.jobs.executors.local import usable_cores
 
 NAMES = [
-    "windows",
-    "cameras",
-    "codec",
-    "scale",
-    "returns",
-    "gamepad",
-    "video",
-    "contexts",
-    "chat",
-    "statistics",
+    *(
+        "startup",
+        "loaders",
+        "forge",
+        "windows",
+        "cameras",
+        "codec",
+        "returns",
+        "gamepad",
+        "video",
+        "contexts",
+    ),
+    *("chat", "statistics", "limits", "kills", "scale", "extrapolation"),
 ]
 
 

@@ -7,17 +7,19 @@ import torch
 KEYS = {"object": 14, "robot0_eef_pos": 3, "robot0_eef_quat": 4, "robot0_gripper_qpos": 2}
 
 
-def write_demos(path, count, steps=180, cameras=None):
+def write_demos(path, count, steps=180, cameras=None, **storage):
     """`cameras` hold frames by name, which the demos run through again and again."""
     rng = np.random.default_rng(0)
     with h5py.File(path, "w") as file:
         for number in range(count):
             demo = file.create_group(f"data/demo_{number}")
+            demo.attrs["num_samples"] = steps
             demo["actions"] = rng.uniform(-1, 1, (steps, 7))
             for key, width in KEYS.items():
                 demo[f"obs/{key}"] = rng.normal(size=(steps, width))
             for name, frames in (cameras or {}).items():
-                demo[f"obs/{name}"] = frames[(number * steps + np.arange(steps)) % len(frames)]
+                own = frames[(number * steps + np.arange(steps)) % len(frames)]
+                demo.create_dataset(f"obs/{name}", data=own, **storage)
     return path
 
 

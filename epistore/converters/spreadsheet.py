@@ -42,7 +42,9 @@ def read_csv(data: bytes, names: Sequence[str], notes: list[str]) -> pl.DataFram
     if header is None and not names:
         raise UnrelatedFile(
             f"its {counted(_width(rows), 'column')} have no header.",
-            "Name them in order, such as --columns " + ",".join(_EXAMPLE[: _width(rows)]) + ",..." * (_width(rows) > len(_EXAMPLE)),
+            "Name them in order, such as --columns "
+            + ",".join(_EXAMPLE[: _width(rows)])
+            + ",..." * (_width(rows) > len(_EXAMPLE)),
         )
     start = first if header is None else header + 1
     if above := start - (header is not None):

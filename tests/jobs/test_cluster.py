@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import secrets
 import subprocess
 import tempfile
 from pathlib import Path
@@ -33,12 +34,21 @@ def test_a_node_dies_in_mid_run():
             "RAY_health_check_period_ms": "500",
             "RAY_health_check_initial_delay_ms": "0",
         }
+        env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         start = "ray.scripts.scripts", "start", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1"
         start += "--object-store-memory=100000000", "--disable-usage-stats", "--dashboard-agent-listen-port=0"
         head = "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={home}"
         stack.enter_context(running(*start, *head, env=env))
         until(lambda: listens(port))
-        node = stack.enter_context(running(*start, address := f"--address=127.0.0.1:{port}", env=env))
+        node = stack.enter_context(
+            running(
+                *start,
+                address := f"--address=127.0.0.1:{port}",
+                env=env | {"PYTHONUNBUFFERED": "1"},
+                stdout=subprocess.PIPE,
+            )
+        )
+        assert any("Ray runtime started" in line for line in node.stdout)
         flags = [f"--{name}={value}" for name, value in options.items()]
         words = "epistore", "convert", "a.hdf5", "-o", "a.zarr", "--executor=ray", address, "--json", *flags
         driver = stack.enter_context(running(*words, env=env, **PIPES))

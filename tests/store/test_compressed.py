@@ -27,7 +27,8 @@ def test_it_reads_like_the_plain_store(stored, lengths, page, chunk):
         small, plain = stored(episodes, compress=True), stored(episodes)
     assert_holds(small, episodes)
     ours, theirs = (
-        WindowDataset(store, next_obs=True, obs_keys=["pos"], extra_keys=["flag", "rtg"]) for store in (small, plain)
+        WindowDataset(store, next_obs=True, obs_keys=["pos"], extra_keys=["flag", "rtg"])
+        for store in (small, plain)
     )
     torch.testing.assert_close(ours.batch(range(len(ours))), theirs.batch(range(len(ours))), rtol=0, atol=0)
     np.testing.assert_array_equal(zarr.open_group(small.path)["windows/default"][:], plain.windows)

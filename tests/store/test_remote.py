@@ -132,7 +132,7 @@ def test_a_profile_and_googles_protocol(bucket, server, monkeypatch):
     Path("credentials").write_text("[mine]\naws_access_key_id = a\naws_secret_access_key = b\n")
     key = {"gcs_base_url": server["AWS_ENDPOINT"], "disable_oauth": True}
     key |= dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
-    rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::bucket/*"}
+    rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": "arn:aws:s3:::bucket/*"}
     boto3.client("s3").put_bucket_policy(Bucket="bucket", Policy=json.dumps({"Statement": [rule]}))
     monkeypatch.setenv("GOOGLE_SERVICE_ACCOUNT_KEY", json.dumps(key))
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", "credentials")

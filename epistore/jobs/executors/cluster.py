@@ -2,10 +2,12 @@
 
 import contextlib
 import logging
+import math
 import os
 import site
 import sys
 import tempfile
+import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -109,7 +111,7 @@ class RayExecutor(Executor):
         task = ray.remote(max_retries=_RETRIES)(_run)
         place = __version__, self._folders, self._home
         setup = uuid.uuid4().hex, [ray.put(cloudpickle.dumps((function, shared)))]
-        most = self._limit or 2 * int(ray.cluster_resources().get("CPU", 1))
+        most, looked = 0, -math.inf
         waiting, running, results, errors = (
             deque(enumerate(items)),
             dict[Any, int](),
@@ -118,6 +120,11 @@ class RayExecutor(Executor):
         )
         try:
             while running or (waiting and not errors):
+                if time.monotonic() > looked + 1:  # nodes come and go
+                    most, looked = (
+                        self._limit or 2 * int(ray.cluster_resources().get("CPU", 1)),
+                        time.monotonic(),
+                    )
                 while waiting and not errors and len(running) < most:
                     index, item = waiting.popleft()
                     running[task.remote(place, *setup, item)] = index

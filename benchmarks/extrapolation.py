@@ -1,0 +1,69 @@
+"""The rates from which docs/scale.md works out 100 TB on 100 nodes."""
+
+import os
+import time
+from unittest import mock
+
+import numpy as np
+
+import epistore
+from benchmarks.demos import write_demos
+from benchmarks.measure import peak_memory, seconds
+from epistore.datasets import WindowDataset
+from epistore.jobs.executors import make_executor
+from epistore.jobs.statistics import fit_blocks
+from epistore.store.remote import location
+from tests.support.services import s3_server
+
+
+def nothing(*_):
+    return None
+
+
+def run(folder):
+    with make_executor("ray", None, None) as ray:
+        (taken,) = seconds(lambda: ray.map(nothing, None, range(1000)), rounds=1)
+    yield f"Ray, through one driver: {1000 / taken:,.0f} empty tasks/s"
+
+    block, started = np.random.default_rng(0).standard_normal((75_000, 14), np.float32), time.perf_counter()
+    fit_blocks((("a", block + n) for n in range(100)), {"a": 14}, 7_500_000, 1, folder)
+    yield f"statistics of one field on one core: {100 * block.nbytes / 1e6 / (time.perf_counter() - started):,.0f} MB/s"
+
+    counts = 3000, 30_000
+    small, large = (
+        peak_memory(
+            "convert", write_demos(folder / "a.hdf5", n, 8), "-o", folder / f"{n}.zarr", "--workers", 1
+        )
+        for n in counts
+    )
+    yield f"the driver's memory: {(large - small) * 1e6 / (counts[1] - counts[0]):,.0f} bytes for each episode"
+
+    frames, requests = np.random.default_rng(0).integers(0, 9, (999, 84, 84, 3), np.uint8), []
+    with (
+        s3_server() as variables,
+        mock.patch.dict(os.environ, variables),
+        mock.patch.object(location, "request", wraps=location.request) as spy,
+    ):
+        for demos in (17, 170):
+            source = write_demos(folder / "b.hdf5", demos, cameras={"front": frames})
+            spy.reset_mock()
+            tasks = epistore.convert(source, f"s3://bucket/{demos}", workers=1).total_tasks
+            requests.append((sum("lock" not in call.args[2] for call in spy.call_args_list), tasks))
+    (few, first), (many, second) = requests
+    yield f"object storage: {few} requests for a small store, and {(many - few) / (second - first):.1f} for each further task"
+
+    pressed = np.random.default_rng(0).random((2000, 50, 25)).repeat(10, 1) > 0.9
+    for compress in (False, True):
+        report = epistore.convert(
+            ({"action": own.astype("f4")} for own in pressed),
+            folder / "c.zarr",
+            compress=compress,
+            overwrite=True,
+        )
+        data = WindowDataset(folder / "c.zarr")
+        (taken,) = seconds(
+            lambda data=data: [
+                data.batch(np.random.default_rng(n).integers(0, len(data), 256)) for n in range(50)
+            ]
+        )
+        yield f"a million steps of 25 buttons, compress={compress}: {report.bytes / 1e6:.1f} MB, {50 * 256 / taken:,.0f} items/s"

@@ -1,0 +1,57 @@
+"""Input past each limit is refused quickly, by a process that may not use more than 1 GB."""
+
+import gzip
+import pickle
+import resource
+import subprocess
+import sys
+import time
+
+import h5py
+import numpy as np
+
+CAP = 10**9
+
+
+def hdf5(path, name, **options):
+    with h5py.File(path, "w") as file:
+        file["data/demo_0/actions"] = np.zeros((1, 1))
+        file.create_dataset(f"data/demo_0/{name}", dtype="f4", **options)
+
+
+def declared(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("data/demo_0/actions", (10**12, 7), "f4", chunks=(1000, 7))
+
+
+def shared_references(path):
+    value = [0.0] * 1000
+    for _ in range(3):
+        value = [value] * 1000
+    path.write_bytes(pickle.dumps([{"observations": value, "actions": value}]))
+
+
+CASES = {
+    "nested.json": lambda path: path.write_text("[" * 100_000 + "]" * 100_000),
+    "nested.hdf5": lambda path: hdf5(path, "obs" + "/a" * 200, shape=(1,)),
+    "wide-row.hdf5": lambda path: hdf5(path, "obs/x", shape=(1, 10**9), chunks=(1, 1000)),
+    "declared.hdf5": declared,
+    "unpacks-to-512-MB.json.gz": lambda path: path.write_bytes(
+        gzip.compress(b"[") + gzip.compress(b" " * (1 << 26)) * 8
+    ),
+    "shared-references.pkl": shared_references,
+}
+
+
+def run(folder):
+    for name, write in CASES.items():
+        write(folder / name)
+        started = time.perf_counter()
+        result = subprocess.run(
+            [sys.executable, "-m", "epistore", "convert", folder / name, "-o", folder / "out.zarr"],
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP)),
+            capture_output=True,
+            text=True,
+        )
+        assert (result.returncode, "limit" in result.stderr) == (1, True), result.stderr
+        yield f"{name}: refused in {time.perf_counter() - started:.1f} s"
