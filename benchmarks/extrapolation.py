@@ -27,7 +27,8 @@ def run(folder):
 
     block, started = np.random.default_rng(0).standard_normal((75_000, 14), np.float32), time.perf_counter()
     fit_blocks((("a", block + n) for n in range(100)), {"a": 14}, 7_500_000, 1, folder)
-    yield f"statistics of one field on one core: {100 * block.nbytes / 1e6 / (time.perf_counter() - started):,.0f} MB/s"
+    rate = 100 * block.nbytes / 1e6 / (time.perf_counter() - started)
+    yield f"statistics of one field on one core: {rate:,.0f} MB/s"
 
     counts = 3000, 30_000
     small, large = (
@@ -36,7 +37,7 @@ def run(folder):
         )
         for n in counts
     )
-    yield f"the driver's memory: {(large - small) * 1e6 / (counts[1] - counts[0]):,.0f} bytes for each episode"
+    yield f"the driver's memory: {(large - small) * 1e6 / (counts[1] - counts[0]):,.0f} bytes an episode"
 
     frames, requests = np.random.default_rng(0).integers(0, 9, (999, 84, 84, 3), np.uint8), []
     with (
@@ -50,7 +51,8 @@ def run(folder):
             tasks = epistore.convert(source, f"s3://bucket/{demos}", workers=1).total_tasks
             requests.append((sum("lock" not in call.args[2] for call in spy.call_args_list), tasks))
     (few, first), (many, second) = requests
-    yield f"object storage: {few} requests for a small store, and {(many - few) / (second - first):.1f} for each further task"
+    each = (many - few) / (second - first)
+    yield f"object storage: {few} requests for a small store, and {each:.1f} for each further task"
 
     pressed = np.random.default_rng(0).random((2000, 50, 25)).repeat(10, 1) > 0.9
     for compress in (False, True):
@@ -66,4 +68,5 @@ def run(folder):
                 data.batch(np.random.default_rng(n).integers(0, len(data), 256)) for n in range(50)
             ]
         )
-        yield f"a million steps of 25 buttons, compress={compress}: {report.bytes / 1e6:.1f} MB, {50 * 256 / taken:,.0f} items/s"
+        figures = f"{report.bytes / 1e6:.1f} MB, {50 * 256 / taken:,.0f} items/s"
+        yield f"a million steps of 25 buttons, compress={compress}: {figures}"

@@ -7,8 +7,8 @@ import peers
 from benchmarks.demos import write_demos
 from benchmarks.frames import frames_of, videos
 from benchmarks.measure import NotMeasured, Result, command, seconds
+from epistore.converters.video import probe
 from epistore.jobs.estimate import measure
-from epistore.jobs.executors.local import usable_cores
 
 
 def run(folder):
@@ -19,7 +19,8 @@ def run(folder):
         cameras = {"front_image": frames_of(found[0], side), "wrist_image": frames_of(found[-1], side)}
         demos, sizes = write_demos(folder / "demos.hdf5", count, cameras=cameras), {}
 
-        def forge(output, demos=demos):
+        def forge(output, demos=demos, count=count):
+            """One worker: with two, forge 0.2.0 writes the video of only one episode."""
             words = (
                 program,
                 "convert",
@@ -27,12 +28,10 @@ def run(folder):
                 output,
                 "--fps",
                 30,
-                "--workers",
-                usable_cores(),
                 "--fail-on-error",
             )
             subprocess.run(list(map(str, words)), check=True, capture_output=True)
-            assert list(output.rglob("*.mp4"))
+            assert sum(probe(path).frames for path in output.rglob("*.mp4")) == 2 * 180 * count
 
         ways = {
             "forge": forge,

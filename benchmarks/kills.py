@@ -21,7 +21,7 @@ def run(folder):
     rng, frames = random.Random(0), np.random.default_rng(0).integers(0, 9, (999, 84, 84, 3), np.uint8)
     demos = write_demos(folder / "demos.hdf5", 20, cameras={"front": frames, "wrist": frames[::-1]})
     epistore.convert(write_demos(folder / "older.hdf5", 3), older := folder / "older.zarr")
-    words = "convert", demos, "-o", target := folder / "new.zarr"
+    words = "convert", demos, "-o", (target := folder / "new.zarr")
     (taken,) = seconds(lambda: command(*words, "--overwrite"), rounds=2)
     clean, old, seen, resumed = tree_of(target), tree_of(older), Counter(), 0
     while seen.total() < KILLS:

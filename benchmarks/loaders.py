@@ -1,6 +1,7 @@
 """Every loader on the same camera windows: two frames from each of two cameras, and sixteen actions."""
 
 import contextlib
+import gc
 import os
 import shutil
 import time
@@ -18,7 +19,7 @@ from epistore.jobs.estimate import measure
 from epistore.store import codecs
 from peers.scripts.entry import batches_of
 
-BATCH, CAMERAS, COLD_BATCHES = 64, ["front", "wrist"], 10
+BATCH, CAMERAS, COLD_BATCHES = 64, ["front", "wrist"], 5
 OURS = {"epistore, raw": "raw", "epistore, lossless": "lossless", "epistore, JPEG": "jpeg"}
 
 
@@ -40,17 +41,37 @@ def write(folder, side, demos):
     return paths | {"torchrl": folder / "torchrl", "tensorstore": store, "zarr-python": store}
 
 
-def loaders(stack, folder, paths, slices, workers):
-    sides = {name: loading(batches_of(WindowDataset(paths[name]), BATCH, workers)) for name in OURS}
-    sides["torchrl"] = loading(iter(DataLoader(slices, None, num_workers=workers)))
-    for name, library in (("tensorstore", "tensorstore"), ("zarr-python", "zarr")):
-        data = Arrays(library, paths[name], CAMERAS, epistore.open(paths[name]).windows)
+@contextlib.contextmanager
+def loader(name, path, slices, workers):
+    """One at a time, since workers that fetch ahead would take the cores from the next."""
+    if name in OURS:
+        yield loading(batches_of(WindowDataset(path), BATCH, workers))
+    elif name == "torchrl":
+        yield loading(iter(DataLoader(slices, None, num_workers=workers)))
+    elif name in ("tensorstore", "zarr-python"):
+        data = Arrays(name, path, CAMERAS, epistore.open(path).windows)
         options = {"multiprocessing_context": "spawn"} if workers else {}  # neither survives a fork
-        sides[name] = loading(batches_of(data, BATCH, workers, collate_fn=whole, **options))
-    for name in ("robomimic, raw", "robomimic, gzip", "LeRobot"):
-        peer = name.partition(",")[0].lower()
-        sides[name] = stack.enter_context(peer_batches(peer, folder, "windows", paths[name], BATCH, workers))
-    return sides
+        yield loading(batches_of(data, BATCH, workers, collate_fn=whole, **options))
+    else:
+        with peer_batches(
+            name.partition(",")[0].lower(), path.parent, "windows", path, BATCH, workers
+        ) as load:
+            yield load
+
+
+def warm_rate(load, path):
+    """The better of two spells, with the files in the page cache."""
+    for file in filter(os.path.isfile, [path, *path.rglob("*")]):
+        file.read_bytes()
+    load(4)
+    found = []
+    for _ in range(2):
+        started, batches = time.perf_counter(), 0
+        while (taken := time.perf_counter() - started) < 1.2:
+            load(4)
+            batches += 4
+        found.append(batches * BATCH / taken)
+    return max(found)
 
 
 def cold_rate(side, path):
@@ -93,20 +114,17 @@ def limit(path):
 def run(folder):
     for side, demos in ((84, 40), (224, 12)):
         (own := folder / str(side)).mkdir()
-        paths, found = write(own, side, demos), {}
+        paths = write(own, side, demos)
         slices = Slices(epistore.open(paths["epistore, lossless"]), CAMERAS, paths["torchrl"], BATCH)
-        for workers in (0, 2):
-            with contextlib.ExitStack() as stack:
-                sides = loaders(stack, own, paths, slices, workers)
-                if not workers:
-                    found["cold"] = [cold_rate(load, paths[name]) for name, load in sides.items()]
-                found[workers] = rates(
-                    list(sides.values()), BATCH, rounds=2, duration=0.7, least=8 + 8 * workers
-                )
-                names, sides = list(sides), None
-        yield f"{side}x{side}, items/s\n| Loader | 0 workers | 2 workers | Cold | Limit, one core | MB on disk |"
-        for place, name in enumerate(names):
-            figures = [f"{found[column][place]:,.0f}" for column in (0, 2, "cold")]
-            bound = f"{limit(paths[name]):,.0f}" if name in OURS else ""
-            yield f"| {name} | {' | '.join(figures)} | {bound} | {measure(paths[name])[0] / 1e6:,.0f} |"
+        yield f"{side}x{side}, items/s"
+        yield "| Loader | 0 workers | 2 workers | Cold | Limit, one core | MB on disk |"
+        for name, path in paths.items():
+            with loader(name, path, slices, 0) as load:
+                cold, alone = cold_rate(load, path), warm_rate(load, path)
+            with loader(name, path, slices, 2) as load:
+                figures = [f"{rate:,.0f}" for rate in (alone, warm_rate(load, path), cold)]
+            del load
+            gc.collect()
+            bound = f"{limit(path):,.0f}" if name in OURS else ""
+            yield f"| {name} | {' | '.join(figures)} | {bound} | {measure(path)[0] / 1e6:,.0f} |"
         shutil.rmtree(own)

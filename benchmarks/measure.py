@@ -96,7 +96,7 @@ def loading(stream):
     return lambda batches: sum(1 for _ in itertools.islice(stream, batches))
 
 
-def rates(sides, batch_size, rounds=3, duration=1.5, least=8):
+def rates(sides, batch_size, rounds=3, duration=1.5):
     """Items a second of each side, a function of a number of batches. Each gets about the same time."""
     counts = []
     for side in sides:
@@ -104,7 +104,7 @@ def rates(sides, batch_size, rounds=3, duration=1.5, least=8):
         count = 4
         while (taken := seconds(partial(side, count), rounds=1)[0]) < 0.2:
             count *= 4
-        counts.append(max(least, round(count * duration / taken)))
+        counts.append(max(8, round(count * duration / taken)))
     times = seconds(*map(partial, sides, counts), rounds=rounds)
     return [count * batch_size / taken for count, taken in zip(counts, times, strict=True)]
 

@@ -26,11 +26,14 @@ class Arrays(Dataset):
         return len(self.firsts)
 
     def open(self, name):
-        if self.library == "zarr":
+        if self.library == "zarr-python":
             import zarr
 
             array = zarr.open_array(f"{self.path}/data/{name}", mode="r")
-            return lambda rows: lambda: array.oindex[rows]
+            if array.ndim < 4:
+                return lambda rows: lambda: array[rows]
+            # A slice for each item is several times as quick as its orthogonal indexing.
+            return lambda rows: lambda: np.concatenate([array[row : row + 2] for row in rows[::2].tolist()])
         import tensorstore
 
         spec = {"driver": "zarr3", "kvstore": f"file://{self.path}/data/{name}", "recheck_cached_data": False}

@@ -57,7 +57,8 @@ def run(folder):
             1,
             at_most=True,
         )
-        yield f"{name}: a WindowDataset opens in {seconds(lambda: WindowDataset(folder / 'demos.zarr'))[0] * 1000:.1f} ms"
+        (opening,) = seconds(lambda: WindowDataset(folder / "demos.zarr"))
+        yield f"{name}: a WindowDataset opens in {opening * 1000:.1f} ms"
     run = subprocess.run(
         [sys.executable, "-m", "benchmarks.scale", store], check=True, stdout=subprocess.PIPE
     )

@@ -14,11 +14,13 @@ import numpy as np
 
 from epistore.schemas.errors import StoreError
 from epistore.schemas.fields import Array, Ints
+from epistore.store import buffers, threads
 from epistore.store.arrays import ArraySpec
 from epistore.store.files import Files
 
 MAX_MAPS = 1024  # per array
 _MAP_FIXED = 0x10  # on Linux, macOS and the BSDs; Python's mmap module cannot place a map
+_LARGE_BYTES = 2 << 20
 _UNMAPPED = -(1 << 62)
 
 _mmap = ctypes.CDLL(None, use_errno=True).mmap
@@ -38,6 +40,16 @@ def _place(files: Files, name: str, size: int, address: int) -> None:
             "Copy the store to a file system that supports mmap.",
             file=files.root,
         )
+
+
+def _taken(array: Array, rows: Ints) -> Array:
+    """Megabytes, as of frames, are copied by several threads into memory that is used again."""
+    if rows.size * array.strides[0] < _LARGE_BYTES:
+        return array.take(rows, 0, mode="clip")
+    result, count = buffers.empty((rows.size, *array.shape[1:]), array.dtype), threads.decoders()
+    parts = zip(np.array_split(rows.ravel(), count), np.array_split(result, count), strict=True)
+    threads.in_parallel(lambda part: array.take(part[0], 0, part[1], "clip"), parts)
+    return result.reshape(rows.shape + array.shape[1:])
 
 
 class MappedFiles:
@@ -87,7 +99,7 @@ class MappedChunks:
     def take(self, rows: Ints) -> Array:
         """`rows`, of any shape, must lie within the array."""
         if self._whole is not None:
-            return self._whole.take(rows, 0, mode="clip")
+            return _taken(self._whole, rows)
         region, chunks = self._region, rows // self._spec.chunk_rows
         places = rows + region.shifts.take(chunks)
         if places.size and places.min() < 0:
@@ -97,8 +109,7 @@ class MappedChunks:
                 joined = np.concatenate([self.take(half) for half in halves])
                 return np.asarray(joined.reshape(rows.shape + self._spec.shape))
             places = rows + region.shifts.take(chunks)
-        taken: Array = region.rows.take(places, 0, mode="clip")
-        return taken
+        return _taken(region.rows, places)
 
     def take_windows(self, rows: Ints) -> Array:
         """`take` for rows [B, slots] that rise by 0 or 1. An unbroken window is copied as one item."""

@@ -14,7 +14,7 @@ import epistore
 from epistore.jobs.executors.cluster import private_cluster
 from tests.support.formats import WRITERS
 from tests.support.recordings import tree_of, write_robomimic
-from tests.support.services import free_port, kill_tree, listens, running, until
+from tests.support.services import running, until
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
@@ -25,30 +25,19 @@ def test_a_node_dies_in_mid_run():
         "a.hdf5",
         [{"action": np.ones((500, 1)), "reward": np.ones(500)} | {f"obs/c{n}": frames for n in range(16)}],
     )
-    options, port = {"images": "jpeg", "resize": "160x160"}, free_port()
+    options = {"images": "jpeg", "resize": "160x160"}
     with (
         tempfile.TemporaryDirectory(dir="/tmp") as home,
         contextlib.ExitStack() as stack,
     ):  # short, for sockets
-        env = private_cluster(Path(home)) | {
-            "RAY_health_check_period_ms": "500",
-            "RAY_health_check_initial_delay_ms": "0",
-        }
+        env = private_cluster(Path(home)) | {"RAY_TMPDIR": home, "PYTHONPATH": str(Path(__file__).parents[2])}
         env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-        start = "ray.scripts.scripts", "start", "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1"
-        start += "--object-store-memory=100000000", "--disable-usage-stats", "--dashboard-agent-listen-port=0"
-        head = "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={home}"
-        stack.enter_context(running(*start, *head, env=env))
-        until(lambda: listens(port))
-        node = stack.enter_context(
-            running(
-                *start,
-                address := f"--address=127.0.0.1:{port}",
-                env=env | {"PYTHONUNBUFFERED": "1"},
-                stdout=subprocess.PIPE,
-            )
+        raylets = stack.enter_context(
+            running("tests.support.raylets", env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         )
-        assert any("Ray runtime started" in line for line in node.stdout)
+        address = "--" + next(line for line in raylets.stdout if line.startswith("address")).strip().replace(
+            " ", "="
+        )
         flags = [f"--{name}={value}" for name, value in options.items()]
         words = "epistore", "convert", "a.hdf5", "-o", "a.zarr", "--executor=ray", address, "--json", *flags
         driver = stack.enter_context(running(*words, env=env, **PIPES))
@@ -59,9 +48,14 @@ def test_a_node_dies_in_mid_run():
             )
         )
         assert driver.poll() is None, driver.communicate()
-        kill_tree(node)
+        print(file=raylets.stdin, flush=True)
         out, err = driver.communicate(timeout=200)
-    assert json.loads(out)["steps"] == 500, err
+        assert any(
+            "marked dead" in log.read_text().lower() or "is dead" in log.read_text()
+            for log in Path(home).glob("ray/session_2*/logs/gcs_server.out")
+        )
+    assert out.startswith("{"), (out, err)
+    assert json.loads(out)["steps"] == 500
     epistore.convert("a.hdf5", "clean.zarr", **options)
     assert tree_of(Path("a.zarr")) == tree_of(Path("clean.zarr"))
 

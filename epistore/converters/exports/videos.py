@@ -34,7 +34,7 @@ class VideoWriter:
         first, counts = self._frames, np.zeros((3, 256), np.int64)
         for frames in blocks:
             for pixels in frames:
-                frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+                frame = self._convert(av.VideoFrame.from_ndarray(pixels, "rgb24"), format=self.pixels)
                 frame.pts, self._frames = self._frames, self._frames + 1
                 self._encode(frame)
                 counts += _histogram(pixels)
@@ -45,8 +45,10 @@ class VideoWriter:
         self._file, self._frames, self._bytes = self._file + 1, 0, 0
         (path := self._path_of(self._file)).parent.mkdir(parents=True, exist_ok=True)
         self._container = av.open(f"file:{path}", "w", format="mp4")
+        self._convert = av.video.reformatter.VideoReformatter().reformat
         options = {"crf": str(CRF), "g": str(KEYFRAME_INTERVAL), "bf": "0", "preset": "veryfast"}
         self._stream = self._container.add_stream("libx264", self._rate, options=options)
+        self._stream.thread_type = "FRAME"  # the encoder works while the next frames are read
         self._stream.height, self._stream.width, self._stream.pix_fmt = *self._shape[:2], self.pixels
 
     def _encode(self, frame: Any) -> None:
@@ -64,4 +66,4 @@ class VideoWriter:
 def _histogram(pixels: Array) -> Array:
     from PIL import Image
 
-    return np.array(Image.fromarray(pixels).histogram()).reshape(3, 256)
+    return np.fromiter(Image.fromarray(pixels).histogram(), np.int64, 768).reshape(3, 256)

@@ -78,7 +78,8 @@ class RayExecutor(Executor):
                 Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="epistore-")))
             )
             self._home = str(Path.home())
-        with _environment(values), contextlib.redirect_stdout(sys.stderr):
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))  # where Ray tells of a node that died
+        with _environment(values):
             import ray
 
             stack.callback(ray.shutdown)
