@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-from collections.abc import Iterable
 
 from msgspec.structs import replace
 from rich.console import Console
@@ -10,14 +9,13 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from epistore.cli.episode import show_episode
-from epistore.schemas.findings import Finding
-from epistore.schemas.limits import MAX_FINDINGS
+from epistore.cli.facts import first_lines, show_facts
+from epistore.cli.gamepad import show_gamepad
 from epistore.schemas.reports import (
     ChatReport,
     ConvertReport,
     ExportReport,
     FieldReport,
-    GamepadReport,
     Lengths,
     Report,
     VerifyReport,
@@ -25,8 +23,6 @@ from epistore.schemas.reports import (
 from epistore.schemas.wording import byte_size, counted, listing, printable
 
 _MOST_FIELDS = 40
-_MOST_GAMES = 15
-_MOST_LINES = 5
 _BAR = 36
 
 
@@ -34,7 +30,7 @@ def show_inspection(out: Console, report: Report) -> None:
     if report.episode:
         show_episode(out, report.episode)
         own = [finding for finding in report.findings if finding.episode == report.episode.index]
-        _facts(out, replace(report, findings=own, notes=[], left_out=[], skipped=[], ignored={}), [])
+        show_facts(out, replace(report, findings=own, notes=[], left_out=[], skipped=[], ignored={}), [])
         return
     _headline(out, f"{report.path} ({report.format})", report, f"{byte_size(report.bytes)} in ")
     out.print()
@@ -43,9 +39,9 @@ def show_inspection(out: Console, report: Report) -> None:
     _histogram(out, report.lengths)
     out.print()
     if report.gamepad:
-        _gamepad(out, report.gamepad)
+        show_gamepad(out, report.gamepad)
         out.print()
-    _facts(
+    show_facts(
         out,
         report,
         [*_chat(report.chat), _splits(report)]
@@ -62,7 +58,7 @@ def show_conversion(out: Console, report: ConvertReport) -> None:
         out.print()
         _fields(out, report, ranges=False)
         out.print()
-        _facts(out, report, _contents(report))
+        show_facts(out, report, _contents(report))
         out.print("Nothing was written.")
         return
     if report.up_to_date:
@@ -74,7 +70,7 @@ def show_conversion(out: Console, report: ConvertReport) -> None:
     if report.resumed_tasks:
         out.print(f"Resumed: {report.resumed_tasks:,} of {counted(report.total_tasks, 'task')} were done.")
     names = [name + (f"[{_shape(f.shape)}]" if f.shape else "") for name, f in _own_fields(report).items()]
-    _facts(out, report, [("Fields", listing(names, 12)), *_contents(report)])
+    show_facts(out, report, [("Fields", listing(names, 12)), *_contents(report)])
     out.print()
     for line in report.load.split("\n"):
         out.print(Text(printable(line), "cyan"), soft_wrap=True)
@@ -83,11 +79,11 @@ def show_conversion(out: Console, report: ConvertReport) -> None:
 def show_export(out: Console, report: ExportReport) -> None:
     title = f"Wrote {report.path} ({report.format}) in {report.seconds:.1f} s"
     _headline(out, title, report, f"{byte_size(report.bytes)} in ")
-    _facts(out, report, [])
+    show_facts(out, report, [])
 
 
 def show_verification(out: Console, report: VerifyReport) -> None:
-    for line in _first([finding.message for finding in report.findings], 20):
+    for line in first_lines([finding.message for finding in report.findings], 20):
         out.print(Text.assemble(("Error  ", "bold red"), printable(line)), soft_wrap=True)
     for name, error in report.image_errors.items():
         out.print(printable(f"{name} is JPEG: its worst frame is off by {error:.2f} of 255 on average."))
@@ -163,37 +159,6 @@ def _histogram(out: Console, lengths: Lengths) -> None:
         )
 
 
-def _gamepad(out: Console, gamepad: GamepadReport) -> None:
-    columns = [Column(head, justify="right", no_wrap=True) for head in ("id", "episodes", "steps", "hours")]
-    table = Table(Column("game", overflow="fold"), *columns, box=None, pad_edge=False, header_style="bold")
-    for name, game in list(gamepad.games.items())[:_MOST_GAMES]:
-        hours = (
-            "needs --fps"
-            if game.hours is None
-            else f"{game.hours:,.2f}"
-            if game.hours >= 1
-            else f"{game.hours:.3g}"
-        )
-        table.add_row(printable(name), str(game.id), f"{game.episodes:,}", f"{game.steps:,}", hours)
-    out.print(table)
-    if len(gamepad.games) > _MOST_GAMES:
-        out.print(f"And {len(gamepad.games) - _MOST_GAMES:,} more games: see --json.")
-    out.print()
-    out.print(Text.assemble(("Buttons down", "bold"), f"  idle in {gamepad.idle_share:.1%} of the steps"))
-    shares = [
-        f"{printable(name):14} {share:6.1%}" if share else f"{printable(name):14}  never"
-        for name, share in gamepad.buttons.items()
-    ]
-    for start in range(0, len(shares), 3):
-        out.print("  " + "    ".join(shares[start : start + 3]))
-    ranges = [
-        f"{axis.removeprefix('j_'):7} {low:+.2f} to {high:+.2f}"
-        for axis, (low, high) in gamepad.sticks.items()
-    ]
-    out.print(Text("Sticks", "bold"))
-    out.print(f"  {'    '.join(ranges[:2])}\n  {'    '.join(ranges[2:])}")
-
-
 def _chat(chat: ChatReport) -> list[tuple[str, str]]:
     roles = [
         f"{role} {own['messages']:,} ({counted(own['tokens'], 'token')})" for role, own in chat.roles.items()
@@ -248,52 +213,3 @@ def _environment(report: Report) -> str:
             about = json.loads(given) if isinstance(given := report.metadata[key], str) else given
             return next(str(about[name])[:100] for name in ("env_name", "env_id", "id") if name in about)
     return ""
-
-
-def _facts(out: Console, report: Report | ExportReport, facts: list[tuple[str, str]]) -> None:
-    rows = [(label, text, "bold") for label, text in facts if text]
-    if report.left_out:
-        rows.append(("Left out", listing(report.left_out, 20), "bold"))
-    rows += [("Note", note, "bold") for note in _first(report.notes, 12)]
-    skipped = [f"{' '.join(filter(None, [s.file, s.episode]))}: {s.reason}" for s in report.skipped]
-    rows += [("Skipped", line, "bold yellow") for line in _first(skipped, _MOST_LINES)]
-    kinds = _by_kind(report.findings)
-    for findings in kinds:
-        # A conversion goes on whatever it finds, so there every finding is a warning.
-        error = findings[0].severity == "error" and not isinstance(report, ConvertReport)
-        label, style = ("Error", "bold red") if error else ("Warning", "bold yellow")
-        rows.append((label, _group(findings, max(1, _MOST_LINES // len(kinds))), style))
-    if ignored := getattr(report, "ignored", None):
-        rows.append(("Ignored", ", ".join(f"{kind} {count:,}" for kind, count in ignored.items()), "bold"))
-    grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-    for label, text, style in rows:
-        grid.add_row(Text(label, style), printable(text))
-    for line in out.render_lines(grid, pad=False):
-        text_line = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-        text_line.rstrip()
-        out.print(text_line)
-
-
-def _group(findings: list[Finding], most: int) -> str:
-    """The first findings of one kind, and where the rest are."""
-    text, rest = " ".join([f"[{findings[0].kind}]", *(f.message for f in findings[:most])]), findings[most:]
-    episodes = list(dict.fromkeys(f.episode for f in rest if f.episode is not None))
-    places = listing(dict.fromkeys(f.field for f in rest if f.field), 2) * any(f.field for f in rest)
-    places = "; ".join(
-        filter(None, [places, f"episode{'s' * (len(episodes) > 1)} {listing(episodes, 4)}" * bool(episodes)])
-    )
-    more = "Over " * (len(findings) > MAX_FINDINGS) + f"{len(rest) - (len(findings) > MAX_FINDINGS):,} more"
-    return f"{text} {more}: {places or 'see --json'}." if rest else text
-
-
-def _by_kind(findings: Iterable[Finding]) -> list[list[Finding]]:
-    kinds: dict[str, list[Finding]] = {}
-    for finding in findings:
-        kinds.setdefault(finding.kind, []).append(finding)
-    return list(kinds.values())
-
-
-def _first(lines: list[str], most: int) -> list[str]:
-    return (
-        lines if len(lines) <= most + 1 else [*lines[:most], f"And {len(lines) - most:,} more: see --json."]
-    )

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from epistore.prep.normalizer import Scaling
 from epistore.schemas.fields import Array, Field, Ints
-from epistore.store.columns import Column
+from epistore.store.columns import ArrayColumn, Column
 
 Columns = Callable[[str], Column]
+READY_BYTES, _READY_ROWS = 64 << 20, 1 << 13
 _TILE_VALUES = 1 << 12
 
 
@@ -27,12 +29,28 @@ class Vector:
         # Scaling happens in float64, so that values with a large offset keep their digits.
         self._dtype = np.dtype(np.float32 if scaling is None else np.float64)
         self._row = np.dtype([("", f"V{f.width * self._dtype.itemsize}") for f in fields if f.width])
+        self._ready: Column | None = None
+        self._gathered = 0
         self._tile_rows = 1 << max(0, (_TILE_VALUES // max(1, self.width)).bit_length() - 1)
         self._tiles = scaling and [np.tile(v, self._tile_rows) for v in (scaling.center, scaling.gain)]
 
-    def take(self, columns: Columns, rows: Ints) -> Array:
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_ready": None, "_gathered": 0}
+
+    def take(self, columns: Columns, rows: Ints, steps: int = 0) -> Array:
+        """Given the store's `steps`, a small vector in steady use is prepared once, and then copied."""
         if not self._names or not rows.size:
             return np.empty((*rows.shape, self.width), np.float32)
+        if 0 < steps * self.width * 4 <= READY_BYTES:
+            self._gathered += rows.size
+            if self._ready is None and self._gathered > steps // 4:
+                ready = np.empty((steps, self.width), np.float32)
+                for start in range(0, steps, _READY_ROWS):
+                    some = np.arange(start, min(start + _READY_ROWS, steps))[None]
+                    ready[start : start + _READY_ROWS] = self.take(columns, some)[0]
+                self._ready = ArrayColumn(ready)
+            if self._ready is not None:
+                return self._ready.take_windows(rows)
         parts = [
             columns(name).take_windows(rows).astype(self._dtype, copy=False).ravel() for name in self._names
         ]
@@ -59,3 +77,11 @@ def take_plain(columns: Columns, field: Field, rows: Ints) -> Array:
     """A field's rows unscaled: floats as float32, anything else in its own dtype."""
     values = columns(field.name).take(rows)
     return values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
+
+
+def padded(values: Array, slots: Ints, fill: Any) -> Array:
+    """Fills some slots, counted over the batch, of a fresh [B, slots, ...]. Each is written as one item."""
+    if values.size and len(slots):
+        row = np.full(values[0, 0].size, fill, values.dtype)
+        values.reshape(-1).view(f"V{row.nbytes}").put(slots, row.view(f"V{row.nbytes}"))
+    return values

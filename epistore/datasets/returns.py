@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
 from epistore.datasets.base import StoreArgument, StoreDataset
-from epistore.datasets.gather import Vector, take_plain
+from epistore.datasets.gather import Vector, padded, take_plain
 from epistore.prep.normalizer import Scaling
 from epistore.prep.observations import default_image_keys, find_fields
 from epistore.prep.returns import episode_returns, top_episodes
@@ -88,6 +89,10 @@ class ReturnDataset(StoreDataset):
         self._index = WindowIndex(ends, WindowSpec(self.seq_len, 0, self.seq_len - 1), self.episodes)
         self._offsets = np.arange(self.seq_len)
 
+    @cached_property
+    def _rtg(self) -> Vector:
+        return Vector([self.store.fields["rtg"]])
+
     def __len__(self) -> int:
         return len(self._index)
 
@@ -98,25 +103,34 @@ class ReturnDataset(StoreDataset):
         if self._cameras:
             padding = np.flatnonzero(~batch["mask"])
             images = {short_name(f.name): take_plain(self.store.column, f, rows) for f in self._cameras}
-            batch["images"] = {name: _padded(frames, padding, 0) for name, frames in images.items()}
+            batch["images"] = {name: padded(frames, padding, 0) for name, frames in images.items()}
         return batch
 
     def _shifted(self, origin: Ints, first: Ints, last: Ints, episodes: Ints) -> tuple[dict[str, Any], Ints]:
-        rows, mask = slot_rows(origin, first, last, self._offsets)
-        padding, column = np.flatnonzero(~mask), self.store.column
-        targets = self._actions.take(column, rows)
+        # Rows run on past the episode's end, so that each window is one copy. Padding then covers them.
+        rows, steps, column = origin[:, None] + self._offsets, self.store.steps, self.store.column
+        padding, timesteps = np.flatnonzero(~(mask := rows <= last[:, None])), rows - first[:, None]
+        if len(origin) and origin.max() + self.seq_len > steps:
+            np.minimum(rows, steps - 1, out=rows)
+        targets = self._actions.take(column, rows, steps)
         previous = np.empty_like(targets)
         previous[:, 1:] = targets[:, :-1]
-        previous[:, :1] = self._actions.take(column, np.maximum(origin - 1, first)[:, None])
+        previous[:, :1] = self._actions.take(column, np.maximum(origin - 1, first)[:, None], steps)
         previous[origin == first, 0] = 0
+        if self.delayed_reward:
+            returns = self._returns(np.minimum(rows, last[:, None]), last, episodes).astype(np.float32)[
+                ..., None
+            ]
+        else:
+            returns = self._rtg.take(column, rows, steps)
         values = {
-            "observations": self._obs.take(column, rows),
+            "observations": self._obs.take(column, rows, steps),
             "actions": previous,
             "target_actions": targets,
-            "returns_to_go": self._returns(rows, last, episodes).astype(np.float32)[..., None],
-            "timesteps": rows - first[:, None],
+            "returns_to_go": returns,
+            "timesteps": timesteps,
         }
-        return {key: _padded(value, padding, 0) for key, value in values.items()} | {"mask": mask}, rows
+        return {key: padded(value, padding, 0) for key, value in values.items()} | {"mask": mask}, rows
 
     def _paper(self, origin: Ints, first: Ints, last: Ints, episodes: Ints) -> tuple[dict[str, Any], Ints]:
         start = np.minimum(origin, last + 1 - self.seq_len)  # a short window is pushed to the right
@@ -134,12 +148,14 @@ class ReturnDataset(StoreDataset):
             dones = is_last & ~np.isin(self.store.episodes.endings[episodes, None], (TRUNCATED, UNFINISHED))
         returns = np.where(real, self._returns(longer, last, episodes) / self.scale, 0)
         return {
-            "states": _padded(self._obs.take(column, rows), padding, -self.state_mean / self.state_std),
-            "actions": _padded(self._actions.take(column, rows), padding, _PAPER_ACTION_PAD),
-            "rewards": _padded(rewards.astype(np.float32)[..., None], padding, 0),
-            "dones": _padded(dones.astype(np.int64), padding, _PAPER_DONE_PAD),
+            "states": padded(
+                self._obs.take(column, rows, self.store.steps), padding, -self.state_mean / self.state_std
+            ),
+            "actions": padded(self._actions.take(column, rows, self.store.steps), padding, _PAPER_ACTION_PAD),
+            "rewards": padded(rewards.astype(np.float32)[..., None], padding, 0),
+            "dones": padded(dones.astype(np.int64), padding, _PAPER_DONE_PAD),
             "returns_to_go": returns.astype(np.float32)[..., None],
-            "timesteps": _padded(np.minimum(rows - first[:, None], self.max_ep_len - 1), padding, 0),
+            "timesteps": padded(np.minimum(rows - first[:, None], self.max_ep_len - 1), padding, 0),
             "mask": mask,
         }, rows
 
@@ -149,12 +165,6 @@ class ReturnDataset(StoreDataset):
         return np.asarray(
             self._totals[episodes, None] * self.store.manifest.recipe.gamma ** (last[:, None] - rows)
         )
-
-
-def _padded(values: Array, padding: Ints, fill: Any) -> Array:
-    """Fills the slots `padding`, counted over the batch, of a fresh [B, slots, ...]."""
-    values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])[padding] = fill
-    return values
 
 
 def _positive(name: str, value: Any, most: float) -> float:

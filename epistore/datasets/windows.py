@@ -173,7 +173,7 @@ class WindowDataset(StoreDataset):
                 to_deltas(column("action").take(acted), states, self.chunking.delta), acted
             )
         else:
-            batch["action"] = self._actions.take(column, acted)
+            batch["action"] = self._actions.take(column, acted, self.store.steps)
         batch["mask"] = mask
         for key, field in self._extras.items():
             batch[key] = take_plain(column, field, rows[:, : self._slots[field.name]])
@@ -185,16 +185,17 @@ class WindowDataset(StoreDataset):
         return batch
 
     def _observe(self, column: Columns, rows: Ints, key: str, images_key: str) -> dict[str, Any]:
+        steps = self.store.steps if key == "obs" else 0  # what is prepared is not the next observations
         images = {
             short_name(f.name): take_plain(column, f, rows[:, : self._slots[f.name]]) for f in self._cameras
         }
         if not self._dict_obs:
-            vector = self._joined.take(column, rows[:, : self._slots["obs"]])
+            vector = self._joined.take(column, rows[:, : self._slots["obs"]], steps)
             return {key: vector, images_key: images} if images else {key: vector}
         vectors = {}
         for field, part in self._apart:
             own = rows[:, : self._slots[field.name]]
-            vectors[short_name(field.name)] = part.take(column, own).reshape(own.shape + field.shape)
+            vectors[short_name(field.name)] = part.take(column, own, steps).reshape(own.shape + field.shape)
         return {key: vectors | images}
 
     def _find_extras(self, keys: Sequence[str]) -> dict[str, Field]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from epistore.jobs import scan
+from epistore.jobs import choosing
 from epistore.jobs.chat import max_length
 from epistore.jobs.checks.nonfinite import NonFinite
 from epistore.jobs.commit import commit
@@ -51,8 +51,8 @@ class Builder:
 
     def plan(self, root: Location) -> Plan:
         source, recipe = self._source, self._recipe
-        plan = make_plan(scan.shape(source, recipe), recipe, root)
-        scan.obs_keys(plan.source, recipe)  # a wrong key or game fails now, not after the writing
+        plan = make_plan(choosing.shape(source, recipe), recipe, root)
+        choosing.obs_keys(plan.source, recipe)  # a wrong key or game fails now, not after the writing
         game_mapping(plan.source, recipe)
         source.account.notes[:] = dict.fromkeys(source.account.notes + plan_notes(plan))
         return plan
@@ -104,7 +104,9 @@ class Builder:
                 journal.keep_only(ordered)
             check_sources()
             tree.write(JOB_ARRAY, np.array([record], object))
-            commit(plan, ordered, tree, stage, scan.obs_keys(plan.source, self._recipe), executor, progress)
+            commit(
+                plan, ordered, tree, stage, choosing.obs_keys(plan.source, self._recipe), executor, progress
+            )
         non_finite = NonFinite()
         for outcome in ordered:
             non_finite.merge(outcome.non_finite)

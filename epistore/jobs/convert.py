@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from epistore.jobs import scan, summary
+from epistore.jobs import choosing, scan, summary
 from epistore.jobs.building import Builder
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint
 from epistore.jobs.downloads import Mirror, find_downloads
@@ -83,7 +83,7 @@ def convert(
         else:
             source = scan.scan_episodes(episodes, context)
         stack.callback(source.close)
-        scan.choose_episodes(source, recipe)
+        choosing.choose_episodes(source, recipe)
         builder = Builder(source, recipe, runner, progress)
         if stage is None or journal is None:
             return summary.warned(summary.of_plan(builder.plan(spool), shown, target, started))

@@ -18,7 +18,8 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.stats import FieldStats, Stats
 from epistore.store.arrays import ArraySpec, even_chunk_rows
 from epistore.store.chunks import ChunkWriter, Written, write_chunk
-from epistore.store.columns import Column, open_column
+from epistore.store.columns import Column
+from epistore.store.encoded import open_column
 from epistore.store.paths import WINDOWS, under
 from epistore.store.reader import files_at
 from epistore.store.remote.location import Location

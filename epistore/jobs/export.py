@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from epistore.converters.exports import TARGETS, Job
-from epistore.jobs import scan
+from epistore.jobs import choosing, scan
 from epistore.jobs.commit import shared_metadata
 from epistore.jobs.discover import PathArgument
 from epistore.jobs.estimate import measure
@@ -86,7 +86,7 @@ def export(
             progress,
             fit,
             fps,
-            scan.obs_keys(source, recipe) if recipe.obs_keys else (),
+            choosing.obs_keys(source, recipe) if recipe.obs_keys else (),
         )
         target.parent.mkdir(parents=True, exist_ok=True)
         work = Path(tempfile.mkdtemp(".partial", f".{target.name}.", target.parent))

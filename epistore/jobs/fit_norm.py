@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, get_args
 from epistore.converters.trainers import TRAINERS, Trainer, files
 from epistore.converters.trainers.fit import Fit
 from epistore.converters.trainers.formulas import blow_ups
-from epistore.jobs import scan
+from epistore.jobs import choosing, scan
 from epistore.jobs.chunk_stats import fit_chunks
 from epistore.jobs.commit import shared_metadata
 from epistore.jobs.discover import PathArgument
@@ -212,7 +212,7 @@ def _obs_keys(source: Source, recipe: Recipe, given: str | Sequence[str] | None)
         return tuple(
             short_name(field.name) for field in find_fields(source.fields, keys, "array", "--obs-keys")
         )
-    return source.manifest.obs_keys if isinstance(source, Store) else scan.obs_keys(source, recipe)
+    return source.manifest.obs_keys if isinstance(source, Store) else choosing.obs_keys(source, recipe)
 
 
 def _split(source: Source, name: str | None) -> str | None:

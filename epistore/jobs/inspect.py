@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from epistore.jobs import chat, gamepad, scan
+from epistore.jobs import chat, choosing, gamepad, scan
 from epistore.jobs.checks.ranges import read_ranges
 from epistore.jobs.checks.run import run_checks
 from epistore.jobs.describe import describe, describe_store
@@ -96,6 +96,6 @@ def _outline(source: Source, recipe: Recipe, paths: Sequence[Location]) -> Repor
         format=", ".join(dict.fromkeys(origin.format for origin in source.origins)),
         bytes=sum(size for size, _ in sizes),
         files=sum(files for _, files in sizes),
-        obs_keys=scan.obs_keys(source, recipe),
+        obs_keys=choosing.obs_keys(source, recipe),
         stats=[],
     )

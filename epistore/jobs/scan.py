@@ -8,27 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from epistore.converters import iterable, registry
-from epistore.converters.naming import mapped
-from epistore.jobs import chat
+from epistore.jobs.choosing import choose_episodes, shape
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint, note_ignored
 from epistore.jobs.downloads import Mirror, find_downloads
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.filters import apply_filters
-from epistore.jobs.gamepad import drop_idle
 from epistore.jobs.joined import Joined, join
-from epistore.jobs.shaped import Shaped
 from epistore.jobs.stitch import check_no_doubles, stitch
-from epistore.prep.observations import default_obs_keys, find_fields
-from epistore.prep.splits import split_episodes
-from epistore.schemas.errors import DataError, StoreError, UnrelatedFile, UsageError, unknown_name
-from epistore.schemas.fields import short_name
+from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
 from epistore.schemas.progress import Progress
-from epistore.schemas.recipe import INHERITED, Recipe, flag, matches
+from epistore.schemas.recipe import INHERITED, Recipe, flag
 from epistore.schemas.source import Account, ScanContext, Source
-from epistore.schemas.wording import choices, counted, listing
+from epistore.schemas.wording import listing
 from epistore.store import reader
 from epistore.store.audit import check_sound
 from epistore.store.remote.location import Location, locate
@@ -173,72 +165,6 @@ def _open(path: Path, context: ScanContext) -> Source:
     )
     source.origins = [msgspec.structs.replace(source.origins[0], size=size, fingerprint=digest)]
     return source
-
-
-def choose_episodes(source: Joined, recipe: Recipe) -> None:
-    """Applies the filters, once every `keep` and `drop` is known to name something."""
-    seen = source.account.left_out | {
-        field.name: field.source_name
-        for table in (source.fields, source.episode_fields)
-        for field in table.values()
-    }
-    for option in ("keep", "drop"):
-        for pattern in getattr(recipe, option):
-            if not any(matches(pattern, *names) for names in seen.items()):
-                raise UsageError(f"--{option} '{pattern}' matches no field.", choices(pattern, sorted(seen)))
-    for name, target in recipe.mapping.items():
-        known = [*(path or field for field, path in seen.items()), *source.account.understood]
-        if not any(mapped(path, {name: target}) for path in known):
-            raise UsageError(f"--map '{name}={target}' matches nothing in the source.", choices(name, known))
-    apply_filters(source, recipe)
-    if (key := recipe.filter_key) is not None:
-        if key not in source.episodes.splits:
-            raise unknown_name("mask or split", key, list(source.episodes.splits))
-        if lacking := [part.label for part in source.parts if key not in part.episodes.splits]:
-            raise UsageError(
-                f"there is no mask named '{key}' in {listing(lacking)}.", "Leave those files out."
-            )
-        source.select(source.episodes.splits[key])
-        source.account.notes.append(
-            f"Only the {counted(len(source.episodes), 'episode')} of '{key}' are taken."
-        )
-    if recipe.drop_idle is not None:
-        drop_idle(source, recipe.drop_idle)
-
-
-def shape(source: Joined, recipe: Recipe) -> Source:
-    """The source with its final fields and splits."""
-    if not source.episodes.steps:
-        reasons = [skipped.reason for skipped in source.account.skipped[:3]]
-        raise DataError("no episode has any steps.", "Check the recording, and the filters.", details=reasons)
-    shaped = Shaped(source, recipe)
-    if not shaped.fields:
-        raise UsageError("--keep and --drop leave no field.", "Keep at least one.")
-    chat.check_whole(shaped, source.parts)
-    episodes, account = shaped.episodes, shaped.account
-    if recipe.val_ratio is not None:
-        if replaced := [name for name in ("train", "valid") if name in episodes.splits]:
-            account.notes.append(f"--val-ratio replaces the source's {' and '.join(replaced)}.")
-        items = chat.item_numbers(shaped)
-        drawn = split_episodes(int(items[-1]) + 1, recipe.val_ratio, recipe.seed)
-        drawn = {name: np.flatnonzero(np.isin(items, members)) for name, members in drawn.items()}
-        shaped.episodes = episodes.replace(splits={**episodes.splits, **drawn})
-    elif "train" in episodes.splits and (
-        lacking := [part.label for part in source.parts if "train" not in part.episodes.splits]
-    ):
-        remedy = "Add --val-ratio to split all episodes anew."
-        account.warn(
-            "unsplit", f"'train' has no episode of {listing(lacking, 3)}, which has no such mask. {remedy}"
-        )
-    return shaped
-
-
-def obs_keys(source: Source, recipe: Recipe) -> tuple[str, ...]:
-    if not recipe.obs_keys:
-        return default_obs_keys(source.fields)
-    return tuple(
-        short_name(field.name) for field in find_fields(source.fields, recipe.obs_keys, "array", "--obs-keys")
-    )
 
 
 @contextlib.contextmanager

@@ -78,7 +78,7 @@ def fit_blocks(
                 totals[name].add(summary.result())
         for name, summary in pending:
             totals[name].add(summary.result())
-        return {name: total.result(count, pool.map) for name, total in totals.items()}
+        return {name: total.result(count) for name, total in totals.items()}
 
 
 def _blocks(

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from epistore.converters import registry
-from epistore.jobs import scan
+from epistore.jobs import choosing
 from epistore.jobs.building import Built
 from epistore.jobs.commit import stored_fields
 from epistore.jobs.describe import describe, describe_store
@@ -50,7 +50,7 @@ def of_plan(
         format=", ".join(dict.fromkeys(origin.format for origin in plan.source.origins)),
         bytes=size,
         files=files,
-        obs_keys=scan.obs_keys(plan.source, recipe),
+        obs_keys=choosing.obs_keys(plan.source, recipe),
         stats=["default"],
         dry_run=not built,
         seconds=time.perf_counter() - started,

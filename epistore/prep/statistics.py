@@ -100,15 +100,11 @@ class StatsAccumulator:
         self._entries += np.diff(summary.offsets[:, 0])
         self._blocks.append((self._shelve(summary.values), self._shelve(summary.ends), summary.offsets))
 
-    def result(self, steps: int, each: Callable[..., Iterator[Array]] = map) -> FieldStats:
-        """`each` is `map`, or a pool's."""
+    def result(self, steps: int) -> FieldStats:
         seen = self._count > 0
         found = np.full((len(QUANTILES), len(seen)), np.nan)
-        columns = np.flatnonzero(seen).tolist()
-        for column, values in zip(
-            columns, (each if len(self._blocks) > 1 else map)(self._quantiles, columns), strict=True
-        ):
-            found[:, column] = values
+        for column in np.flatnonzero(seen).tolist():
+            found[:, column] = self._quantiles(column)
         std = np.sqrt(self._spread / np.maximum(self._count, 1))
         low, high, mean, std = np.where(seen, [self._min, self._max, self._mean, std], np.nan)
         return FieldStats(steps, self._count.astype(np.int64), low, high, mean, std, *found)

@@ -9,6 +9,7 @@ import itertools
 import math
 import mmap
 import os
+from collections.abc import Callable
 
 import numpy as np
 
@@ -50,6 +51,22 @@ def _taken(array: Array, rows: Ints) -> Array:
     parts = zip(np.array_split(rows.ravel(), count), np.array_split(result, count), strict=True)
     threads.in_parallel(lambda part: array.take(part[0], 0, part[1], "clip"), parts)
     return result.reshape(rows.shape + array.shape[1:])
+
+
+def copy_windows(
+    array: Array, places: Ints, broken: Array, rows: Ints, take: Callable[[Ints], Array]
+) -> Array:
+    """The windows of `array` that start at `places`, each copied as one item; `broken` ones by `take`."""
+    if len(others := broken.nonzero()[0]) == len(rows):
+        return take(rows)
+    if len(others):
+        places = np.where(broken, places[broken.argmin()], places)
+    slots, size = rows.shape[1], array.nbytes // len(array)
+    windows = np.ndarray((len(array) - slots + 1,), f"V{slots * size}", array, strides=(size,))
+    result: Array = windows[places].view(array.dtype).reshape(rows.shape + array.shape[1:])
+    if len(others):
+        result[others] = take(rows[others])
+    return result
 
 
 class MappedFiles:
@@ -120,18 +137,7 @@ class MappedChunks:
             chunks = places // spec.chunk_rows
             places = places + region.shifts.take(chunks)
             broken |= (lasts // spec.chunk_rows != chunks) | (places < 0)
-        if len(others := broken.nonzero()[0]) == len(rows):
-            return self.take(rows)
-        if len(others):
-            places = np.where(broken, places[broken.argmin()], places)
-        size = spec.row_bytes
-        windows = np.ndarray(
-            (len(region.rows) - slots + 1,), f"V{slots * size}", region.rows, strides=(size,)
-        )
-        result: Array = windows[places].view(spec.numpy_dtype).reshape(rows.shape + spec.shape)
-        if len(others):
-            result[others] = self.take(rows[others])
-        return result
+        return copy_windows(region.rows, places, broken, rows, self.take)
 
     def _map(self, region: _Region, chunks: Ints) -> bool:
         """False if the region is full."""

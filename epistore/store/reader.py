@@ -17,7 +17,8 @@ from epistore.schemas.fields import Array, Ints, next_name
 from epistore.schemas.manifest import Manifest
 from epistore.schemas.source import Account, Source
 from epistore.schemas.stats import Stats
-from epistore.store.columns import BlobColumn, Column
+from epistore.store.columns import Column
+from epistore.store.encoded import BlobColumn
 from epistore.store.episode import Episode
 from epistore.store.episode_table import read_episodes, read_game_ids, read_has_final
 from epistore.store.files import Files

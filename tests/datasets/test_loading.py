@@ -1,12 +1,14 @@
 """The batched path through a stock DataLoader must be indistinguishable from loading item by item."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 from torch.utils.data import ConcatDataset, DataLoader, Subset, default_collate
 
-from epistore.datasets import WindowDataset
+from epistore.datasets import ReturnDataset, WindowDataset
 from tests.support.recordings import random_episodes
 
 
@@ -79,3 +81,18 @@ def test_memory_is_not_used_again_while_any_part_of_a_batch_lives(stored):
     data = WindowDataset(stored([{"action": np.zeros(200), "obs/front": frames}]))
     kept = [batch["images"]["front"][0, 1, 0] for batch in DataLoader(data, 16)]
     assert [part.unique().item() for part in kept] == list(range(0, len(data), 16))
+
+
+@pytest.mark.parametrize("kind", ["windows", "returns"])
+def test_prepared_vectors_equal_the_mapped_ones_and_are_not_shared_out(stored, monkeypatch, kind):
+    store = stored([e | {"next_obs/pos": e["obs/pos"] + 1} for e in random_episodes([9, 200, 13])])
+    data = (
+        ReturnDataset(store) if kind == "returns" else WindowDataset(store, obs_keys=["pos"], next_obs=True)
+    )
+    size = len(pickle.dumps(data))
+    for values in data.batch(range(len(data))).values():
+        values.zero_()
+    prepared = data.batch(range(len(data)))
+    monkeypatch.setattr("epistore.datasets.gather.READY_BYTES", 0)
+    torch.testing.assert_close(prepared, data.batch(range(len(data))), rtol=0, atol=0)
+    assert len(pickle.dumps(data)) < size + 2000

@@ -11,11 +11,12 @@ import polars as pl
 
 from epistore.converters import lerobot
 from epistore.converters.exports import Job, distinct, is_derived, videos
+from epistore.converters.exports.measures import column_stats, pixel_stats
 from epistore.converters.lerobot.names import feature_name, is_video
 from epistore.prep.observations import find_field
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Source
-from epistore.schemas.stats import MEASURES, QUANTILES
+from epistore.schemas.stats import MEASURES
 from epistore.schemas.wording import counted
 
 _CHUNK_FILES, _DATA_MB, _VIDEO_MB, _DEFAULT_FPS = 1000, 100, 200, 30
@@ -91,7 +92,7 @@ class _Writer:
     def write(self) -> None:
         self.job.start(self.source, [*self.columns.values(), *self.cameras.values()])
         rows, counters = self._write_tables()
-        stats = {name: _stats(np.concatenate(parts)) for name, parts in counters.items()}
+        stats = {name: column_stats(np.concatenate(parts)) for name, parts in counters.items()}
         features = {name: _feature(field) for name, field in self.columns.items()}
         if self.states:
             features["observation.state"] = _feature(
@@ -169,7 +170,12 @@ class _Writer:
             )
             small = {name: v for name, v in arrays.items() if v.dtype != object and v.ndim <= 2}
             rows.append(
-                row | {f"stats/{n}/{m}": v for n, values in small.items() for m, v in _stats(values).items()}
+                row
+                | {
+                    f"stats/{n}/{m}": v
+                    for n, values in small.items()
+                    for m, v in column_stats(values).items()
+                }
             )
             if (size := size + pending[-1].estimated_size("mb")) >= _DATA_MB or number == self.numbers[-1]:
                 _save(pl.concat(pending), self.root / _DATA.format(**_place(file)))
@@ -192,7 +198,7 @@ class _Writer:
                 file, start, stop, counts = writer.add(frames for _, frames in blocks)
                 row |= _place(file, f"videos/{name}/")
                 row |= {f"videos/{name}/from_timestamp": start, f"videos/{name}/to_timestamp": stop}
-                row |= {f"stats/{name}/{m}": v for m, v in _pixel_stats(counts, row["length"]).items()}
+                row |= {f"stats/{name}/{m}": v for m, v in pixel_stats(counts, row["length"]).items()}
                 total += counts
         settings = {
             "height": field.shape[0],
@@ -208,7 +214,7 @@ class _Writer:
             "names": ["height", "width", "channels"],
             "info": info,
         }
-        return feature, _pixel_stats(total, episodes.steps)
+        return feature, pixel_stats(total, episodes.steps)
 
     def _info(self, features: dict[str, Any]) -> dict[str, Any]:
         splits = {}
@@ -298,38 +304,3 @@ def _save_labels(labels: list[str], kind: str, root: Path) -> None:
     _save(frame, path := root / f"meta/{kind}s.parquet", {"pandas": json.dumps(about)})
     # Beside an Arrow schema, which polars always writes, pyarrow ignores that. So its key is renamed.
     path.write_bytes(b"arrow_schema".join(path.read_bytes().rsplit(b"ARROW:schema", 1)))
-
-
-def _stats(values: Array) -> dict[str, list[Any]]:
-    rows = values.reshape(len(values), -1).astype(float)
-    with np.errstate(invalid="ignore"):
-        found = [
-            rows.min(0),
-            rows.max(0),
-            rows.mean(0),
-            rows.std(0),
-            *np.quantile(rows, [*QUANTILES.values()], axis=0),
-        ]
-    return {measure: v.tolist() for measure, v in zip(MEASURES, found, strict=True)} | {"count": [len(rows)]}
-
-
-def _pixel_stats(counts: Array, frames: int) -> dict[str, list[Any]]:
-    """Per channel, on a scale of 0 to 1."""
-    levels, pixels, ends = np.arange(256) / 255, counts[0].sum(), counts.cumsum(1)
-
-    def ranked(rank: float) -> Array:
-        low, high = (levels[(ends > whole).argmax(1)] for whole in (np.floor(rank), np.ceil(rank)))
-        return np.asarray(low + (high - low) * (rank % 1))
-
-    mean = counts @ levels / pixels
-    std = np.sqrt((counts * (levels - mean[:, None]) ** 2).sum(1) / pixels)
-    found = [
-        ranked(0),
-        ranked(pixels - 1),
-        mean,
-        std,
-        *(ranked(share * (pixels - 1)) for share in QUANTILES.values()),
-    ]
-    return {m: v.reshape(3, 1, 1).tolist() for m, v in zip(MEASURES, found, strict=True)} | {
-        "count": [frames]
-    }

@@ -11,11 +11,11 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from epistore.datasets.contexts.source import ArrayColumn, ContextSource, Held
+from epistore.datasets.contexts.source import ContextSource, Held
 from epistore.schemas.errors import ProducerError, UsageError
 from epistore.schemas.fields import Field
 from epistore.schemas.windows import whole_number
-from epistore.store.columns import Column
+from epistore.store.columns import ArrayColumn, Column
 from epistore.store.ring import Ring
 from epistore.store.staging import check_target
 

@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from epistore.datasets.contexts.layout import Key, Layout
 from epistore.datasets.contexts.source import ContextSource, Held
+from epistore.datasets.gather import padded
 from epistore.prep.contexts import Anchors, usable_runs
 from epistore.schemas.contexts import ContextSpec
 from epistore.schemas.errors import BudgetExhausted, DataError, EpistoreError
@@ -67,7 +68,7 @@ class Sampler:
         padding, ids = np.flatnonzero(~valid), self._ids.take(runs, 0)
         frame_ids = ids.repeat(slots, 0).reshape(count, slots, 3)
         frame_ids[..., 2] += rows
-        found: dict[Key, Array] = {("frame_ids",): _padded(frame_ids, padding, -1), ("valid",): valid}
+        found: dict[Key, Array] = {("frame_ids",): padded(frame_ids, padding, -1), ("valid",): valid}
         found[("loss_mask",)] = valid & self._from[self._spec.history_length - 1]
         for key, field in self.layout.fields.items():
             if field.kind == "image":
@@ -75,7 +76,7 @@ class Sampler:
                 continue
             values, is_id = self._source.column(field.name).take_windows(rows), key in self.layout.ids
             values = values.astype(np.int64) if is_id and values.dtype.kind == "u" else values
-            found[key] = _padded(values, padding, -1 if is_id else 0)
+            found[key] = padded(values, padding, -1 if is_id else 0)
         return Drawn(found, ids[:, 1])
 
     def _frames(self, field: Field, rows: Ints, valid: Array) -> Array:
@@ -87,11 +88,3 @@ class Sampler:
         frames = np.zeros(rows.shape + field.shape, field.dtype)
         frames[valid] = self._source.column(field.name).take(rows[valid])
         return frames
-
-
-def _padded(values: Array, slots: Ints, fill: int) -> Array:
-    """Each slot is written as one opaque item, which is several times as quick as by its values."""
-    if values.size and len(slots):
-        row = np.full(values[0, 0].size, fill, values.dtype)
-        values.reshape(-1).view(f"V{row.nbytes}").put(slots, row.view(f"V{row.nbytes}"))
-    return values

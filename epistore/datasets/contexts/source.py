@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from epistore.schemas.errors import UsageError
-from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.fields import Field, Ints
 from epistore.schemas.windows import whole_number
 from epistore.store.columns import Column
 
@@ -22,14 +22,6 @@ class Held(NamedTuple):
     starts: Ints
     lengths: Ints
     origins: Ints
-
-
-class ArrayColumn(Column):
-    def __init__(self, values: Array) -> None:
-        self._values = values
-
-    def take(self, rows: Ints) -> Array:
-        return self._values.take(rows, 0)
 
 
 class ContextSource(ABC):

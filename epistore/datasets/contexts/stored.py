@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from epistore.datasets.base import StoreArgument
-from epistore.datasets.contexts.source import ArrayColumn, ContextSource, Held
+from epistore.datasets.contexts.source import ContextSource, Held
 from epistore.prep.labels import Labels
 from epistore.schemas.contexts import LANGUAGE
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.store import reader
-from epistore.store.columns import Column
+from epistore.store.columns import ArrayColumn, Column
 from epistore.store.reader import Store
 
 _TEXT_ROWS = 1 << 16

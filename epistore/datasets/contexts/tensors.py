@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from epistore.datasets.contexts.source import ArrayColumn, ContextSource, Held
+from epistore.datasets.contexts.source import ContextSource, Held
 from epistore.schemas.contexts import LANGUAGE
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Array, Field
-from epistore.store.columns import Column
+from epistore.store.columns import ArrayColumn, Column
 
 
 class TensorSource(ContextSource):

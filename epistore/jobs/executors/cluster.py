@@ -30,6 +30,7 @@ def private_cluster(folder: Path) -> dict[str, str]:
     """
     (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    quiet["RAY_USAGE_STATS_REPORT_URL"] = "nowhere"  # or it would report that reporting is off
     return quiet | {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
 
 
