@@ -130,3 +130,15 @@ def test_a_damaged_frame_header_or_index_is_named(stored, place):
     ):
         with pytest.raises(epistore.StoreError, match="cannot be decoded at row"):
             read()
+
+
+def test_a_batch_of_frames_that_shrink_do_not_or_are_damaged(stored):
+    frames = np.random.default_rng(0).integers(0, 255, (20, 32, 32, 3), np.uint8)
+    frames[::2] = np.arange(10)[:, None, None, None]
+    store, rows = stored([{"action": np.ones((20, 1)), "obs/front": frames}]), np.arange(20)[::-1]
+    np.testing.assert_array_equal(store.column("obs/front").take(rows), frames[::-1])
+    with (store.path / "data/obs/front/c.0.0.0.0").open("r+b") as file:
+        file.seek(24)
+        file.write(b"\xff" * 8)
+    with pytest.raises(epistore.StoreError, match="at row 0"):
+        store.column("obs/front").take(rows)
