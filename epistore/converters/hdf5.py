@@ -88,7 +88,15 @@ def open_file(path: Path) -> Any:
     file = h5py.File(path, "r", rdcc_nbytes=64 << 20, rdcc_nslots=10007)
     cache = file.id.get_mdc_config()
     cache.set_initial_size = True
-    cache.min_size = cache.initial_size = cache.max_size = _METADATA_CACHE_BYTES
+    # A group's names are one entry. Were there no room for it, each lookup would read all of them again.
+    names = 0
+    with contextlib.suppress(KeyError, OSError, RuntimeError, ValueError):  # the scan tells what is wrong
+        names = len(file)
+        if file.id.links.get_info(b"data").type == h5py.h5l.TYPE_HARD and isinstance(
+            file["data"], h5py.Group
+        ):
+            names = len(file["data"])
+    cache.min_size = cache.initial_size = cache.max_size = min(_METADATA_CACHE_BYTES + 48 * names, 128 << 20)
     file.id.set_mdc_config(cache)
     return file
 
