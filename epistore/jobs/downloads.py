@@ -42,7 +42,9 @@ def _objects(url: Remote) -> dict[Remote, Entry]:
     else:
         found = {url / name: entry for name, entry in url.listing().items()}
     if not found:
-        raise UsageError("there is no such object or prefix.", "Check the URL.", file=str(url))
+        raise UsageError(
+            "there is no such object or prefix.", "Check the URL, and that you may read it.", file=str(url)
+        )
     if url.is_web and "?" in url.base:  # signed for this one object
         return found
     named = [

@@ -155,6 +155,8 @@ def web(monkeypatch):
             asked.append(self.path)
             if asked.count(self.path) == 1 or "broken" in self.path:
                 return self.send_error(503)
+            if "signature" in self.path and (self.command == "HEAD" or "a.hdf5?" not in self.path):
+                return self.send_error(403)
             if "Range" not in self.headers:
                 return super().send_head()
             data, (start, last) = (

@@ -53,7 +53,9 @@ def write(source: Source, path: Path, job: Job) -> None:
         for name, f in distinct(whole, _name).items()
     }
     for name, values in (arrays | {"episode_ends": episodes.ends}).items():
-        meta.create_array(name, data=values, chunks=values.shape, **options)
+        meta.create_array(name, shape=values.shape, dtype=values.dtype, chunks=values.shape, **options)[:] = (
+            values
+        )
     if folder != path:
         with zipfile.ZipFile(path, "w") as archive:
             for file in sorted(file for file in folder.rglob("*") if file.is_file()):

@@ -30,6 +30,7 @@ def perform(base: str, verb: str, key: str, *arguments: Any) -> Any:
     )
     place = _IN_URL.sub("", base) + "/" + key
     try:
+        verb = "peek" if verb == "head" and "?" in base else verb  # a URL is signed for GET alone
         return _VERBS[verb](_store(base, settings), key, *arguments)
     except FileNotFoundError as error:
         if "NoSuchBucket" in str(error):
@@ -38,6 +39,9 @@ def perform(base: str, verb: str, key: str, *arguments: Any) -> Any:
     except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
         raise FileExistsError(errno.EEXIST, "The object exists", place) from None
     except (exceptions.BaseError, ValueError) as error:
+        if base.startswith("http") and isinstance(error, exceptions.PermissionDeniedError):
+            # A bucket behind https answers so for a name that it lacks, or that a URL is not signed for.
+            raise FileNotFoundError(errno.ENOENT, "Absent or forbidden", place) from None
         text = _IN_URL.sub("", str(error).partition("\n")[0].partition("<?xml")[0])
         for secret in (value for name, value in settings if _SECRET.search(name) and len(value) > 5):
             text = text.replace(secret, "***")
@@ -133,6 +137,7 @@ def _download(store: Any, key: str, target: Path) -> Entry:
 _VERBS: dict[str, Any] = {
     "get": _get,
     "head": lambda store, key: _entry(store.head(key)),
+    "peek": lambda store, key: _entry(store.get(key, options={"range": (0, 1)}).meta),
     "ranges": _ranges,
     "put": _put,
     "list": _list,
