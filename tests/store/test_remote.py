@@ -164,6 +164,9 @@ def web(monkeypatch):
                 map(int, self.headers["Range"][6:].split("-")),
             )
             self.send_response(206)
+            self.send_header(
+                "Last-Modified", self.date_time_string(Path(self.translate_path(self.path)).stat().st_mtime)
+            )
             self.send_header("Content-Range", f"bytes {start}-{last}/{len(data)}")
             self.send_header("Content-Length", str(last + 1 - start))
             self.end_headers()
