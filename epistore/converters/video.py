@@ -52,9 +52,11 @@ def _decoding(path: Path) -> Iterator[None]:
 
 def _open(path: Path) -> Any:
     # A playlist that calls itself a video would have FFmpeg open whatever it names.
-    container = library().open(
-        f"file:{path}", options={"format_whitelist": "mov,matroska,avi"}, metadata_errors="replace"
-    )
+    av, options = library(), {"format_whitelist": "mov,matroska,avi"}
+    lenient = (
+        {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
+    )  # gone in 19
+    container = av.open(f"file:{path}", options=options, **lenient)
     if not container.streams.video or container.streams.video[0].codec_context is None:
         container.close()
         raise DataError(f"{path} has no video stream that can be decoded.", "Check the file.")
