@@ -60,7 +60,7 @@ def _open(path: Path) -> Any:
     if not container.streams.video or container.streams.video[0].codec_context is None:
         container.close()
         raise DataError(f"{path} has no video stream that can be decoded.", "Check the file.")
-    container.streams.video[0].thread_count = 1  # tasks run side by side
+    container.streams.video[0].codec_context.thread_count = 1  # tasks run side by side
     return container
 
 

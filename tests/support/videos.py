@@ -20,7 +20,8 @@ def write_video(path, frames, fps=60, codec="libx264", **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, fps, options={"g": "100", "sc_threshold": "0"} | options)
-        stream.height, stream.width = frames[0].shape[:2]
+        codec = stream.codec_context
+        codec.height, codec.width = frames[0].shape[:2]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

@@ -48,8 +48,9 @@ class VideoWriter:
         self._convert = av.video.reformatter.VideoReformatter().reformat
         options = {"crf": str(CRF), "g": str(KEYFRAME_INTERVAL), "bf": "0", "preset": "veryfast"}
         self._stream = self._container.add_stream("libx264", self._rate, options=options)
-        self._stream.thread_type = "FRAME"  # the encoder works while the next frames are read
-        self._stream.height, self._stream.width, self._stream.pix_fmt = *self._shape[:2], self.pixels
+        codec = self._stream.codec_context
+        codec.thread_type = "FRAME"  # the encoder works while the next frames are read
+        codec.height, codec.width, codec.pix_fmt = *self._shape[:2], self.pixels
 
     def _encode(self, frame: Any) -> None:
         for packet in self._stream.encode(frame):
