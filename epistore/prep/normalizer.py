@@ -1,6 +1,7 @@
 """The normalizer: the same mapping in a dataset and, alone, at deployment."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -150,7 +151,8 @@ class Normalizer:
             if "fields" not in document:
                 return cls.from_state_dict(document)
             fields = {
-                name: Field.of(name, "float64", tuple(shape)) for name, shape in document["shapes"].items()
+                name: Field.of(name, "float64", tuple(map(int, re.findall(r"\d+", shape))))
+                for name, shape in document["shapes"].items()
             }
             fitted = {name: FieldStats.from_json(own) for name, own in document["fields"].items()}
             chunking, keys = msgspec.convert(document["chunking"], Chunking | None), document["obs_keys"]

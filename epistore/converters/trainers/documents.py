@@ -31,7 +31,8 @@ def native(fit: Fit) -> Document:
         "chunking": msgspec.to_builtins(stats.chunking),
         "left_alone": stats.left_alone,
         "obs_keys": fit.obs_keys,
-        "shapes": {name: fit.source.fields[name].shape for name in stats.fields},
+        # As text, or a folder's statistics file would look like a log of one step.
+        "shapes": {name: "x".join(map(str, fit.source.fields[name].shape)) for name in stats.fields},
         "fields": {name: of.to_json() for name, of in stats.fields.items()},
     }
 
