@@ -24,7 +24,7 @@ from epistore.jobs.workspace import check_output, clear_finished, workspace
 from epistore.schemas.errors import DataError, StoreError, UsageError
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import ConvertReport
-from epistore.schemas.source import Account, ScanContext
+from epistore.schemas.source import Account, Origin, ScanContext
 from epistore.store import reader
 from epistore.store.manifest import raw_manifest
 from epistore.store.paths import JOB_ARRAY
@@ -63,7 +63,8 @@ def convert(
     recipe, runner = make_recipe(config, options, paths), make_executor(executor, workers, address)
     recover(target)
     downloads, inputs = find_downloads(map(locate, paths)), list[Input]()
-    at_hand = [path for path in paths if locate(path) not in {download.url for download in downloads}]
+    urls = {download.url for download in downloads}
+    at_hand = [path for path in paths if locate(path) not in urls]
     if episodes is None and (at_hand or not downloads):
         inputs = discover(at_hand, recipe, Account())
     job = Job.of(recipe, inputs, downloads, target) if episodes is None and not processors else None
@@ -144,13 +145,10 @@ def _place(
         yield stage, stage.folder, stage.scratch
 
 
-def _check_unchanged(origins: Sequence[Any], inputs: Sequence[Input]) -> None:
+def _check_unchanged(origins: Sequence[Origin], inputs: Sequence[Input]) -> None:
     read = {str(entry.path) for entry in inputs if not reader.is_store(entry.path)}
-    current = {(path, fingerprint(Path(path))[2]) for path in read}
-    for path in sorted(
-        read
-        & {origin.path for origin in origins}
-        - {o.path for o in origins if (o.path, o.fingerprint) in current}
-    ):
-        remedy = "Convert again when nothing is writing to it."
-        raise DataError("the source changed during the conversion.", remedy, file=path)
+    scanned = {(origin.path, origin.fingerprint) for origin in origins}
+    for path in sorted(read & {origin.path for origin in origins}):
+        if (path, fingerprint(Path(path))[2]) not in scanned:
+            remedy = "Convert again when nothing is writing to it."
+            raise DataError("the source changed during the conversion.", remedy, file=path)

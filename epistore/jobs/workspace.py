@@ -7,9 +7,10 @@ from pathlib import Path
 
 from epistore.schemas.errors import EpistoreError, StoreError, UsageError
 from epistore.store.manifest import raw_manifest
+from epistore.store.paths import JOB, REMOTE_WORK
 from epistore.store.remote.location import Location
 from epistore.store.remote.staging import check_remote_target, remote_staging
-from epistore.store.staging import Staging, check_target, staging
+from epistore.store.staging import Staging, check_target, staging, work_folder
 
 _RESUME = "What is done is kept: run the same command with --resume to go on."
 
@@ -60,9 +61,7 @@ def workspace(target: Location, scratch: Path | None) -> Iterator[Staging]:
 
 def clear_finished(target: Location) -> bool:
     """Removes what is left of a conversion that was killed after it published `target`, if anything is."""
-    work = (
-        target.with_name(f".{target.name}.partial") if isinstance(target, Path) else target / ".partial/job"
-    )
+    work = work_folder(target) if isinstance(target, Path) else target / REMOTE_WORK / JOB
     if not work.exists():
         return False
     with contextlib.suppress(StoreError), workspace(target, None) as stage:

@@ -9,7 +9,7 @@ import msgspec
 from epistore.schemas.errors import StoreError
 from epistore.schemas.manifest import Manifest
 from epistore.schemas.version import FORMAT_VERSION
-from epistore.store.paths import NODE
+from epistore.store.paths import JOB, NODE, REMOTE_WORK
 from epistore.store.remote.location import Location, Remote
 
 
@@ -25,7 +25,7 @@ def raw_manifest(path: Location) -> dict[str, Any] | None:
 def looks_like_store(path: Location) -> bool:
     """Whether `path` is a store, or what is left of one."""
     if isinstance(path, Remote):
-        return not path.is_web and (path / ".partial/job").exists()
+        return not path.is_web and (path / REMOTE_WORK / JOB).exists()
     return (path / "meta" / "episode_ends" / NODE).is_file() and (path / "integrity").is_dir()
 
 

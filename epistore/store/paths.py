@@ -11,6 +11,7 @@ NODE = "zarr.json"
 INTEGRITY = "integrity"
 TOP_LEVEL = frozenset({NODE, INTEGRITY, "data", "meta", "final", "next", "stats", "windows"})
 EPISODE_ENDS = "meta/episode_ends"
+REMOTE_WORK, JOB = ".partial", "job"  # where an unfinished conversion keeps its job
 JOB_ARRAY = "meta/job"
 GAMES = "meta/game"
 WINDOWS = "windows/default"

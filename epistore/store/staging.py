@@ -17,12 +17,10 @@ from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.wording import listing
 from epistore.store.chunks import Written, intact
 from epistore.store.manifest import raw_manifest, read_manifest
-from epistore.store.paths import NODE, TOP_LEVEL
+from epistore.store.paths import JOB, NODE, TOP_LEVEL
 from epistore.store.placing import commit, flush
 from epistore.store.remote.lease import busy
 from epistore.store.remote.location import Location
-
-JOB = "job"
 
 
 def work_folder(target: Path) -> Path:

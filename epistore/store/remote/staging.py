@@ -13,12 +13,10 @@ from epistore.schemas.errors import StoreError, UsageError
 from epistore.schemas.wording import listing
 from epistore.store import threads
 from epistore.store.chunks import Written
-from epistore.store.paths import NODE, TOP_LEVEL
+from epistore.store.paths import JOB, NODE, REMOTE_WORK, TOP_LEVEL
 from epistore.store.remote.lease import leased
 from epistore.store.remote.location import Remote
-from epistore.store.staging import JOB, Staging
-
-_WORK = ".partial"
+from epistore.store.staging import Staging
 
 
 def check_remote_target(target: Remote, overwrite: bool) -> None:
@@ -32,7 +30,9 @@ def check_remote_target(target: Remote, overwrite: bool) -> None:
     names = {name.partition("/")[0] for name in target.listing()} - {""}
     if NODE in names:
         raise UsageError("a store exists there already.", "Choose another prefix.", file=str(target))
-    if foreign := sorted(names - {_WORK} - (TOP_LEVEL if (target / _WORK / JOB).exists() else set())):
+    if foreign := sorted(
+        names - {REMOTE_WORK} - (TOP_LEVEL if (target / REMOTE_WORK / JOB).exists() else set())
+    ):
         raise UsageError(f"the prefix holds {listing(foreign)}.", "Choose an empty one.", file=str(target))
 
 
@@ -42,7 +42,7 @@ class RemoteStaging(Staging):
 
     def __init__(self, target: Remote, folder: Path, check_lease: Callable[[], None]) -> None:
         self.target = self.root = target
-        self.folder, self._notes, self._check_lease = folder, target / _WORK, check_lease
+        self.folder, self._notes, self._check_lease = folder, target / REMOTE_WORK, check_lease
         self.scratch = folder / f"{uuid.uuid4().hex}.scratch"
 
     def _use(self, store_id: str) -> None:
@@ -93,7 +93,7 @@ def remote_staging(target: Remote, scratch: Path | None) -> Iterator[Staging]:
     folder = (
         scratch or Path(tempfile.gettempdir())
     ) / f"epistore-{xxhash.xxh3_64_hexdigest(str(target).encode())}"
-    with leased(target / _WORK / "lock", target) as check:
+    with leased(target / REMOTE_WORK / "lock", target) as check:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         stage = RemoteStaging(target, folder, check)
         try:
