@@ -4,7 +4,7 @@ import math
 import struct
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from epistore.store.arrays import ArraySpec
 from epistore.store.codecs import Bytes
 from epistore.store.columns import Column, FetchedColumn, RawColumn
 from epistore.store.files import Files
+from epistore.store.frames import SmallFrames
 from epistore.store.mapping import MappedFiles
 
 _INDEX_ENTRY = struct.Struct("<QQ")
@@ -74,20 +75,26 @@ class ShardColumn(EncodedColumn):
             rows, buffers.empty((len(rows), *spec.shape), spec.numpy_dtype), self._read(rows, False)
         )
 
+    @cached_property
+    def _small(self) -> SmallFrames | None:
+        spec, maps = self._spec, self._maps
+        if (
+            not maps
+            or (spec.encoding, spec.dtype) != ("lz4", "uint8")
+            or not SmallFrames.suits(maps, spec.row_bytes)
+        ):
+            return None
+        return SmallFrames(maps, spec.rows, spec.row_bytes, partial(_locate, maps, spec.chunk_rows))
+
+    def take(self, rows: Ints) -> Array:
+        frames = self._small.take(rows.ravel()) if self._small and rows.size >= 8 else None
+        return super().take(rows) if frames is None else frames.reshape(rows.shape + self._spec.shape)
+
     def encoded(self, rows: Ints) -> Iterator[Bytes]:
         if (maps := self._maps) is None:
             return self._read(rows)
-        shards, places = np.divmod(rows, self._spec.chunk_rows)
-        maps.need(shards)
-        starts, sizes, entry = maps.starts.take(shards), maps.sizes.take(shards), _INDEX_ENTRY.size
-        entries = starts + sizes - 4 - entry * (self._spec.chunk_rows - places)
-        offsets, lengths = maps.bytes.take(entries[:, None] + np.arange(entry)).view("<i8").T
-        # What a damaged index points at stays within its shard, and fails to decode.
-        firsts = np.minimum(np.maximum(offsets, 0), sizes)
-        stops = firsts + np.minimum(np.maximum(lengths, 0), sizes - firsts)
-        return map(
-            maps.bytes.data.__getitem__, map(slice, (starts + firsts).tolist(), (starts + stops).tolist())
-        )
+        starts, lengths = _locate(maps, self._spec.chunk_rows, rows)
+        return map(maps.bytes.data.__getitem__, map(slice, starts.tolist(), (starts + lengths).tolist()))
 
     def _read(self, rows: Ints, again: bool = True) -> Iterator[bytes]:
         # Reading a row's 16 bytes of the index is as quick as a cache of indices, and needs no memory.
@@ -104,6 +111,18 @@ class ShardColumn(EncodedColumn):
             for (name, size), (at, length) in zip(chunks, entries, strict=True)
         ]
         return self._files.spans(spans, again)
+
+
+def _locate(maps: MappedFiles, shard_rows: int, rows: Ints) -> tuple[Ints, Ints]:
+    """The starts and lengths of rows in their mapped shards."""
+    shards, places = np.divmod(rows, shard_rows)
+    maps.need(shards)
+    starts, sizes, entry = maps.starts.take(shards), maps.sizes.take(shards), _INDEX_ENTRY.size
+    entries = starts + sizes - 4 - entry * (shard_rows - places)
+    offsets, lengths = maps.bytes.take(entries[:, None] + np.arange(entry)).view("<i8").T
+    # What a damaged index points at stays within its shard, and fails to decode.
+    firsts = np.minimum(np.maximum(offsets, 0), sizes)
+    return starts + firsts, np.minimum(np.maximum(lengths, 0), sizes - firsts)
 
 
 class BlobColumn(EncodedColumn):

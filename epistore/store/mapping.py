@@ -24,7 +24,9 @@ _MAP_FIXED = 0x10  # on Linux, macOS and the BSDs; Python's mmap module cannot p
 _LARGE_BYTES = 2 << 20
 _UNMAPPED = -(1 << 62)
 
-_mmap = ctypes.CDLL(None, use_errno=True).mmap
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mprotect.argtypes = _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+_mmap = _libc.mmap
 _mmap.restype = ctypes.c_void_p
 _mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
 
@@ -72,6 +74,8 @@ def copy_windows(
 class MappedFiles:
     """Files of any size as one array of bytes, each mapped when it is first needed."""
 
+    SPARE = 1 << 17  # bytes before the first file, which may be written through their address
+
     @staticmethod
     def suits(sizes: list[int]) -> bool:
         """A page fault reads around its page, which is wasted unless all the files will stay in memory."""
@@ -81,8 +85,10 @@ class MappedFiles:
         self._files, self._names = files, [name for name, _ in names_and_sizes]
         self.sizes = np.array([size for _, size in names_and_sizes])
         spans = -(-self.sizes // mmap.PAGESIZE) * mmap.PAGESIZE
-        self.starts = spans.cumsum() - spans
-        self.bytes = np.frombuffer(_reserve(int(spans.sum())), np.uint8)
+        self.starts = spans.cumsum() - spans + self.SPARE
+        self.bytes = np.frombuffer(_reserve(int(spans.sum()) + self.SPARE), np.uint8)
+        if _libc.mprotect(self.bytes.ctypes.data, self.SPARE, mmap.PROT_READ | mmap.PROT_WRITE):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         self._mapped = np.zeros(len(spans), bool)
 
     def need(self, numbers: Ints) -> None:

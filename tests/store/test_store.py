@@ -1,5 +1,6 @@
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -115,6 +116,22 @@ def test_frames_of_every_blosc_form_mapped_or_not(stored, monkeypatch, side, map
     rows = np.minimum(rng.integers(0, 30, (20, 1)) + np.arange(3), 29)
     np.testing.assert_array_equal(store.column("obs/front").take(rows), frames[rows])
     assert_plain_zarr(store)
+
+
+@pytest.mark.parametrize("noisy", [0, 0.5, 1])
+@pytest.mark.parametrize("decoders", [1, 3])
+def test_large_batches_of_small_frames_from_many_threads(stored, monkeypatch, noisy, decoders):
+    monkeypatch.setattr("epistore.store.arrays.CHUNK_BYTES", 100_000)
+    monkeypatch.setattr("epistore.store.threads.decoders", lambda: decoders)
+    rng = np.random.default_rng(0)
+    frames = rng.integers(0, 256, (300, 20, 20, 3), np.uint8)
+    frames[rng.random(300) >= noisy, 5:] = 0
+    column = stored([{"action": np.zeros(300), "obs/front": frames}]).column("obs/front")
+    monkeypatch.setattr("epistore.store.codecs.decoder", None)  # none is decoded alone
+    batches = [rng.integers(0, 300, size) for size in (8, 1021, 4000) * 4]
+    with ThreadPoolExecutor(4) as pool:
+        for rows, found in zip(batches, pool.map(column.take, batches), strict=True):
+            np.testing.assert_array_equal(found, frames[rows])
 
 
 @pytest.mark.parametrize("place", [5, 13, 21, -20, -12])

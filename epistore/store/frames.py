@@ -1,0 +1,99 @@
+"""Decoding a batch of small lossless frames in a few native calls, straight from their mapped shards.
+
+A call for each frame gives up and retakes the GIL so often that a second thread gains nothing. But a Blosc
+frame is only a header, a table of offsets, and the blocks that they point at. So a header and a table, written
+into the spare memory before the shards, make any frames of one block each into the blocks of a single frame.
+"""
+
+import ctypes
+import struct
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from epistore.schemas.fields import Array, Ints
+from epistore.store import buffers, threads
+from epistore.store.codecs import blosc
+from epistore.store.mapping import MappedFiles
+
+_HEADER = struct.Struct("<4I")  # a kind, and the decoded, block and encoded bytes
+_PACKED, _COPIED = 0x01_20_01_02, 0x01_22_01_02  # kinds: the item size, flags that name LZ4, and two versions
+_BLOCK = _HEADER.size + 4  # where a frame's only block starts, with its length
+_TABLE_BYTES = 1 << 12
+_CALL_FRAMES = (_TABLE_BYTES - _HEADER.size) // 4
+_THREAD_BYTES = 1 << 19
+
+
+class SmallFrames:
+    """`rows` frames of `size` bytes each. `locate` gives the starts and lengths of some in the maps."""
+
+    @staticmethod
+    def suits(maps: MappedFiles, size: int) -> bool:
+        """Blosc's offsets reach 2 GiB, and larger frames take long enough for a call each."""
+        return 1 << 10 <= size < 1 << 17 and len(maps.bytes) < (1 << 31) - (1 << 20)
+
+    def __init__(
+        self, maps: MappedFiles, rows: int, size: int, locate: Callable[[Ints], tuple[Ints, Ints]]
+    ) -> None:
+        self._source, self._address = maps.bytes, maps.bytes.ctypes.data
+        self._size, self._locate = size, locate
+        self._tables = deque(range(0, maps.SPARE, _TABLE_BYTES))
+        # Once a frame's header is checked: where its block starts, or minus where its copied bytes do.
+        self._places = np.zeros(rows, np.int32)
+
+    def take(self, rows: Ints) -> Array | None:
+        """uint8 [rows, size], or None if a frame is damaged or has another form."""
+        places = self._places.take(rows)
+        if not places.all():
+            if not self._check(rows[places == 0]):
+                return None
+            places = self._places.take(rows)
+        size, packed = self._size, places > 0
+        result = buffers.empty((len(rows), size), np.dtype(np.uint8))
+        try:
+            if packed.all():
+                return self._inflate(places, result)
+            if packed.any():
+                result[packed] = self._inflate(
+                    places[packed], buffers.empty((packed.sum(), size), result.dtype)
+                )
+        except (RuntimeError, IndexError):  # a damaged block, or more threads than tables
+            return None
+        source, target, copied = self._source.data, result.ravel().data, (~packed).nonzero()[0]
+        for row, start in zip((copied * size).tolist(), (-places[copied]).tolist(), strict=True):
+            target[row : row + size] = source[start : start + size]
+        return result
+
+    def _inflate(self, places: Ints, result: Array) -> Array:
+        count = -(-len(places) // max(1, min(threads.decoders(), result.nbytes // _THREAD_BYTES)))
+        shares = [(places[n : n + count], result[n : n + count]) for n in range(0, len(places), count)]
+        threads.in_parallel(lambda share: self._inflate_share(*share), shares)
+        return result
+
+    def _inflate_share(self, places: Ints, result: Array) -> None:
+        at = self._tables.pop()
+        try:
+            frame = self._source[at:]
+            for n in range(0, len(places), _CALL_FRAMES):
+                table, rows = places[n : n + _CALL_FRAMES] - at, result[n : n + _CALL_FRAMES]
+                start = (
+                    _HEADER.pack(_PACKED, rows.nbytes, self._size, len(frame)) + table.astype("<i4").tobytes()
+                )
+                ctypes.memmove(self._address + at, start, len(start))
+                blosc().decompress(frame, rows)
+        finally:
+            self._tables.append(at)
+
+    def _check(self, rows: Ints) -> bool:
+        (starts, lengths), size = self._locate(rows), self._size
+        if lengths.min() < _BLOCK + 4:
+            return False
+        headers = self._source.take(starts[:, None] + np.arange(_BLOCK + 4))
+        kind, decoded, block, encoded, first, inner = headers.view("<u4").T
+        copied = (kind == _COPIED) & (lengths == _HEADER.size + size)
+        packed = (kind == _PACKED) & (block == size) & (first == _BLOCK) & (inner == lengths - _BLOCK - 4)
+        if not ((copied | packed) & (decoded == size) & (encoded == lengths)).all():
+            return False
+        self._places[rows] = np.where(copied, -starts - _HEADER.size, starts + _BLOCK)
+        return True
