@@ -13,6 +13,8 @@ from typing import Any
 from torch import Tensor
 from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
 
+from epistore.datasets.handoff import outgoing
+
 Item = dict[str, Any]
 
 
@@ -93,7 +95,7 @@ class Batch(UserList[Item]):
 def _collate(batch: Any, *, collate_fn_map: Any = None) -> Any:
     stock = collate_fn_map.get(Tensor) is collate_tensor_fn and dict not in collate_fn_map
     if stock and type(batch) is Batch and (whole := batch.take_whole()) is not None:
-        return whole
+        return outgoing(whole)
     first, *rest = batch
     return collate([dict(first), *rest], collate_fn_map=collate_fn_map)
 

@@ -14,17 +14,20 @@ from typing import Any
 import numpy as np
 
 from epistore.schemas.fields import Array
+from epistore.store import slabs
 
 _HUGE_PAGE = 2 << 20
-_SIZES = range(1 << 18, 1 << 26)  # smaller ones the allocator keeps by itself
+SIZES = range(1 << 18, 1 << 26)  # smaller ones the allocator keeps by itself
 _free: deque[mmap.mmap] = deque(maxlen=8)
 
 
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Like `np.empty`: nothing else refers to the array's memory for as long as any view of it lives."""
     count = math.prod(shape)
-    if dtype.hasobject or count * dtype.itemsize not in _SIZES:
+    if dtype.hasobject or count * dtype.itemsize not in SIZES:
         return np.empty(shape, dtype)
+    if slabs.in_use():
+        return slabs.empty(count * dtype.itemsize).view(dtype).reshape(shape)
     size = 1 << (count * dtype.itemsize - 1).bit_length()
     memory = _reused(size)
     if memory is None:

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from epistore.schemas.fields import Array, Ints
-from epistore.store import buffers, codecs, threads
+from epistore.store import buffers, codecs, readahead, threads
 from epistore.store.arrays import ArraySpec
 from epistore.store.codecs import Bytes
 from epistore.store.columns import Column, FetchedColumn, RawColumn
@@ -87,6 +87,8 @@ class ShardColumn(EncodedColumn):
         return SmallFrames(maps, spec.rows, spec.row_bytes, partial(_locate, maps, spec.chunk_rows))
 
     def take(self, rows: Ints) -> Array:
+        if (maps := self._maps) and rows.size > 1 and readahead.is_due():
+            readahead.of_map(maps.bytes, *_locate(maps, self._spec.chunk_rows, rows.ravel()))
         frames = self._small.take(rows.ravel()) if self._small and rows.size >= 8 else None
         return super().take(rows) if frames is None else frames.reshape(rows.shape + self._spec.shape)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from epistore.schemas.errors import StoreError
+from epistore.store import readahead
 from epistore.store.paths import NODE
 
 Span = tuple[str, int, int, int]  # a file, its size, and the offset and length of some bytes in it
@@ -82,6 +83,10 @@ class Files:
 
     def spans(self, spans: Sequence[Span], again: bool = True) -> Iterator[bytes]:
         """`again` is false in a pass over a whole array, whose bytes are not worth caching."""
+        if again and len(spans) > 1 and readahead.is_due():
+            for name, size, offset, length in spans:
+                handle = self.cached(name, size)
+                readahead.of_file(handle.fd, offset, length)
         for name, size, offset, length in spans:
             handle = self.cached(name, size)
             yield os.pread(handle.fd, length, offset)

@@ -1,8 +1,8 @@
 """Decoding a batch of small lossless frames in a few native calls, straight from their mapped shards.
 
 A call for each frame gives up and retakes the GIL so often that a second thread gains nothing. But a Blosc
-frame is only a header, a table of offsets, and the blocks that they point at. So a header and a table, written
-into the spare memory before the shards, make any frames of one block each into the blocks of a single frame.
+frame is only a header, a table of offsets, and the blocks that they point at. So a header and a table
+in the spare memory before the shards make any frames of one block each into the blocks of a single frame.
 """
 
 import ctypes
@@ -40,7 +40,7 @@ class SmallFrames:
         self._size, self._locate = size, locate
         self._tables = deque(range(0, maps.SPARE, _TABLE_BYTES))
         # Once a frame's header is checked: where its block starts, or minus where its copied bytes do.
-        self._places = np.zeros(rows, np.int32)
+        self._places = np.zeros(rows, np.int64)
 
     def take(self, rows: Ints) -> Array | None:
         """uint8 [rows, size], or None if a frame is damaged or has another form."""
@@ -56,7 +56,7 @@ class SmallFrames:
                 return self._inflate(places, result)
             if packed.any():
                 result[packed] = self._inflate(
-                    places[packed], buffers.empty((packed.sum(), size), result.dtype)
+                    places[packed], buffers.empty((int(packed.sum()), size), result.dtype)
                 )
         except (RuntimeError, IndexError):  # a damaged block, or more threads than tables
             return None

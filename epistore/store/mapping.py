@@ -4,7 +4,6 @@ Mapping the chunks side by side into one reserved address range lets a single `t
 however many chunks it touches. The maps hold no file descriptors, and all processes share their pages.
 """
 
-import ctypes
 import itertools
 import math
 import mmap
@@ -15,39 +14,31 @@ import numpy as np
 
 from epistore.schemas.errors import StoreError
 from epistore.schemas.fields import Array, Ints
-from epistore.store import buffers, threads
+from epistore.store import buffers, pages, readahead, threads
 from epistore.store.arrays import ArraySpec
 from epistore.store.files import Files
 
 MAX_MAPS = 1024  # per array
-_MAP_FIXED = 0x10  # on Linux, macOS and the BSDs; Python's mmap module cannot place a map
 _LARGE_BYTES = 2 << 20
 _UNMAPPED = -(1 << 62)
-
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mprotect.argtypes = _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
-_mmap = _libc.mmap
-_mmap.restype = ctypes.c_void_p
-_mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
-
-
-def _reserve(size: int) -> mmap.mmap:
-    return mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, mmap.PROT_READ)
 
 
 def _place(files: Files, name: str, size: int, address: int) -> None:
     handle = files.open(name, size)
-    if _mmap(address, size, mmap.PROT_READ, mmap.MAP_SHARED | _MAP_FIXED, handle.fd, 0) != address:
+    try:
+        pages.place(handle.fd, size, address)
+    except OSError as error:
+        remedy = "Copy the store to a file system that supports mmap."
         raise StoreError(
-            f"cannot map {name} into memory: {os.strerror(ctypes.get_errno())}.",
-            "Copy the store to a file system that supports mmap.",
-            file=files.root,
-        )
+            f"cannot map {name} into memory: {error.strerror}.", remedy, file=files.root
+        ) from None
 
 
 def _taken(array: Array, rows: Ints) -> Array:
     """Megabytes, as of frames, are copied by several threads into memory that is used again."""
-    if rows.size * array.strides[0] < _LARGE_BYTES:
+    if (size := array.strides[0]) >= mmap.PAGESIZE and rows.size > 1 and readahead.is_due():
+        readahead.of_map(array, rows.ravel() * size, size)
+    if rows.size * size < _LARGE_BYTES:
         return array.take(rows, 0, mode="clip")
     result, count = buffers.empty((rows.size, *array.shape[1:]), array.dtype), threads.decoders()
     parts = zip(np.array_split(rows.ravel(), count), np.array_split(result, count), strict=True)
@@ -86,9 +77,8 @@ class MappedFiles:
         self.sizes = np.array([size for _, size in names_and_sizes])
         spans = -(-self.sizes // mmap.PAGESIZE) * mmap.PAGESIZE
         self.starts = spans.cumsum() - spans + self.SPARE
-        self.bytes = np.frombuffer(_reserve(int(spans.sum()) + self.SPARE), np.uint8)
-        if _libc.mprotect(self.bytes.ctypes.data, self.SPARE, mmap.PROT_READ | mmap.PROT_WRITE):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        self.bytes = np.frombuffer(pages.reserve(int(spans.sum()) + self.SPARE), np.uint8)
+        pages.make_writable(self.bytes.ctypes.data, self.SPARE)
         self._mapped = np.zeros(len(spans), bool)
 
     def need(self, numbers: Ints) -> None:
@@ -106,7 +96,7 @@ class _Region:
         self.slot_rows = -(-spec.chunk_rows // step) * step
         self.slots = min(spec.chunks, MAX_MAPS)
         size = self.slots * self.slot_rows * spec.row_bytes
-        self.rows = np.frombuffer(_reserve(size), spec.numpy_dtype).reshape(-1, *spec.shape)
+        self.rows = np.frombuffer(pages.reserve(size), spec.numpy_dtype).reshape(-1, *spec.shape)
         self.shifts = np.full(spec.chunks, _UNMAPPED)  # from a row of the array to a row of the region
         self.next_slot = itertools.count()
 

@@ -1,8 +1,12 @@
 """The batched path through a stock DataLoader must be indistinguishable from loading item by item."""
 
+import multiprocessing
 import pickle
+import sys
+from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from torch.testing import assert_close
@@ -96,3 +100,87 @@ def test_prepared_vectors_equal_the_mapped_ones_and_are_not_shared_out(stored, m
     monkeypatch.setattr("epistore.datasets.gather.READY_BYTES", 0)
     torch.testing.assert_close(prepared, data.batch(range(len(data))), rtol=0, atol=0)
     assert len(pickle.dumps(data)) < size + 2000
+
+
+@pytest.fixture
+def large(stored):
+    """Its batches of frames are too large for a message. Half of its frames shrink."""
+    frames = np.random.default_rng(0).integers(0, 256, (400, 80, 80, 3), np.uint8)
+    frames[::2, 10:] = 0
+    return WindowDataset(stored([{"action": np.arange(400.0), "obs/front": frames}]))
+
+
+def slabs_of(batch):
+    """The inodes of the shared files in which a batch's frames lie."""
+    address, lines = batch["images"]["front"].data_ptr(), Path("/proc/self/maps").read_text().splitlines()
+    ranges = [
+        ([int(end, 16) for end in line.split()[0].split("-")], line)
+        for line in lines
+        if "memfd:epistore" in line
+    ]
+    return {line.split()[4] for (start, stop), line in ranges if start <= address < stop}
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_batches_kept_from_workers_stay_as_they_came_and_hold_no_files(large, method):
+    before = psutil.Process().num_fds()
+    found = batches(large, num_workers=1, prefetch_factor=40, multiprocessing_context=method)
+    assert_close(found, batches(large), rtol=0, atol=0)
+    assert {type(batch) for batch in found} == {dict}
+    assert psutil.Process().num_fds() < before + 20 < before + len(found)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="slabs need /proc")
+def test_a_worker_uses_its_shared_memory_again_but_never_under_a_view(large):
+    used, kept, expected = set(), {}, list(DataLoader(large, 8, drop_last=True))
+    for number, batch in enumerate(DataLoader(large, 8, num_workers=1, drop_last=True)):
+        assert_close(batch, expected[number])
+        used |= slabs_of(batch)
+        if number % 20 == 5:
+            kept[number] = batch["images"]["front"][3, 1].numpy()
+    assert len(kept) < len(used) < 12
+    for number, frame in kept.items():
+        np.testing.assert_array_equal(frame, expected[number]["images"]["front"][3, 1])
+
+
+def test_a_batch_that_was_alive_at_a_fork_stays_whole_on_both_sides(large):
+    stream, fork = iter(DataLoader(large, 8, num_workers=1)), multiprocessing.get_context("fork")
+    held, (here, there) = [next(stream) for _ in range(6)][4:], fork.Pipe()
+    expected = [batch["images"]["front"].numpy().copy() for batch in held]
+
+    def child():
+        del held[0]
+        there.send(there.recv() and np.array_equal(held[0]["images"]["front"], expected[1]))
+
+    (process := fork.Process(target=child)).start()
+    del held[1]
+    assert sum(1 for _ in stream) > 30
+    here.send(True)
+    assert here.poll(30)
+    assert here.recv()
+    process.join()
+    np.testing.assert_array_equal(held[0]["images"]["front"], expected[0])
+
+
+def add_after_collating(items):
+    batch = default_collate(items)
+    frames = batch["images"]["front"]
+    frames[0] = 7
+    batch |= {
+        "same": frames,
+        "float": frames / 255,
+        "turned": frames.movedim(-1, 2),
+        "half": frames.bfloat16(),
+    }
+    batch |= {"part": frames[:-1], "none": frames[:0], "one": frames.sum(), "list": [frames[1:]]}
+    return batch
+
+
+@pytest.mark.parametrize("slabs", [True, False])
+def test_what_a_collate_adds_in_a_worker_arrives(large, monkeypatch, slabs):
+    if not slabs:
+        monkeypatch.setattr("epistore.store.slabs._reachable", lambda pid: False)
+    data, options = Subset(large, range(160)), {"collate_fn": add_after_collating}
+    found = DataLoader(data, 16, num_workers=2, multiprocessing_context="fork", **options)
+    for batch, expected in zip(found, list(DataLoader(data, 16, **options)), strict=True):
+        assert_close(batch, expected, rtol=0, atol=0)

@@ -2,6 +2,7 @@ import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -132,6 +133,24 @@ def test_large_batches_of_small_frames_from_many_threads(stored, monkeypatch, no
     with ThreadPoolExecutor(4) as pool:
         for rows, found in zip(batches, pool.map(column.take, batches), strict=True):
             np.testing.assert_array_equal(found, frames[rows])
+
+
+@pytest.mark.parametrize("images", ["raw", "lossless", "jpeg"])
+def test_frames_are_asked_for_ahead_only_while_a_disk_is_read(stored, monkeypatch, images):
+    frames = np.random.default_rng(0).integers(0, 256, (60, 64, 64, 3), np.uint8)
+    column = stored([{"action": np.zeros(60), "obs/front": frames}], images=images).column("obs/front")
+    asked, usage, rows = [], SimpleNamespace(ru_inblock=-5), np.array([40, 41, 7, 8, 8, 59])
+    monkeypatch.setattr("resource.getrusage", lambda who: usage)
+    monkeypatch.setattr("epistore.store.pages.will_need", lambda address, size: asked.append(size))
+    monkeypatch.setattr("epistore.store.readahead.of_file", lambda file, offset, size: asked.append(size))
+    for _ in range(2):
+        usage.ru_inblock += 1
+        column.take(rows)
+        assert 5 * frames[0].nbytes <= sum(asked) < 8 * frames[0].nbytes
+        for _ in range(40):
+            asked.clear()
+            column.take(rows)
+        assert not asked
 
 
 @pytest.mark.parametrize("place", [5, 13, 21, -20, -12])

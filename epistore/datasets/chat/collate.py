@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from epistore.datasets.handoff import outgoing
 from epistore.schemas.chat import SIDES, Item, Message, sides_of, trained
 from epistore.schemas.errors import UsageError
 from epistore.schemas.windows import whole_number
@@ -67,7 +68,7 @@ def _padded(
                 mask[row, start:stop] = 1
     arrays = {"input_ids": ids, "input_lengths": np.array(lengths, np.int32), "token_mask": mask}
     tensors = {key: torch.from_numpy(values) for key, values in arrays.items()}
-    return tensors | {"sample_mask": _multipliers(batch, len(sides))}
+    return outgoing(tensors | {"sample_mask": _multipliers(batch, len(sides))})
 
 
 def _array(tokens: Any) -> Any:
