@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from epistore.cli.console import console, print_json, reporting, say
+from epistore.cli.help import Command, Commands
 from epistore.cli.options import FITTING, RUNNING, Config, Debug, Json, Workers, recipe_flags
 from epistore.cli.progress import shown_progress
 from epistore.jobs.allocator import keep_freed_memory
@@ -19,6 +20,7 @@ from epistore.schemas.wording import printable
 
 app = typer.Typer(
     help="Turn recorded episodes into one Zarr store that is ready to train on.",
+    cls=Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -42,7 +44,7 @@ def _common(
     pass
 
 
-@app.command()
+@app.command(cls=Command)
 @recipe_flags(first=RUNNING)
 def convert(
     sources: Annotated[
@@ -85,7 +87,7 @@ def convert(
         _show(report, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 @recipe_flags(without=("Storing",))
 def inspect(
     paths: Paths,
@@ -130,7 +132,7 @@ def inspect(
             raise typer.Exit(1)
 
 
-@app.command("fit-norm")
+@app.command("fit-norm", cls=Command)
 @recipe_flags(without=("Storing", "Windows", "Conversations"), first=FITTING)
 def fit_norm(
     paths: Paths,
@@ -157,9 +159,9 @@ def fit_norm(
         show_fitted(fitted, options.get("trainer"), options.get("save"))
 
 
-@app.command()
+@app.command(cls=Command)
 def verify(
-    store: Annotated[str, typer.Argument(metavar="STORE")],
+    store: Annotated[str, typer.Argument(metavar="STORE", help="The store to check.")],
     more: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
     *,
     against: Annotated[
@@ -182,9 +184,9 @@ def verify(
         raise typer.Exit(0 if report.ok else 1)
 
 
-@app.command()
+@app.command(cls=Command)
 @recipe_flags(
-    without=("Storing", "Windows", "Conversations", "Gamepad logs", "Step logs: pickle, JSON, npz, D4RL")
+    without=("Storing", "Windows", "Conversations", "Gamepad logs", "Step logs (pickle, JSON, npz, D4RL)")
 )
 def export(
     paths: Paths,
@@ -228,9 +230,11 @@ def export(
             render.show_export(console(), report)
 
 
-@app.command()
+@app.command(cls=Command)
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write.")] = Path("epistore-demo"),
+    folder: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="Where to write. Default: epistore-demo.")
+    ] = Path("epistore-demo"),
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:

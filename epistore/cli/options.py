@@ -43,7 +43,7 @@ PANELS = {
         Flag("bgr", bool, None, "Swap red and blue, for recorders that saved them the other way."),
         Flag("float_images", bool, None, "Keep a replay buffer's float images as floats."),
     ],
-    "Step logs: pickle, JSON, npz, D4RL": [
+    "Step logs (pickle, JSON, npz, D4RL)": [
         Flag("split_on", str, "FLAG", "End episodes on terminal, timeout, both or none. Default: both."),
         Flag("join_files", bool, None, "Continue a file's unfinished episode in the next file."),
         Flag("row_layout", str, "NAME:N,...", "What flat rows hold. Default: obs:9,act:3,rew:1,done:1."),

@@ -71,3 +71,12 @@ def test_nothing_heavy_loads_before_it_is_needed():
     reading = loaded_by("import epistore.datasets")
     assert "torch" in reading
     assert not reading & {"h5py", "polars", "zarr", "av"}
+
+
+def test_help_is_grouped_by_format_and_a_switch_takes_no_value(cli):
+    out = cli("convert", "--help").out
+    assert "convert SRC... -o STORE [OPTIONS]" in out
+    assert out.index("Gamepad logs:") < out.index("--stick-range LOW:HIGH") < out.index("Conversations:")
+    assert "--resume Go on" in " ".join(out.split())
+    assert max(map(len, out.splitlines())) < 80
+    assert "fit-norm Fit exact statistics" in cli("--help").text

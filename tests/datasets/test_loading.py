@@ -145,7 +145,7 @@ def test_a_worker_uses_its_shared_memory_again_but_never_under_a_view(large):
 
 def test_a_batch_that_was_alive_at_a_fork_stays_whole_on_both_sides(large):
     stream, fork = iter(DataLoader(large, 8, num_workers=1)), multiprocessing.get_context("fork")
-    held, (here, there) = [next(stream) for _ in range(6)][4:], fork.Pipe()
+    held, (here, there) = [next(stream), next(stream)], fork.Pipe()
     expected = [batch["images"]["front"].numpy().copy() for batch in held]
 
     def child():
@@ -154,7 +154,7 @@ def test_a_batch_that_was_alive_at_a_fork_stays_whole_on_both_sides(large):
 
     (process := fork.Process(target=child)).start()
     del held[1]
-    assert sum(1 for _ in stream) > 30
+    assert len(list(stream)) > 30  # which leaves the worker no other slab to use again
     here.send(True)
     assert here.poll(30)
     assert here.recv()
