@@ -32,6 +32,10 @@ class Unfit:
         self.cause = cause
 
 
+def unfit(expected: str, found: Any) -> Unfit:
+    return found if isinstance(found, Unfit) else Unfit(f"expected {expected}, but found {brief(found)}.")
+
+
 class Outline(NamedTuple):
     """A value's shape, going by its first items, and the first thing at the bottom of them."""
 
@@ -110,9 +114,9 @@ def transpose(steps: Sequence[Any]) -> dict[Any, list[Any]]:
             columns[key][row] = value
     for row, step in enumerate(steps):
         if not isinstance(step, Mapping):
-            unfit = step if isinstance(step, Unfit) else Unfit(f"expected a dict, but found {brief(step)}.")
+            bad = unfit("a dict", step)
             for column in columns.values():
-                column[row] = unfit
+                column[row] = bad
     return columns
 
 
@@ -189,10 +193,8 @@ def _row_by_row(values: Sequence[Any], budget: Budget, faults: Faults | None) ->
     )
     for number in (number for number, fits in enumerate(good) if not fits):
         value, row = values[number], rows[number]
-        if isinstance(value, Unfit):
-            cause = value.cause
-        elif row is None or texts:
-            cause = f"expected {'text' if texts else 'numbers'}, but found {brief(value)}."
+        if row is None or texts:
+            cause = unfit("text" if texts else "numbers", value).cause
         else:
             cause = f"expected {_shaped(usual or ())} as in most rows, but found {_shaped(row.shape)}."
         if faults is None or not any(good):

@@ -58,6 +58,8 @@ def shape(source: Joined, recipe: Recipe) -> Source:
         raise UsageError("--keep and --drop leave no field.", "Keep at least one.")
     chat.check_whole(shaped, source.parts)
     episodes, account = shaped.episodes, shaped.account
+    if not recipe.obs_keys:
+        _note_unjoined(shaped)
     if recipe.val_ratio is not None:
         if replaced := [name for name in ("train", "valid") if name in episodes.splits]:
             account.notes.append(f"--val-ratio replaces the source's {' and '.join(replaced)}.")
@@ -73,6 +75,15 @@ def shape(source: Joined, recipe: Recipe) -> Source:
             "unsplit", f"'train' has no episode of {listing(lacking, 3)}, which has no such mask. {remedy}"
         )
     return shaped
+
+
+def _note_unjoined(source: Source) -> None:
+    joined = default_obs_keys(source.fields)
+    arrays = (f for f in source.fields.values() if f.role == "observation" and f.kind == "array")
+    if apart := [f.name for f in arrays if len(f.shape) > 1 and short_name(f.name) not in joined]:
+        source.account.note(
+            f"Datasets join only vectors into obs. Name these in obs_keys to have them too: {listing(apart)}."
+        )
 
 
 def obs_keys(source: Source, recipe: Recipe) -> tuple[str, ...]:

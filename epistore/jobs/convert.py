@@ -62,11 +62,11 @@ def convert(
     paths, episodes = _paths_or_episodes(sources)
     recipe, runner = make_recipe(config, options, paths), make_executor(executor, workers, address)
     recover(target)
-    downloads, inputs = find_downloads(map(locate, paths)), list[Input]()
+    downloads, inputs, account = find_downloads(map(locate, paths)), list[Input](), Account()
     urls = {download.url for download in downloads}
     at_hand = [path for path in paths if locate(path) not in urls]
     if episodes is None and (at_hand or not downloads):
-        inputs = discover(at_hand, recipe, Account())
+        inputs = discover(at_hand, recipe, account)
     job = Job.of(recipe, inputs, downloads, target) if episodes is None and not processors else None
     changes = _changes(target, job) if job and not dry_run else None
     if changes == [] and (not overwrite or (resume and clear_finished(target))):
@@ -80,7 +80,8 @@ def convert(
         context = ScanContext(recipe, spool, processors=processors)
         if episodes is None:
             stack.enter_context(mirror).fetch(downloads, runner, progress)
-            source = scan.scan_paths(paths, mirror, context, runner, progress)
+            found = discover(mirror.at_hand(paths), recipe, account := Account()) if downloads else inputs
+            source = scan.scan_inputs(found, account, mirror, context, runner, progress)
         else:
             source = scan.scan_episodes(episodes, context)
         stack.callback(source.close)

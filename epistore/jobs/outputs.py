@@ -1,11 +1,11 @@
 """Writing a command's own file, whole or not at all, and never over its input."""
 
 import re
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
 from epistore.schemas.errors import UsageError
+from epistore.store import placing
 from epistore.store.manifest import raw_manifest
 from epistore.store.remote.location import Location, resolved
 
@@ -23,12 +23,5 @@ def check_output(output: Path, sources: Sequence[Location]) -> None:
 def write_output(output: Path, data: bytes) -> None:
     if output.exists() and not output.is_file():  # a pipe or a device must not be renamed over
         output.write_bytes(data)
-        return
-    output = output.resolve()
-    output.parent.mkdir(parents=True, exist_ok=True)
-    partial = output.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(data)
-        partial.replace(output)
-    finally:
-        partial.unlink(missing_ok=True)
+    else:
+        placing.replace(output.resolve(), data)

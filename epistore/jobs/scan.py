@@ -29,12 +29,15 @@ Paths = PathArgument | reader.Store | Sequence[PathArgument | reader.Store]
 _WORTH_A_HELPER = 4 << 20  # bytes of input
 
 
-def scan_paths(
-    paths: Sequence[Any], mirror: Mirror, context: ScanContext, executor: Executor, progress: Progress
+def scan_inputs(
+    inputs: Sequence[Input],
+    account: Account,
+    mirror: Mirror,
+    context: ScanContext,
+    executor: Executor,
+    progress: Progress,
 ) -> Joined:
-    """URLs that are no stores have their copies in `mirror`."""
-    account = Account()
-    inputs = discover(mirror.at_hand(paths), context.recipe, account)
+    """`inputs` and `account` are from `discover`. URLs that are no stores have their copies in `mirror`."""
     results = _scan_all(inputs, context, executor, progress)
     parts: list[Source] = []
     first_error = None
@@ -177,13 +180,19 @@ def opened(
     with tempfile.TemporaryDirectory(prefix="epistore-") as scratch, Mirror(Path(scratch)) as mirror:
         with Executor(workers) as executor:
             mirror.fetch(find_downloads(map(locate, named)), executor, progress)
-            found = [entry.path for entry in discover(mirror.at_hand(named), recipe, Account())]
+            inputs = discover(mirror.at_hand(named), recipe, account := Account())
+            found = [entry.path for entry in inputs]
             if len(found) == 1 and reader.is_store(found[0]) and recipe == Recipe() and not as_converted:
                 with reader.open(found[0]) as store:
                     yield store, found
                 return
-            joined = scan_paths(
-                named, mirror, ScanContext(recipe, Path(scratch), only_looking=True), executor, progress
+            joined = scan_inputs(
+                inputs,
+                account,
+                mirror,
+                ScanContext(recipe, Path(scratch), only_looking=True),
+                executor,
+                progress,
             )
         with contextlib.closing(joined):
             choose_episodes(joined, recipe)

@@ -1,5 +1,6 @@
 """A source as the recipe wants it stored: actions packed, cameras resized."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 from epistore.schemas.wording import natural_key
 
+_JOINT = re.compile(r"joint|motor|wrist|elbow|forearm|shoulder|qpos|^[jq]_?\d", re.IGNORECASE)
 _ARM = ("x", "y", "z", "r00", "r01", "r02", "r10", "r11", "r12", "gripper")
 
 
@@ -81,11 +83,22 @@ class Shaped(Source):
                     f"one or two arms), but they have width {width}.",
                     "Leave the flag out, or choose the absolute actions with --action-keys.",
                 )
+            self._doubt_joints(columns or ())
             notes.append(f"action has 6D rotations for axis-angle: width {width} to {width // 7 * 10}.")
             columns = _ARM if width == 7 else tuple(f"arm{arm}_{name}" for arm in (0, 1) for name in _ARM)
             dtype, width = dtype if dtype.startswith("float") else "float64", len(columns)
         source_name = parts[0].source_name or parts[0].name if len(parts) == 1 else None
         return Field.of("action", dtype, (width,), columns=columns, source_name=source_name)
+
+    def _doubt_joints(self, columns: Sequence[str]) -> None:
+        named = [name for name in columns[3:6] if _JOINT.search(name)]
+        if named or any(origin.format == "aloha" for origin in self.origins):
+            sign = f"the column '{named[0]}' looks like a joint" if named else "ALOHA records joints"
+            self.account.warn(
+                "ambiguous",
+                f"--rotation-6d takes dimensions 3 to 5 for an axis-angle rotation, but {sign}. "
+                "If the actions are joint positions, leave the flag out.",
+            )
 
     def _moved_aside(self, field: Field) -> Field:
         """Renames a field whose name the store needs for something else."""

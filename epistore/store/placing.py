@@ -48,6 +48,17 @@ def create(path: Location, data: bytes) -> None:
         file.write(data)
 
 
+def replace(path: Path, data: bytes) -> None:
+    """Readers see the old file or the new one, whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def commit(path: Location, data: bytes) -> None:
     """The file appears whole or not at all, and lasts."""
     if isinstance(path, Remote):

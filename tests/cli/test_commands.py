@@ -80,3 +80,4 @@ def test_help_is_grouped_by_format_and_a_switch_takes_no_value(cli):
     assert "--resume Go on" in " ".join(out.split())
     assert max(map(len, out.splitlines())) < 80
     assert "fit-norm Fit exact statistics" in cli("--help").text
+    assert cli(status=2).out == cli("--help").out

@@ -177,6 +177,15 @@ def test_irregular_infos_are_kept_as_text(stored):
     ]
 
 
+def test_each_environment_gets_its_own_irregular_infos(stored):
+    columns = {"obs": np.zeros((3, 2, 4)), "action": np.zeros((3, 2, 5)), "reward": np.zeros((3, 2))}
+    masked = [{}, {"lives": np.array([0, 7]), "_lives": np.array([False, True])}, {}]
+    listed = [[{}, {}], [{}, {"lives": 7}], [{}, {}]]
+    for infos in (masked, listed):
+        store = stored(save("a.pkl", columns | {"infos": infos}), items="envs")
+        assert store.read("infos")["infos"].tolist() == ["{}"] * 4 + ['{"lives": 7}', "{}"]
+
+
 def test_the_unfilled_part_of_a_replay_buffer_is_named(cli):
     padded = {key: np.concatenate([values, np.zeros_like(values)]) for key, values in FLAT.items()}
     assert (
@@ -398,7 +407,14 @@ def test_real_objects_of_a_class_that_is_not_installed(shared, stored):
 def test_real_environments_side_by_side(shared, stored, cli):
     (path,) = (shared / "pickle/dt-minigrid").iterdir()
     assert "100 steps in each of 30 environments" in cli("inspect", path, status=1).err
-    store, data = stored(path, items="envs", drop="infos"), pickle.loads(path.read_bytes())["data"]
+    store, data = stored(path, items="envs"), pickle.loads(path.read_bytes())["data"]
+    infos = store.read("infos")["infos"].reshape(30, 100)
+    for step, env in np.ndindex(100, 30):
+        own, given = json.loads(infos[env, step]), data["infos"][step]
+        if given and given["_final_observation"][env]:
+            assert own["final_observation"]["image"] == given["final_observation"][env]["image"].tolist()
+        else:
+            assert own == {}
     data = {key: np.array(data[key]) for key in ("actions", "dones", "truncated")}
     np.testing.assert_array_equal(store.read("action")["action"].ravel(), data["actions"].T.ravel())
     ends = (data["dones"] | data["truncated"] | (np.arange(100) == 99)[:, None]).T.ravel()

@@ -172,3 +172,17 @@ def test_real_maniskill(shared, stored):
                 )
     with pytest.raises(epistore.DataError, match="keeps none"):
         stored(store, only_successful=True)
+
+
+def test_rotation_6d_warns_of_joints(shared, cli):
+    words = "convert", shared / "lerobot/v30-rebot", "-o", "a.zarr", "--dry-run", "--json"
+    assert "looks like a joint" in cli(*words, "--rotation-6d").out
+    assert "looks like a joint" not in cli(*words).out
+
+
+def test_an_observation_that_is_no_vector_is_named_as_not_joined(stored):
+    episodes = [
+        {"action": np.zeros((20, 2)), "obs/state": np.zeros((20, 5)), "obs/keypoint": np.zeros((20, 9, 2))}
+    ]
+    assert "to have them too: obs/keypoint." in " ".join(stored(episodes).manifest.notes)
+    assert not stored(episodes, obs_keys=["state"]).manifest.notes

@@ -1,6 +1,8 @@
 """Finding each log, with the metadata and the video that belong to it."""
 
 import os
+from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +26,27 @@ class LogFile(NamedTuple):
     is_chunk: bool
 
 
+class Listing:
+    """The names of a folder's files, arranged so that finding a log's own takes no pass over them."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = set(names)
+        self.tables = sorted((name for name in self.names if name.lower().endswith(TABLES)), key=natural_key)
+        self.all_videos = sorted(name for name in self.names if name.lower().endswith(VIDEOS))
+        self.videos: dict[str, list[str]] = {}  # by stem
+        for name in self.all_videos:
+            self.videos.setdefault(name.rpartition(".")[0], []).append(name)
+
+
+def listed(folder: Path) -> Listing:
+    return _listed(folder.absolute(), folder.stat().st_mtime_ns)
+
+
+@lru_cache(4)
+def _listed(folder: Path, _changed: int) -> Listing:
+    return Listing(path.name for path in folder.iterdir())
+
+
 def holds_chunks(folder: Path | str, depth: int = 2) -> bool:
     """Whether a folder is a chunk, a video's chunks, or a shard of videos. It looks at a few entries only."""
     with os.scandir(folder) as entries:
@@ -37,10 +60,8 @@ def holds_chunks(folder: Path | str, depth: int = 2) -> bool:
 
 
 def single_log(path: Path) -> LogFile:
-    names = sorted(os.listdir(path.parent))  # noqa: PTH208 (names are all that is needed)
-    return _loose(str(path.parent), str(path.parent), path.name, names)._replace(
-        table=str(path), label=str(path)
-    )
+    log = _loose(str(path.parent), str(path.parent), path.name, listed(path.parent))
+    return log._replace(table=str(path), label=str(path))
 
 
 def find_logs(
@@ -61,8 +82,8 @@ def find_logs(
             f"{label}/{n}" for n in names if n not in (*tables, _METADATA) and not n.lower().endswith(VIDEOS)
         ]
     else:
-        loose = sorted((name for name in names if name.lower().endswith(TABLES)), key=natural_key)
-        logs += [_loose(folder, label, name, names) for name in loose]
+        listing = Listing(names)
+        logs += [_loose(folder, label, name, listing) for name in listing.tables]
         used = {path for log in logs for path in (log.table, log.metadata, *log.videos)}
         others += [f"{label}/{name}" for name in names if f"{folder}/{name}" not in used]
     for entry in sorted((entry for entry in entries if entry.is_dir()), key=lambda e: natural_key(e.name)):
@@ -74,15 +95,14 @@ def find_logs(
     return logs
 
 
-def _loose(folder: str, label: str, name: str, names: list[str]) -> LogFile:
+def _loose(folder: str, label: str, name: str, listing: Listing) -> LogFile:
     """What shares a log's name belongs to it, and so does anything in a folder with no other log."""
     stem, is_chunk = Path(name.removesuffix(".gz")).stem, name in _CHUNK_TABLES.values()
-    alone = is_chunk or sum(other.lower().endswith(TABLES) for other in names) <= 1
-    videos = [other for other in names if other.lower().endswith(VIDEOS)]
-    own = [video for video in videos if video.rpartition(".")[0] == stem] or (
-        videos if alone and len(videos) == 1 else []
+    alone, videos = is_chunk or len(listing.tables) <= 1, listing.all_videos
+    own = listing.videos.get(stem) or (videos if alone and len(videos) == 1 else [])
+    metadata = next(
+        (f"{folder}/{n}" for n in (f"{stem}.json", *[_METADATA] * alone) if n in listing.names), None
     )
-    metadata = next((f"{folder}/{n}" for n in (f"{stem}.json", *[_METADATA] * alone) if n in names), None)
     episode = Path(label).resolve().name if is_chunk else stem
     return LogFile(
         f"{folder}/{name}",

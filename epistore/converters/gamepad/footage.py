@@ -1,6 +1,5 @@
 """Which frames of which video go with a log, and what of each frame is kept."""
 
-import math
 import os
 from collections.abc import Mapping
 from functools import lru_cache
@@ -8,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from epistore.converters import video
-from epistore.converters.gamepad.files import LogFile
-from epistore.converters.values import brief
+from epistore.converters.gamepad.files import LogFile, listed
+from epistore.converters.gamepad.metadata import Box, box_of, fps_of, origin_of, start_frame
 from epistore.prep.images import resize_picture
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
@@ -19,7 +18,6 @@ from epistore.schemas.wording import listing
 
 FIELD = "obs/frames"
 _CHUNK_SIZE = (256, 256)  # videos and game areas differ in size, and a store has one
-Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 
 class Footage(NamedTuple):
@@ -39,22 +37,6 @@ class Footage(NamedTuple):
         return resize_picture(frame, self.size)
 
 
-def origin_of(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    """What the metadata says of the video, in `original_video` or beside it."""
-    inner = metadata.get("original_video")
-    return {**metadata, **(inner if isinstance(inner, dict) else {})}
-
-
-def fps_of(metadata: Mapping[str, Any], rows: int) -> float | None:
-    about = origin_of(metadata)
-    size, duration = about.get("chunk_size", rows), about.get("duration")
-    if duration is None and _is_number(about.get("start_time")) and _is_number(about.get("end_time")):
-        duration = about["end_time"] - about["start_time"]
-    if _is_number(size) and _is_number(duration) and duration > 0 and size > 0:  # type: ignore[operator]
-        return float(size / duration)
-    return float(about["fps"]) if _is_number(about.get("fps")) and about["fps"] > 0 else None
-
-
 def find_footage(
     log: LogFile, metadata: Mapping[str, Any], rows: int, recipe: Recipe, account: Account
 ) -> Footage | None:
@@ -62,16 +44,14 @@ def find_footage(
     video_id = str(about.get("video_id") or log.name.partition("_chunk_")[0])
     if not (found := _locate(log, video_id, recipe)):
         return None
-    (path, is_whole), start = found, about.get("start_frame")
+    (path, is_whole), start = found, start_frame(about)
     info = video.probe(path)
-    if start is not None and not (_is_number(start) and start >= 0 and start == int(start)):
-        raise DataError(f"its metadata has the start_frame {brief(start)}.", "Mend it.")
     if is_whole is None:  # a video beside the log: a clip, unless it reaches as far as the whole would
         is_whole = bool(start) and info.frames >= (start or 0) + rows and info.frames > rows + 2
     if is_whole and start is None and log.is_chunk and info.frames != rows:
         cause = f"its metadata has no start_frame, so its place in {path} is unknown."
         raise DataError(cause, "Add it, or leave the chunk out with --skip-bad.")
-    start = int(start or 0) if is_whole else 0
+    start = (start or 0) if is_whole else 0
     if info.frames < start + rows:
         raise DataError(
             f"the video {path} is shorter than the log: it has {info.frames:,} frames, and the log needs "
@@ -79,14 +59,16 @@ def find_footage(
             "Fetch the whole video at its original frame rate, or leave the log out with --skip-bad.",
         )
     _warn_of_misfit(log, metadata, info, rows, is_whole and "start_frame" in about, account)
-    overlay, area = (_box(about, key, info) for key in ("bbox_controller_overlay", "bbox_game_area"))
+    overlay, area = (box_of(about, key, info) for key in ("bbox_controller_overlay", "bbox_game_area"))
     if area and (area[0] >= area[2] or area[1] >= area[3]):
         raise DataError("its bbox_game_area lies outside the video.", "Mend the metadata.")
     size = recipe.resize or (_CHUNK_SIZE if log.is_chunk or area else (info.height, info.width))
-    done = ["has the controller overlay blanked"] * bool(overlay) + ["is cropped to the game area"] * bool(
-        area
-    )
-    done += [f"is resized to {size[0]}x{size[1]}"] * bool(area or size != (info.height, info.width))
+    changes = {
+        "has the controller overlay blanked": overlay,
+        "is cropped to the game area": area,
+        f"is resized to {size[0]}x{size[1]}": area or size != (info.height, info.width),
+    }
+    done = [words for words, applies in changes.items() if applies]
     account.note(f"{FIELD} comes from video{''.join(', ' + words for words in done)}.")
     if log.is_chunk and not overlay:
         account.warn(
@@ -110,8 +92,8 @@ def _locate(log: LogFile, video_id: str, recipe: Recipe) -> tuple[Path, bool | N
         path = _only([Path(path) for path in log.videos])
         return path, True if log.is_chunk and path.stem == video_id else None
     folder = Path(log.table).parent.parent
-    above = _videos_at(str(folder), folder.stat().st_mtime_ns) if log.is_chunk else {}
-    return (_only(above[video_id]), True) if video_id in above else None
+    above = listed(folder).videos.get(video_id) if log.is_chunk else None
+    return (_only([folder / name for name in above]), True) if above else None
 
 
 def _only(paths: list[Path]) -> Path:
@@ -131,14 +113,6 @@ def _videos_in(folder: str, _changed: int) -> dict[str, list[Path]]:
     return found
 
 
-@lru_cache(4)
-def _videos_at(folder: str, _changed: int) -> dict[str, list[Path]]:
-    names = [name for name in os.listdir(folder) if name.lower().endswith(video.SUFFIXES)]  # noqa: PTH208
-    return {
-        Path(name).stem: [Path(folder, n) for n in names if Path(n).stem == Path(name).stem] for name in names
-    }
-
-
 def _warn_of_misfit(
     log: LogFile, metadata: Mapping[str, Any], info: video.Probe, rows: int, placed: bool, account: Account
 ) -> None:
@@ -152,33 +126,3 @@ def _warn_of_misfit(
         account.warn(
             "video_misfit", f"{log.label} has {rows:,} rows, but its video {info.frames:,} frames. {remedy}"
         )
-
-
-def _box(about: Mapping[str, Any], key: str, info: video.Probe) -> Box | None:
-    """Corners or (x, y, w, h), as shares or in pixels of the original resolution, in pixels of this video."""
-    if not (given := about.get(key)):
-        return None
-    by_corners = isinstance(given, dict) and "xbr" in given
-    if isinstance(given, dict):
-        orders = (("xtl", "ytl", "xbr", "ybr"), ("x", "y", "w", "h"), ("x", "y", "width", "height"))
-        given = next(([given[k] for k in order] for order in orders if given.keys() >= set(order)), given)
-    original = about.get("resolution") or [info.height, info.width]
-    sound = all(isinstance(v, list) and all(map(_is_number, v)) for v in (given, original))
-    if not sound or (len(given), len(original)) != (4, 2) or min(original) <= 0:
-        cause = f"its metadata has the {key} {brief(about[key])} at the resolution {brief(original)}."
-        raise DataError(cause, "Give [x, y, w, h], and [height, width].")
-    left, top, right, bottom = given if by_corners else (*given[:2], given[0] + given[2], given[1] + given[3])
-    height, width = (1, 1) if max(given) <= 1 else original
-    x, y = info.width / width, info.height / height
-    # The overlay is rounded outwards, so that none of it is left.
-    down, up = (math.floor, math.ceil) if "overlay" in key else (round, round)
-    return (
-        max(0, down(left * x)),
-        max(0, down(top * y)),
-        min(info.width, max(0, up(right * x))),
-        min(info.height, max(0, up(bottom * y))),
-    )
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15

@@ -13,6 +13,7 @@ from epistore.converters import columnar, compression, json_text, video
 from epistore.converters.gamepad import footage
 from epistore.converters.gamepad.controls import Controls, read_controls
 from epistore.converters.gamepad.files import LogFile
+from epistore.converters.gamepad.metadata import fps_of
 from epistore.converters.spool import Entry, Spool
 from epistore.converters.spreadsheet import read_csv
 from epistore.schemas.errors import DataError, UnrelatedFile
@@ -153,12 +154,7 @@ class _Parser:
             account.left_out[footage.FIELD] = None
         if isinstance(size := metadata.get("chunk_size"), int) and size != length:
             account.warn("chunk_size", f"{log.label} has {length:,} rows, but its metadata says {size:,}.")
-        fps = (
-            recipe.fps
-            or footage.fps_of(metadata, length)
-            or (frames and video.probe(frames.path).fps)
-            or None
-        )
+        fps = recipe.fps or fps_of(metadata, length) or (frames and video.probe(frames.path).fps) or None
         games, ids = (
             None if c is None else c.slice(first, length) for c in (controls.games, controls.episodes)
         )

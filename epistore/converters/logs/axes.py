@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.budget import Budget
+from epistore.converters.budget import Budget, PastLimit
 from epistore.converters.inert import plain
-from epistore.converters.values import SEQUENCES, flatten, outline, to_array
+from epistore.converters.values import SEQUENCES, flatten, folded, outline, text_of, to_array, too_deep
 from epistore.schemas.errors import DataError
+from epistore.schemas.limits import MAX_NESTING
 from epistore.schemas.recipe import Recipe
+
+INFOS = ("info", "infos")
 
 
 def first_axis(found: Mapping[str, Any], budget: Budget) -> str:
@@ -75,19 +78,53 @@ def per_environment(
     if len(shape) < 2:
         raise DataError("--items envs needs actions with an axis of environments.", "Leave the flag out.")
     runs: list[dict[Any, Any]] = [{} for _ in range(shape[1])]
-    for path, value in flatten(columns):
-        parts = [value] * len(runs)
-        if outline(value).shape[:1] in ((shape[0],), (shape[0] + 1,)) and recipe.needs(path):
-            try:
-                values = to_array(value, budget)
-            except DataError as error:
-                head = path.partition("/")[0]
-                raise DataError(
-                    error.cause, f"Add --drop {head} to go without it.", field=path, row=error.row
-                ) from None
-            parts = (
-                list(np.swapaxes(values, 0, 1)) if values.shape[1:2] == shape[1:2] else [values] * len(runs)
-            )
-        for run, part in zip(runs, parts, strict=True):
-            run[path] = part
+    for key, column in columns.items():
+        try:
+            parts = {
+                path: _split(path, value, shape, recipe, budget) for path, value in flatten({key: column})
+            }
+        except DataError as error:
+            steps = plain(column)
+            if isinstance(error, PastLimit) or folded(key) not in INFOS or not isinstance(steps, SEQUENCES):
+                raise
+            parts = {
+                key: [[_own_info(step, n, len(runs), budget) for step in steps] for n in range(len(runs))]
+            }
+        for path, values in parts.items():
+            for run, part in zip(runs, values, strict=True):
+                run[path] = part
     return runs
+
+
+def _split(path: str, value: Any, shape: tuple[int, ...], recipe: Recipe, budget: Budget) -> list[Any]:
+    """Each environment's part of a column. What has no such axis is given to all."""
+    if outline(value).shape[:1] not in ((shape[0],), (shape[0] + 1,)) or not recipe.needs(path):
+        return [value] * shape[1]
+    try:
+        values = to_array(value, budget)
+    except PastLimit:
+        raise
+    except DataError as error:
+        remedy = f"Add --drop {path.partition('/')[0]} to go without it."
+        raise DataError(error.cause, remedy, field=path, row=error.row) from None
+    return list(np.swapaxes(values, 0, 1)) if values.shape[1:2] == shape[1:2] else [values] * shape[1]
+
+
+def _own_info(info: Any, number: int, count: int, budget: Budget, depth: int = 0) -> Any:
+    """One environment's part of a step's info. In Gymnasium's, `_key` tells which of them have `key`."""
+    if depth > MAX_NESTING:
+        raise too_deep()
+    budget.spend(256)
+    if not isinstance(info := plain(info), Mapping):
+        return info[number] if outline(info).shape[:1] == (count,) else info
+    own = {text_of(key): _own_info(value, number, count, budget, depth + 1) for key, value in info.items()}
+    masks = {
+        key
+        for key, value in own.items()
+        if key[:1] == "_" and key[1:] in own and isinstance(value, bool | np.bool_)
+    }
+    return {
+        key: value
+        for key, value in own.items()
+        if key not in masks and (f"_{key}" not in masks or own[f"_{key}"])
+    }

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.inert import plain
-from epistore.converters.values import SEQUENCES, Unfit, brief, folded, outline, transpose
+from epistore.converters.values import SEQUENCES, brief, folded, outline, transpose, unfit
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
 from epistore.schemas.recipe import Recipe
@@ -91,12 +91,7 @@ def tuple_columns(steps: Sequence[Any], names: Sequence[str]) -> dict[Any, Any]:
     rows = [plain(step) for step in steps]
     for number, row in enumerate(rows):
         if not isinstance(row, SEQUENCES) or len(row) != len(names):
-            cause = (
-                row.cause
-                if isinstance(row, Unfit)
-                else f"expected {len(names)} items, but found {brief(row)}."
-            )
-            rows[number] = [Unfit(cause)] * len(names)
+            rows[number] = [unfit(f"{len(names)} items", row)] * len(names)
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}
 
 

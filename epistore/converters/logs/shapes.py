@@ -2,46 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from epistore.converters.budget import Budget
 from epistore.converters.inert import plain
 from epistore.converters.logs import axes, keys, rows
+from epistore.converters.logs.runs import Columns, Log, Run, of_dict, of_list, under
 from epistore.converters.values import SEQUENCES, Unfit, brief, folded, outline, text_of, too_deep, transpose
 from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.limits import MAX_NESTING
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.wording import choices, listing, natural_key
 
-Columns = Mapping[Any, Any]
 _SAMPLES = 50
-_VISIT_BYTES = (
-    4096  # what looking at one container costs of the budget, which ends a search among shared ones
-)
-
-
-class Run(NamedTuple):
-    """How one run of steps is laid out. `columns` turns any value of that layout into a dict of columns."""
-
-    words: str
-    columns: Callable[[Any], Columns]
-    flat_rows: bool = False
-
-
-@dataclass
-class Log:
-    """Runs of steps by name. They are `listed` if the file gives them as episodes."""
-
-    words: str
-    run: Run
-    items: Sequence[tuple[str, Any]]
-    listed: bool
-    beside: dict[str, Any] = field(default_factory=dict)
+# What looking at one container costs of the budget, which ends a search among shared ones.
+_VISIT_BYTES = 4096
 
 
 class Finder:
@@ -161,18 +140,16 @@ class Finder:
             if not isinstance(sample, Mapping):
                 inner = self._samples(sample)
                 if rows.is_tuple(sample) and not all(outline(item, True).shape for item in sample):
-                    inner = [
-                        item for item in inner if isinstance(item, Mapping)
-                    ]  # it is a transition, or dicts
+                    inner = [item for item in inner if isinstance(item, Mapping)]  # or it is a transition
                 if run := self._tuple_of_columns(sample) or (inner and self._steps(inner, wanted)):
-                    return run._replace(columns=partial(_of_list, run.columns))
+                    return run._replace(columns=partial(of_list, run.columns))
             elif keys.holds_steps(keys.roles(sample, self._recipe)):
-                return Run("dict of arrays", _of_dict)
+                return Run("dict of arrays", of_dict)
             else:
                 for key, value in sample.items():
                     if run := self._episodes([value], depth + 1, folded(key) == "data"):
                         return run._replace(
-                            words=f"{run.words} under '{key}'", columns=partial(_under, key, run)
+                            words=f"{run.words} under '{key}'", columns=partial(under, key, run)
                         )
         return None
 
@@ -199,7 +176,7 @@ class Finder:
         )
 
     def _columns_log(self, words: str, columns: Columns) -> Log:
-        found, run = keys.roles(columns, self._recipe), Run("dict of arrays", _of_dict)
+        found, run = keys.roles(columns, self._recipe), Run("dict of arrays", of_dict)
         shape = outline(found.get("action"), True).shape
         reading = self._recipe.items or ("steps" if not shape else axes.first_axis(found, self._budget))
         if reading == "steps":
@@ -264,28 +241,3 @@ def _most(samples: list[Any], test: Callable[[Any], bool]) -> list[Any]:
 
 def _as_list(value: Any) -> Sequence[Any]:
     return found if isinstance(found := plain(value), SEQUENCES) else [value]
-
-
-def _of_dict(value: Any) -> Columns:
-    if not isinstance(found := plain(value), Mapping):
-        raise DataError(
-            found.cause if isinstance(found, Unfit) else f"expected a dict, but found {brief(found)}."
-        )
-    return found
-
-
-def _of_list(columns: Callable[[Any], Columns], value: Any) -> Columns:
-    if not isinstance(found := plain(value), SEQUENCES) and not getattr(found, "ndim", 0):
-        raise DataError(
-            found.cause if isinstance(found, Unfit) else f"expected a list, but found {brief(found)}."
-        )
-    return columns(found) if len(found) else {}
-
-
-def _under(key: Any, run: Run, value: Any) -> Columns:
-    table = dict(_of_dict(value))
-    if (own := next((name for name in table if folded(name) == folded(key)), None)) is None:
-        raise DataError("the key is missing.", "Give every episode the same keys.", field=text_of(key))
-    inner = run.columns(table.pop(own))
-    taken = {folded(name) for name in inner}
-    return inner and {f"episode_{k}" if folded(k) in taken else k: v for k, v in table.items()} | dict(inner)

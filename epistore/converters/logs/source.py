@@ -10,7 +10,8 @@ from epistore.converters.budget import Budget, PastLimit
 from epistore.converters.cutting import Marks
 from epistore.converters.inert import plain
 from epistore.converters.logs import axes, rows
-from epistore.converters.logs.shapes import Finder, Log
+from epistore.converters.logs.runs import Log
+from epistore.converters.logs.shapes import Finder
 from epistore.converters.recut import Cuts, cut
 from epistore.converters.spool import EpisodeSpool
 from epistore.converters.tables import Table, as_json_texts, to_table
@@ -20,7 +21,6 @@ from epistore.schemas.limits import MAX_METADATA_VALUES
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import counted
 
-_INFOS = ("info", "infos")
 _FILL_LEVELS = ("size", "pos", "ptr", "idx", "index", "top", "_size", "_top", "mem_cntr")
 
 
@@ -98,7 +98,7 @@ class _Reading:
                 columns.pop(rows.VALUES, None), self._budget, faults if self._recipe.skip_bad else None
             )
             columns |= rows.cut_rows(values, self._recipe)
-        for key in [key for key in columns if folded(key) in _INFOS and self._recipe.needs(key)]:
+        for key in [key for key in columns if folded(key) in axes.INFOS and self._recipe.needs(key)]:
             if self._infos_as_text:
                 columns[key] = as_json_texts(plain(columns[key]), self._budget)
                 self._account.notes[:] = [f"{key} differs between steps, and is kept as JSON text."]

@@ -7,7 +7,6 @@ may lie in any of a few slots, and replaces the one that was used longest ago.
 import contextlib
 import os
 import threading
-import uuid
 from collections import OrderedDict
 from functools import cache
 from pathlib import Path
@@ -15,6 +14,7 @@ from pathlib import Path
 import xxhash
 
 from epistore.schemas.errors import UsageError
+from epistore.store import placing
 
 BLOCK_BYTES = 128 << 10
 _HEADER = 24  # the key's digest, and the block's checksum
@@ -50,15 +50,9 @@ class Cache:
         self._remember(key, block)
         if paths := self._paths(digest := xxhash.xxh3_128_digest(key.encode())):
             path = min(paths, key=_last_use)
-            partial = path.with_name(f"{uuid.uuid4().hex}.partial")
             with contextlib.suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.unlink(missing_ok=True)
-                try:
-                    partial.write_bytes(digest + xxhash.xxh3_64_digest(block) + block)
-                    partial.replace(path)
-                finally:
-                    partial.unlink(missing_ok=True)
+                path.unlink(missing_ok=True)  # first, so that the two never take room together
+                placing.replace(path, digest + xxhash.xxh3_64_digest(block) + block)
 
     def _remember(self, key: str, block: bytes) -> bytes:
         with self._lock:
