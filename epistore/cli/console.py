@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 import signal
 import sys
@@ -48,6 +49,7 @@ def reporting(as_json: bool, debug: bool) -> Iterator[None]:
     except typer.Exit:
         raise
     except KeyboardInterrupt as interrupt:
+        logging.getLogger("asyncio").disabled = True  # zarr-python's reads are left pending
         say(
             " ".join(
                 [

@@ -104,7 +104,8 @@ def show_verification(out: Console, report: VerifyReport) -> None:
 
 def _headline(out: Console, title: str, report: Report | ExportReport, size: str) -> None:
     out.print(Text(printable(title), "bold"), soft_wrap=True)
-    content = f"{counted(report.episodes, 'episode')}, {counted(report.steps, 'step')}"
+    step = "token" if any(f.role == "token" for f in getattr(report, "fields", {}).values()) else "step"
+    content = f"{counted(report.episodes, 'episode')}, {counted(report.steps, step)}"
     out.print(f"{content}, {size}{counted(report.files, 'file')}")
 
 

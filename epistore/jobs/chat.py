@@ -30,6 +30,11 @@ def item_numbers(source: Source) -> Ints:
     return np.asarray(np.cumsum(sides != chat.REJECTED) - 1)
 
 
+def is_mixed(source: Source) -> bool:
+    """Whether it has both pairs and other items, which no one collate takes."""
+    return len(source.episodes) / 2 < int(item_numbers(source)[-1]) + 1 < len(source.episodes)
+
+
 def check_whole(source: Source, parts: Sequence[Source]) -> None:
     """Refuses what would make conversations unreadable or their tokens ambiguous."""
     tokenizers = [

@@ -58,6 +58,8 @@ def shape(source: Joined, recipe: Recipe) -> Source:
         raise UsageError("--keep and --drop leave no field.", "Keep at least one.")
     chat.check_whole(shaped, source.parts)
     episodes, account = shaped.episodes, shaped.account
+    if chat.is_mixed(shaped):
+        account.note("Preference pairs are mixed with other rows: choose with ChatDataset's pairs=.")
     if not recipe.obs_keys:
         _note_unjoined(shaped)
     if recipe.val_ratio is not None:

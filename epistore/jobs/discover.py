@@ -15,6 +15,7 @@ from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 from epistore.schemas.wording import choices, counted, listing, natural_key
+from epistore.store.manifest import UNFINISHED, is_unfinished
 from epistore.store.reader import is_store
 from epistore.store.remote.location import Location, Remote, locate, resolved
 from epistore.store.staging import recover
@@ -120,7 +121,9 @@ def expand(argument: str) -> list[Input]:
         if found := sorted(matches, key=_path_key):
             return [Input(match, False) for match in found]
         raise UsageError("no file matches this pattern.", "Check the folder and the suffix.", file=argument)
-    siblings = sorted(p.name for p in path.parent.iterdir()) if path.parent.is_dir() else []
+    if is_unfinished(path):
+        raise UsageError(*UNFINISHED, file=argument)
+    siblings = sorted(p.name for p in path.parent.glob("[!.]*")) if path.parent.is_dir() else []
     remedy = choices(path.name, siblings).partition("Known:")[0].strip() if siblings else ""
     raise UsageError("there is no such file or folder.", remedy or "Check the path.", file=argument)
 

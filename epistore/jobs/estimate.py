@@ -1,5 +1,6 @@
 """The size of a store, measured or estimated from its plan."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -10,11 +11,11 @@ import numpy as np
 from epistore.jobs.commit import stored_fields
 from epistore.jobs.plan import Plan
 from epistore.prep.windows import window_counts
-from epistore.schemas.errors import DataError
+from epistore.schemas.errors import DataError, EpistoreError
 from epistore.schemas.wording import byte_size
 from epistore.store import codecs
 from epistore.store.arrays import ArraySpec
-from epistore.store.paths import parents, under
+from epistore.store.paths import REMOTE_WORK, parents, under
 from epistore.store.reader import Store
 from epistore.store.remote.location import Location, Remote
 
@@ -32,10 +33,14 @@ def measure(path: Path) -> tuple[int, int]:
 
 
 def store_sizes(store: Store) -> tuple[int, int, dict[str, int]]:
-    """Bytes, files, and bytes by field. Of a remote store, only the chunks count."""
+    """Bytes, files, and bytes by field. Of a remote store that cannot be listed, only the chunks count."""
     if isinstance(store.path, Remote):
         chunks = {name: store.tree.describe(under("data", name))[1] for name in store.manifest.encodings}
         sizes = {name: int(chunks[name][..., 0].sum()) if name in chunks else 0 for name in store.fields}
+        with contextlib.suppress(OSError, EpistoreError):
+            objects = store.path.listing().items()
+            if own := [size for name, (size, _) in objects if not name.startswith(REMOTE_WORK)]:
+                return sum(own), len(own), sizes
         return int(store.tree.integrity[:, 0].sum()), len(store.tree.integrity), sizes
     folders = {
         name: [store.path / under(group, name) for group in ("data", "final", "next")]

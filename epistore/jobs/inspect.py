@@ -67,6 +67,8 @@ def inspect(
         if "skipped" in accepted:
             report.ignored["skipped"] = len(report.skipped)
         report.notes = report.notes + checked.notes
+        if (reward := report.fields.get("reward")) and reward.min == reward.max == 0:
+            report.notes.append("Every reward is 0, and so is every return.")
         report.gamepad = gamepad.summarize(source, report.game_mapping)
         if is_chat(source.fields):
             report.chat = chat.summarize(source, recipe, checked.duplicates)

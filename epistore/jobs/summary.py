@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from epistore.converters import registry
-from epistore.jobs import choosing
+from epistore.jobs import chat, choosing
 from epistore.jobs.building import Built
 from epistore.jobs.commit import stored_fields
 from epistore.jobs.describe import describe, describe_store
@@ -72,7 +72,13 @@ def _load_line(source: Source, has_returns: bool, output: str) -> str:
         return f"import epistore\nstore = epistore.open({output!r})"
     split = ", split='train'" if len(source.episodes.splits.get("train", ())) else ""
     format = registry.formats().get(source.origins[0].format)
-    name = "ChatDataset" if is_chat(source.fields) else format.dataset if format else "WindowDataset"
+    if is_chat(source.fields):
+        return (
+            "from torch.utils.data import DataLoader\nfrom epistore.datasets import ChatDataset\n"
+            f"data = ChatDataset({output!r}{split}{', pairs=False' * chat.is_mixed(source)})\n"
+            "loader = DataLoader(data, 8, shuffle=True, collate_fn=data.collate_fn)"
+        )
+    name = format.dataset if format else "WindowDataset"
     if name == "ReturnDataset" and not has_returns:
         name = "WindowDataset"
     return f"from epistore.datasets import {name}\ndata = {name}({output!r}{split})"

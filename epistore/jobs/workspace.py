@@ -7,10 +7,10 @@ from pathlib import Path
 
 from epistore.schemas.errors import EpistoreError, StoreError, UsageError
 from epistore.store.manifest import raw_manifest
-from epistore.store.paths import JOB, REMOTE_WORK
+from epistore.store.paths import JOB, REMOTE_WORK, work_folder
 from epistore.store.remote.location import Location
 from epistore.store.remote.staging import check_remote_target, remote_staging
-from epistore.store.staging import Staging, check_target, staging, work_folder
+from epistore.store.staging import Staging, check_target, staging
 
 _RESUME = "What is done is kept: run the same command with --resume to go on."
 

@@ -9,8 +9,13 @@ import msgspec
 from epistore.schemas.errors import StoreError
 from epistore.schemas.manifest import Manifest
 from epistore.schemas.version import FORMAT_VERSION
-from epistore.store.paths import JOB, NODE, REMOTE_WORK
+from epistore.store.paths import JOB, NODE, REMOTE_WORK, work_folder
 from epistore.store.remote.location import Location, Remote
+
+UNFINISHED = (
+    "the store is unfinished: its conversion was stopped, or is still running.",
+    "If it was stopped, run the same `epistore convert` with --resume.",
+)
 
 
 def raw_manifest(path: Location) -> dict[str, Any] | None:
@@ -25,8 +30,15 @@ def raw_manifest(path: Location) -> dict[str, Any] | None:
 def looks_like_store(path: Location) -> bool:
     """Whether `path` is a store, or what is left of one."""
     if isinstance(path, Remote):
-        return not path.is_web and (path / REMOTE_WORK / JOB).exists()
+        return is_unfinished(path)
     return (path / "meta" / "episode_ends" / NODE).is_file() and (path / "integrity").is_dir()
+
+
+def is_unfinished(path: Location) -> bool:
+    """Of a place with no store: whether a conversion to it has begun."""
+    if isinstance(path, Remote):
+        return not path.is_web and (path / REMOTE_WORK / JOB).exists()
+    return not path.exists() and work_folder(path.resolve()).is_dir()
 
 
 def has_id(path: Location, store_id: str) -> bool:
@@ -53,6 +65,8 @@ def read_manifest(path: Location) -> Manifest:
 
 
 def _why_not(path: Location) -> tuple[str, str]:
+    if is_unfinished(path):
+        return UNFINISHED
     if isinstance(path, Path) and not path.exists():
         return (
             "there is no such store.",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 
 from epistore.schemas.errors import DataError
 from epistore.schemas.limits import MAX_NAME_BYTES, MAX_NESTING
@@ -30,6 +31,11 @@ def under(group: str, name: str) -> str:
             "Rename it, or leave it out with --drop.",
         )
     return "/".join([group, *levels])
+
+
+def work_folder(target: Path) -> Path:
+    """Where a store on disk is built."""
+    return target.with_name(f".{target.name}.partial")
 
 
 def split_path(name: str) -> str:

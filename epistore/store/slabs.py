@@ -92,9 +92,14 @@ def lend(values: Array) -> Ticket | None:
 
 def borrow(ticket: Ticket) -> Array:
     """The lender must still be running."""
-    handle, count = Handle(os.open(ticket.path, os.O_RDWR | os.O_CLOEXEC)), math.prod(ticket.shape)
-    if (status := os.fstat(handle.fd)).st_ino != ticket.inode:
-        raise FileNotFoundError(f"the worker that made this batch has ended: {ticket.path} is another file")
+    try:
+        handle, count = Handle(os.open(ticket.path, os.O_RDWR | os.O_CLOEXEC)), math.prod(ticket.shape)
+        if (status := os.fstat(handle.fd)).st_ino != ticket.inode:
+            raise FileNotFoundError
+    except (FileNotFoundError, ProcessLookupError):
+        raise RuntimeError(
+            "the worker that made this batch has ended: was it killed, or out of memory?"
+        ) from None
     memory = pages.shared(handle.fd, status.st_size)
     memory[0], owner = _HELD, np.frombuffer(memory, ticket.dtype, count, _HEAD)
     weakref.finalize(owner, _give_back, memory, _forks).atexit = False

@@ -17,14 +17,10 @@ from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.wording import listing
 from epistore.store.chunks import Written, intact
 from epistore.store.manifest import raw_manifest, read_manifest
-from epistore.store.paths import JOB, NODE, TOP_LEVEL
+from epistore.store.paths import JOB, NODE, TOP_LEVEL, work_folder
 from epistore.store.placing import commit, flush
 from epistore.store.remote.lease import busy
 from epistore.store.remote.location import Location
-
-
-def work_folder(target: Path) -> Path:
-    return target.with_name(f".{target.name}.partial")
 
 
 def check_target(target: Path, overwrite: bool, sources: Sequence[Path]) -> None:

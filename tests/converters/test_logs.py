@@ -423,6 +423,7 @@ def test_real_environments_side_by_side(shared, stored, cli):
 
 def test_real_d4rl(shared, stored):
     (path,) = (shared / "d4rl/maze2d-umaze").iterdir()
+    assert "Every reward is 0" in " ".join(epistore.inspect(path).notes)
     store = stored(path)
     assert (len(store), store.steps, store.episode(0).steps) == (137, 10000, 1)
     assert (store.episode(-1).steps, store.episode(-1).ending) == (159, "unfinished")

@@ -19,7 +19,7 @@ from epistore.datasets import (
     rl_collate_fn,
     sft_collate_fn,
 )
-from tests.support.chats import plain
+from tests.support.chats import plain, write_rows
 
 
 def log(*ids):
@@ -143,3 +143,31 @@ def test_grouping_by_length_cuts_padding_and_shares_out():
     samplers[0].set_epoch(0)
     assert list(samplers[0]) == first
     assert {len(batch) for batch in LengthGroupedBatchSampler(lengths, 8, drop_last=True)} == {8}
+
+
+@pytest.mark.parametrize(
+    ("row", "key", "size"),
+    [
+        ({"prompt": "Hi", "completion": "Ho"}, "input_ids", 3),
+        ({"prompt": "Hi", "chosen": "Ho", "rejected": "No"}, "input_ids", 6),
+        ({"prompt": "Hi"}, "batch_max_length", 3),
+    ],
+)
+def test_the_lines_that_convert_prints_give_a_batch(cli, row, key, size):
+    words = "convert", write_rows("a.jsonl", [row] * 3), "-o", "a.zarr", "--tokenizer", "bytes", "--json"
+    exec(cli(*words).json["load"], names := {})
+    assert len(next(iter(names["loader"]))[key]) == size
+
+
+def test_pairs_and_conversations_in_one_store(cli):
+    write_rows("a.jsonl", [{"prompt": "Hi", "completion": "Ho"}] * 3)
+    write_rows("b.jsonl", [{"prompt": "Hi", "chosen": "Ho", "rejected": "No"}] * 2)
+    report = cli("convert", "a.jsonl", "b.jsonl", "-o", "a.zarr", "--tokenizer", "bytes", "--json").json
+    assert "pairs=False" in report["load"]
+    assert "mixed with other rows" in " ".join(report["notes"])
+    with pytest.raises(UsageError, match="pairs=True"):
+        DataLoader(data := ChatDataset("a.zarr"), collate_fn=data.collate_fn)
+    for pairs, rows in ((False, 3), (True, 4)):
+        data = ChatDataset("a.zarr", pairs=pairs)
+        (batch,) = DataLoader(data, 8, collate_fn=data.collate_fn, num_workers=1)
+        assert len(batch["input_ids"]) == rows

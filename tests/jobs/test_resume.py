@@ -50,6 +50,8 @@ def test_only_unfinished_and_damaged_tasks_are_done_again(cli, stopping, error, 
     stopped, before = stopping(lambda: cli(*CONVERT, status=status), error)
     assert "--resume" in stopped.err
     assert not Path("a.zarr").exists()
+    assert "with --resume" in cli("inspect", "a.zarr", status=2).err
+    assert "with --resume" in cli("verify", "a.zarr", status=1).err
     (chunk,) = Path(".a.zarr.partial").glob(f"*/data/{before[0].names[0]}/c.0.*")
     chunk.write_bytes(bytes(chunk.stat().st_size))
     resumed, after = stopping(lambda: cli(*CONVERT, "--resume"))

@@ -70,6 +70,7 @@ def test_a_store_in_a_bucket_is_the_local_one(cli, bucket, flags):
     assert all(
         objects[name] == data for name, data in local.items() if name.startswith(("data", "stats", "win"))
     )
+    assert f"in {len(objects)} files" in run.out
     assert "dummy" not in f"{run}{objects}"
     assert_same_batches(url, "a.zarr", num_workers=2, timeout=60)  # forked, after this process made requests
     assert "is up to date" in cli("convert", "a.hdf5", "-o", url, *flags).out
@@ -113,7 +114,7 @@ def test_resuming_and_the_lease(cli, bucket, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(building, "run_task", run_task)
         cli(*words, status=130)
-    assert "unfinished" in cli("inspect", target, status=1).err
+    assert "with --resume" in cli("inspect", target, status=1).err
     (target / ".partial/lock").write_bytes(json.dumps({"host": "one that died", "pid": 1}).encode())
     assert cli(*words, "--resume", "--json").json["resumed_tasks"] == 3
     assert epistore.verify(str(target), "a.hdf5").ok

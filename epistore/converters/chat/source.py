@@ -32,7 +32,10 @@ def scan_rows(read: Callable[[], Rows], file: str, task: str | None, context: Sc
     recipe, account = context.recipe, Account()
     if (name := recipe.tokenizer) is None:
         if not context.only_looking:
-            remedy = "Add --tokenizer with a model's name on the Hugging Face hub, or its folder."
+            remedy = (
+                "Add --tokenizer with a model's name on the Hugging Face hub or "
+                "its folder, or 'bytes' for a first look."
+            )
             raise UsageError("these are conversations, which a store holds as tokens.", remedy, file=file)
         account.note("Without --tokenizer, the tokens are UTF-8 bytes.")
         name = tokenizers.BYTES

@@ -94,5 +94,6 @@ def _check(batch: Sequence[Item], sides: tuple[str, ...]) -> None:
                 ("no", "sft_collate_fn or rl_collate_fn") if len(sides) > 1 else ("a", "dpo_collate_fn")
             )
             raise UsageError(
-                f"item {item.get('idx')} is {kind} preference pair.", f"Use {right}, or choose with tasks=."
+                f"item {item.get('idx')} is {kind} preference pair.",
+                f"Use {right}, or choose with ChatDataset's pairs= or tasks=.",
             )

@@ -2,9 +2,10 @@
 
 import json
 import operator
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from types import SimpleNamespace
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from torch.utils.data import Dataset
 
 from epistore.datasets.base import StoreArgument
+from epistore.datasets.chat.collate import dpo_collate_fn, rl_collate_fn, sft_collate_fn
 from epistore.prep.chat.processors import limited
 from epistore.schemas import chat
 from epistore.schemas.chat import Item
@@ -27,6 +29,7 @@ class ChatDataset(Dataset[Item]):
 
     `max_length` defaults to the conversion's. `tokenizer` has the name and ids of the one that was used,
     and can stand in for it in the collates. `over_long` lists the items that come as stubs.
+    `pairs` takes only the preference pairs, or only the others.
     """
 
     def __init__(
@@ -35,6 +38,8 @@ class ChatDataset(Dataset[Item]):
         split: str | None = None,
         max_length: int | None = None,
         tasks: Sequence[str] | None = None,
+        *,
+        pairs: bool | None = None,
     ) -> None:
         self.store = store = store if isinstance(store, Store) else reader.open(store)
         if not chat.is_chat(store.fields):
@@ -52,6 +57,8 @@ class ChatDataset(Dataset[Item]):
                 raise unknown_name("task", name, sorted(map(str, known)))
             episodes = episodes[[self._task_names[n] in wanted for n in episodes.tolist()]]
         sides = store.read_episode_field(chat.SIDE.name, episodes)
+        if pairs is not None:
+            episodes, sides = (own[(sides != chat.SINGLE) == pairs] for own in (episodes, sides))
         self._firsts = episodes[sides != chat.REJECTED]
         self._is_pair = sides[sides != chat.REJECTED] == chat.CHOSEN
         self._starts, self._sizes = store.episodes.starts, store.episodes.lengths
@@ -66,6 +73,20 @@ class ChatDataset(Dataset[Item]):
             (item,) = self._items([index])
             lengths[index] = max(item[f"length{side}"] for side in chat.sides_of(item))
         return lengths
+
+    @cached_property
+    def collate_fn(self) -> Callable[[Sequence[Item]], dict[str, Any]]:
+        """DPO's for pairs; RL's if most items end with the user's turn; else SFT's."""
+        if self._is_pair.any() and not self._is_pair.all():
+            remedy = "Take one kind, with ChatDataset(..., pairs=True) or pairs=False."
+            raise UsageError(
+                "the dataset mixes preference pairs with other items.", remedy, file=self.store.path
+            )
+        if self._is_pair.any():
+            return partial(dpo_collate_fn, tokenizer=self.tokenizer)
+        lasts = self.store.column(chat.ROLE.name).take((self._starts + self._sizes - 1)[self._firsts[:1000]])
+        is_answered = 2 * np.count_nonzero(lasts == chat.ROLES.index("user")) <= len(lasts)
+        return partial(sft_collate_fn, tokenizer=self.tokenizer) if is_answered else rl_collate_fn
 
     def __len__(self) -> int:
         return len(self._firsts)
