@@ -2,11 +2,17 @@
 
 import contextlib
 import gc
+import itertools
+import operator
 import os
 import shutil
 import time
+from collections import deque
+from functools import partial
 
+import cramjam
 import numpy as np
+import simplejpeg
 from torch.utils.data import DataLoader
 
 import epistore
@@ -16,7 +22,6 @@ from benchmarks.measure import loading, peer_batches, rates
 from benchmarks.readers import Arrays, Slices, whole
 from epistore.datasets import WindowDataset
 from epistore.jobs.estimate import measure
-from epistore.store import codecs
 from peers.scripts.entry import batches_of
 
 BATCH, CAMERAS, COLD_BATCHES = 64, ["front", "wrist"], 5
@@ -88,27 +93,33 @@ def cold_rate(side, path):
 
 def limit(path):
     """Items a second on one core if nothing but the copy or the codec counted."""
-    store, rng = epistore.open(path), np.random.default_rng(0)
-    encoding, sides = store.manifest.encodings["obs/front"], []
+    store, rng, batches = epistore.open(path), np.random.default_rng(0), [[] for _ in range(32)]
     for name in (f"obs/{camera}" for camera in CAMERAS):
-        rows, shape = rng.integers(0, store.steps, 1024), store.fields[name].shape
-        batch = np.empty((2 * BATCH, *shape), np.uint8)
-        if encoding == "raw":
-            sides.append((store.read(name)[name], batch))
-        else:
-            sides.append(([bytes(data) for data in store.column(name).encoded(rows)], batch))
-
-    def load(batches):
-        for frames, batch in sides * batches:
-            rows = rng.integers(0, len(frames), len(batch))
+        batch = np.empty((2 * BATCH, *store.fields[name].shape), np.uint8)
+        encoding = store.manifest.encodings[name]
+        frames = store.read(name)[name] if encoding == "raw" else None
+        for calls in batches:
+            rows = rng.integers(0, store.steps, len(batch))
             if encoding == "raw":
-                frames.take(rows, 0, batch, "clip")
-                continue
-            decode = codecs.decoder(encoding, batch.shape[1:])
-            for row, target in zip(rows.tolist(), batch.reshape(len(batch), -1), strict=True):
-                decode(frames[row], target.data)
+                calls.append(partial(frames.take, rows, 0, batch, "clip"))
+            else:
+                calls += map(partial(bare_call, encoding), store.column(name).encoded(rows), batch)
+
+    def load(count):
+        for calls in itertools.islice(itertools.cycle(batches), count):
+            deque(map(operator.call, calls), 0)
 
     return rates([load], BATCH, duration=0.3)[0]
+
+
+def bare_call(encoding, data, frame):
+    """The one native call that decodes a frame."""
+    data, target = memoryview(bytes(data)), frame.ravel().data
+    if encoding == "jpeg":
+        return partial(simplejpeg.decode_jpeg, data, buffer=target)
+    if len(data) == 16 + len(target):
+        return partial(target.__setitem__, slice(None), data[16:])
+    return partial(cramjam.lz4.decompress_block_into, data[24:], target, len(target))
 
 
 def run(folder):
