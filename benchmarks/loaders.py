@@ -55,7 +55,7 @@ def loader(name, path, slices, workers):
         yield loading(iter(DataLoader(slices, None, num_workers=workers)))
     elif name in ("tensorstore", "zarr-python"):
         data = Arrays(name, path, CAMERAS, epistore.open(path).windows)
-        options = {"multiprocessing_context": "spawn"} if workers else {}  # neither survives a fork
+        options = {"multiprocessing_context": "forkserver"} if workers else {}  # neither survives a fork
         yield loading(batches_of(data, BATCH, workers, collate_fn=whole, **options))
     else:
         with peer_batches(

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,11 @@ def translated_errors() -> Iterator[None]:
             raise
         cause = f"the table is cut off or damaged: {str(error).partition(chr(10))[0][:200]}."
         raise DataError(cause, "Copy or save it again.") from None
+
+
+def scan(path: Path) -> pl.LazyFrame:
+    """A parquet file whose path is neither a pattern nor a source of columns."""
+    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
 
 
 def leaves(column: pl.Series, depth: int = 0) -> Iterator[pl.Series]:

@@ -159,3 +159,25 @@ def test_real_datasets(shared, stored, folder, episodes, steps, camera):
 def test_real_partial_download(shared):
     with pytest.raises(epistore.DataError, match="lists 100 episodes, but the data of 98 is missing"):
         epistore.inspect(shared / "lerobot/v21-g1-partial")
+
+
+def test_subtasks_given_as_timed_texts(stored, tmp_path):
+    root = write_lerobot(tmp_path / "set", random_episodes([5, 4]), fps=10)
+    spoken = [("subtask", "reach", 0.1), ("plan", "think", 0.0), ("subtask", "grasp", 0.3)]
+    texts = [dict(zip(("style", "content", "timestamp"), own, strict=True)) for own in spoken]
+    table = root / "data/chunk-000/file-000.parquet"
+    pl.read_parquet(table).with_columns(pl.Series("language_persistent", [texts] * 9)).write_parquet(table)
+    edit_info(root, features={"language_persistent": {"dtype": "language"}})
+    store = stored(root)
+    labels = [*store.fields["subtask_index"].labels, None]
+    assert [labels[n] for n in store.episode(0)["subtask_index"]] == [
+        None,
+        "reach",
+        "reach",
+        "grasp",
+        "grasp",
+    ]
+    assert store.episode(1).attributes["language_persistent"] == texts
+    pl.DataFrame({"subtask": ["reach"], "subtask_index": [0]}).write_parquet(root / "meta/subtasks.parquet")
+    with pytest.raises(epistore.DataError, match="no subtask 'grasp'"):
+        stored(root)

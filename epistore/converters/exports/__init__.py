@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from epistore.schemas.errors import UsageError
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Field, next_name
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
 from epistore.schemas.stats import Stats
@@ -28,6 +28,12 @@ class Job:
 
     def start(self, source: Source, fields: list[Field]) -> None:
         self.progress.start("Exporting", source.episodes.steps * sum(f.row_bytes for f in fields), "bytes")
+
+    def leave_out_finals(self, source: Source) -> None:
+        """Those that stand for a next observation are named with it."""
+        self.left_out += [
+            f"final/{name}" for name in source.episodes.finals if next_name(name) not in source.fields
+        ]
 
     def blocks(
         self, source: Source, field: Field, start: int, stop: int, step: int = 0

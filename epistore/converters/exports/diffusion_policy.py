@@ -30,7 +30,7 @@ def write(source: Source, path: Path, job: Job) -> None:
     job.left_out += [
         field.name for field in (*fields, *source.episode_fields.values()) if field not in kept + whole
     ]
-    job.left_out += [f"final/{name}" for name in episodes.finals if f"next_{name}" not in source.fields]
+    job.leave_out_finals(source)
     job.left_out += ["splits"] * bool(episodes.splits) + ["tasks"] * any(episodes.tasks)
     root = zarr.create_group(str(folder), zarr_format=2)
     data, meta = root.create_group("data"), root.create_group("meta")

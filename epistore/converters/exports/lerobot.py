@@ -12,6 +12,7 @@ import polars as pl
 from epistore.converters import lerobot
 from epistore.converters.exports import Job, distinct, is_derived, videos
 from epistore.converters.exports.measures import column_stats, pixel_stats
+from epistore.converters.exports.parquet import column_of, save, save_labels
 from epistore.converters.lerobot.names import feature_name, is_video
 from epistore.prep.observations import find_field
 from epistore.schemas.fields import Array, Field
@@ -48,7 +49,7 @@ class _Writer:
             if field.role != "next_observation" and field.width and len(field.shape) <= 5
         ]
         job.left_out += [field.name for field in fields if field not in kept] + list(source.episode_fields)
-        job.left_out += [f"final/{name}" for name in episodes.finals if f"next_{name}" not in source.fields]
+        job.leave_out_finals(source)
         self.task_field = own_tasks if own_tasks and own_tasks.labels else None
         named = distinct(
             [field for field in kept if field is not self.task_field and not self._is_counter(field)], _name
@@ -111,13 +112,13 @@ class _Writer:
                 "count": [of.count]
             }
         features |= {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in _COUNTERS.items()}
-        _save(
+        save(
             pl.DataFrame(rows, infer_schema_length=None),
             self.root / f"meta/episodes/{_FILE.format(**_place(0))}.parquet",
         )
-        _save_labels(self.tasks, "task", self.root)
+        save_labels(self.tasks, "task", self.root)
         if (subtasks := self.source.fields.get("subtask_index")) and subtasks.labels:
-            _save_labels([label or "" for label in subtasks.labels], "subtask", self.root)
+            save_labels([label or "" for label in subtasks.labels], "subtask", self.root)
         documents = {
             "info": self._info(features),
             "stats": stats,
@@ -157,7 +158,7 @@ class _Writer:
                 counters.setdefault("observation.state", []).append(
                     arrays.setdefault("observation.state", state)
                 )
-            pending.append(pl.DataFrame([_column(name, values) for name, values in arrays.items()]))
+            pending.append(pl.DataFrame([column_of(name, values) for name, values in arrays.items()]))
             row = {
                 "episode_index": index,
                 "tasks": [self.tasks[t] for t in dict.fromkeys(tasks.tolist())],
@@ -178,7 +179,7 @@ class _Writer:
                 }
             )
             if (size := size + pending[-1].estimated_size("mb")) >= _DATA_MB or number == self.numbers[-1]:
-                _save(pl.concat(pending), self.root / _DATA.format(**_place(file)))
+                save(pl.concat(pending), self.root / _DATA.format(**_place(file)))
                 pending, size, file = [], 0, file + 1
         return rows, counters
 
@@ -273,34 +274,3 @@ def _video_path(root: Path, name: str, file: int) -> Path:
 def _feature(field: Field) -> dict[str, Any]:
     dtype = {"str": "string", "float16": "float32"}.get(field.dtype, field.dtype)
     return {"dtype": dtype, "shape": field.shape or (1,), "names": field.columns}
-
-
-def _column(name: str, values: Array) -> pl.Series:
-    """One value is a scalar, a vector a list of fixed size, and anything more nested lists."""
-    if values.dtype == object:
-        return pl.Series(name, values.tolist(), pl.String)
-    values = values.astype(np.float32) if values.dtype == np.float16 else values
-    column = pl.Series(name, values.ravel() if values.shape[1:] == (1,) else values)
-    dtype: Any = pl.Series(values.ravel()[:1]).dtype
-    for _ in values.shape[1:]:
-        dtype = pl.List(dtype)
-    return column.cast(dtype) if values.ndim > 2 else column
-
-
-def _save(frame: pl.DataFrame, path: Path, metadata: dict[str, str] | None = None) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    frame.write_parquet(path, compression="snappy", metadata=metadata)
-
-
-def _save_labels(labels: list[str], kind: str, root: Path) -> None:
-    """LeRobot reads these with pandas, and expects the text to be the index."""
-    types = {f"{kind}_index": ("int64", "int64"), kind: ("unicode", "object")}
-    columns = [
-        {"name": n, "field_name": n, "pandas_type": p, "numpy_type": t, "metadata": None}
-        for n, (p, t) in types.items()
-    ]
-    about = {"index_columns": [kind], "column_indexes": [], "columns": columns}
-    frame = pl.DataFrame({f"{kind}_index": range(len(labels)), kind: labels})
-    _save(frame, path := root / f"meta/{kind}s.parquet", {"pandas": json.dumps(about)})
-    # Beside an Arrow schema, which polars always writes, pyarrow ignores that. So its key is renamed.
-    path.write_bytes(b"arrow_schema".join(path.read_bytes().rsplit(b"ARROW:schema", 1)))

@@ -219,9 +219,7 @@ def _episode_rows(root: Path) -> Iterator[dict[str, Any]]:
     for path in paths:
         try:
             with columnar.translated_errors():
-                frame = (
-                    pl.scan_parquet(path.absolute(), glob=False).select(pl.exclude("^stats/.*$")).collect()
-                )
+                frame = columnar.scan(path).select(pl.exclude("^stats/.*$")).collect()
         except DataError as error:
             raise error.at(file=path) from None
         yield from frame.iter_rows(named=True)

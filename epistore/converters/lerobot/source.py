@@ -9,7 +9,7 @@ import numpy as np
 
 from epistore.converters import video
 from epistore.converters.episodic import EpisodicSource
-from epistore.converters.lerobot import clips, meta, tables
+from epistore.converters.lerobot import clips, language, meta, tables
 from epistore.converters.lerobot.meta import Entry, Feature, Info, field_name
 from epistore.converters.survey import Layout, Member, Survey
 from epistore.converters.values import to_json
@@ -95,8 +95,10 @@ def _present(
 def _labels(root: Path, info: Info, entries: list[Entry]) -> dict[str, tuple[str | None, ...]]:
     """By column. GR00T's annotations are numbers in the table of tasks."""
     tasks, subtasks = meta.read_labels(root, "task"), meta.read_labels(root, "subtask")
-    if not subtasks and tables.PERSISTENT in info.features:
-        subtasks = tables.spoken_subtasks([root / table for table in dict.fromkeys(e.table for e in entries)])
+    if not subtasks and language.PERSISTENT in info.features:
+        subtasks = language.spoken_subtasks(
+            [root / table for table in dict.fromkeys(e.table for e in entries)]
+        )
     annotations = [key for key in info.features if key.startswith("annotation.")]
     return dict.fromkeys(["task_index", *annotations], tasks) | {"subtask_index": subtasks}
 

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from epistore.converters import columnar, pictures
+from epistore.converters.lerobot.language import EVENTS, PERSISTENT, subtask_numbers
 from epistore.converters.lerobot.meta import Entry, Feature, field_name, inside
 from epistore.converters.spool import Entry as Spooled
 from epistore.converters.spool import Spool
@@ -17,8 +18,6 @@ from epistore.converters.values import dtype_name, to_json
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
 from epistore.schemas.source import Account, ScanContext
-
-PERSISTENT, _EVENTS = "language_persistent", "language_events"
 
 
 class Job(NamedTuple):
@@ -70,7 +69,9 @@ def parse(context: ScanContext, job: Job) -> tuple[list[Rows], Account]:
 def read_images(root: Path, table: str, key: str, start: int, stop: int) -> Array:
     """Encoded images, which a row holds itself or names a file for."""
     with columnar.translated_errors():
-        column = _scan(root / table).select(pl.col(key)).slice(start, stop - start).collect().to_series()
+        column = (
+            columnar.scan(root / table).select(pl.col(key)).slice(start, stop - start).collect().to_series()
+        )
     found = np.empty(len(column), object)
     for row, cell in enumerate(column.to_list()):
         data, path = (cell.get("bytes"), cell.get("path")) if isinstance(cell, dict) else (cell, None)
@@ -87,14 +88,10 @@ def read_images(root: Path, table: str, key: str, start: int, stop: int) -> Arra
     return found
 
 
-def _scan(path: Path) -> pl.LazyFrame:
-    return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-
-
 def _read(path: Path, job: Job, context: ScanContext, account: Account) -> tuple[pl.DataFrame, list[str]]:
     """The table without its images, and their columns."""
     with columnar.translated_errors():
-        schema, wanted, images = _scan(path).collect_schema(), [], []
+        schema, wanted, images = columnar.scan(path).collect_schema(), [], []
         for key, dtype in schema.items():
             name, declared = field_name(key, job.features, context.recipe), job.features.get(key)
             if declared and declared.dtype == "video":
@@ -106,7 +103,7 @@ def _read(path: Path, job: Job, context: ScanContext, account: Account) -> tuple
                 images.append(key)
             else:
                 wanted.append(key)
-        return _scan(path).select(map(pl.col, wanted)).collect(), images
+        return columnar.scan(path).select(map(pl.col, wanted)).collect(), images
 
 
 def _spans(frame: pl.DataFrame, entries: list[Entry]) -> dict[int, list[tuple[int, int]]]:
@@ -142,9 +139,9 @@ def _episode(
                 to_json(column.head(1).to_list()[0] if length else None) or []
             )
             if "subtask_index" not in rows.columns and job.labels.get("subtask_index"):
-                arrays["subtask_index"] = _subtasks(spans_of_text, rows, job.labels["subtask_index"])
-        elif column.name == _EVENTS:
-            arrays[_EVENTS] = np.array(
+                arrays["subtask_index"] = subtask_numbers(spans_of_text, rows, job.labels["subtask_index"])
+        elif column.name == EVENTS:
+            arrays[EVENTS] = np.array(
                 [json.dumps(to_json(events or [])) for events in column.to_list()], object
             )
         else:
@@ -181,32 +178,3 @@ def _task(arrays: Mapping[str, Array], entry: Entry, tasks: tuple[str | None, ..
                 f"meta/ has no task {number}.", "Mend or download meta/ again.", field="task_index", row=row
             )
     return tasks[int(numbers[0])] or None
-
-
-def _subtasks(texts: list[dict[str, Any]], rows: pl.DataFrame, labels: tuple[str | None, ...]) -> Array:
-    """Each step's latest subtask, or -1 before the first."""
-    own = sorted(
-        (t["timestamp"], labels.index(t["content"]))
-        for t in texts
-        if t["style"] == "subtask" and t["content"]
-    )
-    starts = np.array([start for start, _ in own], np.float32)
-    return np.array([-1, *(number for _, number in own)])[
-        starts.searchsorted(rows["timestamp"].to_numpy(), "right")
-    ]
-
-
-def spoken_subtasks(paths: list[Path]) -> tuple[str, ...]:
-    """Every subtask that the files' language column names."""
-    texts, cell = set[str](), pl.col(PERSISTENT).struct
-    for path in paths:
-        with columnar.translated_errors():
-            rows = _scan(path).filter(pl.col("frame_index") == 0).select(pl.col(PERSISTENT).explode())
-            texts.update(
-                rows.filter(cell.field("style") == "subtask")
-                .select(cell.field("content"))
-                .collect()
-                .to_series()
-                .drop_nulls()
-            )
-    return tuple(sorted(filter(None, texts)))
