@@ -46,11 +46,9 @@ class PerItem(torch.utils.data.Dataset):
 
     def __init__(self, shard):
         action = np.concatenate(list(read_and_pack(shard)))
-        self.buttons, self.left, self.right = (
-            action[:, :21].copy(),
-            2 * action[:, 21:23] - 1,
-            2 * action[:, 23:] - 1,
-        )
+        self.buttons = action[:, :21].copy()
+        self.left = 2 * action[:, 21:23] - 1
+        self.right = 2 * action[:, 23:] - 1
 
     def __len__(self):
         return len(self.buttons) // ROWS * (ROWS - 16)

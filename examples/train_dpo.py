@@ -38,10 +38,8 @@ def main(source, folder, tokenizer="HuggingFaceTB/SmolLM2-135M-Instruct", steps=
 
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
     policy = LlamaForCausalLM(LlamaConfig(vocab_size=data.tokenizer.vocab_size, **sizes))
-    reference, optimizer = (
-        copy.deepcopy(policy).requires_grad_(False),
-        torch.optim.AdamW(policy.parameters(), 3e-3),
-    )
+    reference = copy.deepcopy(policy).requires_grad_(False)
+    optimizer = torch.optim.AdamW(policy.parameters(), 3e-3)
     for step, batch in zip(
         range(steps), itertools.chain.from_iterable(itertools.repeat(loader)), strict=False
     ):

@@ -24,17 +24,13 @@ def show_episode(out: Console, episode: EpisodeReport) -> None:
     steps = Column(
         f"steps 0 to {episode.steps - 1:,}", no_wrap=True, style="cyan", min_width=len(episode.curves[0].lows)
     )
-    table, field = (
-        Table(Column(overflow="fold"), steps, *numbers, box=None, pad_edge=False, header_style="bold"),
-        None,
-    )
+    table = Table(Column(overflow="fold"), steps, *numbers, box=None, pad_edge=False, header_style="bold")
+    field = None
     for curve in episode.curves:
         if curve.field != field and curve.label:
             table.add_row(Text(printable(curve.field), "bold"))
-        name, field = (
-            Text(f"  {printable(curve.label)}") if curve.label else Text(printable(curve.field), "bold"),
-            curve.field,
-        )
+        name = Text(f"  {printable(curve.label)}") if curve.label else Text(printable(curve.field), "bold")
+        field = curve.field
         table.add_row(name, *_plot(curve, "_.-=+*#@" if out.options.ascii_only else "▁▂▃▄▅▆▇█"))
     out.print(table)
     if len(episode.curves) < episode.dimensions:

@@ -83,13 +83,11 @@ class GroupScan:
     def __init__(
         self, label: str, file: hdf5.LazyFile, recipe: Recipe, namer: Namer, flagged: bool = False
     ) -> None:
-        self._label, self._file, self._recipe, self._namer, self._flagged = (
-            label,
-            file,
-            recipe,
-            namer,
-            flagged,
-        )
+        self._label = label
+        self._file = file
+        self._recipe = recipe
+        self._namer = namer
+        self._flagged = flagged
         self.account = Account()
         self._survey, self._groups = Survey(label, recipe, self.account), list[_Group]()
         self._shared: dict[_Extras, _Extras] = {}

@@ -19,11 +19,9 @@ class Recut(Source):
     def __init__(self, source: Source, episodes: Episodes, firsts: Ints, lasts: Ints) -> None:
         self._source, self._firsts, self._lasts, self.episodes = source, firsts, lasts, episodes
         self.fields, self.episode_fields = source.fields, source.episode_fields
-        self.origins, self.account, self.reads_together = (
-            source.origins,
-            source.account,
-            source.reads_together,
-        )
+        self.origins = source.origins
+        self.account = source.account
+        self.reads_together = source.reads_together
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         return self._source.read(names, start, stop)

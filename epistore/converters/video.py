@@ -134,10 +134,8 @@ class VideoReader:
             self._container.seek(int(info.times[key]), stream=stream)
             self._frames = self._container.decode(stream)
             if (first := next(self._frames, None)) is not None and first.pts <= info.times[start]:
-                self._frames, self._next = (
-                    _chained(first, self._frames),
-                    int(info.times.searchsorted(first.pts)),
-                )
+                self._frames = _chained(first, self._frames)
+                self._next = int(info.times.searchsorted(first.pts))
                 return
             self._next = -1
         if self._next:

@@ -64,10 +64,8 @@ class GamepadDataset(StoreDataset):
                 f"the store has several cameras: {', '.join(keys)}.", "Choose one with image_key."
             )
         self._cameras = find_fields(fields, keys, "image", "image_key")
-        self.num_frames, self.action_shift = (
-            whole_number("num_frames", num_frames),
-            whole_number("action_shift", action_shift, 0),
-        )
+        self.num_frames = whole_number("num_frames", num_frames)
+        self.action_shift = whole_number("action_shift", action_shift, 0)
         self.frame_spacing = whole_number("frame_spacing", frame_spacing)
         self.tokenizer.token_ids(self.num_frames * len(self._cameras))
         spec = WindowSpec(self.action_shift + self.tokenizer.action_horizon, 0, 0)

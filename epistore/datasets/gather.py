@@ -22,10 +22,8 @@ class Vector:
     """
 
     def __init__(self, fields: Sequence[Field], scaling: Scaling | None = None) -> None:
-        self._names, self.width = (
-            [field.name for field in fields if field.width],
-            sum(f.width for f in fields),
-        )
+        self._names = [field.name for field in fields if field.width]
+        self.width = sum(f.width for f in fields)
         # Scaling happens in float64, so that values with a large offset keep their digits.
         self._dtype = np.dtype(np.float32 if scaling is None else np.float64)
         self._row = np.dtype([("", f"V{f.width * self._dtype.itemsize}") for f in fields if f.width])

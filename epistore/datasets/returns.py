@@ -54,11 +54,9 @@ class ReturnDataset(StoreDataset):
         if "rtg" not in fields or "reward" not in fields or fields["reward"].shape:
             remedy = "Convert with --map KEY=reward, or use WindowDataset, which needs none."
             raise UsageError("the store has no reward of one number a step.", remedy, file=self.store.path)
-        self.seq_len, self.style, self.delayed_reward = (
-            whole_number("seq_len", seq_len),
-            style,
-            delayed_reward,
-        )
+        self.seq_len = whole_number("seq_len", seq_len)
+        self.style = style
+        self.delayed_reward = delayed_reward
         self.scale = 1000.0 if scale is None else _positive("scale", scale, math.inf)
         self.max_ep_len = 1000 if max_ep_len is None else whole_number("max_ep_len", max_ep_len)
 

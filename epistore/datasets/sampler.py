@@ -33,15 +33,11 @@ class ShuffleSampler(Sampler[int]):
         world_size: int | None = None,
     ) -> None:
         self._size = len(data) if isinstance(data, Sized) else whole_number("data", data, 0)
-        self._seed, self._drop_last, self._ranks = (
-            whole_number("seed", seed, 0),
-            drop_last,
-            Ranks(rank, world_size),
-        )
-        self._block, self._blocks = (
-            0 if block is None else whole_number("block", block),
-            whole_number("blocks", blocks),
-        )
+        self._seed = whole_number("seed", seed, 0)
+        self._drop_last = drop_last
+        self._ranks = Ranks(rank, world_size)
+        self._block = 0 if block is None else whole_number("block", block)
+        self._blocks = whole_number("blocks", blocks)
         self._epoch = self._start = self._given = 0
         self._begun = False
 

@@ -61,10 +61,8 @@ class GamepadTokenizer:
                 raise UsageError(
                     f"dropped_frames has shape {dropped.shape} for {len(data['frames'])} frames."
                 )
-            images, shown = (
-                {"images": data["frames"], "dropped_images": torch.tensor(dropped)},
-                (~dropped).sum(),
-            )
+            images = {"images": data["frames"], "dropped_images": torch.tensor(dropped)}
+            shown = (~dropped).sum()
         packed = None
         if self.training:
             sizes = {"buttons": self.num_buttons, "j_left": 2, "j_right": 2}

@@ -115,10 +115,8 @@ class WindowDataset(StoreDataset):
         cls, store: StoreArgument, frame_stack: int = 1, seq_length: int = 1, **options: Any
     ) -> "WindowDataset":
         """robomimic's windows: every field over all slots, observations by name, nothing normalized."""
-        before, after = (
-            whole_number("frame_stack", frame_stack) - 1,
-            whole_number("seq_length", seq_length) - 1,
-        )
+        before = whole_number("frame_stack", frame_stack) - 1
+        after = whole_number("seq_length", seq_length) - 1
         defaults: dict[str, Any] = {
             "pad_before": before,
             "pad_after": after,

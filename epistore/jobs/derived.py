@@ -72,13 +72,11 @@ def derive(
 
 
 def _write_returns(shared: _Shared, _: None) -> list[Written]:
-    steps, ends, rewards, after, written = (
-        shared.episodes.steps,
-        shared.episodes.ends,
-        shared.column("reward"),
-        0.0,
-        [],
-    )
+    steps = shared.episodes.steps
+    ends = shared.episodes.ends
+    rewards = shared.column("reward")
+    after = 0.0
+    written = []
     spec = ArraySpec("data/rtg", RTG.dtype, (), steps, even_chunk_rows(steps, RTG.row_bytes, _RTG_CHUNK_ROWS))
     for chunk in reversed(range(spec.chunks)):
         start, stop = spec.chunk_range(chunk)

@@ -75,10 +75,8 @@ def disk_warning(plan: Plan, folder: Location) -> str | None:
     """Frames are sampled only if the store would not fit uncompressed."""
     if isinstance(folder, Remote):
         return None
-    free, most = (
-        shutil.disk_usage(folder).free,
-        sum(task.size for task in plan.tasks) + 64 * plan.source.episodes.steps,
-    )
+    free = shutil.disk_usage(folder).free
+    most = sum(task.size for task in plan.tasks) + 64 * plan.source.episodes.steps
     if most < free or (size := estimate(plan)[0]) < free:
         return None
     remedy = "Free some space, or store less with --resize, --images jpeg or --drop."

@@ -97,20 +97,14 @@ def fit_norm(
             check_new_name(source.files, save)
         if "action" not in source.fields and not (horizon is None and leave_alone is None):
             raise UsageError("there are no actions to fit.", "Name them with --action-keys or --map.")
-        states, width = (
-            Recipe.of({"obs_keys": state_keys}).obs_keys,
-            getattr(source.fields.get("action"), "width", 0),
-        )
-        alone, chunking, threads = (
-            dimensions("--leave-alone", leave_alone, width),
-            None,
-            Executor(workers).workers,
-        )
+        states = Recipe.of({"obs_keys": state_keys}).obs_keys
+        width = getattr(source.fields.get("action"), "width", 0)
+        alone = dimensions("--leave-alone", leave_alone, width)
+        chunking = None
+        threads = Executor(workers).workers
         if horizon is not None:
-            relative, usual = (
-                dimensions("--delta", delta, width),
-                source.manifest.recipe if isinstance(source, Store) else recipe,
-            )
+            relative = dimensions("--delta", delta, width)
+            usual = source.manifest.recipe if isinstance(source, Store) else recipe
             window = _window(whole_number("--horizon", horizon), pooling, obs_horizon, action_horizon, usual)
             chunking = Chunking(
                 window,
@@ -134,13 +128,10 @@ def fit_norm(
                 fit.per_offset = chunks
             else:
                 fit.stats = replace(stats, fields={**stats.fields, "action": chunks})
-        if chunking is not None:
             fit.warnings += name_mismatch(source.fields, chunking)
         document = own.document(fit)
-        beside, warnings = (
-            files.plain(fit.beside),
-            _left_out(source, stats) + fit.warnings + _blow_ups(fit, trainer, mode),
-        )
+        beside = files.plain(fit.beside)
+        warnings = _left_out(source, stats) + fit.warnings + _blow_ups(fit, trainer, mode)
         fitted = Fitted(
             files.plain(document),
             fit.stats,
@@ -208,10 +199,8 @@ def _blow_ups(fit: Fit, trainer: str, mode: str | None) -> list[str]:
 
 
 def _obs_keys(source: Source, recipe: Recipe, given: str | Sequence[str] | None) -> tuple[str, ...]:
-    if keys := Recipe.of({"obs_keys": given}).obs_keys:
-        return tuple(
-            short_name(field.name) for field in find_fields(source.fields, keys, "array", "--obs-keys")
-        )
+    if (own := Recipe.of({"obs_keys": given})).obs_keys:
+        return choosing.obs_keys(source, own)
     return source.manifest.obs_keys if isinstance(source, Store) else choosing.obs_keys(source, recipe)
 
 

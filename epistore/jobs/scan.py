@@ -94,10 +94,8 @@ def _scan_all(
 
 
 def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account) -> None:
-    formats, read = (
-        registry.formats(),
-        {p.origins[0].format for p in parts if not isinstance(p, reader.Store)},
-    )
+    formats = registry.formats()
+    read = {p.origins[0].format for p in parts if not isinstance(p, reader.Store)}
     used = {option for name in read & formats.keys() for option in formats[name].options}
     for option in sorted({option for format in formats.values() for option in format.options} - used):
         if getattr(recipe, option) != getattr(Recipe(), option):

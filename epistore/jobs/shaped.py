@@ -22,11 +22,9 @@ _ARM = ("x", "y", "z", "r00", "r01", "r02", "r10", "r11", "r12", "gripper")
 class Shaped(Source):
     def __init__(self, source: Source, recipe: Recipe) -> None:
         self._source, self._recipe = source, recipe
-        self.episode_fields, self.origins, self.account = (
-            source.episode_fields,
-            source.origins,
-            source.account,
-        )
+        self.episode_fields = source.episode_fields
+        self.origins = source.origins
+        self.account = source.account
         self.reads_together = source.reads_together
         self._inputs = {name: name for name in source.fields}  # for each field, its name in `source`
         self._parts = self._action_parts()

@@ -48,10 +48,8 @@ class Anchors:
 
     def __init__(self, runs: Ints, spec: ContextSpec) -> None:
         self.owners, first, stop = np.ascontiguousarray(runs.T)
-        self.index, self._by_step = (
-            WindowIndex.of_spans(first, stop, spec.window),
-            spec.uniform_over == "steps",
-        )
+        self.index = WindowIndex.of_spans(first, stop, spec.window)
+        self._by_step = spec.uniform_over == "steps"
         self.episodes, leading = np.unique(self.owners, return_index=True)
         self._firsts = np.append(0, (stop - first).cumsum())[leading]
         self._counts = np.diff(self._firsts, append=len(self.index))

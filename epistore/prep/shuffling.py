@@ -20,10 +20,8 @@ def permuted(positions: Ints, size: int, key: list[int]) -> Ints:
     A Feistel network permutes the next even power of two, and is applied again to what lands outside.
     """
     half = np.uint64(max(2, ((size - 1).bit_length() + 1) // 2))
-    keys, mask = (
-        np.random.SeedSequence(key).generate_state(_ROUNDS, np.uint64),
-        (np.uint64(1) << half) - np.uint64(1),
-    )
+    keys = np.random.SeedSequence(key).generate_state(_ROUNDS, np.uint64)
+    mask = (np.uint64(1) << half) - np.uint64(1)
     result, outside = positions.astype(np.uint64), np.arange(len(positions))
     while len(outside):
         left, right = result[outside] >> half, result[outside] & mask

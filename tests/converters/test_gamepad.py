@@ -65,10 +65,8 @@ def test_many_chunks_on_several_workers(stored, tmp_path, monkeypatch):
 
 
 def test_inspect(cli, shard):
-    found, everything = (
-        cli("inspect", shard, "--json").json["gamepad"],
-        np.vstack([packed(c) for c in CHUNKS[:3]]),
-    )
+    found = cli("inspect", shard, "--json").json["gamepad"]
+    everything = np.vstack([packed(c) for c in CHUNKS[:3]])
     assert {name: game["hours"] for name, game in found["games"].items()} == pytest.approx(
         {"celeste": 0.5 / 3600, "Doom": 1 / 3600, "unconditional": None}
     )

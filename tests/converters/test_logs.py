@@ -379,10 +379,8 @@ def test_any_structure(value):
 
 def test_real_hopper(shared, stored):
     (path,) = (shared / "pickle/cs285-hopper").iterdir()
-    store, names = (
-        stored(path),
-        {"observation": "obs/state", "next_observation": "next_obs/state", "terminal": "done"},
-    )
+    store = stored(path)
+    names = {"observation": "obs/state", "next_observation": "next_obs/state", "terminal": "done"}
     assert (len(store), store.steps) == (2, 2000)
     with warnings.catch_warnings(action="ignore"):  # NumPy 1 wrote it
         assert_holds(

@@ -107,10 +107,8 @@ def test_items_equal_encoding_one_by_one(stored, tmp_path, layout, count, spacin
     expected = []
     for episode, (controls, game) in zip(store, chunks, strict=True):
         for t in range(episode.steps - shift - horizon + 1):
-            chunk, steps = (
-                slice(t + shift, t + shift + horizon),
-                [t - (count - 1 - i) * spacing for i in range(count)],
-            )
+            chunk = slice(t + shift, t + shift + horizon)
+            steps = [t - (count - 1 - i) * spacing for i in range(count)]
             given = {"buttons": packed(controls)[chunk, :21], "game": game or "unconditional"}
             given |= {stick: controls[stick][chunk].astype("f4") for stick in ("j_left", "j_right")}
             if count:

@@ -86,10 +86,8 @@ def test_a_finished_conversion_is_up_to_date_until_something_changes(cli, tmp_pa
     WRITERS["maniskill"](Path("here"))
     cli("convert", "here/trajectory.h5", "-o", "here/a.zarr")
     shutil.copytree("here", "there", copy_function=shutil.copy)  # with new times, as a checkout has
-    words, before = (
-        ("convert", "there/trajectory.h5", "-o", "there/a.zarr"),
-        Path("there/a.zarr/zarr.json").read_text(),
-    )
+    words = ("convert", "there/trajectory.h5", "-o", "there/a.zarr")
+    before = Path("there/a.zarr/zarr.json").read_text()
     assert "is up to date" in cli(*words).out
     assert cli(*words, "--json").json["episodes"] == 3
     Path("there/trajectory.json").write_text("{}")

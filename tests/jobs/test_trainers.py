@@ -126,10 +126,8 @@ def test_lerobot_pools_inputs_and_scales_images(cli, stored):
 @given(st.integers(1, 12), st.integers(1, 3), st.integers(1, 9), st.sampled_from([1, 1 << 22]))
 def test_delta_windows_have_matching_statistics(stored, length, observed, acted, block):
     store = stored(random_episodes([12, 70, 13, 30, 99]), val_ratio=0.4)
-    horizons, deltas = (
-        (length, min(observed, length), acted),
-        {"delta": "0,2", "state_keys": ["pos"], "split": "train"},
-    )
+    horizons = (length, min(observed, length), acted)
+    deltas = {"delta": "0,2", "state_keys": ["pos"], "split": "train"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("epistore.jobs.blocks.BLOCK_BYTES", block)
         data = WindowDataset(store, *horizons, normalize="zscore", **deltas)

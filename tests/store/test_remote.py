@@ -160,10 +160,8 @@ def web(monkeypatch):
                 return self.send_error(403)
             if "Range" not in self.headers:
                 return super().send_head()
-            data, (start, last) = (
-                Path(self.translate_path(self.path)).read_bytes(),
-                map(int, self.headers["Range"][6:].split("-")),
-            )
+            data = Path(self.translate_path(self.path)).read_bytes()
+            (start, last) = map(int, self.headers["Range"][6:].split("-"))
             self.send_response(206)
             self.send_header(
                 "Last-Modified", self.date_time_string(Path(self.translate_path(self.path)).stat().st_mtime)

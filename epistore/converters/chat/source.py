@@ -91,11 +91,9 @@ class ChatSource(Source):
             *(entry for batch in batches for entry in batch.episodes), strict=True
         )
         names = [f"row_{row}{_SUFFIXES[side]}" for row, side in zip(rows, sides, strict=True)]
-        self.episodes, self.origins, self.account = (
-            Episodes.of(lengths, names, tasks=tasks),
-            [origin],
-            account,
-        )
+        self.episodes = Episodes.of(lengths, names, tasks=tasks)
+        self.origins = [origin]
+        self.account = account
         self._spooled = [(batch.spool, batch.entries) for batch in batches]
         self._episode_ends = np.cumsum([len(batch.episodes) for batch in batches])
         self._row_ends = self.episodes.ends[self._episode_ends - 1]
@@ -115,10 +113,8 @@ class ChatSource(Source):
         }
 
     def read_episode_field(self, name: str, episodes: Ints) -> Array:
-        result, owners = (
-            self.episode_fields[name].empty(len(episodes)),
-            self._episode_ends.searchsorted(episodes, "right"),
-        )
+        result = self.episode_fields[name].empty(len(episodes))
+        owners = self._episode_ends.searchsorted(episodes, "right")
         for batch in np.unique(owners).tolist():
             result[owners == batch] = self._get(batch, name)[
                 episodes[owners == batch] - self._episode_ends[batch]

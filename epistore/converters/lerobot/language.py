@@ -25,10 +25,8 @@ def subtask_numbers(texts: list[dict[str, Any]], rows: pl.DataFrame, labels: tup
             f"meta/ has no subtask '{unknown[0][:60]}'.", "Mend or download meta/ again.", field=PERSISTENT
         )
     own = sorted((start, labels.index(content)) for start, content in spoken)
-    starts, numbers = (
-        np.array([start for start, _ in own], np.float32),
-        np.array([-1, *(number for _, number in own)]),
-    )
+    starts = np.array([start for start, _ in own], np.float32)
+    numbers = np.array([-1, *(number for _, number in own)])
     return numbers[starts.searchsorted(rows["timestamp"].to_numpy(), "right")]
 
 

@@ -114,10 +114,8 @@ def _places(
 ) -> Places:
     places: Places = {}
     for key in cameras:
-        name, videos = (
-            field_name(key, info.features, context.recipe),
-            dict[str, list[tuple[int, int, meta.Clip]]](),
-        )
+        name = field_name(key, info.features, context.recipe)
+        videos = dict[str, list[tuple[int, int, meta.Clip]]]()
         for entry in (entry for entry in entries if key in entry.clips):
             videos.setdefault(entry.clips[key].path, []).append(
                 (entry.number, entry.length, entry.clips[key])

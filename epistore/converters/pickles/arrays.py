@@ -29,10 +29,8 @@ class Dtype:
         if inner is not None:
             self.dtype = np.dtype((_without_objects(inner[0]), tuple(inner[1])))
         elif names is not None:
-            formats, offsets = (
-                [_without_objects(members[n][0]) for n in names],
-                [members[n][1] for n in names],
-            )
+            formats = [_without_objects(members[n][0]) for n in names]
+            offsets = [members[n][1] for n in names]
             self.dtype = np.dtype(
                 {"names": list(names), "formats": formats, "offsets": offsets, "itemsize": size}
             )

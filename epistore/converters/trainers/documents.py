@@ -59,10 +59,8 @@ def lerobot(fit: Fit) -> Document:
     document = {}
     for name, (field, of) in _features(fit).items():
         is_image = field.kind == "image"
-        shape, scale = (
-            (-1, 1, 1) if is_image else field.shape or (1,),
-            255 if is_image and field.dtype == "uint8" else 1,
-        )
+        shape = (-1, 1, 1) if is_image else field.shape or (1,)
+        scale = 255 if is_image and field.dtype == "uint8" else 1
         document[name] = {m: v.reshape(shape) / scale for m, v in _pick(of, MEASURES).items()} | {
             "count": [of.count]
         }

@@ -36,11 +36,9 @@ def check_cameras(
     black, frozen = Places("black_camera", episodes), Places("frozen_camera", episodes)
     progress.start("Frames", size, "bytes")
     for field, episode in itertools.product(cameras, np.flatnonzero(episodes.lengths).tolist()):
-        start, length, noise = (
-            int(episodes.starts[episode]),
-            int(episodes.lengths[episode]),
-            _CODEC_NOISE * bool(field.coding),
-        )
+        start = int(episodes.starts[episode])
+        length = int(episodes.lengths[episode])
+        noise = _CODEC_NOISE * bool(field.coding)
         held, stretches = None, list[list[int]]()
         for step, frame in _frames(source, field, start, length, stride):
             if frame.max() <= _BLACK:

@@ -37,10 +37,8 @@ def shared_by_splits(episodes: Episodes) -> list[Finding]:
 
 
 def unfinished(episodes: Episodes) -> list[Finding]:
-    numbers, what = (
-        np.flatnonzero(episodes.endings == UNFINISHED).tolist(),
-        "is unfinished: the log stops in it.",
-    )
+    numbers = np.flatnonzero(episodes.endings == UNFINISHED).tolist()
+    what = "is unfinished: the log stops in it."
     return capped(
         (Finding.at("unfinished", episodes, n, what, step=int(episodes.lengths[n]) - 1) for n in numbers),
         len(numbers),

@@ -34,10 +34,8 @@ def run_checks(source: Source, all_frames: bool, threads: int, progress: Progres
     spreads = {field.name: Spread(field, stats[field.name], len(episodes)) for field in fields}
     observed = [spreads[field.name] for field in seen]
 
-    order, twice = (
-        Order(source),
-        Duplicates(source, [chat.TOKENS.name] if chat.is_chat(source.fields) else [*spreads]),
-    )
+    order = Order(source)
+    twice = Duplicates(source, [chat.TOKENS.name] if chat.is_chat(source.fields) else [*spreads])
     checks: list[Any] = [*spreads.values(), order, *[twice] * bool(twice.names)]
     for block in each_block(source, sorted({*spreads, *order.names, *twice.names}), progress, "Checking"):
         for check in checks:

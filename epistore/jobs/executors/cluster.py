@@ -114,19 +114,15 @@ class RayExecutor(Executor):
         place = __version__, self._folders, self._home
         setup = uuid.uuid4().hex, [ray.put(cloudpickle.dumps((function, shared)))]
         most, looked = 0, -math.inf
-        waiting, running, results, errors = (
-            deque(enumerate(items)),
-            dict[Any, int](),
-            dict[int, Any](),
-            dict[int, Exception](),
-        )
+        waiting = deque(enumerate(items))
+        running = dict[Any, int]()
+        results = dict[int, Any]()
+        errors = dict[int, Exception]()
         try:
             while running or (waiting and not errors):
                 if time.monotonic() > looked + 1:  # nodes come and go
-                    most, looked = (
-                        self._limit or 2 * int(ray.cluster_resources().get("CPU", 1)),
-                        time.monotonic(),
-                    )
+                    most = self._limit or 2 * int(ray.cluster_resources().get("CPU", 1))
+                    looked = time.monotonic()
                 while waiting and not errors and len(running) < most:
                     index, item = waiting.popleft()
                     running[task.remote(place, *setup, item)] = index

@@ -112,10 +112,8 @@ class Comparison:
         differs, name = differing(ours, theirs), self._store.manifest.next_fields.get(field.name, field.name)
         if self._store.manifest.encodings.get(name) != "jpeg" or not differs.any():
             return differs
-        encode, decode = (
-            codecs.encoder("jpeg", ours.dtype, self._plan.jpeg(name)),
-            codecs.decoder("jpeg", field.shape),
-        )
+        encode = codecs.encoder("jpeg", ours.dtype, self._plan.jpeg(name))
+        decode = codecs.decoder("jpeg", field.shape)
         for row in np.flatnonzero(differs).tolist():
             error, expected = partial(_mean_error, ours[row]), np.empty(field.shape, np.uint8)
             decode(encode(np.ascontiguousarray(theirs[row])), expected.reshape(-1).data)
