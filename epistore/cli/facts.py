@@ -16,6 +16,7 @@ from epistore.schemas.reports import (
 from epistore.schemas.wording import listing, printable
 
 _MOST_LINES = 5
+_SAID_ONCE = ("too_short",)  # kinds whose findings all say the same
 
 
 def show_facts(out: Console, report: Report | ExportReport, facts: list[tuple[str, str]]) -> None:
@@ -30,7 +31,8 @@ def show_facts(out: Console, report: Report | ExportReport, facts: list[tuple[st
         # A conversion goes on whatever it finds, so there every finding is a warning.
         error = findings[0].severity == "error" and not isinstance(report, ConvertReport)
         label, style = ("Error", "bold red") if error else ("Warning", "bold yellow")
-        rows.append((label, _group(findings, max(1, _MOST_LINES // len(kinds))), style))
+        most = 1 if findings[0].kind in _SAID_ONCE else max(1, _MOST_LINES // len(kinds))
+        rows.append((label, _group(findings, most), style))
     if ignored := getattr(report, "ignored", None):
         rows.append(("Ignored", ", ".join(f"{kind} {count:,}" for kind, count in ignored.items()), "bold"))
     grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))

@@ -104,8 +104,9 @@ def show_verification(out: Console, report: VerifyReport) -> None:
 
 def _headline(out: Console, title: str, report: Report | ExportReport, size: str) -> None:
     out.print(Text(printable(title), "bold"), soft_wrap=True)
-    step = "token" if any(f.role == "token" for f in getattr(report, "fields", {}).values()) else "step"
-    content = f"{counted(report.episodes, 'episode')}, {counted(report.steps, step)}"
+    is_chat = any(field.role == "token" for field in getattr(report, "fields", {}).values())
+    episode, step = ("conversation", "token") if is_chat else ("episode", "step")
+    content = f"{counted(report.episodes, episode)}, {counted(report.steps, step)}"
     out.print(f"{content}, {size}{counted(report.files, 'file')}")
 
 

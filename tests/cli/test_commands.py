@@ -26,6 +26,12 @@ def test_inspect_json(cli):
     cli("inspect", "a.hdf5", "--strict", status=1)
 
 
+def test_short_episodes_are_explained_once_and_then_listed(cli):
+    shown = cli("convert", write_robomimic("a.hdf5", random_episodes([3, 20, 4, 5])), "-o", "a.zarr").text
+    assert shown.count("gives no window") == 1
+    assert "2 more: episodes 2, 3." in shown
+
+
 def test_an_error_is_json_too_and_debug_shows_the_traceback(cli):
     assert cli("inspect", "absent.hdf5", "--json", status=2).json["error"]["file"] == "absent.hdf5"
     run = subprocess.run([sys.executable, "-m", "epistore", "inspect", "x", "--debug"], capture_output=True)

@@ -238,7 +238,8 @@ def test_tool_calls_are_rendered_or_warned_of(cli, stored, smol):
 def test_inspect_counts_and_prints_text_as_text(cli):
     hostile = {"messages": said("user: \x1b[2J[bold]x", "assistant: " + "y" * 60)}
     write_rows("a.jsonl", [ROWS["openai"][0], hostile, ROWS["openai"][0] | {"task_name": "t"}])
-    cli("convert", "a.jsonl", "-o", "a.zarr", "--tokenizer", "bytes", "--max-length", 50)
+    shown = cli("convert", "a.jsonl", "-o", "a.zarr", "--tokenizer", "bytes", "--max-length", 50).text
+    assert "3 conversations, 135 tokens" in shown
     report = cli("inspect", "a.zarr", "--json").json
     assert report["chat"] | {"roles": report["chat"]["roles"]["user"]} == {
         **{"tokenizer": "bytes", "items": 3, "pairs": 0, "tasks": {"t": 1}, "trained_share": 26 / 135},
