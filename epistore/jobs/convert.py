@@ -80,7 +80,10 @@ def convert(
         context = ScanContext(recipe, spool, processors=processors)
         if episodes is None:
             stack.enter_context(mirror).fetch(downloads, runner, progress)
-            found = discover(mirror.at_hand(paths), recipe, account := Account()) if downloads else inputs
+            found = inputs
+            if downloads:  # their copies could not be looked at before
+                account = Account()
+                found = discover(mirror.at_hand(paths), recipe, account)
             source = scan.scan_inputs(found, account, mirror, context, runner, progress)
         else:
             source = scan.scan_episodes(episodes, context)

@@ -73,8 +73,8 @@ def summarize(source: Source, mapping: dict[str, int]) -> GamepadReport | None:
         zip(source.episodes.games, source.episodes.lengths.tolist(), strict=True)
     ):
         game = games.setdefault(label or UNCONDITIONAL, GameReport(mapping.get(label or "", 0), 0, 0, 0.0))
-        game.episodes = game.episodes + 1
-        game.steps = game.steps + length
+        game.episodes += 1
+        game.steps += length
         fps = source.attributes(number).get("fps")
         game.hours = game.hours + length / fps / 3600 if game.hours is not None and fps else None
     return GamepadReport(

@@ -71,13 +71,13 @@ def _load_line(source: Source, has_returns: bool, output: str) -> str:
     if "action" not in source.fields and not is_chat(source.fields):
         return f"import epistore\nstore = epistore.open({output!r})"
     split = ", split='train'" if len(source.episodes.splits.get("train", ())) else ""
-    format = registry.formats().get(source.origins[0].format)
     if is_chat(source.fields):
         return (
             "from torch.utils.data import DataLoader\nfrom epistore.datasets import ChatDataset\n"
             f"data = ChatDataset({output!r}{split}{', pairs=False' * chat.is_mixed(source)})\n"
             "loader = DataLoader(data, 8, shuffle=True, collate_fn=data.collate_fn)"
         )
+    format = registry.formats().get(source.origins[0].format)
     name = format.dataset if format else "WindowDataset"
     if name == "ReturnDataset" and not has_returns:
         name = "WindowDataset"
