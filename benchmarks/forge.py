@@ -7,7 +7,7 @@ import peers
 from benchmarks.demos import write_demos
 from benchmarks.frames import frames_of, videos
 from benchmarks.measure import NotMeasured, Result, command, seconds
-from epistore.converters.video import probe
+from epistore.converters.containers.video import probe
 from epistore.jobs.estimate import measure
 
 

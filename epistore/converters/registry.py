@@ -46,7 +46,7 @@ def _packed(*suffixes: str) -> tuple[str, ...]:
 
 
 def _built_in(name: str, module: str, suffixes: tuple[str, ...], **more: Any) -> Format:
-    return Format(name, f"epistore.converters.{module}", suffixes, **more)
+    return Format(name, f"epistore.converters.formats.{module}", suffixes, **more)
 
 
 _MINARI = ("data/metadata.json", "data/main_data.hdf5", "metadata.json", "main_data.hdf5")
@@ -83,7 +83,7 @@ _BUILT_IN = (
     _built_in("lerobot", "lerobot", (), markers=("meta/info.json",)),
     _built_in(
         "diffusion-policy",
-        "replay_buffer",
+        "diffusion_policy",
         (".zip",),
         markers=("meta/episode_ends",),
         options=("float_images",),
@@ -93,11 +93,11 @@ _BUILT_IN = (
     _built_in("aloha", "aloha", HDF5),
     _built_in("d4rl", "d4rl", HDF5, **_FLAT),
     _built_in("robomimic", "robomimic", HDF5),  # the last for HDF5, as it explains any other
-    _built_in("pickle", "pickles", _packed(".pkl", ".pickle", ".pt", ".pth", ".p"), **_LOGS),
-    _built_in("npz", "npz", _packed(".npz", ".npy"), **_LOGS),
+    _built_in("pickle", "logs.pickle", _packed(".pkl", ".pickle", ".pt", ".pth", ".p"), **_LOGS),
+    _built_in("npz", "logs.npz", _packed(".npz", ".npy"), **_LOGS),
     _built_in("chat", "chat", (".parquet", *_packed(".json", ".jsonl", ".ndjson")), **_CHAT),
     _built_in("gamepad", "gamepad", (".parquet", ".tgz", *_packed(".csv", ".tsv", ".tar")), **_GAMEPAD),
-    _built_in("json", "json_logs", _packed(".json", ".jsonl", ".ndjson"), **_LOGS),
+    _built_in("json", "logs.json", _packed(".json", ".jsonl", ".ndjson"), **_LOGS),
 )
 
 

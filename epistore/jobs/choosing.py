@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from epistore.converters.naming import mapped
+from epistore.converters.assembly.naming import mapped
 from epistore.jobs import chat
 from epistore.jobs.filters import apply_filters
 from epistore.jobs.gamepad import drop_idle

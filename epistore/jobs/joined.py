@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters import agreement
+from epistore.converters.assembly import agreement
 from epistore.prep.casting import widen
 from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.errors import DataError

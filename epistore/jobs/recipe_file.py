@@ -6,8 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from epistore.converters import json_text
-from epistore.converters.text import decode
+from epistore.converters.containers import json_text
+from epistore.converters.containers.text import decode
 from epistore.jobs.discover import discover, expand
 from epistore.prep.gamepad import number_games
 from epistore.schemas.errors import DataError, EpistoreError, UsageError

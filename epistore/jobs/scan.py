@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from epistore.converters import iterable, registry
+from epistore.converters import registry
+from epistore.converters.formats import iterable
 from epistore.jobs.choosing import choose_episodes, shape
 from epistore.jobs.discover import Input, PathArgument, discover, fingerprint, note_ignored
 from epistore.jobs.downloads import Mirror, find_downloads
@@ -124,8 +125,8 @@ def _note_differences(parts: Sequence[Source], context: ScanContext, account: Ac
 
 def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
     if context.recipe.tokenizer:
-        from epistore.converters.chat.files import Rows
-        from epistore.converters.chat.source import scan_rows
+        from epistore.converters.formats.chat.files import Rows
+        from epistore.converters.formats.chat.source import scan_rows
 
         source = scan_rows(lambda: Rows(list(episodes)), "<iterable>", None, context)
     else:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from epistore.converters.recut import Recut
+from epistore.converters.assembly.segments import Recut
 from epistore.jobs.discover import Input
 from epistore.jobs.joined import Joined
 from epistore.schemas.episodes import UNFINISHED, Episodes

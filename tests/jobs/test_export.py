@@ -56,8 +56,8 @@ def test_robomimic_has_masks_next_obs_and_env_args(cli, stored, monkeypatch):
 
 
 def test_lerobot_keeps_names_tasks_and_frames_across_files(stored, tmp_path, monkeypatch):
-    monkeypatch.setattr("epistore.converters.exports.lerobot._VIDEO_MB", 0)
-    monkeypatch.setattr("epistore.converters.exports.lerobot._DATA_MB", 0)
+    monkeypatch.setattr("epistore.converters.exports.lerobot.writer._VIDEO_MB", 0)
+    monkeypatch.setattr("epistore.converters.exports.lerobot.writer._DATA_MB", 0)
     store = stored(write_lerobot(tmp_path / "a", random_episodes(), "v2.1", video=True, fps=20))
     epistore.export(store, "b", to="lerobot")
     back, stats = stored("b"), json.loads(Path("b/meta/stats.json").read_text())

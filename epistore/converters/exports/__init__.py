@@ -10,7 +10,7 @@ from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
 from epistore.schemas.stats import Stats
 
-TARGETS = {"diffusion-policy": "diffusion_policy", "robomimic": "robomimic", "lerobot": "lerobot"}
+TARGETS = {"diffusion-policy": "diffusion_policy", "robomimic": "robomimic", "lerobot": "lerobot.writer"}
 _BLOCK_BYTES = 8 << 20
 
 

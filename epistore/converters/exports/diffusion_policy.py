@@ -8,8 +8,8 @@ import numcodecs
 import numpy as np
 import zarr
 
-from epistore.converters import replay_buffer
 from epistore.converters.exports import Job, distinct, flat_name, is_derived
+from epistore.converters.formats import diffusion_policy as replay_buffer
 from epistore.schemas.fields import Field, short_name
 from epistore.schemas.source import Source
 

@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from epistore.converters import hdf5
+from epistore.converters.containers import hdf5
 from epistore.converters.exports import Job, distinct, flat_name, is_derived
 from epistore.schemas.fields import Array, Field, next_name
 from epistore.schemas.source import Source

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from epistore.converters.exports import distinct, is_derived
-from epistore.converters.lerobot.names import feature_name
+from epistore.converters.exports.lerobot.names import feature_name
 from epistore.converters.trainers.fit import Fit
 from epistore.prep.normalizer import Normalizer
 from epistore.prep.observations import find_fields

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.budget import Budget
-from epistore.converters.tables import to_table
-from epistore.converters.values import brief
+from epistore.converters.assembly.tables import to_table
+from epistore.converters.containers.budget import Budget
+from epistore.converters.containers.values import brief
 from epistore.prep.labels import Labels
 from epistore.schemas.contexts import LANGUAGE, STEERING
 from epistore.schemas.errors import DataError

@@ -1,0 +1,1 @@
+"""From columns or streams to episodes: naming, inferring fields, cutting and spooling."""

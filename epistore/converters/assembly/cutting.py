@@ -1,0 +1,90 @@
+"""Where episodes end in a run of steps, and why."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from epistore.converters.assembly.naming import TERMINALS
+from epistore.converters.assembly.tables import Table
+from epistore.schemas.episodes import TERMINATED, TRUNCATED, UNKNOWN
+from epistore.schemas.fields import Array, Ints
+
+_STARTS = ("episode_starts", "episode_start", "is_first")
+_IDS = ("episode", "episode_id", "episode_index", "episode_idx", "traj_id", "trajectory_id")
+_LENGTHS = ("episode_lengths", "traj_lengths")
+
+
+def is_mark(name: str, path: str) -> bool:
+    """Whether a column may tell where episodes end."""
+    others = (*TERMINALS, *_STARTS, *_IDS, *_LENGTHS, "episode_ends", "is_last")
+    return name in ("done", "truncated") or path.lower() in others
+
+
+@dataclass
+class Marks:
+    """By step. `other` ends an episode and gives no reason. `columns` are those that said any of this."""
+
+    terminal: Array
+    timeout: Array
+    other: Array
+    columns: list[str]
+    reasons: Array
+
+    @classmethod
+    def of(cls, table: Table) -> "Marks":
+        steps = table.length
+        done, terminal, timeout, other = np.zeros((4, steps), bool)
+        columns, named = [], set()
+        for (name, path), values in table.arrays.items():
+            key = path.lower()
+            if not is_mark(name, path) or not steps or values.size != len(values):
+                continue
+            values = values.ravel()
+            if key in _IDS and len(values) == steps:
+                other[:-1] |= values[1:] != values[:-1]
+            elif values.dtype == object:
+                continue
+            elif key in (*_LENGTHS, "episode_ends"):
+                ends = values.cumsum() if key in _LENGTHS else values
+                if values.dtype.kind not in "iu" or not len(ends) or ends.min() < 1 or ends.max() > steps:
+                    continue
+                other[ends - 1] = True
+            elif len(values) != steps:
+                continue
+            elif key in _STARTS:
+                other[:-1] |= values[1:] > 0.5
+            else:
+                kind = "terminal" if key in TERMINALS else name
+                {"terminal": terminal, "truncated": timeout, "done": done}.get(kind, other)[values > 0.5] = (
+                    True
+                )
+                named.add(kind)
+            columns.append(path)
+        if any(key.lower() in TERMINALS and value is True for key, value in table.attributes.items()):
+            terminal[-1:] = True
+        # A plain `done` may stand for a timeout, unless timeouts are told apart.
+        certain = terminal | (done & ~timeout & ("truncated" in named))
+        reasons = np.where(certain, TERMINATED, np.where(timeout, TRUNCATED, UNKNOWN)).astype(np.uint8)
+        return cls(terminal | done, timeout, other, columns, reasons)
+
+    def describe(self, split_on: str) -> str:
+        if split_on == "none":
+            return "They are one episode."
+        if not self.columns:
+            return "They are one episode, as nothing marks an end: name a flag with --map KEY=done."
+        return (
+            f"Episodes end by {' or '.join(self.columns) if split_on == 'both' else f'the {split_on} flag'}."
+        )
+
+    def last_ending(self) -> int:
+        return int(self.reasons[-1]) if len(self.reasons) else UNKNOWN
+
+    def is_closed(self) -> bool:
+        """Whether the last step is marked as an end."""
+        return not len(self.other) or bool(self.terminal[-1] | self.timeout[-1] | self.other[-1])
+
+    def ends(self, split_on: str) -> Ints:
+        """The exclusive ends. The last is that of the run."""
+        chosen = {"terminal": self.terminal, "timeout": self.timeout, "none": self.other[:0]}
+        flags = self.terminal | self.timeout | self.other if split_on == "both" else chosen[split_on]
+        return np.append(np.flatnonzero(flags[:-1]) + 1, len(self.other))

@@ -1,0 +1,197 @@
+"""HDF5 files that hold each episode as a group of arrays."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+from h5py import h5a, h5g, h5o
+
+from epistore.converters.assembly.cutting import Marks
+from epistore.converters.assembly.episodic import EpisodicSource
+from epistore.converters.assembly.field_inference import Layout, Member, Survey
+from epistore.converters.assembly.tables import Table
+from epistore.converters.containers import hdf5
+from epistore.schemas.episodes import UNKNOWN, Episodes
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import TEXT, Array, Field
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account, Origin, Source
+from epistore.schemas.wording import choices, listing
+
+Namer = Callable[[list[str]], Mapping[str, str | None]]  # field names for paths; None for what is no data
+_LANGUAGE_KEYS = ("lang", "language_instruction", "language", "language_raw", "instruction", "task")
+_JSON_WITH_LANGUAGE = ("ep_meta", "problem_info", "env_args")  # RoboCasa, LIBERO, robomimic
+
+
+class _Extras(NamedTuple):
+    values: tuple[str, ...]  # datasets that are kept as attributes
+    annotated: tuple[str, ...]  # nodes that have attributes
+    encoded: frozenset[str]  # datasets of JPEG or PNG bytes
+
+
+class _Group(NamedTuple):
+    name: str
+    path: str
+    extras: _Extras
+    task: str | None
+    ending: int
+    attributes: Mapping[str, Any] | None
+
+
+class GroupSource(EpisodicSource):
+    def __init__(
+        self,
+        layout: Layout,
+        episodes: Episodes,
+        origin: Origin,
+        account: Account,
+        file: hdf5.LazyFile,
+        groups: Sequence[_Group],
+    ) -> None:
+        super().__init__(layout, episodes, origin, account)
+        self._file, self._groups = file, groups
+
+    def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
+        group, path = self._groups[episode], field.source_name or field.name
+        return self._file.read(f"{group.path}/{path}", rows, path in group.extras.encoded)
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        # Read late: a demo's `model_file` alone is tens of kilobytes.
+        entry = self._groups[episode]
+        try:
+            with hdf5.translated_errors():
+                group = h5py.Group(h5g.open(self._file.root.id, hdf5.encode(entry.path)))
+                found = {**(entry.attributes or {}), **hdf5.attributes(group)}
+                for path in entry.extras.annotated:
+                    found |= {f"{path}@{k}": v for k, v in hdf5.attributes(group[hdf5.encode(path)]).items()}
+                for path in entry.extras.values:
+                    found[f"{path}@" if path in found else path] = hdf5.value_of(group[hdf5.encode(path)][()])
+        except DataError as error:
+            raise error.at(file=self.origins[0].path, episode=entry.name) from None
+        return found
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class GroupScan:
+    """Surveys groups one at a time. With `flagged`, their last flags say how they ended."""
+
+    def __init__(
+        self, label: str, file: hdf5.LazyFile, recipe: Recipe, namer: Namer, flagged: bool = False
+    ) -> None:
+        self._label = label
+        self._file = file
+        self._recipe = recipe
+        self._namer = namer
+        self._flagged = flagged
+        self.account = Account()
+        self._survey, self._groups = Survey(label, recipe, self.account), list[_Group]()
+        self._shared: dict[_Extras, _Extras] = {}
+        self._names: dict[tuple[str, ...], Mapping[str, str | None]] = {}
+
+    def add(self, name: str, path: str, attributes: Mapping[str, Any] | None = None) -> None:
+        try:
+            with hdf5.translated_errors():
+                self._add(name, path, attributes)
+        except DataError as error:
+            self.account.skip_or_raise(error.at(file=self._label, episode=name), self._recipe)
+
+    def leave_out(self, paths: Iterable[str]) -> None:
+        if others := list(paths):
+            self.account.warn("left_out", f"{listing(others)} of {self._label}: not an episode, so left out.")
+
+    def source(
+        self, origin: Origin, masks: Mapping[str, set[str]] | None = None, unit: str = "episodes"
+    ) -> Source:
+        if not self._groups:
+            reasons = [f"{skipped.episode}: {skipped.reason}" for skipped in self.account.skipped[:3]]
+            found = f"no usable {unit}" if reasons else f"no {unit}"
+            raise DataError(f"it holds {found}.", "Check that the recording was saved.", details=reasons)
+        layout, task = self._survey.layout(), language(origin.metadata)
+        kept = [self._groups[index] for index in layout.kept]
+        episodes = Episodes.of(
+            layout.lengths,
+            [group.name for group in kept],
+            endings=[group.ending for group in kept],
+            tasks=[group.task or task for group in kept],
+            splits={
+                mask: np.flatnonzero([g.name in listed for g in kept])
+                for mask, listed in (masks or {}).items()
+            },
+            finals=layout.finals,
+        )
+        return GroupSource(layout, episodes, origin, self.account, self._file, kept)
+
+    def _add(self, name: str, home: str, attributes: Mapping[str, Any] | None) -> None:
+        if not isinstance(group := h5o.open(self._file.root.id, hdf5.encode(home)), h5g.GroupID):
+            raise DataError(
+                "expected a group of arrays, but it is one array.", "Leave it out with --skip-bad."
+            )
+        nodes = hdf5.walk(group)
+        datasets = [node for node in nodes if node.dtype is not None and node.shape is not None]
+        if (paths := tuple(node.path for node in datasets)) not in self._names:
+            self._names[paths] = self._namer(list(paths))
+        arrays = [
+            Member(field, node.path, str(node.dtype), node.shape or (), node.picture and node.picture.coding)
+            for node in datasets
+            if (field := self._names[paths][node.path]) is not None
+        ]
+        length = self._length(arrays)
+        # Text that does not run along time, such as a model's XML, is an attribute of the episode.
+        texts = [
+            m.source_name for m in arrays if m.dtype == TEXT and m.shape not in ((length,), (length + 1,))
+        ]
+        empty = [node.path for node in nodes if node.dtype is not None and node.shape is None]
+        annotated = tuple(node.path for node in nodes if node.has_attributes)
+        extras = _Extras((*texts, *empty), annotated, frozenset(node.path for node in nodes if node.picture))
+        keys = [key for key in (*_LANGUAGE_KEYS, *_JSON_WITH_LANGUAGE) if h5a.exists(group, key.encode())]
+        words = {key: hdf5.value_of(h5py.Group(group).attrs[key]) for key in keys}
+        words |= {key: hdf5.value_of(h5py.Group(group)[key][()]) for key in texts if key in _LANGUAGE_KEYS}
+        ending = self._ending(home, arrays, length) if self._flagged and length else UNKNOWN
+        self._survey.add(name, length, self._survey.wanted(m for m in arrays if m.source_name not in texts))
+        self._groups.append(
+            _Group(name, home, self._shared.setdefault(extras, extras), language(words), ending, attributes)
+        )
+
+    def _ending(self, home: str, arrays: list[Member], length: int) -> int:
+        flags = [m for m in arrays if m.name in ("done", "truncated") and m.shape[:1] == (length,)]
+        last = {m[:2]: self._file.read(f"{home}/{m.source_name}", (length - 1, length)) for m in flags}
+        return Marks.of(Table(1, last)).last_ending()
+
+    def _length(self, arrays: list[Member]) -> int:
+        """That of the actions: counts in attributes are often wrong, and a done flag may not end it."""
+        for wanted in ("action", *self._recipe.action_keys):
+            for member in arrays:
+                if member.shape and wanted in (
+                    member.name,
+                    member.name.partition("/")[0],
+                    member.source_name,
+                ):
+                    return member.shape[0]
+        found = [member.source_name for member in arrays]
+        if self._recipe.action_keys:
+            key = self._recipe.action_keys[0]
+            raise DataError(f"it has neither 'actions' nor '{key}'.", choices(key, found))
+        raise DataError(
+            f"it has no array 'actions', only: {listing(found)}.",
+            "Name the actions with --action-keys, or leave the episode out with --skip-bad.",
+        )
+
+
+def language(attributes: Mapping[str, Any]) -> str | None:
+    tables = [attributes]
+    for key in _JSON_WITH_LANGUAGE:
+        with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
+            tables.append(dict(json.loads(attributes[key])))
+    for table in tables:
+        for key in _LANGUAGE_KEYS:
+            text = table.get(key)
+            if isinstance(text, list) and all(isinstance(part, str) for part in text):
+                text = " ".join(text)
+            if isinstance(text, str) and text and text != "dummy":
+                return text
+    return None

@@ -1,0 +1,138 @@
+"""Arrays whose first two axes are episodes and steps, or steps and environments."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from epistore.converters.containers.budget import Budget, PastLimit
+from epistore.converters.containers.pickles.inert import plain
+from epistore.converters.containers.values import (
+    SEQUENCES,
+    flatten,
+    folded,
+    outline,
+    text_of,
+    to_array,
+    too_deep,
+)
+from epistore.schemas.errors import DataError
+from epistore.schemas.limits import MAX_NESTING
+from epistore.schemas.recipe import Recipe
+
+INFOS = ("info", "infos")
+
+
+def first_axis(found: Mapping[str, Any], budget: Budget) -> str:
+    """What lies along the first axis of a dict of columns, given by its `roles`: steps, episodes or envs."""
+    shapes = {role: outline(value, True).shape for role, value in found.items()}
+    action, scalars = shapes["action"], [role for role in ("done", "reward") if role in shapes]
+    lengths = [_lengths(found[role]) for role in ("action", *scalars[-1:])]
+    if len(set(lengths[0])) > 1 and lengths[0] == lengths[-1] and (scalars or len(action) > 2):
+        return "episodes"
+    if (
+        len(action) < 2
+        or action[1] == 1
+        or shapes.get("obs", action)[1:2] not in (action[1:2], (action[1] + 1,))
+    ):
+        return "steps"
+    if not (all(shapes[role][:2] == action[:2] for role in scalars) if scalars else len(action) > 2):
+        return "steps"
+    if "done" in found and (done := to_array(found["done"], budget)).dtype != object:
+        done = done.reshape(*action[:2], -1).max(2, initial=0) > 0.5
+        for reading, flags in (("episodes", done), ("envs", done.T)):
+            if flags[:, -1].all() and not flags[:, :-1].any():
+                return reading
+    raise two_axes(*action[:2])
+
+
+def two_axes(first: int, second: int) -> DataError:
+    return DataError(
+        f"its steps lie along two axes, of {first:,} and {second:,}. That can be {first:,} steps in each of "
+        f"{second:,} environments, or {first:,} episodes of {second:,} steps.",
+        "Say which: --items envs splits it per environment, and --items episodes takes the other reading. "
+        "--items steps keeps both axes, as for several agents.",
+    )
+
+
+def _lengths(column: Any) -> list[int]:
+    if not isinstance(column, SEQUENCES):
+        return []
+    return [(outline(item).shape or (-1,))[0] for item in list(column)[:50]]
+
+
+def per_episode(columns: Mapping[Any, Any], count: int) -> list[dict[Any, Any]]:
+    """A dict of `count` episodes for each key, as one dict for each episode."""
+
+    def part(value: Any, number: int) -> Any:
+        if isinstance(value, Mapping):
+            return {key: part(item, number) for key, item in value.items()}
+        return value[number] if outline(value).shape[:1] == (count,) else value
+
+    flatten(columns)  # which refuses endless nesting
+
+    def opened(value: Any) -> Any:
+        value = plain(value)
+        return {key: opened(item) for key, item in value.items()} if isinstance(value, Mapping) else value
+
+    whole = opened(columns)
+    return [part(whole, number) for number in range(count)]
+
+
+def per_environment(
+    columns: Mapping[Any, Any], shape: tuple[int, ...], recipe: Recipe, budget: Budget
+) -> list[dict[Any, Any]]:
+    """Columns of `shape` (steps, environments, ...) as one dict for each environment."""
+    if len(shape) < 2:
+        raise DataError("--items envs needs actions with an axis of environments.", "Leave the flag out.")
+    runs: list[dict[Any, Any]] = [{} for _ in range(shape[1])]
+    for key, column in columns.items():
+        try:
+            parts = {
+                path: _split(path, value, shape, recipe, budget) for path, value in flatten({key: column})
+            }
+        except DataError as error:
+            steps = plain(column)
+            if isinstance(error, PastLimit) or folded(key) not in INFOS or not isinstance(steps, SEQUENCES):
+                raise
+            parts = {
+                key: [[_own_info(step, n, len(runs), budget) for step in steps] for n in range(len(runs))]
+            }
+        for path, values in parts.items():
+            for run, part in zip(runs, values, strict=True):
+                run[path] = part
+    return runs
+
+
+def _split(path: str, value: Any, shape: tuple[int, ...], recipe: Recipe, budget: Budget) -> list[Any]:
+    """Each environment's part of a column. What has no such axis is given to all."""
+    if outline(value).shape[:1] not in ((shape[0],), (shape[0] + 1,)) or not recipe.needs(path):
+        return [value] * shape[1]
+    try:
+        values = to_array(value, budget)
+    except PastLimit:
+        raise
+    except DataError as error:
+        remedy = f"Add --drop {path.partition('/')[0]} to go without it."
+        raise DataError(error.cause, remedy, field=path, row=error.row) from None
+    return list(np.swapaxes(values, 0, 1)) if values.shape[1:2] == shape[1:2] else [values] * shape[1]
+
+
+def _own_info(info: Any, number: int, count: int, budget: Budget, depth: int = 0) -> Any:
+    """One environment's part of a step's info. In Gymnasium's, `_key` tells which of them have `key`."""
+    if depth > MAX_NESTING:
+        raise too_deep()
+    budget.spend(256)
+    if not isinstance(info := plain(info), Mapping):
+        return info[number] if outline(info).shape[:1] == (count,) else info
+    own = {text_of(key): _own_info(value, number, count, budget, depth + 1) for key, value in info.items()}
+    masks = {
+        key
+        for key, value in own.items()
+        if key[:1] == "_" and key[1:] in own and isinstance(value, bool | np.bool_)
+    }
+    return {
+        key: value
+        for key, value in own.items()
+        if key not in masks and (f"_{key}" not in masks or own[f"_{key}"])
+    }

@@ -1,0 +1,172 @@
+"""From a parsed file to a source: its steps are found, checked, spooled to disk and cut into episodes."""
+
+import contextlib
+import gc
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from epistore.converters.assembly.cutting import Marks
+from epistore.converters.assembly.logs import axes, rows
+from epistore.converters.assembly.logs.runs import Log
+from epistore.converters.assembly.logs.shapes import Finder
+from epistore.converters.assembly.segments import Cuts, cut
+from epistore.converters.assembly.spool import EpisodeSpool
+from epistore.converters.assembly.tables import Table, as_json_texts, to_table
+from epistore.converters.containers.budget import Budget, PastLimit
+from epistore.converters.containers.pickles.inert import plain
+from epistore.converters.containers.values import Faults, flatten, folded, outline, to_array, to_json
+from epistore.schemas.errors import DataError
+from epistore.schemas.limits import MAX_METADATA_VALUES
+from epistore.schemas.source import Account, Origin, ScanContext, Source
+from epistore.schemas.wording import counted
+
+_FILL_LEVELS = ("size", "pos", "ptr", "idx", "index", "top", "_size", "_top", "mem_cntr")
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """The garbage collector would walk millions of new lists again and again, doubling the time to parse."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+def scan_value(value: Any, path: Path, format: str, size: int, context: ScanContext) -> Source:
+    """`size` is that of the unpacked file, which bounds what may be made from it."""
+    finder = Finder(context.recipe, Budget(size))
+    log = finder.find(value)
+    try:
+        source = _Reading(log, str(path), size, context, infos_as_text=False).source(format)
+    except _IrregularInfos:
+        source = _Reading(log, str(path), size, context, infos_as_text=True).source(format)
+    for doubt in dict.fromkeys(finder.doubts):
+        source.account.warn("ambiguous", f"{path}: {doubt}")
+    return source
+
+
+class _IrregularInfos(Exception):
+    """Gym's info dicts often differ from step to step. They are then kept as JSON text, in the whole file."""
+
+
+class _Reading:
+    def __init__(self, log: Log, label: str, size: int, context: ScanContext, infos_as_text: bool) -> None:
+        self._log, self._label, self._recipe, self._budget = log, label, context.recipe, Budget(size)
+        self._account, self._infos_as_text = Account(), infos_as_text
+        self._spool = EpisodeSpool(label, context, self._account)
+        self._info_shapes: dict[str, Any] | None = None
+
+    def source(self, format: str) -> Source:
+        log, recipe, account = self._log, self._recipe, self._account
+        runs, marks, empty = list[Cuts](), None, 0
+        for name, item in log.items:
+            try:
+                if (table := self._table(item)) is None:
+                    empty += 1
+                    continue
+                marks = Marks.of(table)
+                self._spool.add(name, table)
+                runs.append(Cuts.of(marks, recipe.split_on, table.faults))
+            except DataError as error:
+                if isinstance(error, PastLimit) or not log.listed:
+                    raise
+                account.skip_or_raise(error.at(file=self._label, episode=name), recipe)
+        whole = self._spool.source(Origin(self._label, format, metadata=self._metadata()))
+        runs = [runs[index] for index in whole.kept]
+        assert marks is not None
+        account.notes.insert(
+            0, f"Read as {log.words}. {'' if log.listed else marks.describe(recipe.split_on)}".strip()
+        )
+        if empty:
+            account.notes.append(f"{self._label} has {counted(empty, 'empty list')}, which make no episode.")
+        if log.listed and recipe.items != "envs":
+            self._check_inner_ends(runs)
+        if not any(name.startswith("obs/") for name in (*whole.fields, *account.left_out)):
+            account.warn("no_observation", f"{self._label} has no observation: name one with --map KEY=obs.")
+        return cut(whole, runs, log.listed)
+
+    def _table(self, item: Any) -> Table | None:
+        columns, faults = dict(self._log.run.columns(item)), Faults()
+        if not columns:
+            return None
+        if self._log.run.flat_rows:
+            values = to_array(
+                columns.pop(rows.VALUES, None), self._budget, faults if self._recipe.skip_bad else None
+            )
+            columns |= rows.cut_rows(values, self._recipe)
+        for key in [key for key in columns if folded(key) in axes.INFOS and self._recipe.needs(key)]:
+            if self._infos_as_text:
+                columns[key] = as_json_texts(plain(columns[key]), self._budget)
+                self._account.notes[:] = [f"{key} differs between steps, and is kept as JSON text."]
+            else:
+                self._check_infos(columns[key])
+        table = to_table(columns, self._recipe, self._budget, mend=self._recipe.skip_bad)
+        table.faults |= faults
+        if not self._log.listed:
+            self._trim_unfilled(table)
+        return table
+
+    def _check_infos(self, infos: Any) -> None:
+        if isinstance(plain(infos), Mapping) or not outline(infos).shape:
+            return
+        try:
+            shapes = {path: to_array(value, self._budget).shape[1:] for path, value in flatten({"": infos})}
+        except PastLimit:
+            raise
+        except DataError:
+            raise _IrregularInfos from None
+        if self._info_shapes not in (None, shapes):
+            raise _IrregularInfos
+        self._info_shapes = shapes
+
+    def _trim_unfilled(self, table: Table) -> None:
+        """A replay buffer is allocated whole, and says how far it is filled."""
+        levels = {
+            key: n
+            for key in _FILL_LEVELS
+            if type(n := table.attributes.get(key)) is int and 0 < n < table.length
+        }
+        for key, filled in levels.items():
+            long = {name: values for name, values in table.arrays.items() if len(values) == table.length}
+            if any(values[filled + 1 :].any() for values in long.values() if values.dtype != object):
+                self._account.warn(
+                    "ambiguous",
+                    f"{self._label} may be a ring buffer: if its '{key}' of {filled:,} is where it writes, "
+                    "the steps before and after that row do not belong together.",
+                )
+            else:
+                unfilled = f"{counted(table.length - filled, 'row')} past its '{key}' of {filled:,}"
+                self._account.warn("left_out", f"{self._label} has {unfilled}, never filled and left out.")
+                table.arrays |= {name: values[:filled] for name, values in long.items()}
+                table.length = filled
+            return
+
+    def _check_inner_ends(self, runs: list[Cuts]) -> None:
+        if not (inner := sum(len(run.ends) > 1 for run in runs)):
+            return
+        lengths = {int(run.ends[-1]) for run in runs}
+        if self._recipe.items is None and len(lengths) == 1 and len(runs) > max(lengths):
+            raise axes.two_axes(len(runs), max(lengths))
+        self._account.warn(
+            "ambiguous",
+            f"{self._label}: {inner:,} of its {counted(len(runs), 'episode')} have an end before their last "
+            "step, and are cut there. Add --split-on none to keep them whole, or --join-files if each "
+            "continues the one before.",
+        )
+
+    def _metadata(self) -> dict[str, Any]:
+        metadata = {}
+        for key, value in self._log.beside.items():
+            budget = Budget()
+            budget.left = 256 * MAX_METADATA_VALUES
+            try:
+                metadata[key] = to_json(value, budget)
+            except PastLimit:
+                self._account.warn(
+                    "left_out", f"'{key}' of {self._label} is neither steps nor small, so left out."
+                )
+        return metadata

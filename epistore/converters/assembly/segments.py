@@ -1,0 +1,88 @@
+"""A source's rows, cut into other episodes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from epistore.converters.assembly.cutting import Marks
+from epistore.schemas.episodes import UNFINISHED, UNKNOWN, Episodes
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Array, Ints
+from epistore.schemas.findings import Skipped
+from epistore.schemas.source import Source
+
+
+class Recut(Source):
+    """Episode i starts in the source's episode `firsts[i]` and ends in `lasts[i]`."""
+
+    def __init__(self, source: Source, episodes: Episodes, firsts: Ints, lasts: Ints) -> None:
+        self._source, self._firsts, self._lasts, self.episodes = source, firsts, lasts, episodes
+        self.fields, self.episode_fields = source.fields, source.episode_fields
+        self.origins = source.origins
+        self.account = source.account
+        self.reads_together = source.reads_together
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
+        return self._source.read(names, start, stop)
+
+    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        return self._source.read_jpeg(name, start, stop)
+
+    def read_final(self, name: str, episodes: Ints) -> Array:
+        return self._source.read_final(name, self._lasts[episodes])
+
+    def read_episode_field(self, name: str, episodes: Ints) -> Array:
+        return self._source.read_episode_field(name, self._firsts[episodes])
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        return self._source.attributes(int(self._firsts[episode]))
+
+    def close(self) -> None:
+        self._source.close()
+
+
+class Cuts(NamedTuple):
+    """The episodes of one run of steps. `faults` are its bad rows."""
+
+    ends: Ints
+    endings: Array
+    is_open: bool
+    faults: Mapping[int, DataError]
+
+    @classmethod
+    def of(cls, marks: Marks, split_on: str, faults: Mapping[int, DataError] | None = None) -> "Cuts":
+        ends = marks.ends(split_on)
+        endings = marks.reasons[ends - 1] if ends[-1] else np.full(1, UNKNOWN, np.uint8)
+        return cls(ends, endings, bool(marks.columns) and not marks.is_closed(), faults or {})
+
+
+def cut(source: Source, runs: Sequence[Cuts], listed: bool) -> Source:
+    """`source` has one episode for each of `runs`. Runs that are `listed` as episodes are finished."""
+    table, counts = source.episodes, np.array([len(run.ends) for run in runs])
+    owners, tails = np.repeat(np.arange(len(runs)), counts), counts.cumsum() - 1
+    endings = np.concatenate([run.endings for run in runs])
+    if not listed or counts.max() > 1:
+        endings[tails[[run.is_open for run in runs]]] = UNFINISHED
+    names = [
+        f"episode_{part}" if not listed else name if count == 1 else f"{name}.{part}"
+        for name, count in zip(table.names, counts.tolist(), strict=True)
+        for part in range(count)
+    ]
+    is_tail = np.isin(np.arange(len(owners)), tails)
+    episodes = Episodes.of(
+        np.concatenate([np.diff(run.ends, prepend=0) for run in runs]),
+        names,
+        endings=endings,
+        tasks=[table.tasks[owner] for owner in owners.tolist()],
+        finals={name: present[owners] & is_tail for name, present in table.finals.items()},
+    )
+    result, spoiled = Recut(source, episodes, owners, owners), dict[int, Skipped]()
+    for run, first in zip(runs, (tails - counts + 1).tolist(), strict=True):
+        for row, fault in sorted(run.faults.items()):
+            number = first + min(int(run.ends.searchsorted(row, "right")), len(run.ends) - 1)
+            spoiled.setdefault(
+                number, Skipped.of(fault.at(file=source.origins[0].path, episode=names[number]))
+            )
+    result.spoiled = spoiled
+    return result

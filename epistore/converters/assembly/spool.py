@@ -1,0 +1,144 @@
+"""Episodes that can be parsed only once, kept on disk until they are written."""
+
+import json
+import math
+import os
+import tempfile
+from array import array
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from epistore.converters.assembly.episodic import EpisodicSource
+from epistore.converters.assembly.field_inference import Layout, Member, Survey
+from epistore.converters.assembly.tables import Table
+from epistore.converters.containers import pictures
+from epistore.converters.containers.values import dtype_name
+from epistore.schemas.episodes import UNKNOWN, Episodes
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import TEXT, Array, Field
+from epistore.schemas.source import Account, Origin, ScanContext
+
+Entry = tuple[int, int, str, tuple[int, ...]]  # offset, bytes, dtype, shape
+_BYTES = "bytes"
+
+
+def _is_bytes(values: Array) -> bool:
+    return values.dtype == object and bool(values.size) and isinstance(values.flat[0], bytes)
+
+
+def _member(key: tuple[str, str], values: Array) -> Member:
+    """Bytes are encoded images."""
+    if not _is_bytes(values):
+        return Member(*key, dtype_name(values), values.shape)
+    dtype, shape, coding = pictures.describe(values[0])
+    return Member(*key, dtype, (len(values), *shape), coding)
+
+
+class Spool:
+    """Arrays appended to one scratch file, and read back by the entry that `put` returned."""
+
+    def __init__(self, scratch: Path) -> None:
+        descriptor, self._path = tempfile.mkstemp(".spool", dir=scratch)
+        os.close(descriptor)
+        self._size = 0
+
+    def put(self, values: Array) -> Entry:
+        if values.dtype != object:
+            return self._append(np.ascontiguousarray(values).reshape(-1).view(np.uint8), values)
+        # Texts go behind a table of their offsets, so that a few can be read without the rest.
+        texts = [t if isinstance(t, bytes) else t.encode("utf-8", "surrogatepass") for t in values.ravel()]
+        offsets = np.cumsum([8 * (len(texts) + 1), *map(len, texts)])
+        return self._append(np.frombuffer(b"".join([offsets.tobytes(), *texts]), np.uint8), values)
+
+    def _append(self, data: Array, values: Array) -> Entry:
+        with Path(self._path).open("ab") as file:
+            file.write(data.data)
+        self._size += len(data)
+        return (
+            self._size - len(data),
+            len(data),
+            _BYTES if _is_bytes(values) else dtype_name(values),
+            values.shape,
+        )
+
+    def get(self, entry: Entry, rows: tuple[int, int] | None = None) -> Array:
+        offset, _, dtype, shape = entry
+        start, shape = (0, shape) if rows is None else (rows[0], (rows[1] - rows[0], *shape[1:]))
+        first, count = start * math.prod(shape[1:]), math.prod(shape)
+        if dtype not in (TEXT, _BYTES):
+            return self._read(offset + first * np.dtype(dtype).itemsize, dtype, count).reshape(shape)
+        ends = self._read(offset + 8 * first, "int64", count + 1)
+        data = self._read(offset + ends[0], "uint8", ends[-1] - ends[0]).tobytes()
+        cuts = (ends - ends[0]).tolist()
+        parts = (data[cuts[i] : cuts[i + 1]] for i in range(count))
+        texts = parts if dtype == _BYTES else (part.decode("utf-8", "surrogatepass") for part in parts)
+        return np.fromiter(texts, object, count).reshape(shape)
+
+    def put_json(self, value: Any) -> tuple[int, int]:
+        data = np.frombuffer(json.dumps(value).encode(), np.uint8)
+        return self._append(data, data)[:2]
+
+    def get_json(self, offset: int, size: int) -> Any:
+        return json.loads(self._read(offset, "uint8", size).tobytes())
+
+    def _read(self, offset: int, dtype: str, count: int) -> Array:
+        values = np.empty(count, dtype)
+        with Path(self._path).open("rb", buffering=0) as file:
+            target = values.view(np.uint8).data
+            while len(target):
+                if not (size := os.preadv(file.fileno(), [target], offset)):
+                    raise OSError(f"the scratch file {self._path} is cut short")
+                offset, target = offset + size, target[size:]
+        return values
+
+
+class EpisodeSpool:
+    """Takes episodes one at a time. Only their names and a few numbers each stay in memory."""
+
+    def __init__(self, file: str, context: ScanContext, account: Account) -> None:
+        self._file, self._account = file, account
+        self._spool, self._survey = Spool(context.scratch), Survey(file, context.recipe, account)
+        self._records = array("q")  # per episode, where its entries and its attributes lie in the spool
+        self._about: list[tuple[str, int, str | None]] = []
+
+    def add(self, name: str, table: Table, ending: int = UNKNOWN) -> None:
+        arrays = table.arrays
+        self._account.left_out |= table.left_out
+        members = self._survey.wanted(_member(key, values) for key, values in arrays.items())
+        self._survey.add(name, table.length, members)
+        entries = {member.name: self._spool.put(arrays[member[:2]]) for member in members}
+        self._records.extend([*self._spool.put_json(entries), *self._spool.put_json(table.attributes)])
+        self._about.append((name, ending, table.task))
+
+    def source(self, origin: Origin) -> "SpooledSource":
+        if not self._about:
+            reasons = [skipped.reason for skipped in self._account.skipped[:3]]
+            raise DataError("there are no usable episodes.", file=self._file, details=reasons)
+        layout = self._survey.layout()
+        names, endings, tasks = zip(*(self._about[index] for index in layout.kept), strict=True)
+        episodes = Episodes.of(layout.lengths, names, endings=endings, tasks=tasks, finals=layout.finals)
+        records = np.array(self._records).reshape(-1, 4)[layout.kept]
+        return SpooledSource(layout, episodes, origin, self._account, self._spool, records)
+
+
+class SpooledSource(EpisodicSource):
+    def __init__(
+        self,
+        layout: Layout,
+        episodes: Episodes,
+        origin: Origin,
+        account: Account,
+        spool: Spool,
+        records: Array,
+    ) -> None:
+        super().__init__(layout, episodes, origin, account)
+        self._spool, self._records, self.kept = spool, records, layout.kept
+
+    def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
+        entries = self._spool.get_json(*self._records[episode, :2].tolist())
+        return self._spool.get(entries[field.name], rows)
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        return dict(self._spool.get_json(*self._records[episode, 2:].tolist()))

@@ -1,0 +1,1 @@
+"""How bytes are read. Nothing here knows what an episode is."""

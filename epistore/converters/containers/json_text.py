@@ -1,0 +1,88 @@
+"""Parsing JSON and JSON Lines, however they were saved, with errors that name the line and the row."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from epistore.converters.containers import text
+from epistore.converters.containers.values import Unfit, to_json, too_deep
+from epistore.schemas.errors import DataError
+
+
+def parse(data: bytes, keep_going: bool = False) -> Any:
+    """The one value of a JSON file, or the list of its lines. With `keep_going` a bad line is `Unfit`."""
+    if text.encoding_of(data) != "utf-8":
+        data = text.decode(data).encode("utf-8", "surrogatepass")
+    try:
+        for decode in (msgspec.json.decode, msgspec.json.Decoder().decode_lines):
+            try:
+                return decode(data)
+            except (msgspec.MsgspecError, UnicodeDecodeError):
+                continue
+        return _leniently(text.decode(data), keep_going)
+    except RecursionError:
+        raise too_deep() from None
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """A file of metadata."""
+    try:
+        if isinstance(document := parse(path.read_bytes()), dict):
+            return dict(to_json(document))
+        raise DataError("expected a JSON object.", "Mend or remove it.")
+    except DataError as error:
+        raise DataError(f"its {path.name} cannot be read: {error.cause}", error.remedy) from None
+
+
+def _leniently(content: str, keep_going: bool) -> Any:
+    """Python's parser is slower, but takes NaN and Infinity, and knows lines and columns."""
+    try:
+        return json.loads(content)
+    except json.JSONDecodeError as error:
+        failure = error
+    except ValueError as error:
+        raise DataError(f"it is not valid JSON: {error}.", "Mend it.") from None
+    lines = [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", content), 1) if line.strip()]
+    values: list[Any] = []
+    if len(lines) > 1 and any(_is_whole(line) for _, line in lines[:2]) and lines[0][1].strip() not in "[{":
+        for number, line in lines:
+            try:
+                values.append(json.loads(line))
+            except ValueError as error:
+                cause = f"line {number} is not valid JSON: {getattr(error, 'msg', error)}."
+                if not keep_going:
+                    remedy = "Mend the line, or leave its episode out with --skip-bad."
+                    raise DataError(cause, remedy, row=len(values)) from None
+                values.append(Unfit(cause))
+        return values
+    cut_off = failure.pos >= len(content.rstrip()) or failure.msg.startswith("Unterminated")
+    place = f"line {failure.lineno}, column {failure.colno}"
+    cause = (
+        f"the file is cut off at {place}." if cut_off else f"it is not valid JSON at {place}: {failure.msg}."
+    )
+    raise DataError(
+        cause, "Copy or save it again." if cut_off else "Mend it there.", row=_row(content, failure.pos)
+    )
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line), list | dict)
+    except ValueError:
+        return False
+
+
+def _row(content: str, position: int) -> int | None:
+    """How many items of the first list of lists or dicts are whole before a position."""
+    if not (start := re.search(r"\[\s*(?=[\[{])", content)) or start.end() > position:
+        return None
+    decode, gap, place, row = json.JSONDecoder().raw_decode, re.compile(r"\s*,\s*"), start.end(), 0
+    try:
+        while comma := gap.match(content, decode(content, place)[1]):
+            place, row = comma.end(), row + 1
+    except ValueError:
+        return row
+    return None

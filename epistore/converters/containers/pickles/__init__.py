@@ -1,0 +1,1 @@
+"""Pickles and `torch.save` files, read without running their code."""

@@ -1,0 +1,188 @@
+"""CSV as programs and spreadsheets save it: any delimiter or encoding, titles, gaps, decimal commas."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import polars as pl
+
+from epistore.converters.containers import text
+from epistore.schemas.errors import DataError, UnrelatedFile
+from epistore.schemas.wording import counted
+
+_TRUTHS = {
+    "true": 1,
+    "wahr": 1,
+    "vrai": 1,
+    "verdadero": 1,
+    "yes": 1,
+    "false": 0,
+    "falsch": 0,
+    "faux": 0,
+    "falso": 0,
+    "no": 0,
+}
+_PLAIN_NUMBER = re.compile(r"[-+−]?[\d.,]*\d\.?([eE][-+]?\d+)?|[\[(].*[\])]")
+_SAMPLE_ROWS = 60
+_EXAMPLE = ("frame", "j_left_x", "j_left_y", "A", "X", "RB", "B", "Y", "LB")
+
+
+def read_csv(data: bytes, names: Sequence[str], notes: list[str]) -> pl.DataFrame:
+    """Columns of whole numbers, numbers, lists of numbers or text. `names` stand in for the header."""
+    content = _decoded(data)
+    delimiter, rows = _split(content)
+    first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells, rows)), len(rows))
+    header = max(range(first), key=lambda i: sum(map(bool, rows[i][1])), default=None)
+    width = max((len(cells) for _, cells in rows[header or 0 : first + 1]), default=0)
+    if header is not None and 2 * sum(map(bool, rows[header][1])) < _width(rows[first:] or rows):
+        header = None  # only a title
+    if header is None and not names:
+        raise UnrelatedFile(
+            f"its {counted(_width(rows), 'column')} have no header.",
+            "Name them in order, such as --columns "
+            + ",".join(_EXAMPLE[: _width(rows)])
+            + ",..." * (_width(rows) > len(_EXAMPLE)),
+        )
+    start = first if header is None else header + 1
+    if above := start - (header is not None):
+        notes.append(
+            f"{counted(above, 'title row')} above the table {'is' if above == 1 else 'are'} not read."
+        )
+    body = content.split("\n", rows[start - 1][0] if start else 0)
+    frame = _cells(body[-1] if start < len(rows) else "", delimiter, max(width, len(names)), len(body) - 1)
+    frame = _named(frame, list(names) or rows[header or 0][1], bool(names))
+    if (
+        header is not None
+        and (repeats := pl.all_horizontal(pl.col(c) == c for c in frame.columns)) is not None
+    ):
+        frame = frame.filter(~repeats.fill_null(False))  # logs that were appended to, each with its header
+    mark = _decimal_mark(frame, delimiter, notes)
+    return pl.DataFrame([_typed(column, mark) for column in frame])
+
+
+def first_non_number(column: pl.Series) -> int:
+    """The row that kept a column from being numbers, or lists of them."""
+    cells = column.str.to_lowercase().to_list()
+    return next((i for i, c in enumerate(cells) if not (c in _TRUTHS or _PLAIN_NUMBER.fullmatch(c or ""))), 0)
+
+
+def _decoded(data: bytes) -> str:
+    try:
+        content = text.decode(data)
+    except DataError:
+        if text.encoding_of(data) != "utf-8" or b"\0" in data:
+            raise
+        content = data.decode("cp1252", "replace")  # what Excel calls plain CSV
+    content = content.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return re.sub(r'\A"?sep=."?\n', "\n", content)
+
+
+def _rows(content: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that have any content, each with the number of its last line."""
+    reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield reader.line_num, stripped
+    except csv.Error as error:
+        raise DataError(f"line {reader.line_num} is not CSV: {error}.", "Mend it.") from None
+
+
+def _split(content: str) -> tuple[str, list[tuple[int, list[str]]]]:
+    """The delimiter that gives the most rows of one width. A comma comes last, as it may be a decimal one."""
+    options = [(d, list(islice(_rows(content[: 1 << 20], d), _SAMPLE_ROWS))) for d in ";\t|,"]
+
+    def evenness(option: tuple[str, list[tuple[int, list[str]]]]) -> int:
+        widths = Counter(len(cells) for _, cells in option[1] if len(cells) > 1)
+        return max(widths.values(), default=0)
+
+    return max(options, key=evenness) if any(map(evenness, options)) else options[-1]
+
+
+def _width(rows: Sequence[tuple[int, list[str]]]) -> int:
+    return Counter(sum(map(bool, cells)) for _, cells in rows).most_common(1)[0][0] if rows else 0
+
+
+def _is_data(cells: list[str], rows: Sequence[tuple[int, list[str]]]) -> bool:
+    values = sum(cell.lower() in _TRUTHS or bool(_PLAIN_NUMBER.fullmatch(cell)) for cell in cells)
+    return values > 0 and 2 * values >= _width(rows[len(rows) // 2 :]) - 1 and (values > 1 or len(cells) < 4)
+
+
+def _cells(body: str, delimiter: str, width: int, lines_before: int) -> pl.DataFrame:
+    schema = {str(place): pl.String for place in range(width)}
+    try:
+        if f'{delimiter} "' in body:  # polars takes a quote after a space for text
+            raise pl.exceptions.ComputeError
+        options = {"has_header": False, "separator": delimiter, "schema": schema}
+        frame = pl.read_csv((delimiter * (width - 1) + "\n" + body).encode(), **options)  # type: ignore[arg-type]
+    except pl.exceptions.PolarsError:
+        rows: list[list[str]] = []
+        for line, cells in _rows(body, delimiter):
+            if any(cells[width:]):
+                cause = (
+                    f"line {lines_before + line} has {len(cells)} cells, but the table has {width} columns."
+                )
+                raise DataError(
+                    cause, "Mend it, and quote cells that hold the delimiter.", row=len(rows)
+                ) from None
+            rows.append(cells[:width] + [""] * (width - len(cells)))
+        frame = pl.DataFrame(rows, schema, orient="row")
+    frame = frame.select(pl.all().str.strip_chars().replace("", None))
+    return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+
+
+def _named(frame: pl.DataFrame, names: list[str], given: bool) -> pl.DataFrame:
+    """Columns with neither a name nor a value are a spreadsheet's margin."""
+    padded = names + [""] * (frame.width - len(names))
+    columns = [(n, c) for n, c in zip(padded, frame, strict=True) if n or c.null_count() < len(c)]
+    filled = sum(column.null_count() < len(column) for column in frame)
+    if given and len(frame) and (len(columns) != len(names) or filled < len(names)):
+        raise DataError(
+            f"--columns has {len(names)} names, but the table has {filled} columns.", "Name each once."
+        )
+    names = [name or f"column_{int(column.name) + 1}" for name, column in columns]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise DataError(
+            "two columns have this name.", "Rename one, or name all with --columns.", field=twice[0]
+        )
+    return pl.DataFrame([column.alias(name) for name, (_, column) in zip(names, columns, strict=True)])
+
+
+def _decimal_mark(frame: pl.DataFrame, delimiter: str, notes: list[str]) -> str:
+    """The mark that some cell has where no mark between thousands could stand."""
+
+    def occurs(pattern: str) -> bool:
+        return any(column.str.contains(rf"^[-+−]?({pattern})$").any() for column in frame)
+
+    for mark in ".,":
+        if occurs(rf"0?[{mark}]\d+|\d+[{mark}](\d{{1,2}}|\d{{4,}})|\d{{4,}}[{mark}]\d+"):
+            return mark
+    mark = "," if delimiter != "," and occurs(r"\d+,\d{3}") else "."
+    if occurs(r"\d+,\d{3}" if delimiter == "," else r"\d+[.,]\d{3}"):
+        notes.append(
+            f"In numbers such as 1{mark}234, '{mark}' is taken as the decimal mark: nothing else tells."
+        )
+    return mark
+
+
+def _typed(column: pl.Series, mark: str) -> pl.Series:
+    between = rf"[\s'\u2019{',' if mark == '.' else '.'}]"
+    if (grouped := column.str.contains(rf"^[-+−]?[1-9]\d{{0,2}}({between}\d{{3}})+([{mark}]\d*)?$")).any():
+        column = column.str.replace_all(between, "").zip_with(grouped.fill_null(False), column)
+    for dtype in (pl.Int64, pl.Float64):
+        if (values := column.cast(dtype, strict=False)).null_count() == column.null_count():
+            return values
+    cells = column.str.replace_all("−", "-", literal=True)
+    if cells.str.contains(r"^[\[(].*[\])]$").all():  # a list, as pandas writes one
+        parts = cells.str.strip_chars("[]() ").str.replace_all(r"\s*[,;]\s*|\s+", " ").str.split(" ")
+        lists = parts.cast(pl.List(pl.Float64), strict=False)
+        return lists if lists.explode().null_count() == column.null_count() else column
+    cells = cells.str.to_lowercase().replace({word: str(value) for word, value in _TRUTHS.items()})
+    for dtype in (pl.Int64, pl.Float64):
+        values = cells.str.replace(r"^([-+]?\d*),(\d+([eE].*)?)$", "$1.$2").cast(dtype, strict=False)
+        if values.null_count() == column.null_count():
+            return values
+    return column

@@ -1,0 +1,252 @@
+"""Turning loose Python values into arrays, or into JSON."""
+
+import contextlib
+import math
+import reprlib
+from array import array
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from itertools import chain, islice
+from operator import getitem, itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from epistore.converters.containers.budget import Budget, PastLimit
+from epistore.converters.containers.pickles.inert import Inert, plain
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import TEXT, Array
+from epistore.schemas.limits import MAX_FIELDS, MAX_NESTING
+from epistore.schemas.wording import counted
+
+SEQUENCES = (list, tuple, deque)
+Faults = dict[int, DataError]  # by row
+_MEND = "Mend the row, leave the field out with --drop, or leave its episode out with --skip-bad."
+
+
+class Unfit:
+    """Stands in a column for a value that a row does not have."""
+
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+
+
+def unfit(expected: str, found: Any) -> Unfit:
+    return found if isinstance(found, Unfit) else Unfit(f"expected {expected}, but found {brief(found)}.")
+
+
+class Outline(NamedTuple):
+    """A value's shape, going by its first items, and the first thing at the bottom of them."""
+
+    shape: tuple[int, ...]
+    leaf: Any
+
+
+def too_deep() -> DataError:
+    return PastLimit(
+        f"values are nested more than {MAX_NESTING} levels deep, which is the limit.",
+        "Flatten them, and check that nothing contains itself.",
+    )
+
+
+def too_many_keys() -> DataError:
+    return PastLimit(f"it has more than {MAX_FIELDS:,} keys, which is the limit.", "Save fewer.")
+
+
+def dtype_name(values: Array) -> str:
+    return TEXT if values.dtype == object else values.dtype.name
+
+
+def outline(value: Any, into_dicts: bool = False) -> Outline:
+    shape: tuple[int, ...] = ()
+    for _ in range(MAX_NESTING + 1):
+        value = plain(value)
+        if isinstance(value, SEQUENCES) and value:
+            shape, value = (*shape, len(value)), value[0]
+        elif into_dicts and isinstance(value, Mapping) and value:
+            value = next(iter(value.values()))
+        else:
+            rest = (0,) if isinstance(value, SEQUENCES) else tuple(getattr(value, "shape", ()))
+            return Outline(shape + rest, value)
+    raise too_deep()
+
+
+def flatten(values: Mapping[Any, Any]) -> list[tuple[str, Any]]:
+    """The leaves of nested dicts, by path. A list of one dict per step counts as a dict of lists."""
+
+    def walk(table: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any] | None]:
+        if depth > MAX_NESTING:
+            raise too_deep()
+        for key, item in table.items():
+            name, value = f"{prefix}{text_of(key).strip()}", plain(item)
+            if isinstance(value, SEQUENCES) and value and isinstance(plain(value[0]), Mapping):
+                value = transpose(value)
+            if isinstance(value, Mapping):
+                yield None
+                yield from walk(value, f"{name}/", depth + 1)
+            else:
+                yield name, value
+
+    found = list(islice(walk(values, "", 0), 4 * MAX_FIELDS))
+    if len(found) == 4 * MAX_FIELDS:
+        raise too_many_keys()
+    return [leaf for leaf in found if leaf is not None]
+
+
+def transpose(steps: Sequence[Any]) -> dict[Any, list[Any]]:
+    """A list of dicts as a dict of lists, with `Unfit` where a row lacks a key in any letter case."""
+    if set(map(type, steps)) != {dict}:
+        steps = list(map(plain, steps))
+    if set(map(type, steps)) <= {dict, OrderedDict} and len(set(map(len, steps))) == 1:
+        with contextlib.suppress(KeyError):
+            return {key: list(map(itemgetter(key), steps)) for key in steps[0]}
+    columns: dict[Any, list[Any]] = {}
+    spelled: dict[str, Any] = {}
+    for row, step in enumerate(steps):
+        for key, value in step.items() if isinstance(step, Mapping) else ():
+            if key not in columns and (known := spelled.setdefault(folded(key), key)) not in step:
+                key = known
+            if key not in columns:
+                if len(columns) >= MAX_FIELDS:
+                    raise too_many_keys()
+                columns[key] = [Unfit(f"the key is missing, but row {row} has it.")] * len(steps)
+            columns[key][row] = value
+    for row, step in enumerate(steps):
+        if not isinstance(step, Mapping):
+            bad = unfit("a dict", step)
+            for column in columns.values():
+                column[row] = bad
+    return columns
+
+
+def to_array(value: Any, budget: Budget | None = None, faults: Faults | None = None) -> Array:
+    """Numbers as a numeric array, or one text per step as an object array.
+
+    A row that is neither, or has an unusual shape, is an error. With `faults` it is noted there and zeroed.
+    """
+    if hasattr(value, "detach"):  # a torch tensor; NumPy lacks bfloat16, which float32 holds exactly
+        value = value.detach().cpu()
+        return np.asarray((value.float() if "bfloat" in str(value.dtype) else value).numpy())
+    budget, value = budget or Budget(), plain(value)
+    if isinstance(value, np.ndarray):
+        if np.ma.is_masked(value):
+            raise DataError("the array has masked values.", "Fill them first, with NaN for one.")
+        budget.spend(value.nbytes)
+        if value.dtype.kind not in "SU":
+            return np.asarray(value, value.dtype.newbyteorder("="))
+        value = value.tolist()
+    if isinstance(value, SEQUENCES) and value:
+        if all(isinstance(item, str | bytes) for item in value):
+            budget.spend(sum(map(len, value)))
+            return np.fromiter(map(text_of, value), object, len(value))
+        if hasattr(value[0], "detach"):
+            value = [to_array(item) if hasattr(item, "detach") else item for item in value]
+    if (found := _numbers(value, budget)) is not None:
+        return found
+    if not isinstance(value, SEQUENCES):
+        raise DataError(f"expected numbers, but found {brief(value)}.", "Leave the field out with --drop.")
+    return _row_by_row(value, budget, faults)
+
+
+def _numbers(value: Any, budget: Budget) -> Array | None:
+    shape, leaf = outline(value)
+    budget.spend(math.prod(shape) * getattr(leaf, "itemsize", 8))
+    if isinstance(leaf, str | bytes):
+        return None
+    try:
+        found: Array
+        if len(shape) == 2 and type(leaf) is float and _is_matrix(value):
+            found = np.frombuffer(array("d", chain.from_iterable(value))).reshape(shape)
+        else:
+            found = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError, OverflowError):
+        return None
+    if found.dtype == np.float64 and type(leaf) in (int, float) and (np.abs(found) >= 2**53).any():
+        _check_unrounded(value, found)
+    return np.asarray(found, found.dtype.newbyteorder("=")) if found.dtype.kind in "biuf" else None
+
+
+def _is_matrix(rows: Any) -> bool:
+    """Such rows are read twice as fast without NumPy's search for a shape and a dtype."""
+    return set(map(type, rows)) == {list} and len(set(map(len, rows))) == 1
+
+
+def _check_unrounded(value: Any, found: Array) -> None:
+    for place in np.argwhere(np.abs(found) >= 2**53).tolist():
+        if isinstance(given := reduce(getitem, place, value), int) and given != int(found[tuple(place)]):
+            cause = f"the integer {given} would be rounded by the floats beside it."
+            raise DataError(cause, "Give it a key of its own.", row=place[0] if place else None)
+
+
+def _row_by_row(values: Sequence[Any], budget: Budget, faults: Faults | None) -> Array:
+    rows = [_numbers(plain(value), budget) for value in values]
+    shapes = Counter(row.shape for row in rows if row is not None)
+    if len(shapes) > 1 and all(math.prod(shape) == 1 for shape in shapes):  # 1 and [1] are the same
+        rows, shapes = [None if row is None else row.reshape(()) for row in rows], Counter([()])
+    usual = shapes.most_common(1)[0][0] if shapes else None
+    texts = sum(isinstance(value, str | bytes) for value in values) > shapes.total()
+    good = (
+        [isinstance(v, str | bytes) for v in values]
+        if texts
+        else [getattr(r, "shape", 0) == usual for r in rows]
+    )
+    for number in (number for number, fits in enumerate(good) if not fits):
+        value, row = values[number], rows[number]
+        if row is None or texts:
+            cause = unfit("text" if texts else "numbers", value).cause
+        else:
+            cause = f"expected {_shaped(usual or ())} as in most rows, but found {_shaped(row.shape)}."
+        if faults is None or not any(good):
+            raise DataError(cause, _MEND, row=number)
+        faults[number] = DataError(cause, row=number)
+    if texts:
+        return np.array([text_of(v) if fits else "" for v, fits in zip(values, good, strict=True)], object)
+    zero = np.zeros_like(rows[good.index(True)])
+    return np.array([row if fits else zero for row, fits in zip(rows, good, strict=True)])
+
+
+def _shaped(shape: tuple[int, ...]) -> str:
+    return "one number" if not shape else counted(shape[0], "number") if len(shape) == 1 else f"shape {shape}"
+
+
+def brief(value: Any) -> str:
+    short = reprlib.Repr()
+    short.maxlevel, short.maxlist, short.maxtuple = 2, 16, 16
+    try:
+        return short.repr(value)[:200]
+    except ValueError:  # an integer of thousands of digits
+        return f"a huge {type(value).__name__}"
+
+
+def text_of(value: Any) -> str:
+    """Bytes that are not UTF-8 survive as surrogates."""
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "surrogateescape")
+    return brief(value) if isinstance(value, (int, frozenset, *SEQUENCES)) else str(value)
+
+
+def folded(key: Any) -> str:
+    """A key as it is matched."""
+    return text_of(key).strip().lower()
+
+
+def to_json(value: Any, budget: Budget | None = None, depth: int = 0) -> Any:
+    """An attribute as JSON values. NaN and infinity, which JSON lacks, become their names."""
+    if depth > MAX_NESTING:
+        raise too_deep()
+    if budget is not None:
+        budget.spend(
+            256 + (len(value) if isinstance(value, str | bytes) else getattr(value, "nbytes", 0) * 8)
+        )
+    if isinstance(value, Inert):
+        value = plain(value)
+    if isinstance(value, np.ndarray | np.generic) and value.dtype != np.longdouble:
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {text_of(key): to_json(item, budget, depth + 1) for key, item in value.items()}
+    if isinstance(value, (set, frozenset, *SEQUENCES)):
+        return [to_json(item, budget, depth + 1) for item in value]
+    if isinstance(value, int):
+        return value if -(2**63) <= value < 2**64 else brief(value)
+    return value if value is None or (isinstance(value, float) and math.isfinite(value)) else text_of(value)

@@ -1,0 +1,130 @@
+"""Telling files of conversations from other logs, and reading their rows."""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from epistore.converters.assembly.naming import usual_name
+from epistore.converters.containers import compression, json_text, text
+from epistore.converters.containers.values import Unfit, too_deep
+from epistore.prep.chat.messages import given
+from epistore.prep.chat.rows import PROMPTS, TURNS, kind_of
+from epistore.schemas.errors import DataError
+
+_HEAD_BYTES = 1 << 18
+_LOOKED_AT = 8  # rows
+_PARQUET = b"PAR1"
+_WRAPPED = re.compile(r'\s*(?:\{\s*"(?:data|rows|train|examples|samples)"\s*:\s*)?\[\s*(?=\{)')
+_KEY = re.compile(r'"(\w+)"\s*:\s*(["\[{])')
+_GAP = re.compile(r"[\s,]*")
+
+
+class Rows(NamedTuple):
+    """A row that cannot be parsed is `Unfit`. `line` gives a row's line in the file, if it has lines."""
+
+    rows: list[Any]
+    line: Callable[[int], int | None] = lambda _: None
+
+
+def detect(path: Path) -> bool:
+    head = compression.head(path, _HEAD_BYTES)
+    if head.startswith(_PARQUET):
+        import polars as pl
+
+        with (
+            contextlib.suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError),
+            path.open("rb") as file,
+        ):
+            types = pl.read_parquet_schema(file)
+            return _is_chat(
+                {
+                    name: "" if kind == pl.String else [] if kind.is_nested() else 0
+                    for name, kind in types.items()
+                }
+            )
+        return False
+    content = head.decode(text.encoding_of(head), "ignore")
+    if not content.lstrip().startswith(("[", "{")):
+        return False
+    rows = [row for _, (row, _) in zip(range(_LOOKED_AT), _objects(content), strict=False)]
+    # A first row that is longer than the head, or broken, still shows its keys.
+    return any(map(_is_chat, rows or [{key: "" if c == '"' else [] for key, c in _KEY.findall(content)}]))
+
+
+def _is_chat(row: Any) -> bool:
+    if not isinstance(row, Mapping) or (kind := kind_of(row)) is None:
+        return False
+    own = given(row)
+    acts = {usual_name(key) for key in own} & {"action", "obs"} or own.keys() & {"j_left", "j_left_x"}
+    if "action" in acts or (acts and kind == "prompt"):  # a robot's log may have an instruction
+        return False
+    return kind == "preference" or any(
+        isinstance(own.get(key), str | list) for key in (*TURNS, *PROMPTS, "input")
+    )
+
+
+def _objects(content: str) -> Iterator[tuple[Any, int]]:
+    """The rows of a JSON list or of JSON Lines with their offsets, as far as they can be parsed."""
+    place, decode = start.end() if (start := _WRAPPED.match(content)) else 0, json.JSONDecoder().raw_decode
+    while (place := _GAP.match(content, place).end()) < len(content):  # type: ignore[union-attr]
+        try:
+            row, end = decode(content, place)
+            yield row, place
+        except (ValueError, RecursionError):
+            following = re.compile(r"[\r\n]\{").search(content, place)
+            end = following.end() - 1 if following and not start else len(content)
+        place = end
+
+
+def read(path: Path) -> Rows:
+    data = compression.read_all(path)
+    if data.startswith(_PARQUET):
+        import polars as pl
+
+        from epistore.converters.containers import columnar
+
+        with columnar.translated_errors():
+            return Rows(pl.read_parquet(data).to_dicts())
+    content = text.decode(data)
+    try:
+        if not _WRAPPED.match(content):
+            lines = [(n, line) for n, line in enumerate(_lines(content), 1) if line and not line.isspace()]
+            if any(line[0] == "{" and line.rstrip().endswith("}") for _, line in lines[:_LOOKED_AT]):
+                return Rows([_parse(line) for _, line in lines], lambda row: lines[row][0])
+        value = json_text.parse(data)
+    except RecursionError:
+        raise too_deep() from None
+    if isinstance(value, dict):
+        value = next(iter(value.values())) if _WRAPPED.match(content) else [value]
+    if not isinstance(value, list):
+        raise DataError("expected a list of rows.", "Save one JSON object for each line.")
+
+    @cache
+    def lines_of_rows() -> list[int]:
+        found, line, before = [], 1, 0
+        for _, place in _objects(content):
+            found.append(line := line + len(_lines(content[before:place])) - 1)
+            before = place
+        return found
+
+    return Rows(value, lambda row: lines_of_rows()[row] if row < len(lines_of_rows()) else None)
+
+
+def _lines(content: str) -> list[str]:
+    """Not `splitlines`, which also cuts at characters that JSON text may hold."""
+    return (content.replace("\r\n", "\n").replace("\r", "\n") if "\r" in content else content).split("\n")
+
+
+def _parse(line: str) -> Any:
+    with contextlib.suppress(msgspec.MsgspecError, UnicodeError):
+        return msgspec.json.decode(line)
+    try:
+        return json.loads(line.lstrip("\ufeff"))  # files that were joined keep their marks
+    except ValueError as error:
+        return Unfit(f"it is not valid JSON: {getattr(error, 'msg', error)}.")

@@ -1,0 +1,128 @@
+"""Tokenized rows as a source, whose steps are tokens."""
+
+import contextlib
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from epistore.converters.formats.chat import tokenizers
+from epistore.converters.formats.chat.batches import ATTRIBUTES, Batch, Job, tasks_of, tokenize
+from epistore.converters.formats.chat.files import Rows
+from epistore.prep.chat.pieces import REWRITES
+from epistore.prep.chat.processors import auto_processor
+from epistore.prep.chat.rows import kind_of
+from epistore.schemas import chat
+from epistore.schemas.episodes import Episodes, pieces
+from epistore.schemas.errors import DataError, UsageError
+from epistore.schemas.fields import Array, Ints
+from epistore.schemas.source import Account, Origin, ScanContext, Source
+from epistore.schemas.wording import counted, listing
+
+_BATCH_ROWS = 500
+_WORTH_A_HELPER = 4000  # rows: each process has to load the tokenizer
+_KINDS = ("preference", "conversation", "prompt")
+_SUFFIXES = ("", "_chosen", "_rejected")
+
+
+def scan_rows(read: Callable[[], Rows], file: str, task: str | None, context: ScanContext) -> Source:
+    recipe, account = context.recipe, Account()
+    if (name := recipe.tokenizer) is None:
+        if not context.only_looking:
+            remedy = (
+                "Add --tokenizer with a model's name on the Hugging Face hub or "
+                "its folder, or 'bytes' for a first look."
+            )
+            raise UsageError("these are conversations, which a store holds as tokens.", remedy, file=file)
+        account.note("Without --tokenizer, the tokens are UTF-8 bytes.")
+        name = tokenizers.BYTES
+    template, (rows, line) = tokenizers.read_template(recipe.chat_template), read()
+    kinds = _kinds(rows, task, context)
+    for own, kind in kinds.items():
+        account.note(f"{file} is read by the processor '{kind}'{'' if own is None else f' for {own}'}.")
+    starts = range(0, len(rows), _BATCH_ROWS)
+    jobs = [Job(rows[n : n + _BATCH_ROWS], n, task, kinds, name, template) for n in starts]
+    if context.processors or len(rows) < _WORTH_A_HELPER:  # a user's function may not be importable
+        context = replace(context, runner=None)
+    batches, notes = context.map(tokenize, jobs), dict[str, list[int]]()
+    for batch in batches:
+        for note, numbers in batch.notes.items():
+            notes.setdefault(note, []).extend(numbers)
+        for error in batch.errors:
+            if error.row is not None and (number := line(error.row)):
+                error.line, error.row = number, None
+            account.skip_or_raise(error.at(file=file), recipe)
+    for note, numbers in notes.items():
+        first = f"line {line(numbers[0])}" if line(numbers[0]) else f"row {numbers[0]}"
+        text = f"{note}: {counted(len(numbers), 'row')} of {file}, from {first}."
+        account.note(text) if note == REWRITES else account.warn(
+            "template" if "template" in note else "odd_rows", text
+        )
+    if unused := sorted({str(column) for batch in batches for column in batch.unused}):
+        account.note(f"Columns that are kept only in each episode's attributes: {listing(unused)}.")
+    if not (batches := [batch for batch in batches if batch.episodes]):
+        raise DataError("it has no usable rows.", details=[skipped.reason for skipped in account.skipped[:3]])
+    metadata = {
+        "tokenizer": tokenizers.identity(name, tokenizers.load(name, template)),
+        "max_length": recipe.max_length,
+    }
+    return ChatSource(batches, Origin(file, "chat", metadata=metadata), account)
+
+
+def _kinds(rows: list[Any], task: str | None, context: ScanContext) -> dict[str | None, str]:
+    """One kind for each task, so that a row that has lost its answer is an error and not a prompt."""
+    tasks, counts = tasks_of(context), dict[str | None, Counter[str | None]]()
+    for row in rows:
+        with contextlib.suppress(DataError):
+            spec, processor = tasks.choose(row, task)
+            if processor is auto_processor:
+                counts.setdefault(spec.name, Counter())[kind_of(row)] += 1
+    return {name: max(_KINDS, key=own.__getitem__) for name, own in counts.items() if own.keys() - {None}}
+
+
+class ChatSource(Source):
+    def __init__(self, batches: list[Batch], origin: Origin, account: Account) -> None:
+        self.fields = {field.name: field for field in (chat.TOKENS, chat.ROLE)}
+        self.episode_fields = {field.name: field for field in (chat.MESSAGES, chat.SIDE, chat.MULTIPLIER)}
+        rows, sides, lengths, tasks = zip(
+            *(entry for batch in batches for entry in batch.episodes), strict=True
+        )
+        names = [f"row_{row}{_SUFFIXES[side]}" for row, side in zip(rows, sides, strict=True)]
+        self.episodes = Episodes.of(lengths, names, tasks=tasks)
+        self.origins = [origin]
+        self.account = account
+        self._spooled = [(batch.spool, batch.entries) for batch in batches]
+        self._episode_ends = np.cumsum([len(batch.episodes) for batch in batches])
+        self._row_ends = self.episodes.ends[self._episode_ends - 1]
+        self._attributes: tuple[int, Array] | None = None
+
+    def _get(self, batch: int, name: str, rows: tuple[int, int] | None = None) -> Array:
+        spool, entries = self._spooled[batch]
+        return spool.get(entries[name], rows)
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
+        parts = list(pieces(self._row_ends, start, stop))
+        return {
+            name: np.concatenate(
+                [self.fields[name].empty(0), *(self._get(n, name, (a, b)) for n, a, b in parts)]
+            )
+            for name in names
+        }
+
+    def read_episode_field(self, name: str, episodes: Ints) -> Array:
+        result = self.episode_fields[name].empty(len(episodes))
+        owners = self._episode_ends.searchsorted(episodes, "right")
+        for batch in np.unique(owners).tolist():
+            result[owners == batch] = self._get(batch, name)[
+                episodes[owners == batch] - self._episode_ends[batch]
+            ]
+        return result
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        batch = int(self._episode_ends.searchsorted(episode, "right"))
+        if self._attributes is None or self._attributes[0] != batch:
+            self._attributes = batch, self._get(batch, ATTRIBUTES)
+        return dict(json.loads(self._attributes[1][episode - self._episode_ends[batch]]))

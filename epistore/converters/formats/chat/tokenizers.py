@@ -1,0 +1,117 @@
+"""Loading a tokenizer, and telling it from any other."""
+
+import json
+import os
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from epistore.converters.containers import text
+from epistore.schemas.chat import Message
+from epistore.schemas.errors import UsageError, missing_extra
+
+BYTES = "bytes"
+
+
+class ByteTokenizer:
+    """UTF-8 bytes under a plain template. It needs no download, for a first look at some data."""
+
+    pad_token_id, bos_token_id, eos_token_id, eos_token = 0, None, 3, "\x03"
+    chat_template = "{role}: {content}\x03\n"
+
+    def apply_chat_template(
+        self, messages: list[Message], add_generation_prompt: bool, **options: Any
+    ) -> str:
+        turns = [f"tools: {json.dumps(options['tools'])}\n"] if "tools" in options else []
+        for message in messages:
+            calls = json.dumps(message["tool_calls"]) if "tool_calls" in message else ""
+            turns.append(self.chat_template.format(role=message["role"], content=message["content"] + calls))
+        return "".join(turns) + "assistant: " * add_generation_prompt
+
+    def __call__(self, piece: str, **_: Any) -> dict[str, list[int]]:
+        return {"input_ids": list(piece.encode())}
+
+    def get_vocab(self) -> dict[str, int]:
+        return {f"<0x{byte:02X}>": byte for byte in range(256)}
+
+
+def read_template(path: str | None) -> str | None:
+    if path is None:
+        return None
+    try:
+        content = text.decode(Path(path).expanduser().read_bytes())
+    except OSError as error:
+        raise UsageError(
+            f"--chat-template cannot be read: {error.strerror}.", "Name a Jinja file.", file=path
+        ) from None
+    return (
+        str(json.loads(content)["chat_template"])
+        if content.lstrip().startswith(('{"', "{\n", "{\r"))
+        else content
+    )
+
+
+def load(name: str, template: str | None) -> Any:
+    """Kept between batches and files, for as long as a folder's files stay the same."""
+    folder = Path(name).expanduser()
+    changed = (
+        tuple(path.stat().st_mtime_ns for path in folder.iterdir() if path.exists())
+        if folder.is_dir()
+        else ()
+    )
+    return _load(str(folder.resolve()) if folder.is_dir() else name, template, changed)
+
+
+@lru_cache(2)
+def _load(name: str, template: str | None, _: object) -> Any:
+    if name == BYTES:
+        if template is not None:
+            raise UsageError("--chat-template needs a Hugging Face tokenizer.", "Name one with --tokenizer.")
+        return ByteTokenizer()
+    for package in ("transformers", "jinja2"):
+        if find_spec(package) is None:
+            raise UsageError(missing_extra(package, "chat"))
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # rows are shared out over processes instead
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except Exception as error:
+        cause = f"the tokenizer '{name}' cannot be loaded: {str(error).partition(chr(10))[0][:300]}"
+        raise UsageError(
+            cause, "Name a model on the Hugging Face hub or a folder. Its own code is never run."
+        ) from None
+    tokenizer.chat_template = template or tokenizer.chat_template
+    if not tokenizer.chat_template:
+        raise UsageError(
+            f"the tokenizer '{name}' has no chat template.", "Give one with --chat-template FILE."
+        )
+    from jinja2 import TemplateSyntaxError
+
+    try:
+        tokenizer.apply_chat_template([{"role": "user", "content": "Hello"}], tokenize=False)
+    except TemplateSyntaxError as error:
+        raise UsageError(
+            f"line {error.lineno} of the chat template is not valid: {error}", "Mend it."
+        ) from None
+    except Exception:  # it may want other turns, which the rows will show
+        return tokenizer
+    return tokenizer
+
+
+def identity(name: str, tokenizer: Any) -> dict[str, Any]:
+    """What a reader needs, and two digests. The pad id is the EOS's where there is none."""
+    vocabulary, pad = tokenizer.get_vocab(), tokenizer.pad_token_id
+    return {
+        "name": name,
+        "vocab_size": len(vocabulary),
+        "vocabulary": xxhash.xxh3_64_hexdigest(json.dumps(vocabulary, sort_keys=True).encode()),
+        "template": xxhash.xxh3_64_hexdigest(json.dumps(tokenizer.chat_template, sort_keys=True).encode()),
+        "pad_token_id": tokenizer.eos_token_id if pad is None else pad,
+        "bos_token_id": tokenizer.bos_token_id,
+        "eos_token_id": tokenizer.eos_token_id,
+    }

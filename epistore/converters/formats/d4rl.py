@@ -1,0 +1,99 @@
+"""D4RL's flat HDF5: one array for each field, over all steps."""
+
+import contextlib
+import math
+from pathlib import Path
+from typing import Any
+
+from epistore.converters.assembly.cutting import Marks, is_mark
+from epistore.converters.assembly.episodic import EpisodicSource
+from epistore.converters.assembly.field_inference import Layout, Member, Survey
+from epistore.converters.assembly.naming import store_names, usual_name
+from epistore.converters.assembly.segments import Cuts, cut
+from epistore.converters.assembly.tables import Table
+from epistore.converters.containers import hdf5
+from epistore.schemas.episodes import Episodes
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Array, Field, role_of
+from epistore.schemas.limits import MAX_METADATA_VALUES
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account, Origin, ScanContext, Source
+from epistore.schemas.wording import listing
+
+
+def detect(path: Path) -> bool:
+    names = hdf5.top_level(path)
+    return "data" not in names and any(usual_name(name) in ("obs", "action", "reward") for name in names)
+
+
+def scan(path: Path, context: ScanContext) -> Source:
+    file = hdf5.LazyFile(path)
+    with contextlib.closing(file), hdf5.translated_errors():
+        return _scan(str(path), file, context.recipe)
+
+
+class WholeFile(EpisodicSource):
+    """The arrays of a file as one episode."""
+
+    def __init__(
+        self, layout: Layout, origin: Origin, account: Account, file: hdf5.LazyFile, encoded: set[str]
+    ) -> None:
+        super().__init__(layout, Episodes.of(layout.lengths, finals=layout.finals), origin, account)
+        self._file, self._encoded = file, encoded
+
+    def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
+        path = field.source_name or field.name
+        return self._file.read(path, rows, path in self._encoded)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
+    nodes = [node for node in hdf5.walk(file.root.id) if node.dtype is not None]
+    names = store_names((node.path for node in nodes), recipe.mapping)
+    members = [
+        Member(names[n.path], n.path, str(n.dtype), n.shape or (), n.picture and n.picture.coding)
+        for n in nodes
+    ]
+    wanted = ("action", *recipe.action_keys)
+    actions = [
+        m for m in members if m.shape and {m.name.partition("/")[0], m.name, m.source_name} & {*wanted}
+    ]
+    if not actions:
+        raise DataError(f"it has no actions, only: {listing(names)}.", "Name them with --map NAME=action.")
+    steps, account, survey_of = actions[0].shape[0], Account(), list[Member]()
+    metadata: dict[str, Any] = hdf5.attributes(file.root)
+    for member in members:
+        name, path, _, shape, _ = member
+        if name in ("done", "truncated") and (shape[:1] != (steps,) or math.prod(shape) != steps):
+            remedy = "Save one flag a step, with the episodes end to end."
+            raise DataError(f"expected {steps:,} flags, but found shape {shape}.", remedy, field=path)
+        if role_of(name) != "other" or (
+            shape[:1] in ((steps,), (steps + 1,)) and not path.startswith("metadata/")
+        ):
+            survey_of.append(member)
+        elif not recipe.needs(name, path):
+            account.left_out[name] = path
+        elif math.prod(shape) <= MAX_METADATA_VALUES // 10:
+            metadata[path] = hdf5.value_of(file.root[hdf5.encode(path)][()])
+            if shape and not path.startswith("metadata/"):
+                account.notes.append(
+                    f"{path} has shape {shape} for {steps:,} steps, and is kept as metadata."
+                )
+        else:
+            account.left_out[name] = path
+            account.notes.append(f"{path} is left out: it has shape {shape} for {steps:,} steps.")
+    survey = Survey(label, recipe, account)
+    survey.add("the file", steps, survey.wanted(survey_of))
+    whole = WholeFile(
+        survey.layout(),
+        Origin(label, "d4rl", metadata=metadata),
+        account,
+        file,
+        {n.path for n in nodes if n.picture},
+    )
+    flags = {m[:2]: file.read(m.source_name, None) for m in members if m.shape and is_mark(*m[:2])}
+    marks = Marks.of(Table(steps, flags))
+    account.notes.append(f"Read as flat arrays over all steps. {marks.describe(recipe.split_on)}")
+    return cut(whole, [Cuts.of(marks, recipe.split_on)], listed=False)

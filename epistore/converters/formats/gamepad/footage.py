@@ -1,0 +1,128 @@
+"""Which frames of which video go with a log, and what of each frame is kept."""
+
+import os
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from epistore.converters.containers import video
+from epistore.converters.formats.gamepad.files import LogFile, listed
+from epistore.converters.formats.gamepad.metadata import Box, box_of, fps_of, origin_of, start_frame
+from epistore.prep.images import resize_picture
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Array
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account
+from epistore.schemas.wording import listing
+
+FIELD = "obs/frames"
+_CHUNK_SIZE = (256, 256)  # videos and game areas differ in size, and a store has one
+
+
+class Footage(NamedTuple):
+    path: Path
+    start: int
+    overlay: Box | None
+    area: Box | None
+    size: tuple[int, int]
+
+    def prepare(self, frame: Array) -> Array:
+        """The overlay is blanked first, so that no trace of it bleeds into its neighbours."""
+        if self.overlay:
+            frame = frame.copy()
+            frame[self.overlay[1] : self.overlay[3], self.overlay[0] : self.overlay[2]] = 0
+        if self.area:
+            frame = frame[self.area[1] : self.area[3], self.area[0] : self.area[2]]
+        return resize_picture(frame, self.size)
+
+
+def find_footage(
+    log: LogFile, metadata: Mapping[str, Any], rows: int, recipe: Recipe, account: Account
+) -> Footage | None:
+    about = origin_of(metadata)
+    video_id = str(about.get("video_id") or log.name.partition("_chunk_")[0])
+    if not (found := _locate(log, video_id, recipe)):
+        return None
+    (path, is_whole), start = found, start_frame(about)
+    info = video.probe(path)
+    if is_whole is None:  # a video beside the log: a clip, unless it reaches as far as the whole would
+        is_whole = bool(start) and info.frames >= (start or 0) + rows and info.frames > rows + 2
+    if is_whole and start is None and log.is_chunk and info.frames != rows:
+        cause = f"its metadata has no start_frame, so its place in {path} is unknown."
+        raise DataError(cause, "Add it, or leave the chunk out with --skip-bad.")
+    start = (start or 0) if is_whole else 0
+    if info.frames < start + rows:
+        raise DataError(
+            f"the video {path} is shorter than the log: it has {info.frames:,} frames, and the log needs "
+            f"frames {start:,} to {start + rows - 1:,}.",
+            "Fetch the whole video at its original frame rate, or leave the log out with --skip-bad.",
+        )
+    _warn_of_misfit(log, metadata, info, rows, is_whole and "start_frame" in about, account)
+    overlay, area = (box_of(about, key, info) for key in ("bbox_controller_overlay", "bbox_game_area"))
+    if area and (area[0] >= area[2] or area[1] >= area[3]):
+        raise DataError("its bbox_game_area lies outside the video.", "Mend the metadata.")
+    size = recipe.resize or (_CHUNK_SIZE if log.is_chunk or area else (info.height, info.width))
+    changes = {
+        "has the controller overlay blanked": overlay,
+        "is cropped to the game area": area,
+        f"is resized to {size[0]}x{size[1]}": area or size != (info.height, info.width),
+    }
+    done = [words for words, applies in changes.items() if applies]
+    account.note(f"{FIELD} comes from video{''.join(', ' + words for words in done)}.")
+    if log.is_chunk and not overlay:
+        account.warn(
+            "overlay", f"{log.label} has no bbox_controller_overlay, so its frames may show the answer."
+        )
+    return Footage(path.absolute(), start, overlay, area, size)
+
+
+def _locate(log: LogFile, video_id: str, recipe: Recipe) -> tuple[Path, bool | None] | None:
+    """The video, and whether it is the whole original, if that is known."""
+    if recipe.videos is not None:
+        known = _videos_in(recipe.videos, Path(recipe.videos).expanduser().stat().st_mtime_ns)
+        matches, is_whole = (
+            (known[log.name], False) if log.is_chunk and log.name in known else (known.get(video_id), True)
+        )
+        if not matches:
+            remedy = "Fetch it, or leave the logs without one out with --skip-bad."
+            raise DataError(f"{recipe.videos} has no video named '{video_id}'.", remedy)
+        return _only(matches), is_whole
+    if log.videos:
+        path = _only([Path(path) for path in log.videos])
+        return path, True if log.is_chunk and path.stem == video_id else None
+    folder = Path(log.table).parent.parent
+    above = listed(folder).videos.get(video_id) if log.is_chunk else None
+    return (_only([folder / name for name in above]), True) if above else None
+
+
+def _only(paths: list[Path]) -> Path:
+    if len(paths) > 1:
+        raise DataError(f"several videos could be its own: {listing(paths)}.", "Keep one of them there.")
+    return paths[0]
+
+
+@lru_cache(4)
+def _videos_in(folder: str, _changed: int) -> dict[str, list[Path]]:
+    """By name, and by the id that yt-dlp puts in brackets. An id from the data never becomes a path."""
+    found: dict[str, list[Path]] = {}
+    for home, _, names in os.walk(Path(folder).expanduser()):
+        for path in (Path(home, name) for name in names if name.lower().endswith(video.SUFFIXES)):
+            for key in {path.stem, path.stem.removesuffix("]").rpartition("[")[2]}:
+                found.setdefault(key, []).append(path)
+    return found
+
+
+def _warn_of_misfit(
+    log: LogFile, metadata: Mapping[str, Any], info: video.Probe, rows: int, placed: bool, account: Account
+) -> None:
+    fps, remedy = fps_of(metadata, rows), "Row i gets frame i, so check that they belong together."
+    if fps and info.fps and abs(info.fps / fps - 1) > 0.02:
+        account.warn(
+            "video_misfit",
+            f"{log.label} has {fps:.4g} rows a second, but its video {info.fps:.4g} frames. {remedy}",
+        )
+    elif not placed and info.frames > rows:
+        account.warn(
+            "video_misfit", f"{log.label} has {rows:,} rows, but its video {info.frames:,} frames. {remedy}"
+        )

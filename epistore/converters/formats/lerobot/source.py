@@ -1,0 +1,239 @@
+"""A LeRobot dataset as a source."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from epistore.converters.assembly.episodic import EpisodicSource
+from epistore.converters.assembly.field_inference import Layout, Member, Survey
+from epistore.converters.containers import video
+from epistore.converters.containers.values import to_json
+from epistore.converters.formats.lerobot import clips, language, meta, tables
+from epistore.converters.formats.lerobot.meta import Entry, Feature, Info, field_name
+from epistore.schemas.episodes import Episodes
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.source import Account, Origin, ScanContext, Source
+from epistore.schemas.wording import listing
+
+_FILES_PER_TASK = 32
+Places = dict[str, dict[int, clips.Placed | DataError]]  # by camera and episode
+
+
+def scan(root: Path, context: ScanContext) -> Source:
+    recipe, account = context.recipe, Account()
+    info, metadata = meta.read_info(root)
+    cameras = [key for key, feature in info.features.items() if feature.dtype == "video"]
+    listed = meta.read_entries(root, info, cameras)
+    entries = _present(root, listed, metadata.get("total_episodes"), context, account)
+    labels = _labels(root, info, entries)
+    files: dict[str, list[Entry]] = {}
+    for entry in entries:
+        files.setdefault(entry.table, []).append(entry)
+    step, items = _FILES_PER_TASK if len(files) == len(entries) else 1, list(files.items())
+    jobs = [tables.Job(root, info.features, labels, items[i : i + step]) for i in range(0, len(items), step)]
+    found = list[tables.Rows]()
+    for parsed, part in context.map(tables.parse, jobs):
+        found += parsed
+        account.extend(part)
+    places = _places(root, info, cameras, listed, {rows.entry.number for rows in found}, context, account)
+    survey, surveyed = Survey(str(root), recipe, account), list[tables.Rows]()
+    for rows in sorted(found, key=lambda rows: rows.entry.number):
+        try:
+            frames = [
+                _camera(key, info, places[key][rows.entry.number], rows.entry, context, account)
+                for key in places
+            ]
+            survey.add(rows.entry.name, rows.entry.length, survey.wanted([*rows.members, *frames]))
+            surveyed.append(rows)
+        except DataError as error:
+            account.skip_or_raise(error.at(file=root, episode=rows.entry.name), recipe)
+    if not surveyed:
+        raise DataError(
+            "it has no usable episodes.", details=[skipped.reason for skipped in account.skipped[:3]]
+        )
+    layout = survey.layout()
+    layout.fields = {name: _described(field, info, labels) for name, field in layout.fields.items()}
+    kept = [surveyed[index] for index in layout.kept]
+    episodes = Episodes.of(
+        layout.lengths,
+        [rows.entry.name for rows in kept],
+        tasks=[rows.task for rows in kept],
+        splits=_splits(info, np.array([rows.entry.number for rows in kept])),
+    )
+    return LeRobotSource(
+        layout, episodes, Origin(str(root), "lerobot", metadata=metadata), account, root, info, kept, places
+    )
+
+
+def _present(
+    root: Path, entries: list[Entry], total: Any, context: ScanContext, account: Account
+) -> list[Entry]:
+    exists = {table: (root / table).is_file() for table in {entry.table for entry in entries}}
+    missing = [entry for entry in entries if not exists[entry.table]]
+    if missing and not context.recipe.skip_bad:
+        raise DataError(
+            f"meta/ lists {len(entries):,} episodes, but the data of {len(missing):,} is missing: "
+            f"{listing(dict.fromkeys(entry.table for entry in missing), 2)}.",
+            "Download the rest, or add --skip-bad to go on with the "
+            f"{len(entries) - len(missing):,} that are here.",
+        )
+    for entry in missing:
+        account.skip_or_raise(
+            DataError(f"{entry.table} is missing.", file=root, episode=entry.name), context.recipe
+        )
+    if isinstance(total, int) and total != len(entries):
+        account.warn(
+            "left_out", f"{root}: meta/info.json counts {total:,} episodes, but meta/ lists {len(entries):,}."
+        )
+    return [entry for entry in entries if exists[entry.table]]
+
+
+def _labels(root: Path, info: Info, entries: list[Entry]) -> dict[str, tuple[str | None, ...]]:
+    """By column. GR00T's annotations are numbers in the table of tasks."""
+    tasks, subtasks = meta.read_labels(root, "task"), meta.read_labels(root, "subtask")
+    if not subtasks and language.PERSISTENT in info.features:
+        subtasks = language.spoken_subtasks(
+            [root / table for table in dict.fromkeys(e.table for e in entries)]
+        )
+    annotations = [key for key in info.features if key.startswith("annotation.")]
+    return dict.fromkeys(["task_index", *annotations], tasks) | {"subtask_index": subtasks}
+
+
+def _places(
+    root: Path,
+    info: Info,
+    cameras: list[str],
+    entries: list[Entry],
+    wanted: set[int],
+    context: ScanContext,
+    account: Account,
+) -> Places:
+    places: Places = {}
+    for key in cameras:
+        name = field_name(key, info.features, context.recipe)
+        videos = dict[str, list[tuple[int, int, meta.Clip]]]()
+        for entry in (entry for entry in entries if key in entry.clips):
+            videos.setdefault(entry.clips[key].path, []).append(
+                (entry.number, entry.length, entry.clips[key])
+            )
+        if not context.recipe.needs(name, key):
+            account.left_out[name] = key
+        elif not any((root / path).is_file() for path in videos):
+            account.left_out[name] = key
+            account.warn(
+                "left_out", f"{root} declares the camera {key}, but has no video of it, so it is left out."
+            )
+        else:
+            jobs = [
+                clips.Job(root / path, own)
+                for path, own in videos.items()
+                if any(n in wanted for n, _, _ in own)
+            ]
+            places[key] = {
+                n: DataError("meta/ gives it no video.", "Mend or download meta/ again.") for n in wanted
+            }
+            for placed in context.map(clips.place, jobs):
+                places[key] |= placed
+    return places
+
+
+def _camera(
+    key: str,
+    info: Info,
+    placed: clips.Placed | DataError,
+    entry: Entry,
+    context: ScanContext,
+    account: Account,
+) -> Member:
+    if isinstance(placed, DataError):
+        raise placed.at(field=key)
+    if placed.spare:
+        message = (
+            f"{placed.path} has {entry.length + placed.spare:,} frames for "
+            f"the {entry.length:,} rows of {entry.name}."
+        )
+        account.warn("video_misfit", f"{message} Row i gets frame i, and the rest are not used.")
+    name, feature = field_name(key, info.features, context.recipe), info.features[key]
+    if _is_deep(feature):
+        unit = "millimetres" if clips.millimetres(feature.settings) is not None else "the video's own codes"
+        account.note(f"{name} is depth, and is stored without loss, in {unit}.")
+        return Member(name, key, "uint16", (entry.length, *placed.size, 1))
+    return Member(
+        name,
+        key,
+        "uint8",
+        (entry.length, *placed.size, 3),
+        None if feature.settings.get("is_depth_map") else "video",
+    )
+
+
+def _is_deep(feature: Feature) -> bool:
+    return bool(re.fullmatch(r"gray1\d[lb]e", str(feature.settings.get("pix_fmt"))))
+
+
+def _described(field: Field, info: Info, labels: Mapping[str, tuple[str | None, ...]]) -> Field:
+    key = field.source_name or field.name
+    if labels.get(key) and field.dtype.startswith(("int", "uint")):
+        return field.replace(labels=labels[key], dtype="int64" if field.dtype != "uint64" else field.dtype)
+    is_vector = key in info.features and len(field.shape) == 1
+    return field.replace(columns=info.features[key].columns(field.width)) if is_vector else field
+
+
+def _splits(info: Info, numbers: Ints) -> dict[str, Ints]:
+    ranges = {name: re.fullmatch(r"(\d{1,18}):(\d{1,18})", text) for name, text in info.splits.items()}
+    return {
+        name: np.flatnonzero((numbers >= int(m[1])) & (numbers < int(m[2])))
+        for name, m in ranges.items()
+        if m
+    }
+
+
+class LeRobotSource(EpisodicSource):
+    def __init__(
+        self,
+        layout: Layout,
+        episodes: Episodes,
+        origin: Origin,
+        account: Account,
+        root: Path,
+        info: Info,
+        rows: list[tables.Rows],
+        places: Places,
+    ) -> None:
+        super().__init__(layout, episodes, origin, account)
+        self._root, self._features, self._rows, self._places = root.absolute(), info.features, rows, places
+        self._video = video.VideoReader()
+        self._images: tuple[tuple[int, str], Array] | None = None
+
+    def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
+        own, key = self._rows[episode], field.source_name or field.name
+        start, stop = rows or (0, own.entry.length)
+        if key in own.spooled:
+            return own.spool.get(own.spooled[key], (start, stop))
+        if isinstance(placed := self._places.get(key, {}).get(own.entry.number), clips.Placed):
+            feature, result = self._features[key], field.empty(stop - start)
+            if not _is_deep(feature):
+                return self._video.read(placed.path, placed.start + start, result)
+            self._video.read(
+                placed.path, placed.start + start, result[..., 0], form=feature.settings["pix_fmt"]
+            )
+            return (
+                result
+                if (depths := clips.millimetres(feature.settings)) is None
+                else depths.take(result, mode="clip")
+            )
+        if self._images is None or self._images[0] != (episode, key):  # parquet gives them by the row group
+            span = own.first, own.first + own.entry.length
+            self._images = (episode, key), tables.read_images(self._root, own.entry.table, key, *span)
+        return self._images[1][start:stop]
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        return dict(to_json(self._rows[episode].entry.attributes))
+
+    def close(self) -> None:
+        self._video.close()
+        self._images = None

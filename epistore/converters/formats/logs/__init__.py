@@ -1,0 +1,1 @@
+"""Step logs: values nested in any way, as JSON, pickles or NumPy files."""

@@ -1,0 +1,34 @@
+"""ManiSkill: `traj_N` groups in HDF5, with a JSON file of the same name beside it."""
+
+import contextlib
+import re
+from functools import partial
+from pathlib import Path
+
+from epistore.converters.assembly.hdf5_groups import GroupScan
+from epistore.converters.assembly.naming import store_names
+from epistore.converters.containers import hdf5, json_text
+from epistore.schemas.source import Origin, ScanContext, Source
+from epistore.schemas.wording import natural_key
+
+_TRAJECTORY = re.compile(r"traj_\d+")
+
+
+def detect(path: Path) -> bool:
+    return any(map(_TRAJECTORY.fullmatch, hdf5.top_level(path)))
+
+
+def scan(path: Path, context: ScanContext) -> Source:
+    file, beside = hdf5.LazyFile(path), path.with_suffix(".json")
+    about = json_text.read_object(beside) if beside.exists() else {}
+    listed = about.pop("episodes") if isinstance(about.get("episodes"), list) else []
+    entries = {f"traj_{entry.get('episode_id')}": entry for entry in listed if isinstance(entry, dict)}
+    with contextlib.closing(file), hdf5.translated_errors():
+        namer = partial(store_names, given=context.recipe.mapping)
+        groups = GroupScan(str(path), file, context.recipe, namer, flagged=True)
+        members = sorted(hdf5.members(file.root.id), key=natural_key)
+        for name in filter(_TRAJECTORY.fullmatch, sorted({*members, *entries}, key=natural_key)):
+            groups.add(name, name, entries.get(name))
+        groups.leave_out(name for name in members if not _TRAJECTORY.fullmatch(name))
+        groups.account.companions.add(str(beside))
+        return groups.source(Origin(str(path), "maniskill", metadata=about | hdf5.attributes(file.root)))

@@ -1,0 +1,124 @@
+"""Minari: `data/main_data.hdf5`, or a folder of Arrow or parquet files for each episode."""
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from epistore.converters.assembly.cutting import Marks
+from epistore.converters.assembly.hdf5_groups import GroupScan
+from epistore.converters.assembly.naming import store_names
+from epistore.converters.assembly.spool import EpisodeSpool
+from epistore.converters.assembly.tables import Table
+from epistore.converters.containers import hdf5, json_text
+from epistore.schemas.errors import DataError
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account, Origin, ScanContext, Source
+from epistore.schemas.wording import natural_key
+
+_MAIN, _METADATA = "main_data.hdf5", "metadata.json"
+_EPISODE = re.compile(r"episode_\d+")
+_PADDED = ("actions", "rewards", "terminations", "truncations")  # with a last row that is no step
+
+
+def detect(path: Path) -> bool:
+    if not path.is_dir():
+        return any(map(_EPISODE.fullmatch, hdf5.top_level(path)))
+    data = _data_folder(path)
+    return (data / _MAIN).is_file() or (
+        (data / _METADATA).is_file() and b'"action_space"' in (data / _METADATA).read_bytes()
+    )
+
+
+def scan(path: Path, context: ScanContext) -> Source:
+    data = _data_folder(path) if path.is_dir() else path.parent
+    metadata = json_text.read_object(data / _METADATA) if (data / _METADATA).is_file() else {}
+    origin, total = Origin(str(path), "minari", metadata=metadata), metadata.get("total_episodes")
+    declared = (
+        {f"episode_{number}" for number in range(min(total, 1 << 24))} if isinstance(total, int) else set()
+    )
+    main = data / _MAIN if path.is_dir() else path
+    if not main.exists():
+        return _scan_tables(data, declared, origin, context)
+    file = hdf5.LazyFile(main)
+    with contextlib.closing(file), hdf5.translated_errors():
+        groups = GroupScan(
+            str(path), file, context.recipe, lambda paths: _names(paths, context.recipe), flagged=True
+        )
+        members = hdf5.members(file.root.id)
+        for name in filter(_EPISODE.fullmatch, sorted({*members, *declared}, key=natural_key)):
+            groups.add(name, name)
+        groups.leave_out(name for name in members if not _EPISODE.fullmatch(name))
+        metadata |= hdf5.attributes(file.root)  # where older versions keep it
+        return groups.source(origin)
+
+
+def _data_folder(path: Path) -> Path:
+    return path / "data" if (path / "data").is_dir() else path
+
+
+def _names(paths: list[str], recipe: Recipe) -> dict[str, str]:
+    return {path: name.replace("/_index_", "/") for path, name in store_names(paths, recipe.mapping).items()}
+
+
+def _scan_tables(data: Path, declared: set[str], origin: Origin, context: ScanContext) -> Source:
+    account, recipe = Account(), context.recipe
+    spool = EpisodeSpool(origin.path, context, account)
+    shapes = {
+        path: shape
+        for head, key in (("observations", "observation_space"), ("actions", "action_space"))
+        for path, shape in _shapes(head, origin.metadata.get(key))
+    }
+    found = {f"episode_{folder.name}" for folder in data.iterdir() if folder.name.isdigit()}
+    for name in sorted(found | declared, key=natural_key):
+        try:
+            table = _table(data / name.removeprefix("episode_"), shapes, recipe)
+            spool.add(name, table, Marks.of(table).last_ending())
+        except DataError as error:
+            account.skip_or_raise(error.at(file=origin.path, episode=name), recipe)
+    return spool.source(origin)
+
+
+def _shapes(path: str, space: Any) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """The shape of each box in a serialized space: Arrow holds them flat."""
+    with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        space = json.loads(space) if isinstance(space, str) else space
+        inner = space.get("subspaces", ())
+        for key, subspace in inner.items() if isinstance(inner, dict) else enumerate(inner):
+            yield from _shapes(f"{path}/{key}", subspace)
+        if space["type"] in ("Box", "MultiDiscrete", "MultiBinary"):
+            shape = np.shape(space["nvec"]) if "nvec" in space else space.get("shape", space.get("n"))
+            yield path, tuple(np.atleast_1d(shape).astype(int).tolist())
+
+
+def _table(folder: Path, shapes: dict[str, tuple[int, ...]], recipe: Recipe) -> Table:
+    import polars as pl
+
+    from epistore.converters.containers import columnar
+
+    parts = sorted(
+        (p for p in folder.glob("*") if p.suffix in (".arrow", ".parquet")), key=lambda p: natural_key(p.name)
+    )
+    if not parts:
+        raise DataError("its table is missing.", "Download the dataset again, or add --skip-bad.")
+    with columnar.translated_errors():
+        frame = pl.concat(
+            (pl.read_ipc if p.suffix == ".arrow" else pl.read_parquet)(p.read_bytes()) for p in parts
+        )
+    columns = [leaf for column in frame.drop("episode_id", strict=False) for leaf in columnar.leaves(column)]
+    names, table = _names([column.name for column in columns], recipe), Table(max(0, len(frame) - 1))
+    for column in columns:
+        name, path = names[column.name], column.name
+        if not recipe.needs(name, path) and name not in ("done", "truncated"):
+            table.left_out[name] = path
+            continue
+        values = columnar.to_numpy(column.head(-1) if path.partition("/")[0] in _PADDED else column)
+        if values.dtype != object and np.prod(shapes.get(path, -1)) == np.prod(values.shape[1:]):
+            values = values.reshape(len(values), *shapes[path])
+        table.arrays[name, path] = values
+    table.attributes = json_text.read_object(folder / _METADATA) if (folder / _METADATA).is_file() else {}
+    return table

@@ -1,0 +1,73 @@
+"""robomimic's HDF5 layout, which robosuite, Isaac Lab, MimicGen, RoboCasa and LIBERO share."""
+
+import contextlib
+import re
+from pathlib import Path
+
+import h5py
+
+from epistore.converters.assembly.hdf5_groups import GroupScan
+from epistore.converters.assembly.naming import mapped, rename
+from epistore.converters.containers import hdf5
+from epistore.converters.containers.values import text_of
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import TEXT
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account, Origin, ScanContext, Source
+from epistore.schemas.wording import listing, natural_key
+
+_NAMES = {"actions": "action", "rewards": "reward", "dones": "done", "obs": "obs", "next_obs": "next_obs"}
+_DEMO = re.compile(r"demo_?\d+")
+
+detect = hdf5.is_hdf5
+
+
+def scan(path: Path, context: ScanContext) -> Source:
+    file, recipe = hdf5.LazyFile(path), context.recipe
+
+    def names(paths: list[str]) -> dict[str, str]:
+        return {p: mapped(p, recipe.mapping) or rename(p, _NAMES.get(p.partition("/")[0])) for p in paths}
+
+    with contextlib.closing(file), hdf5.translated_errors():
+        root, groups = file.root, GroupScan(str(path), file, recipe, names)
+        if not isinstance(data := root.get("data"), h5py.Group):
+            raise DataError(
+                f"expected a group 'data' with demo_0, demo_1, ..., but the file holds: {listing(root)}.",
+                "Check that it is the right file. docs/formats.md lists the layouts that epistore reads.",
+            )
+        members = sorted(hdf5.members(data.id), key=natural_key)
+        masks = _masks(str(path), file, set(members), recipe, groups.account)
+        others = [name for name in hdf5.members(root.id) if name not in ("data", "mask")]
+        chosen = masks.get(recipe.filter_key or "")  # demos outside it need not be sound
+        for name in (name for name in members if not chosen or name in chosen):
+            if _DEMO.fullmatch(name) or hdf5.encode(f"{name}/actions") in data.id:
+                groups.add(name, f"data/{name}")
+            else:
+                others.append(f"data/{name}")
+        groups.leave_out(others)
+        origin = Origin(str(path), "robomimic", metadata=hdf5.attributes(root) | hdf5.attributes(data))
+        return groups.source(origin, masks, "demos")
+
+
+def _masks(
+    label: str, file: hdf5.LazyFile, demos: set[str], recipe: Recipe, account: Account
+) -> dict[str, set[str]]:
+    group, masks = file.root.get("mask"), {}
+    for node in hdf5.walk(group.id) if isinstance(group, h5py.Group) else ():
+        if node.dtype is None:
+            continue
+        empty = node.shape is None or 0 in node.shape
+        listed = [] if empty else file.read(f"mask/{node.path}", None).ravel().tolist()
+        masks[node.path] = set(map(text_of, listed))
+        if len(masks[node.path]) < len(listed) and node.dtype == TEXT:
+            account.note(f"Mask '{node.path}' lists a demo twice; its split holds it once.")
+        if absent := sorted(masks[node.path] - demos, key=natural_key):
+            error = DataError(
+                f"mask '{node.path}' names {listing(absent)}, which the file lacks.",
+                "Mend the mask, or add --skip-bad to go on with the demos that are there.",
+                file=label,
+                episode=absent[0] if len(absent) == 1 or not recipe.skip_bad else listing(absent),
+            )
+            account.skip_or_raise(error, recipe)
+            masks[node.path] &= demos
+    return masks
