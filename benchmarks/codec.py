@@ -5,7 +5,7 @@ import zstandard
 
 from benchmarks.frames import REAL_DATA, frames_of, videos
 from benchmarks.measure import seconds
-from epistore.store import codecs
+from epistore.store.codecs import coders as codecs
 
 
 def samples():

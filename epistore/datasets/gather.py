@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.prep.normalizer import Scaling
 from epistore.schemas.fields import Array, Field, Ints
-from epistore.store.columns import ArrayColumn, Column
+from epistore.store.arrays.columns import ArrayColumn, Column
 
 Columns = Callable[[str], Column]
 READY_BYTES, _READY_ROWS = 64 << 20, 1 << 13

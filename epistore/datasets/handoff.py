@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
-from epistore.store import buffers, slabs
+from epistore.store.memory import buffers, slabs
 
 
 class _Outgoing(dict[str, Any]):

@@ -25,10 +25,10 @@ from epistore.schemas.errors import DataError
 from epistore.schemas.findings import Finding
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
+from epistore.store.arrays.tree import TreeWriter
 from epistore.store.paths import JOB_ARRAY
 from epistore.store.remote.location import Location
 from epistore.store.staging import Staging
-from epistore.store.tree import TreeWriter
 
 _WORTH_A_HELPER = 8 << 20  # bytes to write
 _WORTH_KEEPING = 1 << 30  # bytes written, after which even an error in the data leaves them for --resume

@@ -17,12 +17,12 @@ from epistore.schemas.manifest import Manifest
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Origin
 from epistore.schemas.version import FORMAT_VERSION, __version__
+from epistore.store.arrays.next_observations import counts_path
+from epistore.store.arrays.tree import TreeWriter
 from epistore.store.episode_table import write_episodes
-from epistore.store.following import counts_path
 from epistore.store.reader import files_at
 from epistore.store.staging import Staging
 from epistore.store.stats import write_stats
-from epistore.store.tree import TreeWriter
 
 
 def stored_fields(plan: Plan) -> dict[str, Field]:

@@ -16,14 +16,14 @@ from epistore.schemas.fields import Field
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.stats import FieldStats, Stats
-from epistore.store.arrays import ArraySpec, even_chunk_rows
-from epistore.store.chunks import ChunkWriter, Written, write_chunk
-from epistore.store.columns import Column
-from epistore.store.encoded import open_column
+from epistore.store.arrays.chunks import ChunkWriter, Written, write_chunk
+from epistore.store.arrays.columns import Column
+from epistore.store.arrays.encoded import open_column
+from epistore.store.arrays.spec import ArraySpec, even_chunk_rows
+from epistore.store.arrays.tree import TreeWriter
 from epistore.store.paths import WINDOWS, under
 from epistore.store.reader import files_at
 from epistore.store.remote.location import Location
-from epistore.store.tree import TreeWriter
 
 RTG = Field.of("rtg", "float64", ())
 _RTG_CHUNK_ROWS = 1 << 21  # a chunk is computed in one piece, from its end

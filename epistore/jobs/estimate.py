@@ -13,8 +13,8 @@ from epistore.jobs.plan import Plan
 from epistore.prep.windows import window_counts
 from epistore.schemas.errors import DataError, EpistoreError
 from epistore.schemas.wording import byte_size
-from epistore.store import codecs
-from epistore.store.arrays import ArraySpec
+from epistore.store.arrays.spec import ArraySpec
+from epistore.store.codecs import coders as codecs
 from epistore.store.paths import REMOTE_WORK, parents, under
 from epistore.store.reader import Store
 from epistore.store.remote.location import Location, Remote

@@ -24,7 +24,7 @@ from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import ExportReport
 from epistore.schemas.stats import Stats
-from epistore.store.audit import check_sound
+from epistore.store.arrays.audit import check_sound
 from epistore.store.manifest import raw_manifest
 from epistore.store.reader import is_store
 from epistore.store.reader import open as open_store

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from epistore.schemas.errors import UsageError
-from epistore.store import placing
+from epistore.store import atomic as placing
 from epistore.store.manifest import raw_manifest
 from epistore.store.remote.location import Location, resolved
 

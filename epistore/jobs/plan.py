@@ -11,8 +11,8 @@ from epistore.schemas.fields import TEXT, Field, next_name
 from epistore.schemas.manifest import Encoding
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
-from epistore.store.arrays import ArraySpec, even_chunk_rows, page_rows
-from epistore.store.codecs import DEFAULT_QUALITY, Jpeg
+from epistore.store.arrays.spec import ArraySpec, even_chunk_rows, page_rows
+from epistore.store.codecs.coders import DEFAULT_QUALITY, Jpeg
 from epistore.store.paths import check_no_nesting, under
 from epistore.store.remote.location import Location
 

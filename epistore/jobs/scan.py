@@ -23,7 +23,7 @@ from epistore.schemas.recipe import INHERITED, Recipe, flag
 from epistore.schemas.source import Account, ScanContext, Source
 from epistore.schemas.wording import listing
 from epistore.store import reader
-from epistore.store.audit import check_sound
+from epistore.store.arrays.audit import check_sound
 from epistore.store.remote.location import Location, locate
 
 Paths = PathArgument | reader.Store | Sequence[PathArgument | reader.Store]

@@ -11,9 +11,9 @@ from epistore.jobs.blocks import blocks
 from epistore.jobs.checks.nonfinite import NonFinite
 from epistore.jobs.plan import Plan, Task
 from epistore.schemas.fields import TEXT, Array, Ints
-from epistore.store.arrays import ArraySpec
-from epistore.store.chunks import ChunkWriter, Written
-from epistore.store.following import DifferenceWriter, differing
+from epistore.store.arrays.chunks import ChunkWriter, Written
+from epistore.store.arrays.next_observations import DifferenceWriter, differing
+from epistore.store.arrays.spec import ArraySpec
 
 _ATTRIBUTE_BYTES = 1 << 16  # a guess, for the size of a block
 

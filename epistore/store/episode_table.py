@@ -7,8 +7,8 @@ import numpy as np
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array
 from epistore.schemas.manifest import Manifest
+from epistore.store.arrays.tree import Tree, TreeWriter
 from epistore.store.paths import EPISODE_ENDS, GAMES, split_path, under
-from epistore.store.tree import Tree, TreeWriter
 
 
 def write_episodes(tree: TreeWriter, episodes: Episodes, game_mapping: Mapping[str, int]) -> None:

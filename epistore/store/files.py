@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from epistore.schemas.errors import StoreError
-from epistore.store import readahead
+from epistore.store.memory import readahead
 from epistore.store.paths import NODE
 
 Span = tuple[str, int, int, int]  # a file, its size, and the offset and length of some bytes in it

@@ -17,19 +17,19 @@ from epistore.schemas.fields import Array, Ints, next_name
 from epistore.schemas.manifest import Manifest
 from epistore.schemas.source import Account, Source
 from epistore.schemas.stats import Stats
-from epistore.store.columns import Column
-from epistore.store.encoded import BlobColumn
+from epistore.store.arrays.columns import Column
+from epistore.store.arrays.encoded import BlobColumn
+from epistore.store.arrays.next_observations import NextColumn
+from epistore.store.arrays.tree import Tree
 from epistore.store.episode import Episode
 from epistore.store.episode_table import read_episodes, read_game_ids, read_has_final
 from epistore.store.files import Files
-from epistore.store.following import NextColumn
 from epistore.store.manifest import has_id, looks_like_store, raw_manifest, read_manifest
 from epistore.store.paths import EPISODE_ENDS, WINDOWS, split_path, under
 from epistore.store.remote.files import RemoteFiles
 from epistore.store.remote.location import Location, Remote, locate, resolved
 from epistore.store.staging import recover
 from epistore.store.stats import read_stats, stats_names
-from epistore.store.tree import Tree
 
 
 def open(path: str | PathLike[str] | Remote) -> "Store":

@@ -15,10 +15,10 @@ import xxhash
 
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.wording import listing
-from epistore.store.chunks import Written, intact
+from epistore.store.arrays.chunks import Written, intact
+from epistore.store.atomic import commit, flush
 from epistore.store.manifest import raw_manifest, read_manifest
 from epistore.store.paths import JOB, NODE, TOP_LEVEL, work_folder
-from epistore.store.placing import commit, flush
 from epistore.store.remote.lease import busy
 from epistore.store.remote.location import Location
 

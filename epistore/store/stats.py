@@ -13,12 +13,12 @@ import numpy as np
 from epistore.schemas.chunking import Chunking
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.stats import MEASURES, FieldStats, Stats
-from epistore.store.arrays import group_node
+from epistore.store.arrays.spec import group_node
+from epistore.store.arrays.tree import Tree, TreeWriter
+from epistore.store.atomic import create, flush
 from epistore.store.files import Files
 from epistore.store.paths import NODE
-from epistore.store.placing import create, flush
 from epistore.store.remote.location import Location, Remote
-from epistore.store.tree import Tree, TreeWriter
 
 _ROWS = ("finite", *MEASURES)
 _NAME = re.compile(r"(?!zarr\.json$)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")

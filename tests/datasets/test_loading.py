@@ -179,7 +179,7 @@ def add_after_collating(items):
 @pytest.mark.parametrize("slabs", [True, False])
 def test_what_a_collate_adds_in_a_worker_arrives(large, monkeypatch, slabs):
     if not slabs:
-        monkeypatch.setattr("epistore.store.slabs._reachable", lambda pid: False)
+        monkeypatch.setattr("epistore.store.memory.slabs._reachable", lambda pid: False)
     data, options = Subset(large, range(160)), {"collate_fn": add_after_collating}
     found = DataLoader(data, 16, num_workers=2, multiprocessing_context="fork", **options)
     for batch, expected in zip(found, list(DataLoader(data, 16, **options)), strict=True):

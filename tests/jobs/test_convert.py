@@ -47,7 +47,7 @@ def test_many_files_in_natural_order_with_a_bad_one_skipped(cli):
 @pytest.mark.parametrize(("gamma", "expected"), [(1, [6, 5, 3, 30, 20]), (0.5, [2.75, 3.5, 3, 20, 20])])
 @pytest.mark.parametrize("chunk_bytes", [16, 1 << 20])
 def test_return_to_go(stored, monkeypatch, gamma, expected, chunk_bytes):
-    monkeypatch.setattr("epistore.store.arrays.CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", chunk_bytes)
     store = stored([{"action": r, "reward": r} for r in ([1, 2, 3], [10, 20])], gamma=gamma)
     assert store.read("rtg")["rtg"].tolist() == expected
 

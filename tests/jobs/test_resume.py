@@ -23,7 +23,7 @@ CONVERT = "convert", "a.hdf5", "-o", "a.zarr"
 def stopping(monkeypatch):
     """Runs a command whose task number `at` raises, and returns the tasks that ran before."""
     write_robomimic("a.hdf5", random_episodes(camera=True))
-    monkeypatch.setattr("epistore.store.arrays.CHUNK_BYTES", 1000)
+    monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", 1000)
     original = building.run_task
 
     def run(command, error=None, at=9):

@@ -30,7 +30,7 @@ def assert_plain_zarr(store):
 
 @pytest.mark.parametrize("images", ["lossless", "raw", "jpeg"])
 def test_other_zarr_readers(stored, monkeypatch, images):
-    monkeypatch.setattr("epistore.store.arrays.CHUNK_BYTES", 20_000)
+    monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", 20_000)
     episodes = random_episodes([9, 20, 14], camera=True)
     for episode in episodes:
         episode["obs/depth"] = episode["obs/front"][..., 0].astype(np.uint16)
@@ -62,8 +62,8 @@ def test_jpeg_and_text_can_be_read_as_the_docs_say(stored):
 def test_round_trip_however_it_is_chunked(stored, values, chunk_bytes, maps):
     episodes = [{"action": np.zeros((len(part), 1)), "obs/x": part} for part in np.array_split(values, 2)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("epistore.store.arrays.CHUNK_BYTES", chunk_bytes)
-        patch.setattr("epistore.store.mapping.MAX_MAPS", maps)
+        patch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", chunk_bytes)
+        patch.setattr("epistore.store.memory.mapping.MAX_MAPS", maps)
         store = stored(episodes, windows=False)
         assert_holds(pickle.loads(pickle.dumps(store)), episodes)
         rows = np.random.default_rng(0).integers(0, len(values), (5, 4))
@@ -108,8 +108,8 @@ def test_a_newer_or_unfinished_store_is_refused(cli):
 @pytest.mark.parametrize("maps", [0, 1024])
 @pytest.mark.parametrize("side", [1, 20, 200, 400])
 def test_frames_of_every_blosc_form_mapped_or_not(stored, monkeypatch, side, maps):
-    monkeypatch.setattr("epistore.store.mapping.MAX_MAPS", maps)
-    monkeypatch.setattr("epistore.store.arrays.CHUNK_BYTES", 11 * side * side * 3)
+    monkeypatch.setattr("epistore.store.memory.mapping.MAX_MAPS", maps)
+    monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", 11 * side * side * 3)
     rng = np.random.default_rng(0)
     frames = rng.integers(0, 256, (30, side, side, 3), np.uint8)
     frames[::3, side // 2 :] = 0  # some compress, and the others are kept as they are
@@ -122,13 +122,13 @@ def test_frames_of_every_blosc_form_mapped_or_not(stored, monkeypatch, side, map
 @pytest.mark.parametrize("noisy", [0, 0.5, 1])
 @pytest.mark.parametrize("decoders", [1, 3])
 def test_large_batches_of_small_frames_from_many_threads(stored, monkeypatch, noisy, decoders):
-    monkeypatch.setattr("epistore.store.arrays.CHUNK_BYTES", 100_000)
-    monkeypatch.setattr("epistore.store.threads.decoders", lambda: decoders)
+    monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", 100_000)
+    monkeypatch.setattr("epistore.store.memory.threads.decoders", lambda: decoders)
     rng = np.random.default_rng(0)
     frames = rng.integers(0, 256, (300, 20, 20, 3), np.uint8)
     frames[rng.random(300) >= noisy, 5:] = 0
     column = stored([{"action": np.zeros(300), "obs/front": frames}]).column("obs/front")
-    monkeypatch.setattr("epistore.store.codecs.decoder", None)  # none is decoded alone
+    monkeypatch.setattr("epistore.store.codecs.coders.decoder", None)  # none is decoded alone
     batches = [rng.integers(0, 300, size) for size in (8, 1021, 4000) * 4]
     with ThreadPoolExecutor(4) as pool:
         for rows, found in zip(batches, pool.map(column.take, batches), strict=True):
@@ -141,8 +141,10 @@ def test_frames_are_asked_for_ahead_only_while_a_disk_is_read(stored, monkeypatc
     column = stored([{"action": np.zeros(60), "obs/front": frames}], images=images).column("obs/front")
     asked, usage, rows = [], SimpleNamespace(ru_inblock=-5), np.array([40, 41, 7, 8, 8, 59])
     monkeypatch.setattr("resource.getrusage", lambda who: usage)
-    monkeypatch.setattr("epistore.store.pages.will_need", lambda address, size: asked.append(size))
-    monkeypatch.setattr("epistore.store.readahead.of_file", lambda file, offset, size: asked.append(size))
+    monkeypatch.setattr("epistore.store.memory.pages.will_need", lambda address, size: asked.append(size))
+    monkeypatch.setattr(
+        "epistore.store.memory.readahead.of_file", lambda file, offset, size: asked.append(size)
+    )
     for _ in range(2):
         usage.ru_inblock += 1
         column.take(rows)

@@ -15,8 +15,8 @@ from epistore.datasets.contexts.source import ContextSource, Held
 from epistore.schemas.errors import ProducerError, UsageError
 from epistore.schemas.fields import Field
 from epistore.schemas.windows import whole_number
-from epistore.store.columns import ArrayColumn, Column
-from epistore.store.ring import Ring
+from epistore.store.arrays.columns import ArrayColumn, Column
+from epistore.store.memory.ring import Ring
 from epistore.store.staging import check_target
 
 _POLL_SECONDS = 0.002

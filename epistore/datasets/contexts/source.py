@@ -12,7 +12,7 @@ import numpy as np
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Field, Ints
 from epistore.schemas.windows import whole_number
-from epistore.store.columns import Column
+from epistore.store.arrays.columns import Column
 
 
 class Held(NamedTuple):

@@ -17,7 +17,7 @@ from epistore.prep.labels import Labels
 from epistore.schemas.contexts import LANGUAGE
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.store import reader
-from epistore.store.columns import ArrayColumn, Column
+from epistore.store.arrays.columns import ArrayColumn, Column
 from epistore.store.reader import Store
 
 _TEXT_ROWS = 1 << 16

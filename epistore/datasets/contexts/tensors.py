@@ -10,7 +10,7 @@ from epistore.datasets.contexts.source import ContextSource, Held
 from epistore.schemas.contexts import LANGUAGE
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Array, Field
-from epistore.store.columns import ArrayColumn, Column
+from epistore.store.arrays.columns import ArrayColumn, Column
 
 
 class TensorSource(ContextSource):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from epistore.schemas.errors import ProducerError, UsageError
-from epistore.store.ring import locked
+from epistore.store.memory.ring import locked
 
 FUNCTION, ALIVE, DONE, ERROR = "function", "alive", "done", "error"
 GRACE_SECONDS = 1.0

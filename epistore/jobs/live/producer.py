@@ -17,7 +17,7 @@ from typing import Any
 from epistore.jobs.live.episodes import Numbers, spread
 from epistore.jobs.live.process import DONE, ERROR, FUNCTION, GRACE_SECONDS
 from epistore.schemas.errors import DataError, EpistoreError
-from epistore.store.ring import Ring
+from epistore.store.memory.ring import Ring
 
 
 def serve() -> None:

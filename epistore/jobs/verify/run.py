@@ -13,10 +13,10 @@ from epistore.schemas.findings import Finding, capped
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import VerifyReport
 from epistore.store import reader
-from epistore.store.audit import damage
+from epistore.store.arrays.audit import damage
+from epistore.store.arrays.tree import Tree
 from epistore.store.remote.location import locate
 from epistore.store.stats import stats_tree
-from epistore.store.tree import Tree
 
 
 def verify(

@@ -12,8 +12,8 @@ from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.findings import Finding, capped
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
-from epistore.store import codecs
-from epistore.store.following import differing
+from epistore.store.arrays.next_observations import differing
+from epistore.store.codecs import coders as codecs
 from epistore.store.reader import Store
 
 JPEG_ERROR = 1.0  # mean levels of 255 between a stored frame and the source's, encoded the same way

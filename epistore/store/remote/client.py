@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from epistore.schemas.errors import RemoteError, UsageError, missing_extra
-from epistore.store import threads
+from epistore.store.memory import threads
 
 Entry = tuple[int, str]  # an object's size and version
 _SECRET = re.compile(r"SECRET|TOKEN|ACCESS_KEY|ACCOUNT_KEY")

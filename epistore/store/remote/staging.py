@@ -11,8 +11,8 @@ import xxhash
 
 from epistore.schemas.errors import StoreError, UsageError
 from epistore.schemas.wording import listing
-from epistore.store import threads
-from epistore.store.chunks import Written
+from epistore.store.arrays.chunks import Written
+from epistore.store.memory import threads
 from epistore.store.paths import JOB, NODE, REMOTE_WORK, TOP_LEVEL
 from epistore.store.remote.lease import leased
 from epistore.store.remote.location import Remote

@@ -32,7 +32,7 @@ def test_values_names_tasks_and_frames(stored, tmp_path, version):
 
 
 def test_fifty_episodes_in_one_video(stored, tmp_path, monkeypatch):
-    monkeypatch.setattr("epistore.store.arrays.CHUNK_BYTES", 300_000)
+    monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", 300_000)
     lengths = np.random.default_rng(0).integers(8, 40, 50)
     root = write_lerobot(tmp_path / "set", random_episodes(lengths), video=True, fps=29)
     assert numbers_in(stored(root).read("obs/top")["obs/top"]) == list(range(lengths.sum()))

@@ -44,7 +44,7 @@ def test_an_extra_row_is_the_final_observation(stored):
 
 
 def test_next_obs_is_kept_exactly_but_not_stored_twice(stored, monkeypatch):
-    monkeypatch.setattr("epistore.store.arrays.CHUNK_BYTES", 100_000)
+    monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", 100_000)
     episodes = random_episodes([90, 1, 130], camera=True)
     for episode in episodes:
         for name in ("pos", "front"):

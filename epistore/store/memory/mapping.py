@@ -14,9 +14,9 @@ import numpy as np
 
 from epistore.schemas.errors import StoreError
 from epistore.schemas.fields import Array, Ints
-from epistore.store import buffers, pages, readahead, threads
-from epistore.store.arrays import ArraySpec
+from epistore.store.arrays.spec import ArraySpec
 from epistore.store.files import Files
+from epistore.store.memory import buffers, pages, readahead, threads
 
 MAX_MAPS = 1024  # per array
 _LARGE_BYTES = 2 << 20

@@ -13,9 +13,9 @@ from collections.abc import Callable
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
-from epistore.store import buffers, threads
-from epistore.store.codecs import blosc
-from epistore.store.mapping import MappedFiles
+from epistore.store.codecs.coders import blosc
+from epistore.store.memory import buffers, threads
+from epistore.store.memory.mapping import MappedFiles
 
 _HEADER = struct.Struct("<4I")  # a kind, and the decoded, block and encoded bytes
 _PACKED, _COPIED = 0x01_20_01_02, 0x01_22_01_02  # kinds: the item size, flags that name LZ4, and two versions

@@ -10,13 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from epistore.schemas.fields import Array, Ints
-from epistore.store import buffers, codecs, readahead, threads
-from epistore.store.arrays import ArraySpec
-from epistore.store.codecs import Bytes
-from epistore.store.columns import Column, FetchedColumn, RawColumn
+from epistore.store.arrays.columns import Column, FetchedColumn, RawColumn
+from epistore.store.arrays.spec import ArraySpec
+from epistore.store.codecs import coders as codecs
+from epistore.store.codecs.coders import Bytes
+from epistore.store.codecs.frames import SmallFrames
 from epistore.store.files import Files
-from epistore.store.frames import SmallFrames
-from epistore.store.mapping import MappedFiles
+from epistore.store.memory import buffers, readahead, threads
+from epistore.store.memory.mapping import MappedFiles
 
 _INDEX_ENTRY = struct.Struct("<QQ")
 

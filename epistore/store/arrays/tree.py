@@ -15,13 +15,13 @@ import xxhash
 
 from epistore.schemas.errors import StoreError
 from epistore.schemas.fields import Array
-from epistore.store.arrays import ArraySpec, array_node, group_node, nodes, parse_node
-from epistore.store.chunks import ChunkWriter, Written, write_chunk
-from epistore.store.columns import Column
-from epistore.store.encoded import open_column
+from epistore.store.arrays.chunks import ChunkWriter, Written, write_chunk
+from epistore.store.arrays.columns import Column
+from epistore.store.arrays.encoded import open_column
+from epistore.store.arrays.spec import ArraySpec, array_node, group_node, nodes, parse_node
+from epistore.store.atomic import commit, create, flush
 from epistore.store.files import Files, HeldFiles
 from epistore.store.paths import INTEGRITY, NODE, parents
-from epistore.store.placing import commit, create, flush
 from epistore.store.remote.location import Location
 
 

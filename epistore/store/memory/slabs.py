@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from epistore.schemas.fields import Array
-from epistore.store import pages
 from epistore.store.files import Handle
+from epistore.store.memory import pages
 
 MOST_SLABS = 32  # that a worker keeps; any other ends with its last user
 _HEAD = 64  # bytes before the values. The first is the slab's state.

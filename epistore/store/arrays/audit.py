@@ -7,9 +7,9 @@ from typing import Any
 import xxhash
 
 from epistore.schemas.errors import StoreError
-from epistore.store.arrays import group_node, nodes
+from epistore.store.arrays.spec import group_node, nodes
+from epistore.store.arrays.tree import Tree, digest, integrity_node
 from epistore.store.paths import INTEGRITY, NODE, parents
-from epistore.store.tree import Tree, digest, integrity_node
 
 
 def damage(tree: Tree, on_read: Callable[[int], None]) -> Iterator[tuple[str, StoreError]]:

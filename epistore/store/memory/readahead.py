@@ -12,7 +12,7 @@ import resource
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
-from epistore.store import pages
+from epistore.store.memory import pages
 
 _QUIET_CALLS = 32
 _blocks, _quiet = -1, 0

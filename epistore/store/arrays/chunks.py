@@ -11,8 +11,9 @@ import numpy as np
 import xxhash
 
 from epistore.schemas.fields import Array
-from epistore.store import codecs, placing
-from epistore.store.arrays import ArraySpec
+from epistore.store import atomic as placing
+from epistore.store.arrays.spec import ArraySpec
+from epistore.store.codecs import coders as codecs
 from epistore.store.remote.location import Location
 
 _ABSENT = np.iinfo(np.uint64).max  # how a shard's index marks rows past the array's end

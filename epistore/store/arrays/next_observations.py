@@ -6,13 +6,13 @@ import msgspec
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
-from epistore.store.arrays import ArraySpec
-from epistore.store.chunks import ChunkWriter, Written
-from epistore.store.codecs import Jpeg
-from epistore.store.columns import Column
+from epistore.store.arrays.chunks import ChunkWriter, Written
+from epistore.store.arrays.columns import Column
+from epistore.store.arrays.spec import ArraySpec
+from epistore.store.arrays.tree import Tree
+from epistore.store.codecs.coders import Jpeg
 from epistore.store.paths import under
 from epistore.store.remote.location import Location
-from epistore.store.tree import Tree
 
 
 def counts_path(name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from epistore.schemas.fields import TEXT, Array
 from epistore.schemas.manifest import Encoding
-from epistore.store.codecs import blosc_settings
+from epistore.store.codecs.coders import blosc_settings
 
 CHUNK_BYTES = 64 << 20
 PAGE_BYTES = 16 << 10

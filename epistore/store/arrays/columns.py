@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
-from epistore.store.arrays import ArraySpec
+from epistore.store.arrays.spec import ArraySpec
 from epistore.store.files import Files
-from epistore.store.mapping import MappedChunks, copy_windows
+from epistore.store.memory.mapping import MappedChunks, copy_windows
 
 
 class Column(ABC):

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from epistore.schemas.fields import Array
-from epistore.store import slabs
+from epistore.store.memory import slabs
 
 _HUGE_PAGE = 2 << 20
 SIZES = range(1 << 18, 1 << 26)  # smaller ones the allocator keeps by itself

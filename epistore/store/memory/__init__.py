@@ -1,0 +1,1 @@
+"""Memory maps, buffers, shared memory and threads for the read path."""
