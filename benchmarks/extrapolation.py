@@ -11,7 +11,7 @@ from benchmarks.demos import write_demos
 from benchmarks.measure import peak_memory, seconds
 from epistore.datasets import WindowDataset
 from epistore.jobs.executors import make_executor
-from epistore.jobs.statistics import fit_blocks
+from epistore.jobs.stats.fitting import fit_blocks
 from epistore.store.remote import location
 from tests.support.services import s3_server
 

@@ -8,7 +8,7 @@ from benchmarks.demos import write_demos
 from benchmarks.frames import frames_of, videos
 from benchmarks.measure import NotMeasured, Result, command, seconds
 from epistore.converters.containers.video import probe
-from epistore.jobs.estimate import measure
+from epistore.jobs.convert.estimate import measure
 
 
 def run(folder):

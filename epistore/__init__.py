@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from epistore.schemas.version import __version__
 
 if TYPE_CHECKING:
-    from epistore.jobs.convert import convert
+    from epistore.jobs.convert.run import convert
     from epistore.jobs.export import export
     from epistore.jobs.fit_norm import fit_norm
-    from epistore.jobs.inspect import inspect
+    from epistore.jobs.inspect.run import inspect
     from epistore.jobs.verify.run import verify
     from epistore.prep.gamepad import pack_gamepad, unpack_gamepad
     from epistore.prep.normalizer import Normalizer
@@ -29,10 +29,10 @@ if TYPE_CHECKING:
     from epistore.store.reader import Store, open
 
 _HOMES = {
-    "jobs.convert": ["convert"],
+    "jobs.convert.run": ["convert"],
     "jobs.export": ["export"],
     "jobs.fit_norm": ["fit_norm"],
-    "jobs.inspect": ["inspect"],
+    "jobs.inspect.run": ["inspect"],
     "jobs.verify.run": ["verify"],
     "prep.gamepad": ["pack_gamepad", "unpack_gamepad"],
     "prep.normalizer": ["Normalizer"],

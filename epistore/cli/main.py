@@ -13,7 +13,7 @@ from epistore.cli.console import console, print_json, reporting, say
 from epistore.cli.help import Command, Commands
 from epistore.cli.options import FITTING, RUNNING, Config, Debug, Json, Workers, recipe_flags
 from epistore.cli.progress import shown_progress
-from epistore.jobs.allocator import keep_freed_memory
+from epistore.jobs.executors.allocator import keep_freed_memory
 from epistore.schemas.errors import UsageError
 from epistore.schemas.version import __version__
 from epistore.schemas.wording import printable
@@ -73,7 +73,7 @@ def convert(
 ) -> None:
     """Convert recordings into a store. The format is detected."""
     with reporting(as_json, debug):
-        from epistore.jobs import convert as job
+        from epistore.jobs.convert import run as job
 
         with shown_progress() as progress:
             report = job.convert(
@@ -114,7 +114,7 @@ def inspect(
 ) -> None:
     """Tell what is in a store or a source, and what is wrong with it."""
     with reporting(as_json, debug):
-        from epistore.jobs import inspect as job
+        from epistore.jobs.inspect import run as job
 
         with shown_progress() as progress:
             report = job.inspect(

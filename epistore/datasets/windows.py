@@ -102,7 +102,7 @@ class WindowDataset(StoreDataset):
         if name != "default":
             check_episodes(self.store, stats, self._index.episodes)
         elif self.chunking.delta:
-            from epistore.jobs.chunk_stats import fit_chunks
+            from epistore.jobs.stats.action_chunks import fit_chunks
 
             fitted = dict(stats.fields)
             if normalize is not None:

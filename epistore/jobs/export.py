@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from epistore.converters.exports import TARGETS, Job
-from epistore.jobs import choosing, scan
-from epistore.jobs.commit import shared_metadata
-from epistore.jobs.discover import PathArgument
-from epistore.jobs.estimate import measure
+from epistore.jobs.convert.commit import shared_metadata
+from epistore.jobs.convert.estimate import measure
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.recipe_file import RecipeArgument, make_recipe
-from epistore.jobs.statistics import fit_stats
+from epistore.jobs.inputs import scan
+from epistore.jobs.inputs.discover import PathArgument
+from epistore.jobs.inputs.recipes import RecipeArgument, make_recipe
+from epistore.jobs.stats.fitting import fit_stats
+from epistore.jobs.transforms import pipeline as choosing
 from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Field

@@ -9,14 +9,15 @@ from typing import Any, NamedTuple, get_args
 from epistore.converters.trainers import TRAINERS, Trainer, files
 from epistore.converters.trainers.fit import Fit
 from epistore.converters.trainers.formulas import blow_ups
-from epistore.jobs import choosing, scan
-from epistore.jobs.chunk_stats import fit_chunks
-from epistore.jobs.commit import shared_metadata
-from epistore.jobs.discover import PathArgument
+from epistore.jobs.convert.commit import shared_metadata
 from epistore.jobs.executors.local import Executor
+from epistore.jobs.inputs import scan
+from epistore.jobs.inputs.discover import PathArgument
+from epistore.jobs.inputs.recipes import RecipeArgument, make_recipe
 from epistore.jobs.outputs import check_output, write_output
-from epistore.jobs.recipe_file import RecipeArgument, make_recipe
-from epistore.jobs.statistics import fit_stats, has_stats
+from epistore.jobs.stats.action_chunks import fit_chunks
+from epistore.jobs.stats.fitting import fit_stats, has_stats
+from epistore.jobs.transforms import pipeline as choosing
 from epistore.prep.deltas import delta_keys, name_mismatch
 from epistore.prep.observations import find_fields
 from epistore.prep.splits import fitting_split

@@ -32,7 +32,7 @@ class StoreSource(ContextSource):
         super().__init__(budget)
         self._remove: Any = None
         if options or not (isinstance(store, Store) or reader.is_store(store)):
-            from epistore.jobs.convert import convert
+            from epistore.jobs.convert.run import convert
 
             folder = tempfile.mkdtemp(prefix="epistore-")
             self._remove = weakref.finalize(self, _remove, folder, os.getpid())

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from epistore.jobs.convert import convert
+from epistore.jobs.convert.run import convert
 from epistore.jobs.demo.recordings import RECORDINGS
-from epistore.jobs.inspect import inspect
+from epistore.jobs.inspect.run import inspect
 from epistore.schemas.errors import UsageError
 from epistore.schemas.recipe import flag
 from epistore.schemas.reports import ConvertReport, Report

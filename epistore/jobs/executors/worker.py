@@ -8,14 +8,14 @@ import traceback
 from importlib import import_module
 from typing import Any
 
-from epistore.jobs.allocator import keep_freed_memory
+from epistore.jobs.executors.allocator import keep_freed_memory
 
 
 def serve() -> None:
     keep_freed_memory()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     requests, replies = os.fdopen(int(sys.argv[1]), "rb"), os.fdopen(int(sys.argv[2]), "wb")
-    import_module("epistore.jobs.write")  # while the parent is still scanning
+    import_module("epistore.jobs.convert.write")  # while the parent is still scanning
     setup: Any = None
     while True:
         try:

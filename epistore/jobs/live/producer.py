@@ -76,7 +76,7 @@ class _Producer:
                 self._handover.task_done()
 
         try:
-            from epistore.jobs.convert import convert
+            from epistore.jobs.convert.run import convert
 
             if first := list(itertools.islice(episodes := handed(), 1)):
                 convert(itertools.chain(first, episodes), path, overwrite=True, windows=False)

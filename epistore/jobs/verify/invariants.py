@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from epistore.jobs.blocks import blocks
-from epistore.jobs.chat import item_numbers
-from epistore.jobs.chunk_stats import fit_chunks
-from epistore.jobs.statistics import fit_stats
+from epistore.jobs.describe.chat import item_numbers
+from epistore.jobs.stats.action_chunks import fit_chunks
+from epistore.jobs.stats.fitting import fit_stats
 from epistore.prep.windows import WindowIndex
 from epistore.schemas.episodes import ENDINGS
 from epistore.schemas.errors import EpistoreError

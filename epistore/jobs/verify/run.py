@@ -3,9 +3,9 @@
 import re
 from urllib.parse import unquote
 
-from epistore.jobs import scan
-from epistore.jobs.discover import PathArgument
 from epistore.jobs.executors.local import Executor
+from epistore.jobs.inputs import scan
+from epistore.jobs.inputs.discover import PathArgument
 from epistore.jobs.verify.invariants import broken_invariants
 from epistore.jobs.verify.sources import Comparison
 from epistore.schemas.errors import StoreError

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from epistore.jobs.blocks import blocks
-from epistore.jobs.plan import make_plan
+from epistore.jobs.convert.plan import make_plan
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.findings import Finding, capped
 from epistore.schemas.progress import Progress

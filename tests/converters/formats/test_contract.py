@@ -80,7 +80,7 @@ def test_drop_leaves_a_field_out_and_says_so(recording, convert):
 
 
 def test_workers_do_not_change_the_store(recording, stored, monkeypatch):
-    monkeypatch.setattr("epistore.jobs.building._WORTH_A_HELPER", 1)
+    monkeypatch.setattr("epistore.jobs.convert.builder._WORTH_A_HELPER", 1)
     monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", 256)
     _, path, _ = recording
     assert tree_of(stored(path, workers=1).path) == tree_of(stored(path, workers=2).path)

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 
 import epistore
 from epistore.datasets import WindowDataset
-from epistore.jobs import building
+from epistore.jobs.convert import builder as building
 from epistore.store.remote import cache, lease
 from epistore.store.remote.location import Remote
 from tests.support.formats import WRITERS

@@ -1,0 +1,1 @@
+"""`convert`: plan, write and commit a store."""

@@ -1,0 +1,98 @@
+"""Committing: the returns, windows, statistics and manifest that make written chunks a store."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from epistore.jobs.convert.derived import RTG, derive
+from epistore.jobs.convert.plan import Plan
+from epistore.jobs.convert.write import Outcome
+from epistore.jobs.describe.gamepad import game_mapping
+from epistore.jobs.executors.local import Executor
+from epistore.prep.splits import fitting_split
+from epistore.schemas.fields import Array, Field
+from epistore.schemas.manifest import Manifest
+from epistore.schemas.progress import Progress
+from epistore.schemas.source import Origin
+from epistore.schemas.version import FORMAT_VERSION, __version__
+from epistore.store.arrays.next_observations import counts_path
+from epistore.store.arrays.tree import TreeWriter
+from epistore.store.episode_table import write_episodes
+from epistore.store.reader import files_at
+from epistore.store.staging import Staging
+from epistore.store.stats import write_stats
+
+
+def stored_fields(plan: Plan) -> dict[str, Field]:
+    """The source's fields, and after the rewards their return-to-go."""
+    fields = {}
+    for name, field in plan.source.fields.items():
+        is_jpeg = name in plan.data and plan.data[name].encoding == "jpeg"
+        fields[name] = field.replace(coding="jpeg" if is_jpeg else None)
+        if name == "reward" and not field.shape:
+            fields["rtg"] = RTG
+    return fields
+
+
+def shared_metadata(origins: Sequence[Origin]) -> dict[str, Any]:
+    first, *others = (origin.metadata for origin in origins)
+    return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
+
+
+def commit(
+    plan: Plan,
+    outcomes: Sequence[Outcome],
+    tree: TreeWriter,
+    stage: Staging,
+    obs_keys: tuple[str, ...],
+    executor: Executor,
+    progress: Progress,
+) -> None:
+    source, fields = plan.source, stored_fields(plan)
+    episodes = source.episodes.replace(finals={name: _has_final(plan, name) for name in plan.finals})
+    split = fitting_split(episodes.splits, episodes.lengths)
+    stats = derive(plan, tree, fields, split, stage.scratch, executor, progress)
+    for name in plan.nexts:
+        counts = [outcome.differences[name] for outcome in outcomes if name in outcome.differences]
+        tree.write(counts_path(name), np.array(counts, np.int64))
+    games = game_mapping(source, plan.recipe)
+    write_episodes(tree, episodes, games)
+    write_stats(files_at(plan.root), "default", stats)
+    finals: dict[str, Literal["all", "some"]] = {
+        name: "all" if present.all() else "some" for name, present in episodes.finals.items()
+    }
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        store_id=stage.store_id,
+        written_by=f"epistore {__version__}",
+        episodes=len(episodes),
+        steps=episodes.steps,
+        fields=fields,
+        encodings={
+            name: plan.data[name].encoding if name in plan.data else "raw"
+            for name in fields
+            if name not in plan.nexts.values()
+        },
+        next_fields={following: name for name, following in plan.nexts.items()},
+        final_fields=finals,
+        episode_fields=dict(source.episode_fields),
+        splits={name: len(members) for name, members in episodes.splits.items()},
+        obs_keys=obs_keys,
+        windows=plan.recipe.window_spec if plan.recipe.windows else None,
+        recipe=plan.recipe,
+        sources=list(source.origins),
+        metadata=shared_metadata(source.origins),
+        notes=source.account.notes,
+        left_out=sorted(source.account.left_out),
+        skipped=source.account.skipped,
+        game_mapping=games,
+    )
+    stage.before_commit()
+    tree.finish(msgspec.to_builtins(manifest))
+
+
+def _has_final(plan: Plan, name: str) -> Array:
+    episodes = plan.source.episodes
+    return np.asarray(episodes.finals.get(name, False) | ((episodes.lengths > 0) & (name in plan.nexts)))

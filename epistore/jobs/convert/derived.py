@@ -1,0 +1,102 @@
+"""Returns, windows and statistics, from the chunks that were written. On a cluster they are tasks too."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from epistore.jobs.convert.plan import Plan, compressed
+from epistore.jobs.executors.local import Executor
+from epistore.jobs.stats.fitting import fit_stats, has_stats
+from epistore.prep.returns import return_to_go
+from epistore.prep.windows import WindowIndex
+from epistore.schemas.episodes import Episodes
+from epistore.schemas.fields import Field
+from epistore.schemas.progress import Progress
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.stats import FieldStats, Stats
+from epistore.store.arrays.chunks import ChunkWriter, Written, write_chunk
+from epistore.store.arrays.columns import Column
+from epistore.store.arrays.encoded import open_column
+from epistore.store.arrays.spec import ArraySpec, even_chunk_rows
+from epistore.store.arrays.tree import TreeWriter
+from epistore.store.paths import WINDOWS, under
+from epistore.store.reader import files_at
+from epistore.store.remote.location import Location
+
+RTG = Field.of("rtg", "float64", ())
+_RTG_CHUNK_ROWS = 1 << 21  # a chunk is computed in one piece, from its end
+
+
+class _Shared(NamedTuple):
+    root: Location
+    episodes: Episodes
+    recipe: Recipe
+    split: str | None
+    arrays: Mapping[str, tuple[ArraySpec, list[int]]]  # by path, with the sizes of its chunks
+    threads: int
+    scratch: Path | None
+
+    def column(self, name: str) -> Column:
+        return open_column(files_at(self.root), *self.arrays[under("data", name)])
+
+
+def derive(
+    plan: Plan,
+    tree: TreeWriter,
+    fields: Mapping[str, Field],
+    split: str | None,
+    scratch: Path,
+    executor: Executor,
+    progress: Progress,
+) -> Stats:
+    def each(function: Callable[[_Shared, Any], Any], items: Sequence[Any], done: Any = None) -> list[Any]:
+        place = (1, None) if executor.is_cluster else (executor.workers, scratch)
+        shared = _Shared(plan.root, episodes, plan.recipe, split, tree.written(), *place)
+        runner = executor if executor.is_cluster else Executor(1)  # here, threads do the sorting
+        return runner.map(function, shared, items, done)
+
+    episodes, fitted = plan.source.episodes, [field for field in fields.values() if has_stats(field)]
+    progress.start("Statistics", episodes.steps * sum(field.row_bytes for field in fitted), "bytes")
+    if "rtg" in fields and "rtg" not in plan.data:
+        tree.record(each(_write_returns, [None])[0])
+    if plan.recipe.windows:
+        count = len(WindowIndex(episodes.ends, plan.recipe.window_spec))
+        spec = ArraySpec(WINDOWS, "int64", (4,), count, even_chunk_rows(count, 32))
+        tree.declare(spec := compressed([spec], [plan.recipe.compress])[0])
+        tree.record(each(_write_windows, [(spec, chunk) for chunk in range(spec.chunks)]))
+    found = each(_fit, fitted, lambda field, _: progress.advance(episodes.steps * field.row_bytes))
+    chosen = np.arange(len(episodes)) if split is None else episodes.splits[split]
+    return Stats(split, chosen, {field.name: stats for field, stats in zip(fitted, found, strict=True)})
+
+
+def _write_returns(shared: _Shared, _: None) -> list[Written]:
+    steps = shared.episodes.steps
+    ends = shared.episodes.ends
+    rewards = shared.column("reward")
+    after = 0.0
+    written = []
+    spec = ArraySpec("data/rtg", RTG.dtype, (), steps, even_chunk_rows(steps, RTG.row_bytes, _RTG_CHUNK_ROWS))
+    for chunk in reversed(range(spec.chunks)):
+        start, stop = spec.chunk_range(chunk)
+        inside = ends[slice(*ends.searchsorted([start, stop], "right"))]
+        returns = return_to_go(rewards.slice(start, stop), inside - start, shared.recipe.gamma, after)
+        writer, after = ChunkWriter(shared.root, spec, chunk), float(returns[0])
+        writer.append(returns)
+        written.append(writer.close())
+    return written
+
+
+def _write_windows(shared: _Shared, item: tuple[ArraySpec, int]) -> Written:
+    return write_chunk(shared.root, *item, WindowIndex(shared.episodes.ends, shared.recipe.window_spec).table)
+
+
+def _fit(shared: _Shared, field: Field) -> FieldStats:
+    def read(_: object, start: int, stop: int) -> dict[str, Any]:
+        return {field.name: column.slice(start, stop)}
+
+    column = shared.column(field.name)
+    return fit_stats(
+        read, [[field]], shared.episodes, shared.split, shared.threads, Progress(), shared.scratch
+    )[field.name]

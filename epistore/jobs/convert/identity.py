@@ -1,0 +1,121 @@
+"""What a conversion was asked to do, to tell whether another is the same."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from epistore.jobs.inputs.discover import Input, files_of, fingerprint
+from epistore.jobs.inputs.downloads import Download
+from epistore.schemas.recipe import Recipe, flag
+from epistore.schemas.version import __version__
+from epistore.schemas.wording import listing
+from epistore.store.manifest import raw_manifest
+from epistore.store.remote.location import Location, Remote, resolved
+
+_HASHED_BYTES = 128 << 20
+
+
+class Stamp(msgspec.Struct, frozen=True, array_like=True):
+    """`content` is there for small inputs, which a fresh checkout gives new times."""
+
+    size: int
+    version: str
+    content: str = ""
+
+
+class Job(msgspec.Struct, frozen=True):
+    """Inputs are named from the store's folder, so that both may move together."""
+
+    recipe: Recipe
+    inputs: dict[str, Stamp]
+    beside: dict[str, Stamp] = {}
+    version: str = __version__
+
+    @classmethod
+    def of(
+        cls, recipe: Recipe, inputs: Sequence[Input], downloads: Sequence[Download], target: Location
+    ) -> "Job":
+        stamps = _stamps([entry.path for entry in inputs], target)
+        stamps |= {
+            str(url): Stamp(*entry) for download in downloads for url, entry in download.objects.items()
+        }
+        named = [
+            Path(path).expanduser()
+            for path in (recipe.chat_template, recipe.tokenizer, recipe.videos)
+            if path
+        ]
+        return cls(recipe, stamps, _stamps([path for path in named if path.exists()], target))
+
+    def with_companions(self, paths: Iterable[str], target: Location) -> "Job":
+        """Files that the formats read beside their own, whether or not they existed."""
+        return msgspec.structs.replace(self, beside=self.beside | _stamps(map(Path, sorted(paths)), target))
+
+    def with_contents(self, target: Location) -> "Job":
+        if sum(stamp.size for stamp in (*self.inputs.values(), *self.beside.values())) > _HASHED_BYTES:
+            return self
+        inputs, beside = (
+            {
+                name: Stamp(own.size, own.version, _content(_place(name, target)))
+                for name, own in stamps.items()
+            }
+            for stamps in (self.inputs, self.beside)
+        )
+        return Job(self.recipe, inputs, beside)
+
+    def changes(self, now: "Job", target: Location) -> Iterator[str]:
+        """From this job, which was recorded, to the one that is asked for now."""
+        for name in Recipe.__struct_fields__:
+            if (before := getattr(self.recipe, name)) != (after := getattr(now.recipe, name)):
+                yield f"{flag(name)} was {before!r:.80}, and is {after!r:.80}."
+        for words, some, others in (("is new", now, self), ("is no longer a source", self, now)):
+            if names := [name for name in some.inputs if name not in others.inputs]:
+                yield f"{listing(names, 3)} {words}."
+        if self.inputs.keys() == now.inputs.keys() and list(self.inputs) != list(now.inputs):
+            yield "The sources are in another order."
+        current = _stamps([_place(name, target) for name in self.beside], target) | now.inputs
+        changed = [
+            name
+            for name, own in (self.inputs | self.beside).items()
+            if name in current and own.version != current[name].version
+            if not (
+                own.content
+                and own.size == current[name].size
+                and own.content == _content(_place(name, target))
+            )
+        ]
+        if changed:
+            yield f"{listing(changed, 3)} has changed."
+
+
+def _stamps(places: Iterable[Location], target: Location) -> dict[str, Stamp]:
+    stamps = {}
+    for place in map(resolved, places):
+        name = (
+            os.path.relpath(place, target.parent)
+            if isinstance(place, Path) and isinstance(target, Path)
+            else str(place)
+        )
+        if (manifest := raw_manifest(place)) is not None:
+            stamps[name] = Stamp(0, str(manifest.get("store_id")))
+        elif isinstance(place, Path):
+            stamps[name] = Stamp(*fingerprint(place)[::2]) if place.exists() else Stamp(0, "absent")
+    return stamps
+
+
+def _place(name: str, target: Location) -> Location:
+    return resolved(name if "://" in name or isinstance(target, Remote) else target.parent / name)
+
+
+def _content(place: Location) -> str:
+    if isinstance(place, Remote) or not place.exists() or raw_manifest(place):
+        return ""
+    digest = xxhash.xxh3_128()
+    for name, status in files_of(place):
+        digest.update(os.fsencode(f"{name} {status.st_size}\n"))
+        with (place / name).open("rb") as file:
+            while piece := file.read(1 << 20):
+                digest.update(piece)
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Descriptions of a source, for reports."""

@@ -1,0 +1,95 @@
+"""What a source holds, as far as its tables tell without reading a row."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from epistore.jobs.convert.commit import shared_metadata
+from epistore.jobs.convert.estimate import store_sizes
+from epistore.jobs.describe.chat import over_long_findings
+from epistore.jobs.describe.gamepad import game_mapping, similar_games
+from epistore.prep.windows import window_counts
+from epistore.schemas.chat import is_chat
+from epistore.schemas.episodes import ENDINGS, Episodes
+from epistore.schemas.fields import Field, Ints
+from epistore.schemas.findings import Finding, capped
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.reports import Bin, FieldReport, Lengths, Report, WindowReport
+from epistore.schemas.source import Source
+from epistore.schemas.wording import counted
+from epistore.store.reader import Store
+
+_BINS = 8
+
+
+def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[str, Any]:
+    """The parts of a `Report` that are the same for every command."""
+    episodes, account = source.episodes, source.account
+    has_windows = recipe.windows and not is_chat(fields)
+    counts = window_counts(episodes.lengths, recipe.window_spec)
+    short = np.flatnonzero(counts == 0)
+    horizons = recipe.pred_horizon, recipe.obs_horizon, recipe.action_horizon
+    endings = np.bincount(episodes.endings, minlength=len(ENDINGS)).tolist()
+    return {
+        "episodes": len(episodes),
+        "steps": episodes.steps,
+        "fields": {name: _field(f, episodes.steps, name in episodes.finals) for name, f in fields.items()},
+        "episode_fields": {
+            name: _field(f, len(episodes), False) for name, f in source.episode_fields.items()
+        },
+        "splits": {name: len(members) for name, members in episodes.splits.items()},
+        "lengths": _lengths(episodes.lengths),
+        "endings": {name: count for name, count in zip(ENDINGS, endings, strict=True) if count},
+        "tasks": dict(Counter(task for task in episodes.tasks if task is not None).most_common()),
+        "windows": WindowReport(int(counts.sum()), *horizons, len(short)) if has_windows else None,
+        "metadata": shared_metadata(source.origins),
+        "game_mapping": game_mapping(source, recipe),
+        "sources": list(source.origins),
+        "notes": list(account.notes),
+        "left_out": sorted(account.left_out),
+        "skipped": list(account.skipped),
+        "findings": account.findings
+        + similar_games(source)
+        + (_too_short(episodes, short, recipe) if has_windows else over_long_findings(source, recipe)),
+    }
+
+
+def describe_store(store: Store) -> Report:
+    manifest, (size, files, by_field) = store.manifest, store_sizes(store)
+    parts = describe(store, dict(store.fields), manifest.recipe)
+    parts |= {"notes": manifest.notes, "left_out": manifest.left_out, "skipped": manifest.skipped}
+    for name, field in parts["fields"].items():
+        field.encoding, field.stored_bytes = manifest.encodings.get(name, "differences"), by_field[name]
+    parts |= {"path": str(store.path), "format": "epistore", "bytes": size, "files": files}
+    return Report(**parts, obs_keys=manifest.obs_keys, stats=store.stats_names)
+
+
+def _field(field: Field, rows: int, final: bool) -> FieldReport:
+    return FieldReport(
+        dtype=field.dtype,
+        shape=field.shape,
+        role=field.role,
+        kind=field.kind,
+        bytes=0 if field.kind == "text" else rows * field.row_bytes,
+        columns=field.columns,
+        source_name=field.source_name,
+        final=final,
+    )
+
+
+def _lengths(lengths: Ints) -> Lengths:
+    low, high = int(lengths.min()), int(lengths.max())
+    width = -(-(high - low + 1) // _BINS)
+    counts = np.bincount((lengths - low) // width).tolist()
+    bins = [Bin(low + i * width, min(high, low + (i + 1) * width - 1), n) for i, n in enumerate(counts)]
+    return Lengths(low, float(np.median(lengths)), float(lengths.mean()), high, bins)
+
+
+def _too_short(episodes: Episodes, short: Ints, recipe: Recipe) -> list[Finding]:
+    need = f"and gives no window: these horizons need {recipe.window_spec.min_steps}."
+    places = (
+        Finding.at("too_short", episodes, n, f"has {counted(int(episodes.lengths[n]), 'step')} {need}")
+        for n in short.tolist()
+    )
+    return capped(places, len(short))

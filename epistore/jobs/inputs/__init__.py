@@ -1,0 +1,1 @@
+"""The one way in: from what the user named to a source."""

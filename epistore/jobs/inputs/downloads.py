@@ -1,0 +1,138 @@
+"""Sources in object storage, which are copied to a scratch folder. A store is read in place instead."""
+
+import os
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import xxhash
+from msgspec.structs import replace
+
+from epistore.jobs.executors.local import Executor
+from epistore.jobs.inputs.joined import Joined
+from epistore.schemas.errors import DataError, EpistoreError, UsageError
+from epistore.schemas.progress import Progress
+from epistore.store.reader import is_store
+from epistore.store.remote.client import Entry
+from epistore.store.remote.location import Location, Remote, locate
+
+
+class Download(NamedTuple):
+    """What a URL stands for: the objects to copy, which include those that lie beside a named one."""
+
+    url: Remote
+    objects: dict[Remote, Entry]
+
+
+def find_downloads(places: Iterable[Location]) -> list[Download]:
+    return [Download(url, _objects(url)) for url in places if isinstance(url, Remote) and not is_store(url)]
+
+
+def _objects(url: Remote) -> dict[Remote, Entry]:
+    folder = url
+    while any(mark in folder.key for mark in "*?[") and not url.is_web:
+        folder = folder.parent
+    if folder != url:
+        found = {
+            folder / name: entry for name, entry in folder.listing().items() if _under(folder / name, url)
+        }
+    elif url.key and (entry := url.entry()) is not None:
+        found = {url: entry}
+    else:
+        found = {url / name: entry for name, entry in url.listing().items()}
+    if not found:
+        raise UsageError(
+            "there is no such object or prefix.", "Check the URL, and that you may read it.", file=str(url)
+        )
+    if url.is_web and "?" in url.base:  # signed for this one object
+        return found
+    named = [
+        own for own in found if own == url or (folder != url and own.key.count("/") == url.key.count("/"))
+    ]
+    beside = {
+        own.parent / name
+        for own in named
+        for name in (f"{PurePosixPath(own.name).stem}.json", "metadata.json")
+    }
+    found |= {own: entry for own in beside - found.keys() if (entry := own.entry())}
+    holders = {str(own.parent) for own in found}  # some tools write an empty object for each folder
+    return {
+        own: entry
+        for own, entry in found.items()
+        if str(own) not in holders and (entry[0] or "." in own.name)
+    }
+
+
+def _under(own: Remote, pattern: Remote) -> bool:
+    """Loosely: the pattern is applied exactly once the objects are on disk."""
+    return any(fnmatchcase(own.key, pattern.key.replace("**/", "*") + rest) for rest in ("", "/*"))
+
+
+class Mirror:
+    """`FOLDER/s3/bucket/key` is the copy of `s3://bucket/key`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "downloads"
+
+    def path(self, url: Remote) -> Path:
+        if {"..", "."} & {url.host, *url.key.split("/")}:
+            raise DataError("this key would lead out of its folder.", "Rename it.", file=str(url))
+        return self._folder / url.scheme / url.host / url.key
+
+    def fetch(self, downloads: list[Download], executor: Executor, progress: Progress) -> None:
+        wanted = {url: entry for download in downloads for url, entry in download.objects.items()}
+        items = [(url, entry, self.path(url)) for url, entry in wanted.items()]
+        if stale := set(self._folder.rglob("*")) - {path for _, _, path in items}:
+            for path in filter(Path.is_file, stale):
+                path.unlink()
+        if items:
+            executor.expect(len(items) // 4)
+            progress.start("Downloading", sum(entry[0] for entry in wanted.values()), "bytes")
+            executor.map(_download, None, items, lambda item, _: progress.advance(item[1][0]))
+
+    def __enter__(self) -> "Mirror":
+        return self
+
+    def __exit__(self, _: object, error: object, traceback: object) -> None:
+        """Errors name a download by its URL."""
+        if isinstance(error, EpistoreError):
+            error.file, error.cause, error.remedy = map(self.as_urls, (error.file, error.cause, error.remedy))
+            error.details = list(map(self.as_urls, error.details))
+
+    def at_hand(self, paths: Iterable[Any]) -> list[Any]:
+        return [
+            self.path(url) if isinstance(url := locate(p), Remote) and not is_store(url) else p for p in paths
+        ]
+
+    def named_by_urls(self, source: Joined) -> Joined:
+        def renamed(entry: Any, *names: str) -> Any:
+            return replace(entry, **{name: self.as_urls(getattr(entry, name)) for name in names})
+
+        account, source.origins = source.account, [renamed(origin, "path") for origin in source.origins]
+        account.notes[:] = map(self.as_urls, account.notes)
+        account.findings[:] = [renamed(finding, "message") for finding in account.findings]
+        account.skipped[:] = [renamed(skipped, "file", "reason") for skipped in account.skipped]
+        return source
+
+    def as_urls(self, value: Any) -> Any:
+        """A text, with each copy's path as its URL."""
+        for scheme in ("s3", "gs", "https", "http") if isinstance(value, str) else ():
+            value = value.replace(f"{self._folder}/{scheme}/", f"{scheme}://")
+        return value
+
+
+def _download(_: None, item: tuple[Remote, Entry, Path]) -> None:
+    """A copy's time stands for its object's version, so that one that is whole is not fetched again."""
+    url, (size, version), path = item
+    stamp = 10**9 + xxhash.xxh32_intdigest(version.encode()) % (1 << 29)
+    if path.is_file() and (path.stat().st_size, int(path.stat().st_mtime)) == (size, stamp):
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}.partial")
+    if tuple(url.ask("download", partial)) != (size, version):
+        raise DataError("the source changed during the conversion.", "Convert it again.", file=str(url))
+    with partial.open("rb") as file:
+        os.fsync(file.fileno())
+    os.utime(partial, (stamp, stamp))
+    partial.replace(path)

@@ -1,0 +1,198 @@
+"""Scanning: from what the user named to one source, as the recipe wants it."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from epistore.converters import registry
+from epistore.converters.formats import iterable
+from epistore.jobs.executors.local import Executor
+from epistore.jobs.inputs.across_files import check_no_doubles, stitch
+from epistore.jobs.inputs.discover import Input, PathArgument, discover, fingerprint, note_ignored
+from epistore.jobs.inputs.downloads import Mirror, find_downloads
+from epistore.jobs.inputs.joined import Joined, join
+from epistore.jobs.transforms.pipeline import choose_episodes, shape
+from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
+from epistore.schemas.progress import Progress
+from epistore.schemas.recipe import INHERITED, Recipe, flag
+from epistore.schemas.source import Account, ScanContext, Source
+from epistore.schemas.wording import listing
+from epistore.store import reader
+from epistore.store.arrays.audit import check_sound
+from epistore.store.remote.location import Location, locate
+
+Paths = PathArgument | reader.Store | Sequence[PathArgument | reader.Store]
+_WORTH_A_HELPER = 4 << 20  # bytes of input
+
+
+def scan_inputs(
+    inputs: Sequence[Input],
+    account: Account,
+    mirror: Mirror,
+    context: ScanContext,
+    executor: Executor,
+    progress: Progress,
+) -> Joined:
+    """`inputs` and `account` are from `discover`. URLs that are no stores have their copies in `mirror`."""
+    results = _scan_all(inputs, context, executor, progress)
+    parts: list[Source] = []
+    first_error = None
+    for (path, named, _), result in zip(inputs, results, strict=True):
+        if isinstance(result, Source):
+            parts.append(result)
+            account.extend(result.account)
+            continue
+        first_error = first_error or result
+        if isinstance(result, UnrelatedFile) and not named:
+            account.ignored.append(str(path))
+        else:
+            result.episode = None  # it is the whole file that is skipped
+            account.skip_or_raise(result, context.recipe)
+    if not parts:
+        raise first_error or DataError("there is nothing to read.", "Check the paths.")
+    note_ignored(account)
+    _note_idle_options(parts, context.recipe, account)
+    _note_differences(parts, context, account)
+    check_no_doubles(parts, inputs)
+    return mirror.named_by_urls(stitch(join(parts, context.recipe, account), inputs, context.recipe))
+
+
+def _scan_all(
+    inputs: Sequence[Input], context: ScanContext, executor: Executor, progress: Progress
+) -> list[Source | DataError]:
+    """Files are scanned side by side. A folder, or a lone file, gets the workers for its own parts."""
+    if executor.is_cluster:
+        progress.start("Scanning", len(inputs), "files")
+        return executor.map(
+            _scan_input, replace(context, runner=executor.map), inputs, lambda *_: progress.advance(1)
+        )
+
+    def run(function: Any, shared: Any, items: Sequence[Any]) -> list[Any]:
+        executor.expect(len(items) // 4)
+        if len(items) > 1:
+            progress.start("Reading", len(items), "batches")
+        return executor.map(function, shared, items, lambda *_: progress.advance(len(items) > 1))
+
+    files = [
+        entry for entry in inputs if isinstance(entry.path, Path) and entry.path.is_file() and len(inputs) > 1
+    ]
+    if context.recipe.tokenizer:  # rows take long, so they are shared out instead
+        files = []
+    executor.expect(
+        max(sum(entry.path.stat().st_size for entry in files) // _WORTH_A_HELPER, len(files) // 16)
+    )
+    progress.start("Scanning", max(1, len(files)), "files")
+    found = dict(
+        zip(files, executor.map(_scan_input, context, files, lambda *_: progress.advance(1)), strict=True)
+    )
+    own = replace(context, runner=run)
+    return [found[entry] if entry in found else _scan_input(own, entry) for entry in inputs]
+
+
+def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account) -> None:
+    formats = registry.formats()
+    read = {p.origins[0].format for p in parts if not isinstance(p, reader.Store)}
+    used = {option for name in read & formats.keys() for option in formats[name].options}
+    for option in sorted({option for format in formats.values() for option in format.options} - used):
+        if getattr(recipe, option) != getattr(Recipe(), option):
+            account.note(f"{flag(option)} changes nothing: it is for other formats.")
+
+
+def _note_differences(parts: Sequence[Source], context: ScanContext, account: Account) -> None:
+    rates = {
+        str(rate): part.label
+        for part in parts
+        for origin in part.origins
+        if (rate := origin.metadata.get("fps"))
+    }
+    if len({rate.removesuffix(".0") for rate in rates}) > 1:
+        account.warn(
+            "frame_rate",
+            f"The frame rates differ: {listing(f'{rate} in {label}' for rate, label in rates.items())}.",
+        )
+    for store in (part for part in parts if isinstance(part, reader.Store) and not context.only_looking):
+        for name in INHERITED:
+            if (before := getattr(store.manifest.recipe, name)) != (
+                now := getattr(context.recipe, name)
+            ) and before != ():
+                account.note(f"{store.label} had {flag(name)} {before}, and this store has {now}.")
+
+
+def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
+    if context.recipe.tokenizer:
+        from epistore.converters.formats.chat.files import Rows
+        from epistore.converters.formats.chat.source import scan_rows
+
+        source = scan_rows(lambda: Rows(list(episodes)), "<iterable>", None, context)
+    else:
+        source = iterable.scan(episodes, context)
+    return join([source], context.recipe, source.account)
+
+
+def _scan_input(context: ScanContext, entry: Input) -> Source | DataError:
+    """Errors that the caller may go on after are returned. Others are raised, which stops the scan."""
+    try:
+        return _open(entry.path, context)
+    except OSError as error:
+        if error.filename is None or Path(error.filename).is_relative_to(context.scratch):
+            raise
+        failure = DataError(f"cannot be read: {error.strerror}.", "Check the file and its permissions.")
+    except DataError as error:
+        failure = error
+    if context.recipe.skip_bad or (isinstance(failure, UnrelatedFile) and not entry.named):
+        return failure.at(file=entry.path)
+    raise failure.at(file=entry.path)
+
+
+def _open(path: Path, context: ScanContext) -> Source:
+    if reader.is_store(path):
+        try:
+            store = reader.open(path)
+            if not context.only_looking:
+                check_sound(store.tree)
+        except StoreError as error:
+            raise DataError(error.cause, error.remedy) from None
+        if "reward" in store.fields:  # computed anew from the rewards
+            store.fields = {name: field for name, field in store.fields.items() if name != "rtg"}
+        return store
+    size, _, digest = fingerprint(path)
+    has_processor = context.recipe.processor != "auto" or context.recipe.tasks  # which may take any keys
+    source = registry.format_of(path, context.recipe.format or ("chat" if has_processor else None)).scan(
+        path, context
+    )
+    source.origins = [msgspec.structs.replace(source.origins[0], size=size, fingerprint=digest)]
+    return source
+
+
+@contextlib.contextmanager
+def opened(
+    paths: Paths, recipe: Recipe, workers: int | None, progress: Progress, as_converted: bool = False
+) -> Iterator[tuple[Source, list[Location]]]:
+    """A source to look at, and its paths. Unless `as_converted`, one whole store is opened as it is."""
+    given = [paths] if not isinstance(paths, Sequence) or isinstance(paths, str) else paths
+    named = [path.path if isinstance(path, reader.Store) else path for path in given]
+    with tempfile.TemporaryDirectory(prefix="epistore-") as scratch, Mirror(Path(scratch)) as mirror:
+        with Executor(workers) as executor:
+            mirror.fetch(find_downloads(map(locate, named)), executor, progress)
+            inputs = discover(mirror.at_hand(named), recipe, account := Account())
+            found = [entry.path for entry in inputs]
+            if len(found) == 1 and reader.is_store(found[0]) and recipe == Recipe() and not as_converted:
+                with reader.open(found[0]) as store:
+                    yield store, found
+                return
+            joined = scan_inputs(
+                inputs,
+                account,
+                mirror,
+                ScanContext(recipe, Path(scratch), only_looking=True),
+                executor,
+                progress,
+            )
+        with contextlib.closing(joined):
+            choose_episodes(joined, recipe)
+            yield shape(joined, recipe), found

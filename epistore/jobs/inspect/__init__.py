@@ -1,0 +1,1 @@
+"""`inspect`: what a dataset holds, and what is wrong with it."""

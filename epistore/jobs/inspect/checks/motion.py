@@ -1,0 +1,106 @@
+"""How episodes move: jumps that look like a missed reset, and idle starts."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from epistore.jobs.inspect.checks.passes import Block, Places
+from epistore.jobs.inspect.checks.spread import Spread
+from epistore.schemas.episodes import Episodes
+from epistore.schemas.fields import Array
+from epistore.schemas.findings import Finding
+
+_SMOOTH = 0.06  # the most that a smooth dimension usually changes in a step, as a share of its bulk
+_JUMP_CHANGES, _JUMP_SHARE, _JUMP_DIMENSIONS = 10, 0.1, 0.4
+_JUMP_NEIGHBOURS = 4  # quick motion lasts, and a spike comes back
+_STILL = 0.02
+_IDLE_STEPS, _IDLE_SHARE = 20, 0.2
+
+
+class Jumps:
+    """A reset moves much of the state at once. A gripper, an impact or an angle that wraps does not."""
+
+    def __init__(self, observed: Sequence[Spread], episodes: Episodes) -> None:
+        self._places, self._limits, self._count = Places("jump", episodes), {}, 0
+        for spread in observed:
+            smooth = (spread.usual_change < _SMOOTH * spread.bulk) & ~spread.is_constant & ~spread.is_switch
+            limit = np.maximum(_JUMP_CHANGES * spread.usual_change, _JUMP_SHARE * spread.bulk)
+            if smooth.any():
+                self._limits[spread.field.name] = np.where(smooth, limit, np.inf)
+                self._count += int(smooth.sum())
+        self.names = list(self._limits)
+
+    def see(self, block: Block) -> None:
+        counts = np.stack([self._jumping(block, name).sum(1) for name in self.names], 1)
+        needed = max(min(2, self._count), math.ceil(_JUMP_DIMENSIONS * self._count))
+        for row in np.flatnonzero(counts.sum(1) >= needed).tolist():
+            if not self._places.has(episode := int(block.owners[row])):
+                step, moved = int(block.steps[row]), f"{counts[row].sum()} of {self._count} smooth dimensions"
+                what = f"jumps at step {step} in {moved}, as at a missed reset."
+                self._places.add(episode, what, self.names[counts[row].argmax()], step)
+
+    def _jumping(self, block: Block, name: str) -> Array:
+        changes, limit = block.changes(name), self._limits[name]
+        sizes = np.abs(np.pad(changes, ((1, 1), (0, 0))))
+        jumping: Array = sizes[1:-1] > np.maximum(limit, _JUMP_NEIGHBOURS * np.maximum(sizes[:-2], sizes[2:]))
+        rows, columns = np.nonzero(jumping)
+        change, value = changes[rows, columns], block.values[name][rows, columns].astype(float)
+        wraps = np.abs(np.abs(change) - 2 * np.pi) < 0.2
+        flips = np.abs(2 * value - change) < 0.05 * np.abs(change)  # a quaternion's sign
+        jumping[rows, columns] = ~(wraps | flips)
+        return jumping
+
+    def findings(self) -> list[Finding]:
+        return self._places.findings()
+
+
+class IdleStarts:
+    """Idle: the action stays at its first value, and that is zero or the observations stay too."""
+
+    def __init__(self, action: Spread, observed: Sequence[Spread], episodes: Episodes) -> None:
+        self._action, self._observed, self._episodes = action, observed, episodes
+        self._idle = episodes.lengths.copy()
+        self._first: dict[str, Array] = {}
+
+    def see(self, block: Block) -> None:
+        action = self._action
+        zero = (np.abs(block.values["action"]) <= _STILL * action.bulk) | action.is_constant
+        still = [self._stays(block, spread)[:, ~spread.is_constant] for spread in self._observed]
+        resting = zero[:, ~action.is_switch].all(1) & (~action.is_switch).any()
+        if sum(part.shape[1] for part in still):
+            resting |= np.hstack(still).mean(1) >= 0.8
+        active = np.flatnonzero(~(self._stays(block, action).all(1) & resting))
+        owners, firsts = np.unique(block.owners[active], return_index=True)
+        self._idle[owners] = np.minimum(self._idle[owners], block.steps[active[firsts]])
+
+    def _stays(self, block: Block, spread: Spread) -> Array:
+        name, origins = spread.field.name, np.arange(len(block.steps)) - block.steps
+        first = block.values[name][origins.clip(0)].astype(float)
+        first[origins < 0] = self._first.get(name, 0)
+        self._first[name] = first[-1]
+        with np.errstate(invalid="ignore"):
+            return np.asarray(
+                (np.abs(block.values[name] - first) <= _STILL * spread.bulk) | spread.is_constant
+            )
+
+    def findings(self) -> list[Finding]:
+        places, lengths = Places("idle_start", self._episodes), self._episodes.lengths
+        for episode in np.flatnonzero(self._idle >= np.maximum(_IDLE_STEPS, _IDLE_SHARE * lengths)).tolist():
+            idle = int(self._idle[episode])
+            places.add(episode, f"is idle for its first {idle:,} of {lengths[episode]:,} steps.", "action", 0)
+        return places.findings()
+
+
+def frozen_states(observed: Sequence[Spread], action: Spread | None, episodes: Episodes) -> list[Finding]:
+    """Episodes in which the action changes and no observed vector does, though they do in most."""
+    places, moves = Places("frozen_state", episodes), np.any([spread.moves for spread in observed], 0)
+    if action is not None and observed and moves.mean() > 0.5:
+        for episode in np.flatnonzero(~moves & action.moves & (episodes.lengths >= _IDLE_STEPS)).tolist():
+            places.add(
+                episode,
+                "has observations that never change, though its actions do.",
+                observed[0].field.name,
+                0,
+            )
+    return places.findings()

@@ -1,0 +1,70 @@
+"""One episode, small enough to show: its curves, or its messages."""
+
+import numpy as np
+
+from epistore.jobs.blocks import blocks
+from epistore.jobs.describe.chat import messages_of
+from epistore.schemas.chat import is_chat
+from epistore.schemas.episodes import ENDINGS
+from epistore.schemas.errors import UsageError
+from epistore.schemas.fields import Field
+from epistore.schemas.reports import Curve, EpisodeReport
+from epistore.schemas.source import Source
+from epistore.schemas.stats import json_numbers
+
+_MOST_DIMENSIONS = 32  # of one field
+_MOST_FIELDS = 12
+
+
+def check_number(source: Source, episode: int) -> int:
+    count = len(source.episodes)
+    if not -count <= episode < count:
+        raise UsageError(f"--episode is {episode}, but the episodes are 0 to {count - 1}.")
+    return episode % count
+
+
+def view_episode(source: Source, episode: int, points: int) -> EpisodeReport:
+    episodes = source.episodes
+    vectors = [
+        f for f in source.fields.values() if f.kind == "array" and f.width and episodes.lengths[episode]
+    ]
+    shown = [
+        f
+        for role in ("action", "reward", "observation")
+        for f in vectors
+        if f.role == role or (f.name, role) == ("states", "observation")
+    ]
+    return EpisodeReport(
+        index=episode,
+        name=episodes.names[episode],
+        steps=int(episodes.lengths[episode]),
+        ending=ENDINGS[int(episodes.endings[episode])],
+        task=episodes.tasks[episode],
+        splits=[name for name, members in episodes.splits.items() if episode in members],
+        curves=[curve for field in shown[:_MOST_FIELDS] for curve in _curves(source, episode, field, points)],
+        dimensions=sum(field.width for field in shown),
+        messages=messages_of(source, np.array([episode]))[0] if is_chat(source.fields) else [],
+    )
+
+
+def _curves(source: Source, episode: int, field: Field, points: int) -> list[Curve]:
+    """Each point has the least and the most of its steps, so that no spike is lost."""
+    first, length = int(source.episodes.starts[episode]), int(source.episodes.lengths[episode])
+    points, width = min(points, length), min(field.width, _MOST_DIMENSIONS)
+    lows, highs = np.full((points, width), np.inf), np.full((points, width), -np.inf)
+    for start, stop in blocks(0, length, field.row_bytes):
+        values = source.read([field.name], first + start, first + stop)[field.name].reshape(stop - start, -1)
+        places, firsts = np.unique(np.arange(start, stop) * points // length, return_index=True)
+        with np.errstate(invalid="ignore"):
+            for extreme, found in ((np.minimum, lows), (np.maximum, highs)):
+                found[places] = extreme(
+                    found[places], extreme.reduceat(values[:, :width].astype(float), firsts)
+                )
+    return [
+        Curve(field.name, label(field, n), json_numbers(lows[:, n]), json_numbers(highs[:, n]))
+        for n in range(width)
+    ]
+
+
+def label(field: Field, dimension: int) -> str:
+    return field.columns[dimension] if field.columns else str(dimension) if field.width > 1 else ""

@@ -1,0 +1,1 @@
+"""Fitting statistics on a source."""

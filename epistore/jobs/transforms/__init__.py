@@ -1,0 +1,1 @@
+"""Small steps from a source to a source."""

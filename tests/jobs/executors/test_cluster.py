@@ -1,0 +1,73 @@
+"""A real Ray cluster on loopback."""
+
+import contextlib
+import json
+import os
+import secrets
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import epistore
+from epistore.jobs.executors.cluster import private_cluster
+from tests.support.formats import WRITERS
+from tests.support.recordings import tree_of, write_robomimic
+from tests.support.services import running, until
+
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+
+
+def test_a_node_dies_in_mid_run():
+    frames = np.random.default_rng(0).integers(0, 255, (500, 64, 64, 3), np.uint8)
+    write_robomimic(
+        "a.hdf5",
+        [{"action": np.ones((500, 1)), "reward": np.ones(500)} | {f"obs/c{n}": frames for n in range(16)}],
+    )
+    options = {"images": "jpeg", "resize": "160x160"}
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp") as home,
+        contextlib.ExitStack() as stack,
+    ):  # short, for sockets
+        env = private_cluster(Path(home)) | {"RAY_TMPDIR": home, "PYTHONPATH": str(Path(__file__).parents[3])}
+        env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        raylets = stack.enter_context(
+            running("tests.support.raylets", env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        )
+        address = "--" + next(line for line in raylets.stdout if line.startswith("address")).strip().replace(
+            " ", "="
+        )
+        flags = [f"--{name}={value}" for name, value in options.items()]
+        words = "epistore", "convert", "a.hdf5", "-o", "a.zarr", "--executor=ray", address, "--json", *flags
+        driver = stack.enter_context(running(*words, env=env, **PIPES))
+        until(
+            lambda: (
+                len(list(Path().glob(".a.zarr.partial/*/data/obs/*/*/*/*.draft"))) == 2
+                or driver.poll() is not None
+            )
+        )
+        assert driver.poll() is None, driver.communicate()
+        print(file=raylets.stdin, flush=True)
+        out, err = driver.communicate(timeout=200)
+        assert any(
+            "marked dead" in log.read_text().lower() or "is dead" in log.read_text()
+            for log in Path(home).glob("ray/session_2*/logs/gcs_server.out")
+        )
+    assert out.startswith("{"), (out, err)
+    assert json.loads(out)["steps"] == 500
+    epistore.convert("a.hdf5", "clean.zarr", **options)
+    assert tree_of(Path("a.zarr")) == tree_of(Path("clean.zarr"))
+
+
+def test_a_cluster_of_its_own_reads_spooled_files_and_stores(tmp_path):
+    path = WRITERS["pickle"](tmp_path)[0]
+    epistore.convert(path, "first.zarr")
+    epistore.convert([path, "first.zarr"], "clean.zarr")
+    assert "RAY_ADDRESS" not in os.environ
+    with running(
+        "epistore", "convert", path, "first.zarr", "-o", "a.zarr", "--executor", "ray", **PIPES
+    ) as driver:
+        out, err = driver.communicate(timeout=200)
+    assert "6 episodes" in out, err
+    assert tree_of(Path("a.zarr")) == tree_of(Path("clean.zarr"))
