@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.measure import Result, command, compare_loaders, peak_memory, seconds
 from epistore.datasets import GamepadDataset
-from epistore.prep.gamepad import BUTTONS
+from epistore.prep.actions.gamepad import BUTTONS
 
 ROWS = 1200
 PUBLIC = [b.lower() for b in BUTTONS if b not in ("RIGHT_BOTTOM", "RIGHT_LEFT", "RIGHT_RIGHT", "RIGHT_UP")]

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from epistore.jobs.fit_norm import fit_norm
     from epistore.jobs.inspect.run import inspect
     from epistore.jobs.verify.run import verify
-    from epistore.prep.gamepad import pack_gamepad, unpack_gamepad
+    from epistore.prep.actions.gamepad import pack_gamepad, unpack_gamepad
+    from epistore.prep.actions.rotations import from_rotation_6d, to_rotation_6d
     from epistore.prep.normalizer import Normalizer
-    from epistore.prep.rotations import from_rotation_6d, to_rotation_6d
     from epistore.schemas.errors import (
         DataError,
         EpistoreError,
@@ -34,9 +34,9 @@ _HOMES = {
     "jobs.fit_norm": ["fit_norm"],
     "jobs.inspect.run": ["inspect"],
     "jobs.verify.run": ["verify"],
-    "prep.gamepad": ["pack_gamepad", "unpack_gamepad"],
+    "prep.actions.gamepad": ["pack_gamepad", "unpack_gamepad"],
     "prep.normalizer": ["Normalizer"],
-    "prep.rotations": ["from_rotation_6d", "to_rotation_6d"],
+    "prep.actions.rotations": ["from_rotation_6d", "to_rotation_6d"],
     "schemas.errors": [
         "DataError",
         "EpistoreError",

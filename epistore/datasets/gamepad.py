@@ -6,7 +6,7 @@ import numpy as np
 
 from epistore.datasets.base import StoreArgument, StoreDataset
 from epistore.datasets.tokenizer import GamepadTokenizer
-from epistore.prep.gamepad import UNCONDITIONAL, Packing, places
+from epistore.prep.actions.gamepad import UNCONDITIONAL, Packing, places
 from epistore.prep.observations import default_image_keys, find_fields
 from epistore.prep.windows import WindowIndex, slot_rows
 from epistore.schemas.errors import UsageError

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from epistore.prep.gamepad import BUTTONS, game_id, number_games, pack_gamepad, places, unpack_gamepad
+from epistore.prep.actions.gamepad import BUTTONS, game_id, number_games, pack_gamepad, places, unpack_gamepad
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.windows import whole_number

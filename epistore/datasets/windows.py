@@ -10,7 +10,7 @@ import numpy as np
 from epistore.datasets.base import StoreArgument, StoreDataset
 from epistore.datasets.gather import Columns, Vector, take_plain
 from epistore.datasets.matching import check_chunking, check_episodes
-from epistore.prep.deltas import delta_keys, name_mismatch, to_deltas
+from epistore.prep.actions.deltas import delta_keys, name_mismatch, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.observations import default_image_keys, find_field, find_fields
 from epistore.prep.windows import WindowIndex, slot_rows

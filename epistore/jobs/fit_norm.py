@@ -18,7 +18,7 @@ from epistore.jobs.outputs import check_output, write_output
 from epistore.jobs.stats.action_chunks import fit_chunks
 from epistore.jobs.stats.fitting import fit_stats, has_stats
 from epistore.jobs.transforms import pipeline as choosing
-from epistore.prep.deltas import delta_keys, name_mismatch
+from epistore.prep.actions.deltas import delta_keys, name_mismatch
 from epistore.prep.observations import find_fields
 from epistore.prep.splits import fitting_split
 from epistore.schemas.chat import is_chat

@@ -36,7 +36,7 @@ def test_equals_numpy_in_memory_or_not(stored, seed, dtype, steps, coarse, spill
         patch.setattr("epistore.jobs.blocks.BLOCK_BYTES", 1)
         if spill:
             patch.setattr("epistore.jobs.stats.fitting.SHELF_MEMORY", 0)
-            patch.setattr("epistore.prep.quantiles.MERGE_ENTRIES", 0)
+            patch.setattr("epistore.prep.statistics.quantiles.MERGE_ENTRIES", 0)
         store = stored([{"action": part} for part in np.array_split(values, 3)])
     assert_fits(store.stats()["action"].to_json(), values)
 

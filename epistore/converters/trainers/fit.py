@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.prep.deltas import state_fields
+from epistore.prep.actions.deltas import state_fields
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Field
 from epistore.schemas.source import Source

@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.jobs.blocks import blocks
 from epistore.jobs.inputs.joined import Joined
-from epistore.prep.gamepad import AXES, UNCONDITIONAL, Packing, number_games
+from epistore.prep.actions.gamepad import AXES, UNCONDITIONAL, Packing, number_games
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Array
 from epistore.schemas.findings import Finding

@@ -9,7 +9,7 @@ from typing import Any
 from epistore.converters.containers import json_text
 from epistore.converters.containers.text import decode
 from epistore.jobs.inputs.discover import discover, expand
-from epistore.prep.gamepad import number_games
+from epistore.prep.actions.gamepad import number_games
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
 from epistore.schemas.recipe import INHERITED, Recipe
 from epistore.schemas.source import Account

@@ -6,7 +6,7 @@ import numpy as np
 
 from epistore.jobs.blocks import blocks
 from epistore.jobs.stats.fitting import fit_blocks
-from epistore.prep.deltas import to_deltas
+from epistore.prep.actions.deltas import to_deltas
 from epistore.prep.observations import find_field
 from epistore.prep.windows import WindowIndex, slot_rows
 from epistore.schemas.chunking import Chunking

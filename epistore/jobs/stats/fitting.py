@@ -13,7 +13,7 @@ import numpy as np
 
 from epistore.jobs.blocks import blocks
 from epistore.prep.images import channels_first
-from epistore.prep.statistics import BlockSummary, Fetch, StatsAccumulator, summarize
+from epistore.prep.statistics.accumulator import BlockSummary, Fetch, StatsAccumulator, summarize
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.limits import MAX_STAT_DIMS

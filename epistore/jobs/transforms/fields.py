@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from epistore.prep.actions.rotations import to_rotation_6d
 from epistore.prep.casting import widen, widest
 from epistore.prep.images import channels_first, is_colour, resize_frames, resized_shape
-from epistore.prep.rotations import to_rotation_6d
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.recipe import Recipe

@@ -9,7 +9,7 @@ from epistore.converters.assembly.naming import mapped, usual_name
 from epistore.converters.containers import columnar
 from epistore.converters.containers.spreadsheet import first_non_number
 from epistore.converters.formats.gamepad import names
-from epistore.prep.gamepad import AXES
+from epistore.prep.actions.gamepad import AXES
 from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.fields import Array
 from epistore.schemas.recipe import Recipe

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from epistore.prep.gamepad import AXES, BUTTONS
+from epistore.prep.actions.gamepad import AXES, BUTTONS
 from epistore.schemas.errors import DataError
 
 STICKS = ("j_left", "j_right")

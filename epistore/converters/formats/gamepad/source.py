@@ -11,7 +11,7 @@ from epistore.converters.assembly.field_inference import Layout, Member, Survey
 from epistore.converters.containers import archive, video
 from epistore.converters.formats.gamepad import files, footage, names
 from epistore.converters.formats.gamepad.parsing import Piece, parse
-from epistore.prep.gamepad import Packing
+from epistore.prep.actions.gamepad import Packing
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError, UnrelatedFile, UsageError
 from epistore.schemas.fields import Array, Field

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from epistore.prep.quantiles import Run, quantiles
+from epistore.prep.statistics.quantiles import Run, quantiles
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.stats import QUANTILES, FieldStats
 

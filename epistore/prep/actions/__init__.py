@@ -1,0 +1,1 @@
+"""Arithmetic on actions: deltas, rotations and packed gamepad controls."""

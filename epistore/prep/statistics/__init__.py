@@ -1,0 +1,1 @@
+"""Statistics that are gathered block by block."""
