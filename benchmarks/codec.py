@@ -5,7 +5,7 @@ import zstandard
 
 from benchmarks.frames import REAL_DATA, frames_of, videos
 from benchmarks.measure import seconds
-from epistore.store.codecs import coders as codecs
+from epistore.store.codecs import coders
 
 
 def samples():
@@ -28,7 +28,7 @@ def compare(frames, encode, decode):
 
 
 def run(folder):
-    lz4 = codecs.encoder("lz4", np.dtype("uint8"), None), codecs.decoder("lz4", ())
+    lz4 = coders.encoder("lz4", np.dtype("uint8"), None), coders.decoder("lz4", ())
     inflate = zstandard.ZstdDecompressor().decompress
     zstd = zstandard.ZstdCompressor(level=1).compress, lambda data, _: len(inflate(data))
     for name, frames in samples():

@@ -6,14 +6,14 @@ import numpy as np
 
 from epistore.prep.normalizer import Normalizer
 from epistore.prep.splits import fitting_split
-from epistore.schemas.chunking import Chunking, spell
+from epistore.schemas.chunking import ActionChunks, spell
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Ints
 from epistore.schemas.stats import Stats, episodes_digest
 from epistore.store.reader import Store
 
 
-def check_chunking(fitted: Chunking | None, used: Chunking) -> None:
+def check_chunking(fitted: ActionChunks | None, used: ActionChunks) -> None:
     """Statistics of the plain column fit any horizon, but no deltas."""
     if fitted == used or (fitted is None and not used.delta):
         return

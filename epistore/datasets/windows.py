@@ -14,7 +14,7 @@ from epistore.prep.actions.deltas import delta_keys, name_mismatch, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.observations import default_image_keys, find_field, find_fields
 from epistore.prep.windows import WindowIndex, slot_rows
-from epistore.schemas.chunking import Chunking, Dimensions, dimensions
+from epistore.schemas.chunking import ActionChunks, Dimensions, dimensions
 from epistore.schemas.errors import EpistoreWarning, UsageError, unknown_name
 from epistore.schemas.fields import Field, Ints, next_name, short_name
 from epistore.schemas.progress import Progress
@@ -81,7 +81,7 @@ class WindowDataset(StoreDataset):
         self._slots = self._find_slots(horizons or {})
 
         relative = dimensions("delta", delta, self.act_dim)
-        self.chunking = Chunking(
+        self.chunking = ActionChunks(
             self.spec, self.obs_horizon - 1, relative, delta_keys(fields, state_keys, relative, "state_keys")
         )
         for warning in name_mismatch(fields, self.chunking):

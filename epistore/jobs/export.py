@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from epistore.converters.exports import TARGETS, Job
+from epistore.converters.exports import TARGETS, ExportContext
 from epistore.jobs.convert.commit import shared_metadata
 from epistore.jobs.convert.estimate import measure
 from epistore.jobs.executors.local import Executor
@@ -17,7 +17,7 @@ from epistore.jobs.inputs import scan
 from epistore.jobs.inputs.discover import PathArgument
 from epistore.jobs.inputs.recipes import RecipeArgument, make_recipe
 from epistore.jobs.stats.fitting import fit_stats
-from epistore.jobs.transforms import pipeline as choosing
+from epistore.jobs.transforms import pipeline
 from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Field
@@ -82,12 +82,12 @@ def export(
             groups, threads = [[field] for field in fields], Executor(workers).workers
             return fit_stats(source.read, groups, source.episodes, None, threads, progress)
 
-        job = Job(
+        job = ExportContext(
             shared_metadata(source.origins),
             progress,
             fit,
             fps,
-            choosing.obs_keys(source, recipe) if recipe.obs_keys else (),
+            pipeline.obs_keys(source, recipe) if recipe.obs_keys else (),
         )
         target.parent.mkdir(parents=True, exist_ok=True)
         work = Path(tempfile.mkdtemp(".partial", f".{target.name}.", target.parent))

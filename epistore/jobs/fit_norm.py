@@ -17,12 +17,12 @@ from epistore.jobs.inputs.recipes import RecipeArgument, make_recipe
 from epistore.jobs.outputs import check_output, write_output
 from epistore.jobs.stats.action_chunks import fit_chunks
 from epistore.jobs.stats.fitting import fit_stats, has_stats
-from epistore.jobs.transforms import pipeline as choosing
+from epistore.jobs.transforms import pipeline
 from epistore.prep.actions.deltas import delta_keys, name_mismatch
 from epistore.prep.observations import find_fields
 from epistore.prep.splits import fitting_split
 from epistore.schemas.chat import is_chat
-from epistore.schemas.chunking import Chunking, Dimensions, Pooling, dimensions
+from epistore.schemas.chunking import ActionChunks, Dimensions, Pooling, dimensions
 from epistore.schemas.errors import DataError, UsageError, unknown_name
 from epistore.schemas.fields import short_name
 from epistore.schemas.limits import MAX_STAT_DIMS
@@ -107,7 +107,7 @@ def fit_norm(
             relative = dimensions("--delta", delta, width)
             usual = source.manifest.recipe if isinstance(source, Store) else recipe
             window = _window(whole_number("--horizon", horizon), pooling, obs_horizon, action_horizon, usual)
-            chunking = Chunking(
+            chunking = ActionChunks(
                 window,
                 window.pad_before,
                 relative,
@@ -201,8 +201,8 @@ def _blow_ups(fit: Fit, trainer: str, mode: str | None) -> list[str]:
 
 def _obs_keys(source: Source, recipe: Recipe, given: str | Sequence[str] | None) -> tuple[str, ...]:
     if (own := Recipe.of({"obs_keys": given})).obs_keys:
-        return choosing.obs_keys(source, own)
-    return source.manifest.obs_keys if isinstance(source, Store) else choosing.obs_keys(source, recipe)
+        return pipeline.obs_keys(source, own)
+    return source.manifest.obs_keys if isinstance(source, Store) else pipeline.obs_keys(source, recipe)
 
 
 def _split(source: Source, name: str | None) -> str | None:

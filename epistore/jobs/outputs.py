@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from epistore.schemas.errors import UsageError
-from epistore.store import atomic as placing
+from epistore.store import atomic
 from epistore.store.manifest import raw_manifest
 from epistore.store.remote.location import Location, resolved
 
@@ -24,4 +24,4 @@ def write_output(output: Path, data: bytes) -> None:
     if output.exists() and not output.is_file():  # a pipe or a device must not be renamed over
         output.write_bytes(data)
     else:
-        placing.replace(output.resolve(), data)
+        atomic.replace(output.resolve(), data)

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from epistore.prep.observations import find_field, find_fields
-from epistore.schemas.chunking import Chunking
+from epistore.schemas.chunking import ActionChunks
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Field, short_name
 from epistore.schemas.stats import FieldStats, Stats, json_numbers
@@ -113,7 +113,9 @@ class Normalizer:
     ) -> None:
         self.obs, self.action, self.eps = obs, action, eps
         self.obs_shapes = None if obs_shapes is None else dict(obs_shapes)
-        self.chunking: Chunking | None = None  # what the action's statistics are of, if not its plain column
+        self.chunking: ActionChunks | None = (
+            None  # what the action's statistics are of, if not its plain column
+        )
         self.episodes_digest: str | None = None
 
     @classmethod
@@ -155,7 +157,7 @@ class Normalizer:
                 for name, shape in document["shapes"].items()
             }
             fitted = {name: FieldStats.from_json(own) for name, own in document["fields"].items()}
-            chunking, keys = msgspec.convert(document["chunking"], Chunking | None), document["obs_keys"]
+            chunking, keys = msgspec.convert(document["chunking"], ActionChunks | None), document["obs_keys"]
             stats = Stats(document["split"], np.arange(0), fitted, chunking, tuple(document["left_alone"]))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             cause = f"these are not statistics that epistore wrote ({error})."
@@ -238,7 +240,7 @@ class Normalizer:
         """The inverse of `state_dict`. Values may be lists, arrays or tensors."""
         eps = float(state.get("eps", EPS))
         loaded = cls(_load_side(state, "obs", eps), _load_side(state, "act", eps), obs_shapes, eps)
-        loaded.chunking = msgspec.convert(state.get("chunking"), Chunking | None)
+        loaded.chunking = msgspec.convert(state.get("chunking"), ActionChunks | None)
         return loaded
 
     def __repr__(self) -> str:

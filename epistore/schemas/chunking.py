@@ -13,7 +13,7 @@ Dimensions = str | int | Iterable[int] | None
 Pooling = Literal["repeat", "complete", "per-offset", "windows"]
 
 
-class Chunking(msgspec.Struct, frozen=True):
+class ActionChunks(msgspec.Struct, frozen=True):
     """The actions in all slots of all windows, with the state of slot `anchor` taken from `delta`."""
 
     window: WindowSpec
@@ -26,6 +26,9 @@ class Chunking(msgspec.Struct, frozen=True):
             f"deltas on {spell(self.delta)} from {', '.join(self.state_keys)}" if self.delta else "no deltas"
         )
         return f"chunks of {self.window.length} with {delta}"
+
+
+Chunking = ActionChunks  # the name in the pickles of normalizers that checkpoints hold
 
 
 def dimensions(option: str, given: Dimensions, width: int) -> tuple[int, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from epistore.schemas.chunking import Chunking
+from epistore.schemas.chunking import ActionChunks
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Ints
 
@@ -60,7 +60,7 @@ class Stats:
     split: str | None
     episodes: Ints
     fields: Mapping[str, FieldStats]
-    chunking: Chunking | None = None
+    chunking: ActionChunks | None = None
     left_alone: tuple[int, ...] = ()
 
     def __getitem__(self, name: str) -> FieldStats:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from epistore.schemas.chunking import Chunking
+from epistore.schemas.chunking import ActionChunks
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.stats import MEASURES, FieldStats, Stats
 from epistore.store.arrays.spec import group_node
@@ -94,7 +94,7 @@ def read_stats(files: Files, name: str) -> Stats:
             rows["finite"] = rows["finite"].astype(np.int64)
             fields[field["name"]] = FieldStats(field["count"], *(rows[row] for row in _ROWS))
             start += field["width"]
-        chunking = msgspec.convert(about["chunking"], Chunking | None)
+        chunking = msgspec.convert(about["chunking"], ActionChunks | None)
         return Stats(about["split"], tree.load("episodes"), fields, chunking, tuple(about["left_alone"]))
     except (ValueError, KeyError, TypeError) as error:
         raise files.damaged(f"stats/{name}/{NODE}", f"is not what epistore wrote ({error})") from None

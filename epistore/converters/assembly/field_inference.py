@@ -56,7 +56,7 @@ class Layout:
     finals: dict[str, Array]
 
 
-class Survey:
+class FieldInference:
     """Collects the episodes of one file, and decides which arrays run along time.
 
     An observation, action, reward or done flag must. Any other array does if that fits at least as

@@ -11,7 +11,7 @@ from h5py import h5a, h5g, h5o
 
 from epistore.converters.assembly.cutting import Marks
 from epistore.converters.assembly.episodic import EpisodicSource
-from epistore.converters.assembly.field_inference import Layout, Member, Survey
+from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.assembly.tables import Table
 from epistore.converters.containers import hdf5
 from epistore.schemas.episodes import UNKNOWN, Episodes
@@ -89,7 +89,7 @@ class GroupScan:
         self._namer = namer
         self._flagged = flagged
         self.account = Account()
-        self._survey, self._groups = Survey(label, recipe, self.account), list[_Group]()
+        self._survey, self._groups = FieldInference(label, recipe, self.account), list[_Group]()
         self._shared: dict[_Extras, _Extras] = {}
         self._names: dict[tuple[str, ...], Mapping[str, str | None]] = {}
 

@@ -13,7 +13,7 @@ from epistore.schemas.findings import Skipped
 from epistore.schemas.source import Source
 
 
-class Recut(Source):
+class Segmented(Source):
     """Episode i starts in the source's episode `firsts[i]` and ends in `lasts[i]`."""
 
     def __init__(self, source: Source, episodes: Episodes, firsts: Ints, lasts: Ints) -> None:
@@ -77,7 +77,7 @@ def cut(source: Source, runs: Sequence[Cuts], listed: bool) -> Source:
         tasks=[table.tasks[owner] for owner in owners.tolist()],
         finals={name: present[owners] & is_tail for name, present in table.finals.items()},
     )
-    result, spoiled = Recut(source, episodes, owners, owners), dict[int, Skipped]()
+    result, spoiled = Segmented(source, episodes, owners, owners), dict[int, Skipped]()
     for run, first in zip(runs, (tails - counts + 1).tolist(), strict=True):
         for row, fault in sorted(run.faults.items()):
             number = first + min(int(run.ends.searchsorted(row, "right")), len(run.ends) - 1)

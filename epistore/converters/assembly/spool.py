@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.assembly.episodic import EpisodicSource
-from epistore.converters.assembly.field_inference import Layout, Member, Survey
+from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.assembly.tables import Table
 from epistore.converters.containers import pictures
 from epistore.converters.containers.values import dtype_name
@@ -99,7 +99,7 @@ class EpisodeSpool:
 
     def __init__(self, file: str, context: ScanContext, account: Account) -> None:
         self._file, self._account = file, account
-        self._spool, self._survey = Spool(context.scratch), Survey(file, context.recipe, account)
+        self._spool, self._survey = Spool(context.scratch), FieldInference(file, context.recipe, account)
         self._records = array("q")  # per episode, where its entries and its attributes lie in the spool
         self._about: list[tuple[str, int, str | None]] = []
 

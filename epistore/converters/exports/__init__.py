@@ -15,7 +15,7 @@ _BLOCK_BYTES = 8 << 20
 
 
 @dataclass
-class Job:
+class ExportContext:
     """What a writer gets, and where it tells what the format could not hold."""
 
     metadata: Mapping[str, Any]

@@ -8,7 +8,7 @@ import numcodecs
 import numpy as np
 import zarr
 
-from epistore.converters.exports import Job, distinct, flat_name, is_derived
+from epistore.converters.exports import ExportContext, distinct, flat_name, is_derived
 from epistore.converters.formats import diffusion_policy as replay_buffer
 from epistore.schemas.fields import Field, short_name
 from epistore.schemas.source import Source
@@ -18,7 +18,7 @@ _CHUNK_BYTES = 2_000_000  # what the project itself chooses
 is_own = replay_buffer.detect
 
 
-def write(source: Source, path: Path, job: Job) -> None:
+def write(source: Source, path: Path, job: ExportContext) -> None:
     folder, episodes = path.with_name("folder") if path.suffix.lower() == ".zip" else path, source.episodes
     fields = [field for field in source.fields.values() if not is_derived(source, field)]
     kept = [

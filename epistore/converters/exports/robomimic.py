@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from epistore.converters.containers import hdf5
-from epistore.converters.exports import Job, distinct, flat_name, is_derived
+from epistore.converters.exports import ExportContext, distinct, flat_name, is_derived
 from epistore.schemas.fields import Array, Field, next_name
 from epistore.schemas.source import Source
 from epistore.schemas.wording import listing
@@ -22,7 +22,7 @@ def is_own(path: Path) -> bool:
     return "data" in hdf5.top_level(path)
 
 
-def write(source: Source, path: Path, job: Job) -> None:
+def write(source: Source, path: Path, job: ExportContext) -> None:
     episodes, repeated = source.episodes, dict[str, None]()
     fields = distinct([field for field in source.fields.values() if not is_derived(source, field)], _name)
     whole = distinct(list(source.episode_fields.values()), _name)
@@ -81,7 +81,7 @@ def _put(dataset: Any, first: int, values: Array) -> None:
         dataset[first : first + len(values)] = values
 
 
-def _env_args(job: Job) -> str:
+def _env_args(job: ExportContext) -> str:
     if "env_args" not in job.metadata:
         job.notes.append("The source has no env_args, so they name no environment that robomimic could run.")
     return json.dumps({"env_name": "unknown", "type": _GYM_ENVIRONMENT, "env_kwargs": {}})

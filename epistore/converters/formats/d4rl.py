@@ -7,7 +7,7 @@ from typing import Any
 
 from epistore.converters.assembly.cutting import Marks, is_mark
 from epistore.converters.assembly.episodic import EpisodicSource
-from epistore.converters.assembly.field_inference import Layout, Member, Survey
+from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.assembly.naming import store_names, usual_name
 from epistore.converters.assembly.segments import Cuts, cut
 from epistore.converters.assembly.tables import Table
@@ -84,7 +84,7 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
         else:
             account.left_out[name] = path
             account.notes.append(f"{path} is left out: it has shape {shape} for {steps:,} steps.")
-    survey = Survey(label, recipe, account)
+    survey = FieldInference(label, recipe, account)
     survey.add("the file", steps, survey.wanted(survey_of))
     whole = WholeFile(
         survey.layout(),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from epistore.jobs.convert.commit import commit
 from epistore.jobs.convert.estimate import disk_warning
-from epistore.jobs.convert.identity import Job
+from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal, encode
 from epistore.jobs.convert.plan import Plan, make_plan, plan_notes
 from epistore.jobs.convert.write import Outcome, run_task
@@ -19,7 +19,7 @@ from epistore.jobs.inputs.across_files import leave_out
 from epistore.jobs.inputs.joined import Joined
 from epistore.jobs.inputs.unreadable import find_unreadable
 from epistore.jobs.inspect.checks.nonfinite import NonFinite
-from epistore.jobs.transforms import pipeline as choosing
+from epistore.jobs.transforms import pipeline
 from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import DataError
 from epistore.schemas.findings import Finding
@@ -51,14 +51,14 @@ class Builder:
 
     def plan(self, root: Location) -> Plan:
         source, recipe = self._source, self._recipe
-        plan = make_plan(choosing.shape(source, recipe), recipe, root)
-        choosing.obs_keys(plan.source, recipe)  # a wrong key or game fails now, not after the writing
+        plan = make_plan(pipeline.shape(source, recipe), recipe, root)
+        pipeline.obs_keys(plan.source, recipe)  # a wrong key or game fails now, not after the writing
         game_mapping(plan.source, recipe)
         source.account.notes[:] = dict.fromkeys(source.account.notes + plan_notes(plan))
         return plan
 
     def build(
-        self, stage: Staging, journal: Journal, job: Job | None, check_sources: Callable[[], None]
+        self, stage: Staging, journal: Journal, job: Conversion | None, check_sources: Callable[[], None]
     ) -> Built:
         stage.begin(encode(job))
         stage.resumable = job is not None
@@ -105,7 +105,7 @@ class Builder:
             check_sources()
             tree.write(JOB_ARRAY, np.array([record], object))
             commit(
-                plan, ordered, tree, stage, choosing.obs_keys(plan.source, self._recipe), executor, progress
+                plan, ordered, tree, stage, pipeline.obs_keys(plan.source, self._recipe), executor, progress
             )
         non_finite = NonFinite()
         for outcome in ordered:

@@ -14,7 +14,7 @@ from epistore.prep.windows import window_counts
 from epistore.schemas.errors import DataError, EpistoreError
 from epistore.schemas.wording import byte_size
 from epistore.store.arrays.spec import ArraySpec
-from epistore.store.codecs import coders as codecs
+from epistore.store.codecs import coders
 from epistore.store.paths import REMOTE_WORK, parents, under
 from epistore.store.reader import Store
 from epistore.store.remote.location import Location, Remote
@@ -86,7 +86,7 @@ def disk_warning(plan: Plan, folder: Location) -> str | None:
 def _row_bytes(plan: Plan, name: str, spec: ArraySpec) -> float:
     if spec.encoding == "raw":
         return spec.row_bytes
-    encode = codecs.encoder(spec.encoding, spec.numpy_dtype, plan.jpeg(name))
+    encode = coders.encoder(spec.encoding, spec.numpy_dtype, plan.jpeg(name))
     try:
         if spec.encoding == "zstd":
             spans = [(row, min(row + spec.page_rows, spec.rows)) for row in _spread(spec.rows)]

@@ -26,7 +26,7 @@ class Stamp(msgspec.Struct, frozen=True, array_like=True):
     content: str = ""
 
 
-class Job(msgspec.Struct, frozen=True):
+class Conversion(msgspec.Struct, frozen=True):
     """Inputs are named from the store's folder, so that both may move together."""
 
     recipe: Recipe
@@ -37,7 +37,7 @@ class Job(msgspec.Struct, frozen=True):
     @classmethod
     def of(
         cls, recipe: Recipe, inputs: Sequence[Input], downloads: Sequence[Download], target: Location
-    ) -> "Job":
+    ) -> "Conversion":
         stamps = _stamps([entry.path for entry in inputs], target)
         stamps |= {
             str(url): Stamp(*entry) for download in downloads for url, entry in download.objects.items()
@@ -49,11 +49,11 @@ class Job(msgspec.Struct, frozen=True):
         ]
         return cls(recipe, stamps, _stamps([path for path in named if path.exists()], target))
 
-    def with_companions(self, paths: Iterable[str], target: Location) -> "Job":
+    def with_companions(self, paths: Iterable[str], target: Location) -> "Conversion":
         """Files that the formats read beside their own, whether or not they existed."""
         return msgspec.structs.replace(self, beside=self.beside | _stamps(map(Path, sorted(paths)), target))
 
-    def with_contents(self, target: Location) -> "Job":
+    def with_contents(self, target: Location) -> "Conversion":
         if sum(stamp.size for stamp in (*self.inputs.values(), *self.beside.values())) > _HASHED_BYTES:
             return self
         inputs, beside = (
@@ -63,9 +63,9 @@ class Job(msgspec.Struct, frozen=True):
             }
             for stamps in (self.inputs, self.beside)
         )
-        return Job(self.recipe, inputs, beside)
+        return Conversion(self.recipe, inputs, beside)
 
-    def changes(self, now: "Job", target: Location) -> Iterator[str]:
+    def changes(self, now: "Conversion", target: Location) -> Iterator[str]:
         """From this job, which was recorded, to the one that is asked for now."""
         for name in Recipe.__struct_fields__:
             if (before := getattr(self.recipe, name)) != (after := getattr(now.recipe, name)):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 import xxhash
 
-from epistore.jobs.convert.identity import Job
+from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.plan import Plan
 from epistore.jobs.convert.write import Outcome
 from epistore.jobs.executors.local import Executor
@@ -32,7 +32,7 @@ def encode(value: object) -> bytes:
 
 
 class Journal:
-    def __init__(self, stage: Staging, job: Job | None, resume: bool, progress: Progress) -> None:
+    def __init__(self, stage: Staging, job: Conversion | None, resume: bool, progress: Progress) -> None:
         """`job` is None for episodes from Python, which cannot be told from others."""
         self._stage, self._entries = stage, list[_Entry]()
         earlier = stage.earlier()
@@ -49,8 +49,8 @@ class Journal:
             )
         stage.discard()
 
-    def _check(self, recorded: bytes, job: Job | None) -> None:
-        earlier = msgspec.convert(json.loads(recorded), Job | None)
+    def _check(self, recorded: bytes, job: Conversion | None) -> None:
+        earlier = msgspec.convert(json.loads(recorded), Conversion | None)
         if earlier is None or job is None:
             changes = ["Episodes from Python cannot be compared with the earlier ones."]
         else:

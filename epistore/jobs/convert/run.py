@@ -14,7 +14,7 @@ import msgspec
 
 from epistore.jobs.convert import summary
 from epistore.jobs.convert.builder import Builder
-from epistore.jobs.convert.identity import Job
+from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal
 from epistore.jobs.convert.workspace import check_output, clear_finished, workspace
 from epistore.jobs.executors import make_executor
@@ -22,7 +22,7 @@ from epistore.jobs.inputs import scan
 from epistore.jobs.inputs.discover import Input, PathArgument, discover, fingerprint
 from epistore.jobs.inputs.downloads import Mirror, find_downloads
 from epistore.jobs.inputs.recipes import RecipeArgument, make_recipe, take_processors
-from epistore.jobs.transforms import pipeline as choosing
+from epistore.jobs.transforms import pipeline
 from epistore.schemas.errors import DataError, StoreError, UsageError
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import ConvertReport
@@ -69,7 +69,7 @@ def convert(
     at_hand = [path for path in paths if locate(path) not in urls]
     if episodes is None and (at_hand or not downloads):
         inputs = discover(at_hand, recipe, account)
-    job = Job.of(recipe, inputs, downloads, target) if episodes is None and not processors else None
+    job = Conversion.of(recipe, inputs, downloads, target) if episodes is None and not processors else None
     changes = _changes(target, job) if job and not dry_run else None
     if changes == [] and (not overwrite or (resume and clear_finished(target))):
         clear_finished(target)
@@ -90,7 +90,7 @@ def convert(
         else:
             source = scan.scan_episodes(episodes, context)
         stack.callback(source.close)
-        choosing.choose_episodes(source, recipe)
+        pipeline.choose_episodes(source, recipe)
         builder = Builder(source, recipe, runner, progress)
         if stage is None or journal is None:
             return summary.warned(summary.of_plan(builder.plan(spool), shown, target, started))
@@ -122,12 +122,12 @@ def _paths_or_episodes(sources: Any) -> tuple[list[Any], Iterable[Any] | None]:
     return paths, None
 
 
-def _changes(target: Location, job: Job) -> list[str] | None:
+def _changes(target: Location, job: Conversion) -> list[str] | None:
     """How a job differs from the one that made the store at `target`; None if that cannot be told."""
     if raw_manifest(target) is None:
         return None
     with contextlib.suppress(StoreError, ValueError), reader.open(target) as store:
-        if earlier := msgspec.convert(json.loads(store.tree.load(JOB_ARRAY)[0]), Job | None):
+        if earlier := msgspec.convert(json.loads(store.tree.load(JOB_ARRAY)[0]), Conversion | None):
             changes = list(earlier.changes(job, target))
             if not changes:
                 store.check_files()

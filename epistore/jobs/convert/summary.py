@@ -14,7 +14,7 @@ from epistore.jobs.convert.estimate import disk_warning, estimate, store_sizes
 from epistore.jobs.convert.plan import Plan
 from epistore.jobs.describe import chat
 from epistore.jobs.describe.outline import describe, describe_store
-from epistore.jobs.transforms import pipeline as choosing
+from epistore.jobs.transforms import pipeline
 from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import EpistoreWarning
 from epistore.schemas.findings import Finding
@@ -51,7 +51,7 @@ def of_plan(
         format=", ".join(dict.fromkeys(origin.format for origin in plan.source.origins)),
         bytes=size,
         files=files,
-        obs_keys=choosing.obs_keys(plan.source, recipe),
+        obs_keys=pipeline.obs_keys(plan.source, recipe),
         stats=["default"],
         dry_run=not built,
         seconds=time.perf_counter() - started,

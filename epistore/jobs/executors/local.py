@@ -66,7 +66,7 @@ class Executor:
 
         If tasks fail, the error of the first among them is raised, whatever the number of workers.
         """
-        job = _Job(items, done)
+        job = _TaskQueue(items, done)
         if self._helpers and len(items) > 1:
             setup = pickle.dumps((function, shared), pickle.HIGHEST_PROTOCOL)
             for helper in self._helpers:
@@ -75,7 +75,7 @@ class Executor:
         return job.wait()
 
 
-class _Job:
+class _TaskQueue:
     def __init__(self, items: Sequence[Any], done: Callable[[Any, Any], None] | None) -> None:
         self.waiting, self._done = deque(enumerate(items)), done
         self._results: list[Any] = [None] * len(items)
@@ -125,7 +125,7 @@ class _Helper:
         os.close(requests)
         os.close(replies)
         self._send, self._receive = os.fdopen(send, "wb"), os.fdopen(receive, "rb")
-        self.jobs: queue.SimpleQueue[tuple[_Job, bytes] | None] = queue.SimpleQueue()
+        self.jobs: queue.SimpleQueue[tuple[_TaskQueue, bytes] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._feed, daemon=True)
         self._thread.start()
 

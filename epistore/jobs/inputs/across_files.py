@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from epistore.converters.assembly.segments import Recut
+from epistore.converters.assembly.segments import Segmented
 from epistore.jobs.inputs.discover import Input
 from epistore.jobs.inputs.joined import Joined
 from epistore.schemas.episodes import UNFINISHED, Episodes
@@ -25,7 +25,7 @@ _PART = re.compile(r"(.*part[_ -]?)\d+(\..*)", re.IGNORECASE)
 def check_no_doubles(parts: Sequence[Source], inputs: Sequence[Input]) -> None:
     """Refuses a folder that may hold the same steps twice. Files that are named or matched are as meant."""
     walked, folders = {str(entry.path) for entry in inputs if entry.walked}, dict[Path, dict[Path, str]]()
-    for origin in (part.origins[0] for part in parts if isinstance(part, Recut)):
+    for origin in (part.origins[0] for part in parts if isinstance(part, Segmented)):
         if origin.format in _LOGS and origin.path in walked:
             folders.setdefault(Path(origin.path).parent, {})[Path(origin.path)] = origin.format
     shards = {
@@ -69,7 +69,7 @@ def stitch(source: Joined, inputs: Sequence[Input], recipe: Recipe) -> Joined:
         for part, first in zip(source.parts, firsts, strict=False)
         for n, why in part.spoiled.items()
     }
-    is_log = np.repeat([isinstance(part, Recut) for part in source.parts], np.diff(firsts))
+    is_log = np.repeat([isinstance(part, Segmented) for part in source.parts], np.diff(firsts))
     runs_on = (episodes.endings[:-1] == UNFINISHED) & is_log[:-1] & is_log[1:]
     if recipe.join_files and recipe.items != "envs":
         runs_on &= ~_after_a_gap(source, inputs)
@@ -111,7 +111,7 @@ def _merged(source: Joined, firsts: Ints) -> Joined:
         endings=table.endings[lasts],
         finals={name: present[lasts] for name, present in table.finals.items()},
     )
-    merged = Recut(source, episodes, firsts, lasts)
+    merged = Segmented(source, episodes, firsts, lasts)
     return Joined([merged], dict(source.fields), dict(source.episode_fields), source.account)
 
 

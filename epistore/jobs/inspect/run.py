@@ -16,7 +16,7 @@ from epistore.jobs.inspect.checks.ranges import read_ranges
 from epistore.jobs.inspect.checks.run import run_checks
 from epistore.jobs.inspect.episode_view import check_number, view_episode
 from epistore.jobs.outputs import check_output, write_output
-from epistore.jobs.transforms import pipeline as choosing
+from epistore.jobs.transforms import pipeline
 from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import unknown_name
 from epistore.schemas.findings import KINDS
@@ -100,6 +100,6 @@ def _outline(source: Source, recipe: Recipe, paths: Sequence[Location]) -> Repor
         format=", ".join(dict.fromkeys(origin.format for origin in source.origins)),
         bytes=sum(size for size, _ in sizes),
         files=sum(files for _, files in sizes),
-        obs_keys=choosing.obs_keys(source, recipe),
+        obs_keys=pipeline.obs_keys(source, recipe),
         stats=[],
     )

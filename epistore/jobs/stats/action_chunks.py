@@ -9,7 +9,7 @@ from epistore.jobs.stats.fitting import fit_blocks
 from epistore.prep.actions.deltas import to_deltas
 from epistore.prep.observations import find_field
 from epistore.prep.windows import WindowIndex, slot_rows
-from epistore.schemas.chunking import Chunking
+from epistore.schemas.chunking import ActionChunks
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.progress import Progress
@@ -18,7 +18,7 @@ from epistore.schemas.stats import FieldStats
 
 
 def fit_chunks(
-    source: Source, episodes: Ints, chunking: Chunking, per_offset: bool, threads: int, progress: Progress
+    source: Source, episodes: Ints, chunking: ActionChunks, per_offset: bool, threads: int, progress: Progress
 ) -> FieldStats:
     """Over all slots together, or `per_offset` with the slots side by side as dimensions."""
     index, slots = WindowIndex(source.episodes.ends, chunking.window, episodes), chunking.window.length

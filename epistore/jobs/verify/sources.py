@@ -13,7 +13,7 @@ from epistore.schemas.findings import Finding, capped
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
 from epistore.store.arrays.next_observations import differing
-from epistore.store.codecs import coders as codecs
+from epistore.store.codecs import coders
 from epistore.store.reader import Store
 
 JPEG_ERROR = 1.0  # mean levels of 255 between a stored frame and the source's, encoded the same way
@@ -112,8 +112,8 @@ class Comparison:
         differs, name = differing(ours, theirs), self._store.manifest.next_fields.get(field.name, field.name)
         if self._store.manifest.encodings.get(name) != "jpeg" or not differs.any():
             return differs
-        encode = codecs.encoder("jpeg", ours.dtype, self._plan.jpeg(name))
-        decode = codecs.decoder("jpeg", field.shape)
+        encode = coders.encoder("jpeg", ours.dtype, self._plan.jpeg(name))
+        decode = coders.decoder("jpeg", field.shape)
         for row in np.flatnonzero(differs).tolist():
             error, expected = partial(_mean_error, ours[row]), np.empty(field.shape, np.uint8)
             decode(encode(np.ascontiguousarray(theirs[row])), expected.reshape(-1).data)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from epistore.prep.observations import default_obs_keys, find_fields
-from epistore.schemas.chunking import Chunking
+from epistore.schemas.chunking import ActionChunks
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, short_name
 from epistore.schemas.wording import listing
@@ -45,7 +45,7 @@ def to_deltas(actions: Array, states: Sequence[Array], delta: tuple[int, ...]) -
         return np.asarray(actions - shift)
 
 
-def name_mismatch(fields: Mapping[str, Field], chunking: Chunking) -> list[str]:
+def name_mismatch(fields: Mapping[str, Field], chunking: ActionChunks) -> list[str]:
     """A warning if the action's and the state's columns are named, and one is taken from another."""
     action, found = fields["action"], find_fields(fields, chunking.state_keys, "array", "the state")
     names = [column for field in found for column in field.columns or [""] * field.width]

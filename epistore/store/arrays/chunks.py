@@ -11,9 +11,9 @@ import numpy as np
 import xxhash
 
 from epistore.schemas.fields import Array
-from epistore.store import atomic as placing
+from epistore.store import atomic
 from epistore.store.arrays.spec import ArraySpec
-from epistore.store.codecs import coders as codecs
+from epistore.store.codecs import coders
 from epistore.store.remote.location import Location
 
 _ABSENT = np.iinfo(np.uint64).max  # how a shard's index marks rows past the array's end
@@ -33,13 +33,13 @@ class Written(NamedTuple):
 class ChunkWriter:
     """Encodes, writes and checksums rows as they come, so memory does not depend on the chunk's size."""
 
-    def __init__(self, root: Location, spec: ArraySpec, chunk: int, jpeg: codecs.Jpeg | None = None) -> None:
+    def __init__(self, root: Location, spec: ArraySpec, chunk: int, jpeg: coders.Jpeg | None = None) -> None:
         self._root, self._spec, self._chunk = root, spec, chunk
-        self._path, self._rest = placing.draft(root, spec.file(chunk)), spec.empty(0)
+        self._path, self._rest = atomic.draft(root, spec.file(chunk)), spec.empty(0)
         self._discard = weakref.finalize(self, self._path.unlink, missing_ok=True)
         self._hash, self._size = xxhash.xxh3_64(), 0
         self._encode = (
-            None if spec.encoding == "raw" else codecs.encoder(spec.encoding, spec.numpy_dtype, jpeg)
+            None if spec.encoding == "raw" else coders.encoder(spec.encoding, spec.numpy_dtype, jpeg)
         )
         self._lengths: list[int] = []
         self.rows = 0
@@ -96,7 +96,7 @@ class ChunkWriter:
             entries = ChunkWriter(self._root, spec.index, self._chunk)
             entries.append(np.stack([np.full(self.rows, self._chunk), offsets, lengths], 1))
             others = entries.close().files
-        placing.place(self._path, self._root, spec.file(self._chunk))
+        atomic.place(self._path, self._root, spec.file(self._chunk))
         self._discard.detach()
         return Written(spec, self._chunk, [(self._size, self._hash.intdigest()), *others])
 

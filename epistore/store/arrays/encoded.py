@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from epistore.schemas.fields import Array, Ints
 from epistore.store.arrays.columns import Column, FetchedColumn, RawColumn
 from epistore.store.arrays.spec import ArraySpec
-from epistore.store.codecs import coders as codecs
+from epistore.store.codecs import coders
 from epistore.store.codecs.coders import Bytes
 from epistore.store.codecs.frames import SmallFrames
 from epistore.store.files import Files
@@ -49,10 +49,10 @@ class EncodedColumn(Column):
         try:
             if spec.encoding == "text":
                 for data in encoded:
-                    result[place] = codecs.decode_text(data)
+                    result[place] = coders.decode_text(data)
                     place += 1
             else:
-                decode, target = codecs.decoder(spec.encoding, spec.shape), result.ravel().view(np.uint8).data
+                decode, target = coders.decoder(spec.encoding, spec.shape), result.ravel().view(np.uint8).data
                 for data in encoded:
                     decode(data, target[place * size : (place + 1) * size])
                     place += 1

@@ -14,7 +14,7 @@ from pathlib import Path
 import xxhash
 
 from epistore.schemas.errors import UsageError
-from epistore.store import atomic as placing
+from epistore.store import atomic
 
 BLOCK_BYTES = 128 << 10
 _HEADER = 24  # the key's digest, and the block's checksum
@@ -52,7 +52,7 @@ class Cache:
             path = min(paths, key=_last_use)
             with contextlib.suppress(OSError):
                 path.unlink(missing_ok=True)  # first, so that the two never take room together
-                placing.replace(path, digest + xxhash.xxh3_64_digest(block) + block)
+                atomic.replace(path, digest + xxhash.xxh3_64_digest(block) + block)
 
     def _remember(self, key: str, block: bytes) -> bytes:
         with self._lock:

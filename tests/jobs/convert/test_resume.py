@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import epistore
-from epistore.jobs.convert import builder as building
+from epistore.jobs.convert import builder
 from tests.support.formats import WRITERS
 from tests.support.recordings import random_episodes, tree_of, write_robomimic
 from tests.support.services import running, until
@@ -24,7 +24,7 @@ def stopping(monkeypatch):
     """Runs a command whose task number `at` raises, and returns the tasks that ran before."""
     write_robomimic("a.hdf5", random_episodes(camera=True))
     monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", 1000)
-    original = building.run_task
+    original = builder.run_task
 
     def run(command, error=None, at=9):
         ran = []
@@ -36,7 +36,7 @@ def stopping(monkeypatch):
             return original(plan, task)
 
         with monkeypatch.context() as patch:
-            patch.setattr(building, "run_task", run_task)
+            patch.setattr(builder, "run_task", run_task)
             return command(), ran
 
     return run

@@ -45,14 +45,14 @@ def test_all_damage_is_named(cli, stored, source):
 @pytest.mark.parametrize(
     ("function", "wrong", "kind"),
     [
-        ("jobs.derived.return_to_go", lambda rewards, *_: rewards.astype(float), "returns"),
+        ("jobs.convert.derived.return_to_go", lambda rewards, *_: rewards.astype(float), "returns"),
         (
             "prep.windows.WindowIndex.table",
             lambda _, start, stop: np.zeros((stop - start, 4), int),
             "windows",
         ),
-        ("prep.statistics.quantiles", lambda *_: np.zeros(5), "statistics"),
-        ("jobs.choosing.split_episodes", lambda *_: {}, None),
+        ("prep.statistics.accumulator.quantiles", lambda *_: np.zeros(5), "statistics"),
+        ("jobs.transforms.pipeline.split_episodes", lambda *_: {}, None),
     ],
 )
 def test_what_was_computed_wrongly_is_found(stored, source, monkeypatch, function, wrong, kind):

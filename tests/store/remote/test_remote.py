@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 
 import epistore
 from epistore.datasets import WindowDataset
-from epistore.jobs.convert import builder as building
+from epistore.jobs.convert import builder
 from epistore.store.remote import cache, lease
 from epistore.store.remote.location import Remote
 from tests.support.formats import WRITERS
@@ -102,7 +102,7 @@ def test_the_commands_take_urls(cli, bucket, stored, tmp_path):
 def test_resuming_and_the_lease(cli, bucket, monkeypatch):
     monkeypatch.setattr(lease, "BEAT_SECONDS", 0.1)
     monkeypatch.setattr(lease, "SILENT_SECONDS", 3)
-    words, original = ("convert", "a.hdf5", "-o", target := bucket / "a.zarr"), building.run_task
+    words, original = ("convert", "a.hdf5", "-o", target := bucket / "a.zarr"), builder.run_task
 
     def run_task(plan, task):
         if task.names == ("action",):
@@ -112,7 +112,7 @@ def test_resuming_and_the_lease(cli, bucket, monkeypatch):
         return original(plan, task)
 
     with monkeypatch.context() as patch:
-        patch.setattr(building, "run_task", run_task)
+        patch.setattr(builder, "run_task", run_task)
         cli(*words, status=130)
     assert "with --resume" in cli("inspect", target, status=1).err
     (target / ".partial/lock").write_bytes(json.dumps({"host": "one that died", "pid": 1}).encode())

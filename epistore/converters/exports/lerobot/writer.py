@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from epistore.converters.exports import Job, distinct, is_derived
+from epistore.converters.exports import ExportContext, distinct, is_derived
 from epistore.converters.exports.lerobot import videos
 from epistore.converters.exports.lerobot.measures import column_stats, pixel_stats
 from epistore.converters.exports.lerobot.names import feature_name, is_video
@@ -35,12 +35,12 @@ _COUNTERS = {
 is_own = lerobot.detect
 
 
-def write(source: Source, path: Path, job: Job) -> None:
+def write(source: Source, path: Path, job: ExportContext) -> None:
     _Writer(source, path, job).write()
 
 
 class _Writer:
-    def __init__(self, source: Source, root: Path, job: Job) -> None:
+    def __init__(self, source: Source, root: Path, job: ExportContext) -> None:
         self.source, self.root, self.job, self.fps = source, root, job, _fps(source, job)
         episodes, own_tasks = source.episodes, source.fields.get("task_index")
         fields = [field for field in source.fields.values() if not is_derived(source, field)]
@@ -248,7 +248,7 @@ class _Writer:
         }
 
 
-def _fps(source: Source, job: Job) -> float:
+def _fps(source: Source, job: ExportContext) -> float:
     known = [job.fps, job.metadata.get("fps"), source.attributes(0).get("fps")]
     with contextlib.suppress(KeyError, TypeError, ValueError):
         known.append(json.loads(job.metadata["env_args"])["env_kwargs"]["control_freq"])

@@ -21,7 +21,7 @@ ATTRIBUTES = "attributes"
 _OWN_KEYS = ("message_log", "length", "loss_multiplier", "idx", "task_name", "notes")
 
 
-class Job(NamedTuple):
+class TokenizeTask(NamedTuple):
     """`kinds` has, for each task that has no processor of its own, the one that most of its rows call for."""
 
     rows: list[Any]
@@ -58,7 +58,7 @@ def tasks_of(context: ScanContext) -> Tasks:
     return Tasks(default, named(None), table)
 
 
-def tokenize(context: ScanContext, job: Job) -> Batch:
+def tokenize(context: ScanContext, job: TokenizeTask) -> Batch:
     tasks, tokenizer = tasks_of(context), tokenizers.load(job.tokenizer, job.template)
     batch, columns = Batch(Spool(context.scratch)), _Columns()
     for number, row in enumerate(job.rows, job.first):

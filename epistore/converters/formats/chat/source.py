@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.formats.chat import tokenizers
-from epistore.converters.formats.chat.batches import ATTRIBUTES, Batch, Job, tasks_of, tokenize
+from epistore.converters.formats.chat.batches import ATTRIBUTES, Batch, TokenizeTask, tasks_of, tokenize
 from epistore.converters.formats.chat.files import Rows
 from epistore.prep.chat.pieces import REWRITES
 from epistore.prep.chat.processors import auto_processor
@@ -44,7 +44,7 @@ def scan_rows(read: Callable[[], Rows], file: str, task: str | None, context: Sc
     for own, kind in kinds.items():
         account.note(f"{file} is read by the processor '{kind}'{'' if own is None else f' for {own}'}.")
     starts = range(0, len(rows), _BATCH_ROWS)
-    jobs = [Job(rows[n : n + _BATCH_ROWS], n, task, kinds, name, template) for n in starts]
+    jobs = [TokenizeTask(rows[n : n + _BATCH_ROWS], n, task, kinds, name, template) for n in starts]
     if context.processors or len(rows) < _WORTH_A_HELPER:  # a user's function may not be importable
         context = replace(context, runner=None)
     batches, notes = context.map(tokenize, jobs), dict[str, list[int]]()

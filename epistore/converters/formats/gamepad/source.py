@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.assembly.episodic import EpisodicSource
-from epistore.converters.assembly.field_inference import Layout, Member, Survey
+from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.containers import archive, video
 from epistore.converters.formats.gamepad import files, footage, names
 from epistore.converters.formats.gamepad.parsing import Piece, parse
@@ -76,7 +76,7 @@ def _nothing(account: Account, unrelated: list[DataError], others: list[str]) ->
 def _layout(
     label: str, pieces: list[Piece], packing: Packing, context: ScanContext, account: Account
 ) -> Layout:
-    survey = Survey(label, context.recipe, account)
+    survey = FieldInference(label, context.recipe, account)
     for piece in pieces:
         members = [Member("action", "action", "float32", (piece.length, len(packing.columns)))]
         members += [

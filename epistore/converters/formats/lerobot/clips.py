@@ -17,7 +17,7 @@ _REMEDY = "Download it again, or leave its episodes out with --skip-bad."
 _DEPTH_CODES = 4096
 
 
-class Job(NamedTuple):
+class ClipTask(NamedTuple):
     """A video, and the number, length and clip of every episode in it."""
 
     path: Path
@@ -31,7 +31,7 @@ class Placed(NamedTuple):
     spare: int  # frames of an episode's own video past its last row
 
 
-def place(context: ScanContext, job: Job) -> dict[int, Placed | DataError]:
+def place(context: ScanContext, job: ClipTask) -> dict[int, Placed | DataError]:
     try:
         if not job.path.is_file():
             raise DataError(f"the video {job.path} is missing.", _REMEDY)
@@ -40,7 +40,7 @@ def place(context: ScanContext, job: Job) -> dict[int, Placed | DataError]:
         return {number: DataError(error.cause, error.remedy) for number, _, _ in job.episodes}
 
 
-def _place(job: Job, info: video.Probe) -> dict[int, Placed | DataError]:
+def _place(job: ClipTask, info: video.Probe) -> dict[int, Placed | DataError]:
     episodes = sorted(job.episodes, key=lambda episode: episode[2].start or 0)
     lengths = np.array([length for _, length, _ in episodes])
     starts, ends = lengths.cumsum() - lengths, lengths.cumsum()

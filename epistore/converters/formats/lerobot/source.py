@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.assembly.episodic import EpisodicSource
-from epistore.converters.assembly.field_inference import Layout, Member, Survey
+from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.containers import video
 from epistore.converters.containers.values import to_json
 from epistore.converters.formats.lerobot import clips, language, meta, tables
@@ -34,13 +34,15 @@ def scan(root: Path, context: ScanContext) -> Source:
     for entry in entries:
         files.setdefault(entry.table, []).append(entry)
     step, items = _FILES_PER_TASK if len(files) == len(entries) else 1, list(files.items())
-    jobs = [tables.Job(root, info.features, labels, items[i : i + step]) for i in range(0, len(items), step)]
+    jobs = [
+        tables.TableTask(root, info.features, labels, items[i : i + step]) for i in range(0, len(items), step)
+    ]
     found = list[tables.Rows]()
     for parsed, part in context.map(tables.parse, jobs):
         found += parsed
         account.extend(part)
     places = _places(root, info, cameras, listed, {rows.entry.number for rows in found}, context, account)
-    survey, surveyed = Survey(str(root), recipe, account), list[tables.Rows]()
+    survey, surveyed = FieldInference(str(root), recipe, account), list[tables.Rows]()
     for rows in sorted(found, key=lambda rows: rows.entry.number):
         try:
             frames = [
@@ -129,7 +131,7 @@ def _places(
             )
         else:
             jobs = [
-                clips.Job(root / path, own)
+                clips.ClipTask(root / path, own)
                 for path, own in videos.items()
                 if any(n in wanted for n, _, _ in own)
             ]

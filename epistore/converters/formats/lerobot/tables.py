@@ -20,7 +20,7 @@ from epistore.schemas.fields import Array
 from epistore.schemas.source import Account, ScanContext
 
 
-class Job(NamedTuple):
+class TableTask(NamedTuple):
     """Some files, each with the episodes that it should hold."""
 
     root: Path
@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     task: str | None
 
 
-def parse(context: ScanContext, job: Job) -> tuple[list[Rows], Account]:
+def parse(context: ScanContext, job: TableTask) -> tuple[list[Rows], Account]:
     result, account, spool = list[Rows](), Account(), Spool(context.scratch)
     for name, entries in job.files:
         try:
@@ -88,7 +88,9 @@ def read_images(root: Path, table: str, key: str, start: int, stop: int) -> Arra
     return found
 
 
-def _read(path: Path, job: Job, context: ScanContext, account: Account) -> tuple[pl.DataFrame, list[str]]:
+def _read(
+    path: Path, job: TableTask, context: ScanContext, account: Account
+) -> tuple[pl.DataFrame, list[str]]:
     """The table without its images, and their columns."""
     with columnar.translated_errors():
         schema, wanted, images = columnar.scan(path).collect_schema(), [], []
@@ -122,7 +124,7 @@ def _episode(
     images: list[str],
     spans: list[tuple[int, int]],
     entry: Entry,
-    job: Job,
+    job: TableTask,
     spool: Spool,
     context: ScanContext,
 ) -> Rows:
