@@ -157,7 +157,7 @@ def fit_norm(
             fitted = job.fit_norm(paths, output, config=config, workers=workers, progress=progress, **options)
         if as_json or (output is None and "save" not in options):
             print_json({"stats.json": fitted.document} | fitted.beside if fitted.beside else fitted.document)
-        from epistore.cli.fitted import show_fitted
+        from epistore.cli.printing.fitted import show_fitted
 
         show_fitted(fitted, options.get("trainer"), options.get("save"))
 
@@ -176,14 +176,14 @@ def verify(
 ) -> None:
     """Check every checksum and invariant of a store."""
     with reporting(as_json, debug):
-        from epistore.cli import render
+        from epistore.cli.printing import reports
         from epistore.jobs.verify import run as job
 
         if more and not against:
             raise UsageError("verify takes one store.", "Name its sources after --against.")
         with shown_progress() as progress:
             report = job.verify(store, [*(against or ()), *(more or ())], workers=workers, progress=progress)
-        print_json(report.to_json()) if as_json else render.show_verification(console(), report)
+        print_json(report.to_json()) if as_json else reports.show_verification(console(), report)
         raise typer.Exit(0 if report.ok else 1)
 
 
@@ -212,7 +212,7 @@ def export(
 ) -> None:
     """Write a store in another project's format."""
     with reporting(as_json, debug):
-        from epistore.cli import render
+        from epistore.cli.printing import reports
         from epistore.jobs import export as job
 
         with shown_progress() as progress:
@@ -230,7 +230,7 @@ def export(
         if as_json:
             print_json(report.to_json())
         else:
-            render.show_export(console(), report)
+            reports.show_export(console(), report)
 
 
 @app.command(cls=Command)
@@ -260,9 +260,9 @@ def _show(report: Any, as_json: bool) -> None:
     if as_json:
         print_json(report.to_json())
         return
-    from epistore.cli import render
+    from epistore.cli.printing import reports
 
-    (render.show_conversion if hasattr(report, "dry_run") else render.show_inspection)(console(), report)
+    (reports.show_conversion if hasattr(report, "dry_run") else reports.show_inspection)(console(), report)
 
 
 def main() -> None:

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from epistore.cli.episode import show_episode
-from epistore.cli.facts import first_lines, show_facts
-from epistore.cli.gamepad import show_gamepad
+from epistore.cli.printing.episode import show_episode
+from epistore.cli.printing.facts import first_lines, show_facts
+from epistore.cli.printing.gamepad import show_gamepad
 from epistore.schemas.reports import (
     ChatReport,
     ConvertReport,

@@ -1,0 +1,1 @@
+"""Reports, laid out for an 80-column terminal."""
