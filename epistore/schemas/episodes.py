@@ -11,6 +11,7 @@ from epistore.schemas.fields import Array, Ints
 
 ENDINGS = ("unknown", "terminated", "truncated", "unfinished")
 UNKNOWN, TERMINATED, TRUNCATED, UNFINISHED = range(4)
+GAME = "game"  # the label that gamepad recordings give their episodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +19,8 @@ class Episodes:
     """One entry per episode, in columns, so that a million episodes stay small.
 
     `origins` index the source's files. `splits` hold sorted episode numbers. `finals` tell, for each
-    field that has any, which episodes have a row after their last step.
+    field that has any, which episodes have a row after their last step. `labels` are named columns of
+    texts that sort episodes into kinds, such as their game; None marks an episode that has no such label.
     """
 
     lengths: Ints
@@ -28,7 +30,7 @@ class Episodes:
     origins: Array
     splits: Mapping[str, Ints]
     finals: Mapping[str, Array]
-    games: Sequence[str | None]
+    labels: Mapping[str, Sequence[str | None]]
 
     @classmethod
     def of(
@@ -40,10 +42,14 @@ class Episodes:
         tasks: Sequence[str | None] | None = None,
         splits: Mapping[str, Ints] | None = None,
         finals: Mapping[str, Array] | None = None,
+        labels: Mapping[str, Sequence[str | None]] | None = None,
         games: Sequence[str | None] | None = None,
     ) -> "Episodes":
-        """The episodes of one file."""
+        """The episodes of one file. `games` is short for `labels={"game": games}`."""
         count = len(lengths)
+        labels = dict(labels or {})
+        if games is not None:
+            labels[GAME] = games
         return cls(
             np.asarray(lengths, np.int64),
             [f"episode_{i}" for i in range(count)] if names is None else names,
@@ -52,7 +58,7 @@ class Episodes:
             np.zeros(count, np.int32),
             splits or {},
             finals or {},
-            [None] * count if games is None else games,
+            labels,
         )
 
     @classmethod
@@ -68,6 +74,7 @@ class Episodes:
                 if name not in finals:
                     finals[name] = np.zeros(firsts[-1], bool)
                 finals[name][first : first + len(table)] = present
+        label_names = dict.fromkeys(name for table in tables for name in table.labels)
         return cls(
             np.concatenate([table.lengths for table in tables]),
             [name for table in tables for name in table.names],
@@ -76,7 +83,7 @@ class Episodes:
             np.concatenate([table.origins for table in tables]),
             {name: np.concatenate(parts) for name, parts in splits.items()},
             finals,
-            [game for table in tables for game in table.games],
+            {name: [text for table in tables for text in table.label(name)] for name in label_names},
         )
 
     def __len__(self) -> int:
@@ -94,6 +101,14 @@ class Episodes:
     def steps(self) -> int:
         return int(self.ends[-1]) if len(self) else 0
 
+    @cached_property
+    def games(self) -> Sequence[str | None]:
+        return self.label(GAME)
+
+    def label(self, name: str) -> Sequence[str | None]:
+        """One of `labels`, or None for each episode if there is no such column."""
+        return self.labels[name] if name in self.labels else [None] * len(self)
+
     def replace(self, **changes: Any) -> "Episodes":
         return replace(self, **changes)
 
@@ -108,7 +123,7 @@ class Episodes:
             self.origins[chosen],
             {name: np.flatnonzero(np.isin(chosen, members)) for name, members in self.splits.items()},
             {name: present[chosen] for name, present in self.finals.items() if present[chosen].any()},
-            [self.games[i] for i in picks],
+            {name: [texts[i] for i in picks] for name, texts in self.labels.items()},
         )
 
     def locate(self, row: int) -> tuple[int, int]:
@@ -121,7 +136,8 @@ def pieces(ends: Ints, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
     """Cuts rows `start:stop` at `ends`: (segment, first, stop), counted within each segment."""
     segment = int(np.searchsorted(ends, start, "right"))
     while start < stop:
-        first, end = int(ends[segment - 1]) if segment else 0, min(int(ends[segment]), stop)
+        first = int(ends[segment - 1]) if segment else 0
+        end = min(int(ends[segment]), stop)
         if end > start:
             yield segment, start - first, end - first
         start, segment = end, segment + 1

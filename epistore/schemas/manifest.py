@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from epistore.schemas.episodes import GAME
 from epistore.schemas.fields import Field
 from epistore.schemas.findings import Skipped
 from epistore.schemas.recipe import Recipe
@@ -11,6 +12,7 @@ from epistore.schemas.source import Origin
 from epistore.schemas.windows import WindowSpec
 
 Encoding = Literal["raw", "zstd", "lz4", "jpeg", "text"]
+LabelNumbers = dict[str, dict[str, int]]  # for each label, the numbers of its texts, from 1
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,4 +38,16 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     left_out: list[str]
     skipped: list[Skipped]
     game_mapping: dict[str, int] = {}
+    label_mappings: dict[str, dict[str, int]] | msgspec.UnsetType = msgspec.UNSET
     integrity: str = ""
+
+    @property
+    def label_numbers(self) -> LabelNumbers:
+        """Games have a key of their own in the manifest, and all other labels share one."""
+        games = {GAME: self.game_mapping} if self.game_mapping else {}
+        return games | (self.label_mappings or {})
+
+    def with_label_numbers(self, numbers: LabelNumbers) -> "Manifest":
+        others = {name: own for name, own in numbers.items() if name != GAME}
+        games = numbers.get(GAME, {})
+        return msgspec.structs.replace(self, game_mapping=games, label_mappings=others or msgspec.UNSET)

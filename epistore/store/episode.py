@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.schemas.episodes import ENDINGS
+from epistore.schemas.episodes import ENDINGS, GAME
 from epistore.schemas.fields import Array
 from epistore.schemas.source import Source
 
@@ -51,8 +51,14 @@ class Episode(Mapping[str, Array]):
         return self._source.episodes.tasks[self.index]
 
     @property
+    def labels(self) -> dict[str, str]:
+        """The labels that it has, such as `{"game": "Celeste"}`."""
+        columns = self._source.episodes.labels
+        return {name: text for name, texts in columns.items() if (text := texts[self.index]) is not None}
+
+    @property
     def game(self) -> str | None:
-        return self._source.episodes.games[self.index]
+        return self.labels.get(GAME)
 
     @property
     def ending(self) -> str:

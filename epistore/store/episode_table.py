@@ -1,28 +1,28 @@
 """The episode table under `meta/`, written and read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array
-from epistore.schemas.manifest import Manifest
+from epistore.schemas.manifest import LabelNumbers, Manifest
 from epistore.store.arrays.tree import Tree, TreeWriter
-from epistore.store.paths import EPISODE_ENDS, GAMES, split_path, under
+from epistore.store.paths import EPISODE_ENDS, label_path, split_path, under
 
 
-def write_episodes(tree: TreeWriter, episodes: Episodes, game_mapping: Mapping[str, int]) -> None:
-    if game_mapping:
-        tree.write(GAMES, np.array([game_mapping.get(game or "", 0) for game in episodes.games], np.int64))
+def write_episodes(tree: TreeWriter, episodes: Episodes, labels: LabelNumbers) -> None:
+    for name, numbers in labels.items():
+        ids = [numbers.get(text or "", 0) for text in episodes.label(name)]
+        tree.write(label_path(name), np.array(ids, np.int64))
     tree.write(EPISODE_ENDS, episodes.ends)
     tree.write("meta/name", _texts(episodes.names))
     tree.write("meta/source", episodes.origins.astype(np.int32))
     tree.write("meta/ending", episodes.endings)
-    numbers = {
-        task: number for number, task in enumerate(sorted({t for t in episodes.tasks if t is not None}))
-    }
+    tasks = sorted({task for task in episodes.tasks if task is not None})
+    numbers = {task: number for number, task in enumerate(tasks)}
     tree.write("meta/task", np.array([-1 if t is None else numbers[t] for t in episodes.tasks], np.int32))
-    tree.write("meta/task_names", _texts(list(numbers)))
+    tree.write("meta/task_names", _texts(tasks))
     for name, members in episodes.splits.items():
         tree.write(split_path(name), members)
     for name, present in episodes.finals.items():
@@ -32,7 +32,10 @@ def write_episodes(tree: TreeWriter, episodes: Episodes, game_mapping: Mapping[s
 
 def read_episodes(tree: Tree, manifest: Manifest) -> Episodes:
     tasks = [*tree.load("meta/task_names"), None]
-    games = {number: game for game, number in manifest.game_mapping.items()}
+    labels = {}
+    for name, numbers in manifest.label_numbers.items():
+        texts = {number: text for text, number in numbers.items()}
+        labels[name] = [texts.get(number) for number in read_label_ids(tree, manifest, name).tolist()]
     return Episodes(
         np.diff(tree.load(EPISODE_ENDS), prepend=0),
         tree.load("meta/name").tolist(),
@@ -41,12 +44,14 @@ def read_episodes(tree: Tree, manifest: Manifest) -> Episodes:
         tree.load("meta/source"),
         {name: tree.load(split_path(name)) for name in manifest.splits},
         {name: read_has_final(tree, manifest, name) for name in manifest.final_fields},
-        [games.get(number) for number in read_game_ids(tree, manifest).tolist()],
+        labels,
     )
 
 
-def read_game_ids(tree: Tree, manifest: Manifest) -> Array:
-    return tree.load(GAMES) if manifest.game_mapping else np.zeros(manifest.episodes, np.int64)
+def read_label_ids(tree: Tree, manifest: Manifest, name: str) -> Array:
+    if name in manifest.label_numbers:
+        return tree.load(label_path(name))
+    return np.zeros(manifest.episodes, np.int64)
 
 
 def read_has_final(tree: Tree, manifest: Manifest, name: str) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
+from epistore.schemas.episodes import GAME
 from epistore.schemas.errors import DataError
 from epistore.schemas.limits import MAX_NAME_BYTES, MAX_NESTING
 
@@ -14,7 +15,6 @@ TOP_LEVEL = frozenset({NODE, INTEGRITY, "data", "meta", "final", "next", "stats"
 EPISODE_ENDS = "meta/episode_ends"
 REMOTE_WORK, JOB = ".partial", "job"  # where an unfinished conversion keeps its job
 JOB_ARRAY = "meta/job"
-GAMES = "meta/game"
 WINDOWS = "windows/default"
 
 _UNSAFE = re.compile(r'[%\\:*?"<>|]|^\.|^_(?=_)|(?<=^zarr)\.(?=json$)|[. ]$', re.IGNORECASE)
@@ -39,7 +39,11 @@ def work_folder(target: Path) -> Path:
 
 
 def split_path(name: str) -> str:
-    return under("meta/splits", name.replace("%", "%25").replace("/", "%2F"))
+    return under("meta/splits", _one_level(name))
+
+
+def label_path(name: str) -> str:
+    return "meta/game" if name == GAME else under("meta/labels", _one_level(name))
 
 
 def check_no_nesting(names: Iterable[str]) -> None:
@@ -57,6 +61,10 @@ def check_no_nesting(names: Iterable[str]) -> None:
 def parents(path: str) -> list[str]:
     levels = path.split("/")
     return ["/".join(levels[:depth]) for depth in range(1, len(levels))]
+
+
+def _one_level(name: str) -> str:
+    return name.replace("%", "%25").replace("/", "%2F")
 
 
 def _escape(level: str) -> str:

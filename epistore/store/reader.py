@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from epistore.prep.normalizer import Normalize, Normalizer
-from epistore.schemas.episodes import Episodes
+from epistore.schemas.episodes import GAME, Episodes
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Ints, next_name
 from epistore.schemas.manifest import Manifest
@@ -22,7 +22,7 @@ from epistore.store.arrays.encoded import BlobColumn
 from epistore.store.arrays.next_observations import NextColumn
 from epistore.store.arrays.tree import Tree
 from epistore.store.episode import Episode
-from epistore.store.episode_table import read_episodes, read_game_ids, read_has_final
+from epistore.store.episode_table import read_episodes, read_has_final, read_label_ids
 from epistore.store.files import Files
 from epistore.store.manifest import has_id, looks_like_store, raw_manifest, read_manifest
 from epistore.store.paths import EPISODE_ENDS, WINDOWS, split_path, under
@@ -112,7 +112,7 @@ class Store(Source):
 
     @property
     def game_ids(self) -> Ints:
-        return read_game_ids(self.tree, self.manifest)
+        return read_label_ids(self.tree, self.manifest, GAME)
 
     @cached_property
     def episode_ends(self) -> Ints:

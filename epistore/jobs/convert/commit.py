@@ -9,7 +9,7 @@ import numpy as np
 from epistore.jobs.convert.derived import RTG, derive
 from epistore.jobs.convert.plan import Plan
 from epistore.jobs.convert.write import Outcome
-from epistore.jobs.describe.gamepad import game_mapping
+from epistore.jobs.describe.labels import label_numbers
 from epistore.jobs.executors.local import Executor
 from epistore.prep.splits import fitting_split
 from epistore.schemas.fields import Array, Field
@@ -57,8 +57,8 @@ def commit(
     for name in plan.nexts:
         counts = [outcome.differences[name] for outcome in outcomes if name in outcome.differences]
         tree.write(counts_path(name), np.array(counts, np.int64))
-    games = game_mapping(source, plan.recipe)
-    write_episodes(tree, episodes, games)
+    labels = label_numbers(source, plan.recipe)
+    write_episodes(tree, episodes, labels)
     write_stats(files_at(plan.root), "default", stats)
     finals: dict[str, Literal["all", "some"]] = {
         name: "all" if present.all() else "some" for name, present in episodes.finals.items()
@@ -87,8 +87,7 @@ def commit(
         notes=source.account.notes,
         left_out=sorted(source.account.left_out),
         skipped=source.account.skipped,
-        game_mapping=games,
-    )
+    ).with_label_numbers(labels)
     stage.before_commit()
     tree.finish(msgspec.to_builtins(manifest))
 

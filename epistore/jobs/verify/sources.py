@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,10 +38,17 @@ class Comparison:
         if len(ours) != len(theirs):
             yield f"The store has {len(ours):,} episodes, and the sources {len(theirs):,}."
             return
-        for what in ("lengths", "names", "endings", "tasks", "games"):
-            for n, (own, other) in enumerate(zip(getattr(ours, what), getattr(theirs, what), strict=True)):
+        columns: dict[str, tuple[Any, Any]] = {
+            "length": (ours.lengths, theirs.lengths),
+            "name": (ours.names, theirs.names),
+            "ending": (ours.endings, theirs.endings),
+            "task": (ours.tasks, theirs.tasks),
+        }
+        labels = {name: (ours.label(name), theirs.label(name)) for name in (*ours.labels, *theirs.labels)}
+        for what, sides in (*columns.items(), *labels.items()):
+            for n, (own, other) in enumerate(zip(*sides, strict=True)):
                 if own != other:
-                    yield f"The {what[:-1]} of episode {n} is {own}, but {other} in the sources."
+                    yield f"The {what} of episode {n} is {own}, but {other} in the sources."
                     break
         for name in ours.splits.keys() | theirs.splits.keys():
             if not np.array_equal(ours.splits.get(name, [-1]), theirs.splits.get(name, [-1])):
