@@ -9,6 +9,15 @@ from epistore.schemas.errors import BudgetExhausted, ProducerError, missing_extr
 if find_spec("torch") is None:
     raise ImportError(missing_extra("torch", "torch"), name="torch")
 
+from epistore.batches.contexts.source import ContextSource
+from epistore.batches.contexts.stored import StoreSource
+from epistore.batches.contexts.tensors import TensorSource
+from epistore.batches.gamepad import GamepadDataset
+from epistore.batches.returns import ReturnDataset
+from epistore.batches.samplers.lengths import LengthGroupedBatchSampler
+from epistore.batches.samplers.shuffle import ShuffleSampler
+from epistore.batches.tokenizer import GamepadTokenizer
+from epistore.batches.windows import WindowDataset
 from epistore.datasets.chat.collate import (
     dpo_collate_fn,
     eval_collate_fn,
@@ -16,17 +25,8 @@ from epistore.datasets.chat.collate import (
     rl_collate_fn,
     sft_collate_fn,
 )
-from epistore.datasets.chat.sampler import LengthGroupedBatchSampler
 from epistore.datasets.chat.stored import ChatDataset
 from epistore.datasets.chat.tasks import TaskDataset
-from epistore.datasets.contexts.source import ContextSource
-from epistore.datasets.contexts.stored import StoreSource
-from epistore.datasets.contexts.tensors import TensorSource
-from epistore.datasets.gamepad import GamepadDataset
-from epistore.datasets.returns import ReturnDataset
-from epistore.datasets.sampler import ShuffleSampler
-from epistore.datasets.tokenizer import GamepadTokenizer
-from epistore.datasets.windows import WindowDataset
 from epistore.prep.chat.processors import (
     auto_processor,
     conversation_processor,
@@ -38,8 +38,8 @@ from epistore.schemas.chat import TaskSpec
 from epistore.schemas.contexts import ContextSpec
 
 if TYPE_CHECKING:
+    from epistore.batches.contexts.live import LiveSource
     from epistore.datasets.contexts.dataset import ContextDataset
-    from epistore.datasets.contexts.live import LiveSource
 
 __all__ = [
     "BudgetExhausted",
@@ -71,7 +71,7 @@ __all__ = [
     "sft_collate_fn",
 ]
 
-_NEED_TENSORDICT = {"ContextDataset": "dataset", "LiveSource": "live"}  # which the others do without
+_NEED_TENSORDICT = {"ContextDataset": "datasets.contexts.dataset", "LiveSource": "batches.contexts.live"}
 
 
 def __getattr__(name: str) -> Any:
@@ -79,4 +79,4 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'epistore.datasets' has no attribute {name!r}")
     if find_spec("tensordict") is None:
         raise ImportError(missing_extra("tensordict", "torch"), name="tensordict")
-    return getattr(import_module(f"epistore.datasets.contexts.{_NEED_TENSORDICT[name]}"), name)
+    return getattr(import_module(f"epistore.{_NEED_TENSORDICT[name]}"), name)

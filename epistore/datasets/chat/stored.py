@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from epistore.datasets.base import StoreArgument
+from epistore.batches.base import StoreArgument
 from epistore.datasets.chat.collate import dpo_collate_fn, rl_collate_fn, sft_collate_fn
 from epistore.prep.chat.processors import limited
 from epistore.schemas import chat

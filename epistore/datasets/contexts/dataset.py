@@ -12,12 +12,12 @@ import torch
 from tensordict import TensorDict, TensorDictBase
 from torch.utils.data import IterableDataset, get_worker_info
 
-from epistore.datasets.contexts.layout import Choice, Key, Layout
-from epistore.datasets.contexts.sampling import Drawn, Sampler
-from epistore.datasets.contexts.source import ContextSource
-from epistore.datasets.contexts.stored import StoreSource
+from epistore.batches.contexts.layout import Choice, Key, Layout
+from epistore.batches.contexts.sampling import Drawn, Sampler
+from epistore.batches.contexts.source import ContextSource
+from epistore.batches.contexts.stored import StoreSource
+from epistore.batches.contexts.tensors import TensorSource
 from epistore.datasets.contexts.stream import Stream
-from epistore.datasets.contexts.tensors import TensorSource
 from epistore.schemas.contexts import LANGUAGE, ContextSpec
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array

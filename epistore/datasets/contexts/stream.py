@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
-from epistore.datasets.ranks import Ranks
+from epistore.batches.samplers.ranks import Ranks
 from epistore.schemas.errors import UsageError
 from epistore.schemas.windows import whole_number
 

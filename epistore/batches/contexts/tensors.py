@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.datasets.contexts.source import ContextSource, Held
+from epistore.batches.contexts.source import ContextSource, Held
 from epistore.schemas.contexts import LANGUAGE
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Array, Field

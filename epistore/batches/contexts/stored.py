@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from epistore.datasets.base import StoreArgument
-from epistore.datasets.contexts.source import ContextSource, Held
+from epistore.batches.base import StoreArgument
+from epistore.batches.contexts.source import ContextSource, Held
 from epistore.prep.labels import Labels
 from epistore.schemas.contexts import LANGUAGE
 from epistore.schemas.fields import Array, Field, Ints

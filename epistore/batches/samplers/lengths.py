@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Sampler
 
-from epistore.datasets.ranks import Ranks
+from epistore.batches.samplers.ranks import Ranks
 from epistore.schemas.windows import whole_number
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from epistore.datasets.base import StoreArgument, StoreDataset
-from epistore.datasets.gather import Columns, Vector, take_plain
-from epistore.datasets.matching import check_chunking, check_episodes
+from epistore.batches.base import StoreArgument, StoreDataset
+from epistore.batches.gather import Columns, Vector, take_plain
+from epistore.batches.matching import check_chunking, check_episodes
 from epistore.prep.actions.deltas import delta_keys, name_mismatch, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.observations import default_image_keys, find_field, find_fields

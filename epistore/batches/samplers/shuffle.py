@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sized
 import numpy as np
 from torch.utils.data import Sampler
 
-from epistore.datasets.ranks import Ranks
+from epistore.batches.samplers.ranks import Ranks
 from epistore.prep.shuffling import locally_permuted, permuted
 from epistore.schemas.errors import UsageError
 from epistore.schemas.windows import whole_number

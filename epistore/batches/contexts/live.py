@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from epistore.datasets.contexts.source import ContextSource, Held
+from epistore.batches.contexts.source import ContextSource, Held
 from epistore.schemas.errors import ProducerError, UsageError
 from epistore.schemas.fields import Field
 from epistore.schemas.windows import whole_number

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from epistore.datasets.base import StoreArgument, StoreDataset
-from epistore.datasets.tokenizer import GamepadTokenizer
+from epistore.batches.base import StoreArgument, StoreDataset
+from epistore.batches.tokenizer import GamepadTokenizer
 from epistore.prep.actions.gamepad import UNCONDITIONAL, Packing, places
 from epistore.prep.observations import default_image_keys, find_fields
 from epistore.prep.windows import WindowIndex, slot_rows

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from epistore.datasets.contexts.layout import Key, Layout
-from epistore.datasets.contexts.source import ContextSource, Held
-from epistore.datasets.gather import padded
+from epistore.batches.contexts.layout import Key, Layout
+from epistore.batches.contexts.source import ContextSource, Held
+from epistore.batches.gather import padded
 from epistore.prep.contexts import Anchors, usable_runs
 from epistore.schemas.contexts import ContextSpec
 from epistore.schemas.errors import BudgetExhausted, DataError, EpistoreError

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from epistore.datasets.base import StoreArgument, StoreDataset
-from epistore.datasets.gather import Vector, padded, take_plain
+from epistore.batches.base import StoreArgument, StoreDataset
+from epistore.batches.gather import Vector, padded, take_plain
 from epistore.prep.normalizer import Scaling
 from epistore.prep.observations import default_image_keys, find_fields
 from epistore.prep.returns import episode_returns, top_episodes

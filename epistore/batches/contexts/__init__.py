@@ -1,0 +1,1 @@
+"""Sources of causal contexts, and drawing from them."""

@@ -1,0 +1,1 @@
+"""The orders in which items are drawn, and how ranks share them."""
