@@ -1,1 +1,9 @@
-"""Batches as NumPy arrays."""
+"""Training items and whole batches as NumPy arrays, for any framework. Nothing here imports torch.
+
+The classes of `epistore.datasets` are these, with tensors in place of arrays.
+"""
+
+from epistore.batches.returns import Returns
+from epistore.batches.windows import Windows
+
+__all__ = ["Returns", "Windows"]

@@ -1,17 +1,13 @@
-"""What the map-style datasets share: opening the store, and turning indices into items and batches."""
+"""What all kinds of batches share: turning indices into items and batches, and opening the store."""
 
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import partial
 from os import PathLike
 from typing import Any
 
 import numpy as np
-import torch
-from torch.utils.data import Dataset
 
-from epistore.datasets.batch import Batch, Item, item_of
 from epistore.prep.windows import WindowIndex
 from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import EpistoreWarning, UsageError
@@ -20,36 +16,40 @@ from epistore.schemas.wording import counted, listing
 from epistore.store import reader
 from epistore.store.reader import Store
 
+Item = dict[str, Any]
 StoreArgument = Store | str | PathLike[str]
 
 
-class StoreDataset(Dataset[Item], ABC):
-    """A subclass gathers whole batches as NumPy arrays; a single item is a batch of one.
+class Batches(ABC):
+    """Numbered items that are gathered a whole batch at a time. A single item is a batch of one.
 
-    Datasets are deterministic and picklable, and work in workers under any start method.
+    A subclass gives `__len__` and `_gather`. It is deterministic and picklable, so it works in any worker.
     """
 
-    def __init__(self, store: StoreArgument, split: str | None) -> None:
-        self.store = store if isinstance(store, Store) else reader.open(store)
-        self.split = split
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of items."""
 
     @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def _gather(self, indices: Ints) -> dict[str, Any]:
-        """Fresh arrays, in dicts that may be nested, for indices that are in range."""
+    def _gather(self, indices: Ints) -> Item:
+        """Fresh arrays or lists of texts, in dicts that may be nested, for indices that are in range."""
 
     def __getitem__(self, index: int) -> Item:
+        """One item, as a dict. A negative `index` counts from the end."""
         return item_of(self.batch([index]), 0)
 
-    def __getitems__(self, indices: Sequence[int]) -> Sequence[Item]:
-        if type(self).__getitem__ is not _GETITEM:  # a subclass's own items take precedence over speed
-            return [self[index] for index in indices]
-        return Batch(partial(self.batch, indices), len(indices))
-
     def batch(self, indices: Sequence[int] | Ints) -> Item:
-        """The items at `indices`, already stacked."""
+        """Gathers many items in one piece, which is far faster than stacking them one by one.
+
+        Args:
+            indices: Item numbers, in any order. They may repeat, and negative ones count from the end.
+
+        Returns:
+            The keys of an item, each with a first axis of `len(indices)`. The values are yours to change.
+
+        Raises:
+            IndexError: An index is out of range.
+        """
         wanted, size = np.asarray(indices), len(self)
         if wanted.ndim != 1 or (wanted.size and wanted.dtype.kind not in "iu"):
             raise TypeError(f"an index must be a whole number, but these are {indices!r}")
@@ -58,16 +58,32 @@ class StoreDataset(Dataset[Item], ABC):
             if outside := wanted[(wanted < -size) | (wanted >= size)].tolist():
                 raise IndexError(f"index {outside[0]} is out of range: the dataset has {size} items")
             wanted = wanted % size
-        self.store.files.check()
-        return _tensors(self._gather(wanted))
+        return self._gather(wanted)
 
-    @staticmethod
-    def _report_short_episodes(index: WindowIndex) -> None:
-        if len(short := index.too_short):
+
+class StoreBatches(Batches):
+    """One item for each window in `_index`, which a subclass makes from the episodes of a store's split."""
+
+    _index: WindowIndex
+
+    def __init__(self, store: StoreArgument, split: str | None) -> None:
+        self.store = as_store(store)
+        self.split = split
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def batch(self, indices: Sequence[int] | Ints) -> Item:
+        self.store.files.check()
+        return super().batch(indices)
+
+    def _report_short_episodes(self) -> None:
+        if len(short := self._index.too_short):
             shown = listing(short[:5].tolist()) + (", ..." if len(short) > 5 else "")
+            needed = counted(self._index.spec.min_steps, "step")
             message = (
                 f"No window from {counted(len(short), 'episode')} ({shown}): "
-                f"these horizons need {counted(index.spec.min_steps, 'step')}. See the dataset's too_short."
+                f"these horizons need {needed}. See the dataset's too_short."
             )
             warnings.warn(message, EpistoreWarning, stacklevel=3)
 
@@ -79,16 +95,11 @@ class StoreDataset(Dataset[Item], ABC):
         return self.store.fields["action"]
 
 
-_GETITEM = StoreDataset.__getitem__
+def as_store(store: StoreArgument) -> Store:
+    return store if isinstance(store, Store) else reader.open(store)
 
 
-def _tensors(arrays: dict[str, Any]) -> Item:
-    """A list, which holds texts, stays one."""
+def item_of(batch: Item, index: int) -> Item:
     return {
-        key: _tensors(value)
-        if type(value) is dict
-        else value
-        if type(value) is list
-        else torch.from_numpy(value)
-        for key, value in arrays.items()
+        key: item_of(value, index) if type(value) is dict else value[index] for key, value in batch.items()
     }

@@ -1,16 +1,35 @@
-"""Whether statistics are those of the actions that a dataset gives."""
+"""Finding a dataset's statistics, and checking that they are those of the actions that it gives."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
-from epistore.prep.normalizer import Normalizer
+from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.splits import fitting_split
 from epistore.schemas.chunking import ActionChunks, spell
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Ints
+from epistore.schemas.progress import Progress
 from epistore.schemas.stats import Stats, episodes_digest
 from epistore.store.reader import Store
+
+
+def find_stats(
+    store: Store, name: str, episodes: Ints, chunking: ActionChunks, normalize: Normalize
+) -> Stats:
+    """For deltas, the default statistics of the action are fitted now, on the training windows."""
+    stats = store.stats(name)
+    if name != "default":
+        check_episodes(store, stats, episodes)
+    elif chunking.delta:
+        from epistore.jobs.stats.action_chunks import fit_chunks
+
+        fitted = dict(stats.fields)
+        if normalize is not None:
+            fitted["action"] = fit_chunks(store, stats.episodes, chunking, False, 2, Progress())
+        return replace(stats, fields=fitted, chunking=chunking)
+    return stats
 
 
 def check_chunking(fitted: ActionChunks | None, used: ActionChunks) -> None:
@@ -21,25 +40,24 @@ def check_chunking(fitted: ActionChunks | None, used: ActionChunks) -> None:
         f"--horizon {used.window.length} --obs-horizon {used.anchor + 1} "
         f"--action-horizon {used.window.pad_after + 1}"
     )
-    flags += f" --delta {spell(used.delta)} --state-keys {','.join(used.state_keys)}" * bool(used.delta)
+    if used.delta:
+        flags += f" --delta {spell(used.delta)} --state-keys {','.join(used.state_keys)}"
     remedy = f"Match the dataset's arguments to them, or fit others: epistore fit-norm STORE {flags}"
     if fitted is None or str(fitted) != str(used):
-        raise UsageError(
-            f"the statistics are of {fitted or 'plain actions'}, but the dataset gives {used}.", remedy
-        )
+        cause = f"the statistics are of {fitted or 'plain actions'}, but the dataset gives {used}."
+        raise UsageError(cause, remedy)
     cause = "The statistics are of windows with another obs_horizon or action_horizon than the dataset's."
     warnings.warn(f"{cause} {remedy}", EpistoreWarning, stacklevel=4)
 
 
 def check_episodes(store: Store, fitted: Stats | Normalizer, episodes: Ints) -> None:
     """They should be the dataset's own, or the training episodes."""
-    expected = episodes, store.split(fitting_split(store.splits, np.diff(store.episode_ends, prepend=0)))
+    training = store.split(fitting_split(store.splits, store.episodes.lengths))
     if isinstance(fitted, Stats):
-        fits = any(np.array_equal(fitted.episodes, own) for own in expected)
+        fits = any(np.array_equal(fitted.episodes, own) for own in (episodes, training))
     else:
-        fits = fitted.episodes_digest is None or any(
-            episodes_digest(store.episodes, own) == fitted.episodes_digest for own in expected
-        )
+        digests = (episodes_digest(store.episodes, own) for own in (episodes, training))
+        fits = fitted.episodes_digest is None or fitted.episodes_digest in digests
     if not fits:
         message = "The statistics were fitted on other episodes than this dataset's or its training split's."
         warnings.warn(message, EpistoreWarning, stacklevel=3)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from epistore.batches.base import StoreArgument, StoreDataset
+from epistore.batches.base import Item, StoreArgument, StoreBatches
 from epistore.batches.gather import Vector, padded, take_plain
 from epistore.prep.normalizer import Scaling
 from epistore.prep.observations import default_image_keys, find_fields
@@ -23,11 +23,30 @@ _STYLES = ("shifted", "paper")
 _PAPER_EPS, _PAPER_ACTION_PAD, _PAPER_DONE_PAD = 1e-6, -10, 2
 
 
-class ReturnDataset(StoreDataset):
-    """One item for each step t, over the steps t ... t + `seq_len` - 1 of its episode.
+class Returns(StoreBatches):
+    """Return-conditioned windows as NumPy arrays, for Decision Transformers.
 
-    The default style pads with zeros on the right and gives each step its previous action. `"paper"` gives
-    the batches of Chen et al. (2021). docs/datasets.md has the keys of both.
+    There is one item for each step t, over the K = `seq_len` steps of its episode from t on. Values are
+    float32, but for `timesteps` int64 [K] and `mask` bool [K]. Cameras come as `images`, padded with zeros.
+
+    The default style pads with zeros on the right and normalizes nothing. It has `observations` [K, D],
+    `actions` [K, A], which are each step's previous one, `target_actions` [K, A] and `returns_to_go` [K, 1].
+
+    The paper's style (Chen et al., 2021) pads on the left. It has normalized `states` [K, D], `actions`
+    [K, A], `rewards` [K, 1], `dones` int64 [K] and scaled `returns_to_go` [K + 1, 1].
+
+    Attributes:
+        episodes: The numbers of the episodes in use.
+        obs_keys: The observations, in the order in which they are joined.
+        obs_dim: D, the width of the joined observations.
+        act_dim: A, the width of an action.
+        state_mean: In the paper's style, what is subtracted from the states.
+        state_std: In the paper's style, what they are then divided by.
+
+    Example:
+        >>> data = Returns("steps.zarr", seq_len=20)
+        >>> data.batch([0, 1, 2])["returns_to_go"].shape
+        (3, 20, 1)
     """
 
     def __init__(
@@ -45,6 +64,21 @@ class ReturnDataset(StoreDataset):
         max_ep_len: int | None = None,
         stats: str = "default",
     ) -> None:
+        """Opens a store that has rewards. Returns are discounted by the gamma of its conversion.
+
+        Args:
+            store: A store's path or URL, or an open store.
+            seq_len: Steps in an item.
+            style: "shifted", or "paper" for the batches of Chen et al. (2021).
+            split: A split's name, such as "train". None is all episodes.
+            obs_keys: The observations to join, without `obs/`. By default the store's.
+            image_keys: The cameras to read. None is all of them, and `[]` is none.
+            delayed_reward: Moves each episode's total reward to its last step.
+            top_share: Keeps the episodes with the best returns, up to this share of all steps.
+            scale: In the paper's style, what returns are divided by. The default is 1000.
+            max_ep_len: In the paper's style, timesteps stop at one less than this. The default is 1000.
+            stats: In the paper's style, the name of the saved statistics that normalize the states.
+        """
         super().__init__(store, split)
         fields = self.store.fields
         if style not in _STYLES:
@@ -60,29 +94,25 @@ class ReturnDataset(StoreDataset):
         self.scale = 1000.0 if scale is None else _positive("scale", scale, math.inf)
         self.max_ep_len = 1000 if max_ep_len is None else whole_number("max_ep_len", max_ep_len)
 
-        observed = find_fields(
-            fields, self.store.obs_keys if obs_keys is None else obs_keys, "array", "obs_keys"
-        )
+        obs_keys = self.store.obs_keys if obs_keys is None else obs_keys
+        observed = find_fields(fields, obs_keys, "array", "obs_keys")
         cameras = default_image_keys(fields) if image_keys is None else image_keys
         self._cameras = find_fields(fields, cameras, "image", "image_keys")
         self.obs_keys = [short_name(field.name) for field in observed]
-        self.obs_dim, self.act_dim = sum(field.width for field in observed), self._action().width
+        self.obs_dim = sum(field.width for field in observed)
+        self.act_dim = self._action().width
         self._actions, self._obs = Vector([self._action()]), Vector(observed)
         if style == "paper":
             fitted = self.store.stats(stats)
-            self.state_mean = Scaling.join(
-                [Scaling.fit(field, fitted, "zscore") for field in observed]
-            ).center
-            self.state_std = (
-                np.concatenate([[], *(fitted[field.name].std for field in observed)]) + _PAPER_EPS
-            )
+            self.state_mean = Scaling.join([Scaling.fit(f, fitted, "zscore") for f in observed]).center
+            self.state_std = np.concatenate([[], *(fitted[f.name].std for f in observed)]) + _PAPER_EPS
             self._obs = Vector(observed, Scaling(self.state_mean, self.state_std))
 
         ends, self.episodes = self.store.episode_ends, self.store.split(split)
         if _positive("top_share", top_share, 1) < 1 or delayed_reward:
             self._totals = episode_returns(self.store.column("reward").slice, ends)
         if top_share < 1:
-            lengths = np.diff(ends, prepend=0)[self.episodes]
+            lengths = self.store.episodes.lengths[self.episodes]
             self.episodes = self.episodes[top_episodes(self._totals[self.episodes], lengths, top_share)]
         self._index = WindowIndex(ends, WindowSpec(self.seq_len, 0, self.seq_len - 1), self.episodes)
         self._offsets = np.arange(self.seq_len)
@@ -91,10 +121,7 @@ class ReturnDataset(StoreDataset):
     def _rtg(self) -> Vector:
         return Vector([self.store.fields["rtg"]])
 
-    def __len__(self) -> int:
-        return len(self._index)
-
-    def _gather(self, indices: Ints) -> dict[str, Any]:
+    def _gather(self, indices: Ints) -> Item:
         origin, first, last, place = self._index.locate(indices)
         gather = self._paper if self.style == "paper" else self._shifted
         batch, rows = gather(origin, first, last, self.episodes[place])
@@ -104,10 +131,12 @@ class ReturnDataset(StoreDataset):
             batch["images"] = {name: padded(frames, padding, 0) for name, frames in images.items()}
         return batch
 
-    def _shifted(self, origin: Ints, first: Ints, last: Ints, episodes: Ints) -> tuple[dict[str, Any], Ints]:
+    def _shifted(self, origin: Ints, first: Ints, last: Ints, episodes: Ints) -> tuple[Item, Ints]:
         # Rows run on past the episode's end, so that each window is one copy. Padding then covers them.
-        rows, steps, column = origin[:, None] + self._offsets, self.store.steps, self.store.column
-        padding, timesteps = np.flatnonzero(~(mask := rows <= last[:, None])), rows - first[:, None]
+        steps, column = self.store.steps, self.store.column
+        rows = origin[:, None] + self._offsets
+        mask = rows <= last[:, None]
+        timesteps = rows - first[:, None]
         if len(origin) and origin.max() + self.seq_len > steps:
             np.minimum(rows, steps - 1, out=rows)
         targets = self._actions.take(column, rows, steps)
@@ -116,9 +145,8 @@ class ReturnDataset(StoreDataset):
         previous[:, :1] = self._actions.take(column, np.maximum(origin - 1, first)[:, None], steps)
         previous[origin == first, 0] = 0
         if self.delayed_reward:
-            returns = self._returns(np.minimum(rows, last[:, None]), last, episodes).astype(np.float32)[
-                ..., None
-            ]
+            inside = np.minimum(rows, last[:, None])
+            returns = self._returns(inside, last, episodes).astype(np.float32)[..., None]
         else:
             returns = self._rtg.take(column, rows, steps)
         values = {
@@ -128,12 +156,14 @@ class ReturnDataset(StoreDataset):
             "returns_to_go": returns,
             "timesteps": timesteps,
         }
+        padding = np.flatnonzero(~mask)
         return {key: padded(value, padding, 0) for key, value in values.items()} | {"mask": mask}, rows
 
-    def _paper(self, origin: Ints, first: Ints, last: Ints, episodes: Ints) -> tuple[dict[str, Any], Ints]:
+    def _paper(self, origin: Ints, first: Ints, last: Ints, episodes: Ints) -> tuple[Item, Ints]:
         start = np.minimum(origin, last + 1 - self.seq_len)  # a short window is pushed to the right
         rows, mask = slot_rows(start, origin, last, self._offsets)
-        padding, column, fields = np.flatnonzero(~mask), self.store.column, self.store.fields
+        padding = np.flatnonzero(~mask)
+        column, fields = self.store.column, self.store.fields
         longer, real = slot_rows(start, origin, last, np.arange(self.seq_len + 1))
         is_last = rows == last[:, None]
         if self.delayed_reward:
@@ -145,10 +175,9 @@ class ReturnDataset(StoreDataset):
         else:
             dones = is_last & ~np.isin(self.store.episodes.endings[episodes, None], (TRUNCATED, UNFINISHED))
         returns = np.where(real, self._returns(longer, last, episodes) / self.scale, 0)
+        states = self._obs.take(column, rows, self.store.steps)
         return {
-            "states": padded(
-                self._obs.take(column, rows, self.store.steps), padding, -self.state_mean / self.state_std
-            ),
+            "states": padded(states, padding, -self.state_mean / self.state_std),
             "actions": padded(self._actions.take(column, rows, self.store.steps), padding, _PAPER_ACTION_PAD),
             "rewards": padded(rewards.astype(np.float32)[..., None], padding, 0),
             "dones": padded(dones.astype(np.int64), padding, _PAPER_DONE_PAD),
@@ -160,12 +189,12 @@ class ReturnDataset(StoreDataset):
     def _returns(self, rows: Ints, last: Ints, episodes: Ints) -> Array:
         if not self.delayed_reward:
             return self.store.column("rtg").take_windows(rows)
-        return np.asarray(
-            self._totals[episodes, None] * self.store.manifest.recipe.gamma ** (last[:, None] - rows)
-        )
+        discounts = self.store.manifest.recipe.gamma ** (last[:, None] - rows)
+        return np.asarray(self._totals[episodes, None] * discounts)
 
 
 def _positive(name: str, value: Any, most: float) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
-        raise UsageError(f"{name} must be above 0{' and at most 1' * (most == 1)}, but is {value!r}.")
+        bounds = "above 0" if most == math.inf else f"above 0 and at most {most}"
+        raise UsageError(f"{name} must be {bounds}, but is {value!r}.")
     return float(value)

@@ -2,14 +2,13 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from typing import Self, TypedDict, Unpack
 
 import numpy as np
 
-from epistore.batches.base import StoreArgument, StoreDataset
+from epistore.batches.base import Item, StoreArgument, StoreBatches
 from epistore.batches.gather import Columns, Vector, take_plain
-from epistore.batches.matching import check_chunking, check_episodes
+from epistore.batches.matching import check_chunking, check_episodes, find_stats
 from epistore.prep.actions.deltas import delta_keys, name_mismatch, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.observations import default_image_keys, find_field, find_fields
@@ -17,19 +16,47 @@ from epistore.prep.windows import WindowIndex, slot_rows
 from epistore.schemas.chunking import ActionChunks, Dimensions, dimensions
 from epistore.schemas.errors import EpistoreWarning, UsageError, unknown_name
 from epistore.schemas.fields import Field, Ints, next_name, short_name
-from epistore.schemas.progress import Progress
-from epistore.schemas.stats import Stats
 from epistore.schemas.windows import WindowSpec, whole_number
 
 _OWN_KEYS = ("obs", "action", "mask", "images", "next_obs", "next_images", "goal_obs", "goal_images")
 
 
-class WindowDataset(StoreDataset):
-    """Windows of `pred_horizon` slots that repeat an episode's edges and never leave it.
+class WindowOptions(TypedDict, total=False):
+    """The keywords of `Windows`, for the constructors that pass them on."""
 
-    An item has `obs` float32 [obs_horizon, D], `action` float32 [T, A], `mask` bool [T] and, with
-    cameras, `images` {name: [obs_horizon, H, W, C]}. Horizons default to those of the conversion
-    (16, 2 and 8 unless it was told otherwise). docs/datasets.md describes every option.
+    split: str | None
+    obs_keys: Sequence[str] | None
+    image_keys: Sequence[str] | None
+    normalize: Normalize
+    normalizer: Normalizer | None
+    stats: str
+    pad_before: int | None
+    pad_after: int | None
+    dict_obs: bool
+    extra_keys: Sequence[str]
+    horizons: Mapping[str, int] | None
+    next_obs: bool
+    goal_obs: bool
+    delta: Dimensions
+    state_keys: Sequence[str] | None
+
+
+class Windows(StoreBatches):
+    """Demonstration windows as NumPy arrays, in Diffusion Policy's convention.
+
+    A window has `pred_horizon` slots and never leaves its episode: a slot outside it repeats the first or
+    last step. An item has `obs` float32 [obs_horizon, D], `action` float32 [pred_horizon, A], `mask` bool
+    [pred_horizon], which is true on real steps, and with cameras `images` {name: [obs_horizon, H, W, C]}.
+
+    Attributes:
+        obs_keys: The observations, in the order in which they are joined. A robot must use the same order.
+        image_keys: The cameras.
+        obs_dim: D, the width of the joined observations.
+        act_dim: A, the width of an action.
+
+    Example:
+        >>> data = Windows("reach.zarr", pred_horizon=16, obs_horizon=2, split="train")
+        >>> batch = data.batch(np.random.default_rng(0).integers(len(data), size=64))
     """
 
     def __init__(
@@ -55,6 +82,31 @@ class WindowDataset(StoreDataset):
         delta: Dimensions = None,
         state_keys: Sequence[str] | None = None,
     ) -> None:
+        """Opens the store and numbers its windows. Episodes that give none raise a warning.
+
+        Args:
+            store: A store's path or URL, or an open store.
+            pred_horizon: Slots in a window. The default is the conversion's, usually 16.
+            obs_horizon: How many of the first slots have observations. The conversion's, usually 2.
+            action_horizon: How many actions are carried out. The conversion's, usually 8.
+            split: A split's name, such as "train". None is all episodes.
+            obs_keys: The observations to join, without `obs/`. By default the normalizer's, or the store's.
+            image_keys: The cameras to read. None is all of them, and `[]` is none.
+            normalize: "minmax", "zscore", "quantile" or None; or a dict of those by field, in which "obs"
+                stands for every observation.
+            normalizer: One to use as it is, in place of `normalize` and `stats`.
+            stats: The name of statistics saved in the store. The default ones are the training split's.
+            pad_before: Slots that may lie before an episode, in place of `obs_horizon - 1`.
+            pad_after: Slots that may lie after an episode, in place of `action_horizon - 1`.
+            dict_obs: Gives `obs` as a dict by name, cameras included.
+            extra_keys: Other fields to give, such as "reward", over all slots and not normalized.
+            horizons: The number of slots for single fields, such as `{"camera": 1}`.
+            next_obs: Adds `next_obs` and `next_images`, which follow each observed slot.
+            goal_obs: Adds `goal_obs` and `goal_images`, which follow the episode's last step.
+            delta: The action's dimensions to give relative to the state in the last observed slot: "all",
+                text such as "0-5,7-12", or numbers.
+            state_keys: The fields that make up that state. By default `state` or `qpos`.
+        """
         super().__init__(store, split)
         fields, recipe = self.store.fields, self.store.manifest.recipe
         self.pred_horizon = recipe.pred_horizon if pred_horizon is None else pred_horizon
@@ -73,56 +125,48 @@ class WindowDataset(StoreDataset):
         self._observed = find_fields(fields, obs_keys, "array", "obs_keys")
         cameras = default_image_keys(fields) if image_keys is None else image_keys
         self._cameras = find_fields(fields, cameras, "image", "image_keys")
-        self._extras = self._find_extras([extra_keys] if isinstance(extra_keys, str) else extra_keys)
+        self._extras = _find_extras(fields, extra_keys, self._observed + self._cameras)
         self.obs_keys = [short_name(field.name) for field in self._observed]
         self.image_keys = [short_name(field.name) for field in self._cameras]
-        self.obs_dim, self.act_dim = sum(field.width for field in self._observed), self._action().width
+        self.obs_dim = sum(field.width for field in self._observed)
+        self.act_dim = self._action().width
         self._dict_obs, self._next_obs, self._goal_obs = dict_obs, next_obs, goal_obs
         self._slots = self._find_slots(horizons or {})
 
         relative = dimensions("delta", delta, self.act_dim)
-        self.chunking = ActionChunks(
-            self.spec, self.obs_horizon - 1, relative, delta_keys(fields, state_keys, relative, "state_keys")
-        )
+        states = delta_keys(fields, state_keys, relative, "state_keys")
+        self.chunking = ActionChunks(self.spec, self.obs_horizon - 1, relative, states)
         for warning in name_mismatch(fields, self.chunking):
             warnings.warn(warning, EpistoreWarning, stacklevel=2)
         self._states = [find_field(fields, key).name for key in self.chunking.state_keys]
         if normalizer is None:
-            normalizer = Normalizer.fit(fields, self._stats(stats, normalize), obs_keys, normalize)
+            fitted = find_stats(self.store, stats, self._index.episodes, self.chunking, normalize)
+            normalizer = Normalizer.fit(fields, fitted, obs_keys, normalize)
         else:
             check_episodes(self.store, normalizer, self._index.episodes)
         self.normalizer = normalizer
         if next_obs or goal_obs:
             self._check_has_next()
-        self._report_short_episodes(self._index)
-
-    def _stats(self, name: str, normalize: Normalize) -> Stats:
-        """For deltas, the default statistics of the action are fitted now, on the training windows."""
-        stats = self.store.stats(name)
-        if name != "default":
-            check_episodes(self.store, stats, self._index.episodes)
-        elif self.chunking.delta:
-            from epistore.jobs.stats.action_chunks import fit_chunks
-
-            fitted = dict(stats.fields)
-            if normalize is not None:
-                fitted["action"] = fit_chunks(self.store, stats.episodes, self.chunking, False, 2, Progress())
-            return replace(stats, fields=fitted, chunking=self.chunking)
-        return stats
+        self._report_short_episodes()
 
     @classmethod
     def robomimic(
-        cls, store: StoreArgument, frame_stack: int = 1, seq_length: int = 1, **options: Any
-    ) -> "WindowDataset":
-        """robomimic's windows: every field over all slots, observations by name, nothing normalized."""
+        cls, store: StoreArgument, frame_stack: int = 1, seq_length: int = 1, **options: Unpack[WindowOptions]
+    ) -> Self:
+        """robomimic's windows: every field over all slots, observations by name, nothing normalized.
+
+        Args:
+            store: A store's path or URL, or an open store.
+            frame_stack: Slots up to and including the current step.
+            seq_length: Slots from the current step on.
+            **options: Any keyword of the constructor, such as `split` or `goal_obs`.
+
+        Returns:
+            A dataset with one window of `frame_stack - 1 + seq_length` slots for each step.
+        """
         before = whole_number("frame_stack", frame_stack) - 1
         after = whole_number("seq_length", seq_length) - 1
-        defaults: dict[str, Any] = {
-            "pad_before": before,
-            "pad_after": after,
-            "dict_obs": True,
-            "normalize": None,
-        }
+        defaults = WindowOptions(pad_before=before, pad_after=after, dict_obs=True, normalize=None)
         return cls(store, before + seq_length, before + seq_length, seq_length, **(defaults | options))
 
     @property
@@ -140,7 +184,8 @@ class WindowDataset(StoreDataset):
                 "Pass the obs_keys that it was fitted with, in the same order.",
             )
         check_chunking(normalizer.chunking, self.chunking)
-        self._normalizer, self._actions = normalizer, Vector([self._action()], normalizer.action)
+        self._normalizer = normalizer
+        self._actions = Vector([self._action()], normalizer.action)
         self._joined = Vector(self._observed, normalizer.obs)
         ends = np.cumsum([field.width for field in self._observed]).tolist()
         self._apart = [
@@ -153,13 +198,10 @@ class WindowDataset(StoreDataset):
         """The episodes of the split that give no window."""
         return self._index.too_short
 
-    def __len__(self) -> int:
-        return len(self._index)
-
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.store.path)!r}, split={self.split!r}, windows={len(self)})"
 
-    def _gather(self, indices: Ints) -> dict[str, Any]:
+    def _gather(self, indices: Ints) -> Item:
         origin, first, last, _ = self._index.locate(indices)
         rows, mask = slot_rows(origin, first, last, self._offsets)
         column = self.store.column
@@ -167,9 +209,8 @@ class WindowDataset(StoreDataset):
         acted = rows[:, : self._slots["action"]]
         if self._states:
             states = [column(name).take(rows[:, self.chunking.anchor]) for name in self._states]
-            batch["action"] = self._actions.scaled(
-                to_deltas(column("action").take(acted), states, self.chunking.delta), acted
-            )
+            deltas = to_deltas(column("action").take(acted), states, self.chunking.delta)
+            batch["action"] = self._actions.scaled(deltas, acted)
         else:
             batch["action"] = self._actions.take(column, acted, self.store.steps)
         batch["mask"] = mask
@@ -182,7 +223,7 @@ class WindowDataset(StoreDataset):
             batch |= _only_slot(goal)
         return batch
 
-    def _observe(self, column: Columns, rows: Ints, key: str, images_key: str) -> dict[str, Any]:
+    def _observe(self, column: Columns, rows: Ints, key: str, images_key: str) -> Item:
         steps = self.store.steps if key == "obs" else 0  # what is prepared is not the next observations
         images = {
             short_name(f.name): take_plain(column, f, rows[:, : self._slots[f.name]]) for f in self._cameras
@@ -196,36 +237,19 @@ class WindowDataset(StoreDataset):
             vectors[short_name(field.name)] = part.take(column, own, steps).reshape(own.shape + field.shape)
         return {key: vectors | images}
 
-    def _find_extras(self, keys: Sequence[str]) -> dict[str, Field]:
-        fields = self.store.fields
-        extras = {key: fields[key] if key in fields else find_field(fields, key) for key in keys}
-        for key, field in extras.items():
-            if key in _OWN_KEYS or field.kind == "text":
-                why = "is text, and so no tensor" if field.kind == "text" else "is a key of every item"
-                raise UsageError(f"extra_keys names '{key}', which {why}.", "Take it out.")
-        return extras
-
     def _find_slots(self, horizons: Mapping[str, int]) -> dict[str, int]:
         """How many of a window's first slots each field is given over. "obs" is the joined vector."""
         length = self.spec.length
         slots = {field.name: length for field in self._extras.values()} | {"action": length}
-        slots |= {field.name: self.obs_horizon for field in (*self._observed, *self._cameras)}
-        if shared := [
-            key for key, field in self._extras.items() if field in (*self._observed, *self._cameras)
-        ]:
-            raise UsageError(
-                f"extra_keys names '{shared[0]}', which is an observation of this dataset already.",
-                "To see more of its slots, use horizons.",
-            )
+        slots |= {field.name: self.obs_horizon for field in self._observed + self._cameras}
         for key, count in horizons.items():
-            name = self._extras[key].name if key in self._extras else find_field(self.store.fields, key).name
-            if name not in slots:
+            field = self._extras.get(key) or find_field(self.store.fields, key)
+            if field.name not in slots:
                 raise unknown_name("field of an item", key, [short_name(name) for name in slots])
             if whole_number(f"horizons[{key!r}]", count) > length:
-                raise UsageError(
-                    f"horizons[{key!r}] is {count}, but a window has {length} slots.", "Raise pred_horizon."
-                )
-            slots[name] = count
+                cause = f"horizons[{key!r}] is {count}, but a window has {length} slots."
+                raise UsageError(cause, "Raise pred_horizon.")
+            slots[field.name] = count
         counts = {slots[field.name] for field in self._observed} or {self.obs_horizon}
         if len(counts) > 1 and not self._dict_obs:
             raise UsageError("observations with different horizons cannot be joined.", "Pass dict_obs=True.")
@@ -233,11 +257,9 @@ class WindowDataset(StoreDataset):
 
     def _check_has_next(self) -> None:
         used = np.setdiff1d(self._index.episodes, self.too_short)
-        for field in (*self._observed, *self._cameras):
-            if (
-                next_name(field.name) not in self.store.fields
-                and not self.store.has_final(field.name)[used].all()
-            ):
+        for field in self._observed + self._cameras:
+            is_stored = next_name(field.name) in self.store.fields
+            if not is_stored and not self.store.has_final(field.name)[used].all():
                 raise UsageError(
                     f"next_obs and goal_obs need the observation after each episode's last step, "
                     f"and '{field.name}' has none in some episodes.",
@@ -245,7 +267,21 @@ class WindowDataset(StoreDataset):
                 )
 
 
-def _only_slot(arrays: dict[str, Any]) -> dict[str, Any]:
+def _find_extras(fields: Mapping[str, Field], keys: Sequence[str], seen: Sequence[Field]) -> dict[str, Field]:
+    """The fields that `extra_keys` names. `seen` are the observations and cameras that an item has."""
+    keys = [keys] if isinstance(keys, str) else keys
+    extras = {key: fields.get(key) or find_field(fields, key) for key in keys}
+    for key, field in extras.items():
+        if key in _OWN_KEYS or field.kind == "text":
+            why = "is text, and so no tensor" if field.kind == "text" else "is a key of every item"
+            raise UsageError(f"extra_keys names '{key}', which {why}.", "Take it out.")
+        if field in seen:
+            cause = f"extra_keys names '{key}', which is an observation of this dataset already."
+            raise UsageError(cause, "To see more of its slots, use horizons.")
+    return extras
+
+
+def _only_slot(arrays: Item) -> Item:
     return {
         key: _only_slot(value) if isinstance(value, dict) else value[:, 0] for key, value in arrays.items()
     }

@@ -1,4 +1,4 @@
-"""Thin torch datasets over a store."""
+"""torch datasets, samplers and collates. `epistore.batches` has the same items as NumPy arrays."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,12 +12,6 @@ if find_spec("torch") is None:
 from epistore.batches.contexts.source import ContextSource
 from epistore.batches.contexts.stored import StoreSource
 from epistore.batches.contexts.tensors import TensorSource
-from epistore.batches.gamepad import GamepadDataset
-from epistore.batches.returns import ReturnDataset
-from epistore.batches.samplers.lengths import LengthGroupedBatchSampler
-from epistore.batches.samplers.shuffle import ShuffleSampler
-from epistore.batches.tokenizer import GamepadTokenizer
-from epistore.batches.windows import WindowDataset
 from epistore.datasets.chat.collate import (
     dpo_collate_fn,
     eval_collate_fn,
@@ -27,6 +21,9 @@ from epistore.datasets.chat.collate import (
 )
 from epistore.datasets.chat.stored import ChatDataset
 from epistore.datasets.chat.tasks import TaskDataset
+from epistore.datasets.samplers import LengthGroupedBatchSampler, ShuffleSampler
+from epistore.datasets.steps import GamepadDataset, ReturnDataset, WindowDataset
+from epistore.datasets.tokenizer import GamepadTokenizer
 from epistore.prep.chat.processors import (
     auto_processor,
     conversation_processor,

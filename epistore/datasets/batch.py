@@ -4,18 +4,19 @@ A DataLoader hands the result of `__getitems__` to its `collate_fn`, which would
 what was gathered in one piece. `Batch` is a list of items that exist only once someone looks at them.
 torch's `default_collate` looks at the first to choose a function by its type, and that function gives
 the gathered tensors back if nobody else has looked, so no edit to an item is ever lost.
+
+That hook is in a private module of torch. Without it, `default_collate` stacks the items one by one.
 """
 
+import contextlib
 from collections import UserList
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from torch import Tensor
-from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
 
+from epistore.batches.base import Item, item_of
 from epistore.datasets.handoff import outgoing
-
-Item = dict[str, Any]
 
 
 class _FirstItem(dict[str, Any]):
@@ -23,12 +24,6 @@ class _FirstItem(dict[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
-
-
-def item_of(batch: Item, index: int) -> Item:
-    return {
-        key: item_of(value, index) if type(value) is dict else value[index] for key, value in batch.items()
-    }
 
 
 class Batch(UserList[Item]):
@@ -100,4 +95,7 @@ def _collate(batch: Any, *, collate_fn_map: Any = None) -> Any:
     return collate([dict(first), *rest], collate_fn_map=collate_fn_map)
 
 
-default_collate_fn_map[_FirstItem] = _collate
+with contextlib.suppress(ImportError):
+    from torch.utils.data._utils.collate import collate, collate_tensor_fn, default_collate_fn_map
+
+    default_collate_fn_map[_FirstItem] = _collate

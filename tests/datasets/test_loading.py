@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+import subprocess
 import sys
 from pathlib import Path
 
@@ -39,6 +40,26 @@ def test_same_batches_under_every_start_method(data, method):
 def test_a_stock_loader_gets_the_gathered_tensors_themselves(data, monkeypatch):
     monkeypatch.setattr(torch, "stack", None)
     assert next(iter(DataLoader(data, 4)))["action"].shape == (4, 16, 4)
+
+
+WITHOUT_THE_HOOK = """
+import sys
+import torch
+from torch.utils.data import DataLoader
+
+sys.modules["torch.utils.data._utils.collate"] = None  # importing it now fails, as if it had moved
+from epistore.datasets import WindowDataset
+
+data = WindowDataset(sys.argv[1])
+batch = next(iter(DataLoader(data, 4)))
+torch.testing.assert_close(batch, data.batch(range(4)), rtol=0, atol=0)
+print(type(batch).__name__)
+"""
+
+
+def test_batches_are_stacked_item_by_item_if_torch_moves_its_collate_module(data):
+    command = [sys.executable, "-c", WITHOUT_THE_HOOK, data.store.path]
+    assert subprocess.check_output(command, text=True) == "dict\n"
 
 
 def edit_all(items):

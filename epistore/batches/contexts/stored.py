@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.batches.base import StoreArgument
+from epistore.batches.base import StoreArgument, as_store
 from epistore.batches.contexts.source import ContextSource, Held
 from epistore.prep.labels import Labels
 from epistore.schemas.contexts import LANGUAGE
@@ -39,7 +39,7 @@ class StoreSource(ContextSource):
             defaults: dict[str, Any] = {"images": "lossless", "windows": False}
             convert(store, Path(folder) / "contexts.zarr", **(defaults | options))
             store = Path(folder) / "contexts.zarr"
-        self.store = store if isinstance(store, Store) else reader.open(store)
+        self.store = as_store(store)
         episodes, chosen = self.store.episodes, self.store.split(split)
         self._held = Held(chosen, episodes.starts[chosen], episodes.lengths[chosen], episodes.origins[chosen])
         self._fields = {name: field for name, field in self.store.fields.items() if field.kind != "text"}

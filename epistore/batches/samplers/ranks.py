@@ -1,9 +1,8 @@
 """Which of the processes of a distributed run this is."""
 
 import os
+import sys
 from typing import Any
-
-from torch import distributed
 
 from epistore.schemas.errors import UsageError
 from epistore.schemas.windows import whole_number
@@ -23,13 +22,20 @@ class Ranks:
     def rank(self) -> int:
         if self._rank is not None:
             return self._rank
-        return distributed.get_rank() if _started() else int(os.environ.get("RANK", 0))
+        group = _process_group()
+        return int(group.get_rank()) if group else int(os.environ.get("RANK", 0))
 
     @property
     def world_size(self) -> int:
         if self._size is not None:
             return self._size
-        return distributed.get_world_size() if _started() else int(os.environ.get("WORLD_SIZE", 1))
+        group = _process_group()
+        return int(group.get_world_size()) if group else int(os.environ.get("WORLD_SIZE", 1))
+
+    def steps(self, items: int, each: int, drop_last: bool) -> int:
+        """How many steps use up `items`, when every rank takes `each` in a step."""
+        steps, rest = divmod(items, each * self.world_size)
+        return steps + 1 if rest and not drop_last else steps
 
     def both(self) -> tuple[int, int]:
         if self.rank >= self.world_size:
@@ -37,5 +43,7 @@ class Ranks:
         return self.rank, self.world_size
 
 
-def _started() -> bool:
-    return distributed.is_available() and distributed.is_initialized()
+def _process_group() -> Any:
+    """torch.distributed, if it runs. Whoever started it has imported it."""
+    module = sys.modules.get("torch.distributed")
+    return module if module and module.is_available() and module.is_initialized() else None

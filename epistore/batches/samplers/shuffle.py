@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sized
 
 import numpy as np
-from torch.utils.data import Sampler
 
 from epistore.batches.samplers.ranks import Ranks
 from epistore.prep.shuffling import locally_permuted, permuted
@@ -13,13 +12,8 @@ from epistore.schemas.windows import whole_number
 _AT_ONCE = 1 << 13
 
 
-class ShuffleSampler(Sampler[int]):
-    """Each index once an epoch, over all ranks, in an order that depends on the seed and the epoch alone.
-
-    With `block`, it draws on `blocks` runs of that many neighbours at a time, which keeps reads local.
-    Ranks get equal shares: a few indices come twice, or with `drop_last` not at all. Each pass is a new
-    epoch, unless `set_epoch` names one.
-    """
+class ShuffleOrder:
+    """Each index once an epoch, over all ranks, in an order that depends on the seed and the epoch alone."""
 
     def __init__(
         self,
@@ -32,6 +26,17 @@ class ShuffleSampler(Sampler[int]):
         rank: int | None = None,
         world_size: int | None = None,
     ) -> None:
+        """Each pass is a new epoch, unless `set_epoch` names one.
+
+        Args:
+            data: A dataset, or its length.
+            seed: Chooses the order. It must be the same on all ranks.
+            block: Draws from runs of this many neighbours, which keeps reads local. None draws from all.
+            blocks: With `block`, how many runs are drawn from at a time.
+            drop_last: Evens out the ranks' shares by leaving a few indices out, instead of repeating a few.
+            rank: This process's number. By default that of torch.distributed, or else `RANK`.
+            world_size: The number of processes. By default that of torch.distributed, or else `WORLD_SIZE`.
+        """
         self._size = len(data) if isinstance(data, Sized) else whole_number("data", data, 0)
         self._seed = whole_number("seed", seed, 0)
         self._drop_last = drop_last
@@ -42,18 +47,22 @@ class ShuffleSampler(Sampler[int]):
         self._begun = False
 
     def __len__(self) -> int:
-        share, rest = divmod(self._size, self._ranks.world_size)
-        return share + bool(rest and not self._drop_last)
+        return self._ranks.steps(self._size, 1, self._drop_last)
 
     def set_epoch(self, epoch: int) -> None:
-        """A position that was loaded for this epoch still holds."""
+        """Chooses the order of the next pass. A position that was loaded for this epoch still holds.
+
+        Args:
+            epoch: The epoch's number, from 0.
+        """
         if whole_number("epoch", epoch, 0) != self._epoch or self._begun:
             self._epoch, self._start, self._given, self._begun = epoch, 0, 0, False
 
     def __iter__(self) -> Iterator[int]:
         if self._begun:
             self.set_epoch(self._epoch + 1)
-        self._begun, key, share = True, [self._seed, self._epoch], len(self)
+        self._begun = True
+        key, share = [self._seed, self._epoch], len(self)
         first = self._ranks.both()[0] * share
         for start in range(self._start, share, _AT_ONCE):
             positions = (first + np.arange(start, min(start + _AT_ONCE, share))) % self._size
@@ -66,19 +75,31 @@ class ShuffleSampler(Sampler[int]):
                 yield index
 
     def state_dict(self, items: int | None = None) -> dict[str, int]:
-        """A DataLoader with workers runs ahead: pass the number of `items` taken from its current pass."""
+        """The place from which to go on after a restart.
+
+        Args:
+            items: How many indices of the current pass were used. Pass it for a DataLoader with workers,
+                which runs ahead. The default is all that were handed out.
+
+        Returns:
+            Plain integers, for `load_state_dict`.
+        """
         position = self._start + (self._given if items is None else whole_number("items", items, 0))
-        epoch, position = (
-            (self._epoch + 1, 0) if self._begun and position >= len(self) else (self._epoch, position)
-        )
+        epoch = self._epoch
+        if self._begun and position >= len(self):
+            epoch, position = epoch + 1, 0
         return self._layout() | {"seed": self._seed, "epoch": epoch, "position": position}
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """Makes the next pass go on from a saved place.
+
+        Args:
+            state: The `state_dict()` of a sampler with the same length, blocks and number of ranks.
+        """
         for name, own in self._layout().items():
             if state.get(name) != own:
-                raise UsageError(
-                    f"this state has {name} {state.get(name)}, and the sampler {own}.", "Start a new epoch."
-                )
+                cause = f"this state has {name} {state.get(name)}, and the sampler {own}."
+                raise UsageError(cause, "Start a new epoch.")
         self._seed, self._epoch, self._start = state["seed"], state["epoch"], state["position"]
         self._given, self._begun = 0, False
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from epistore.batches.base import StoreArgument
+from epistore.batches.base import StoreArgument, as_store
 from epistore.datasets.chat.collate import dpo_collate_fn, rl_collate_fn, sft_collate_fn
 from epistore.prep.chat.processors import limited
 from epistore.schemas import chat
@@ -20,8 +20,6 @@ from epistore.schemas.chat import Item
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Ints
 from epistore.schemas.windows import whole_number
-from epistore.store import reader
-from epistore.store.reader import Store
 
 
 class ChatDataset(Dataset[Item]):
@@ -41,7 +39,7 @@ class ChatDataset(Dataset[Item]):
         *,
         pairs: bool | None = None,
     ) -> None:
-        self.store = store = store if isinstance(store, Store) else reader.open(store)
+        self.store = store = as_store(store)
         if not chat.is_chat(store.fields):
             raise UsageError(
                 "the store holds no conversations.", "Convert some with --tokenizer.", file=store.path
