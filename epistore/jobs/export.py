@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,13 @@ from typing import Any
 from epistore.converters.exports import TARGETS, ExportContext
 from epistore.jobs.convert.commit import shared_metadata
 from epistore.jobs.convert.estimate import measure
+from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.inputs import scan
 from epistore.jobs.inputs.discover import PathArgument
-from epistore.jobs.inputs.recipes import RecipeArgument, make_recipe
+from epistore.jobs.inputs.opening import Opened, Sources, find_sources, open_sources
+from epistore.jobs.inputs.recipes import RecipeArgument
 from epistore.jobs.stats.fitting import fit_stats
-from epistore.jobs.transforms import pipeline
-from epistore.schemas.chat import is_chat
+from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Field
 from epistore.schemas.progress import Progress
@@ -27,12 +26,11 @@ from epistore.schemas.reports import ExportReport
 from epistore.schemas.stats import Stats
 from epistore.store.arrays.audit import check_sound
 from epistore.store.manifest import raw_manifest
-from epistore.store.reader import is_store
-from epistore.store.reader import open as open_store
+from epistore.store.reader import Store
 
 
 def export(
-    path: scan.Paths,
+    path: Sources,
     output: PathArgument,
     *,
     to: str,
@@ -43,52 +41,51 @@ def export(
     progress: Progress | None = None,
     **options: Any,
 ) -> ExportReport:
-    """Writes `output` as `to`: diffusion-policy, robomimic or lerobot. It appears whole or not at all."""
+    """Writes episodes in another project's format. The output appears whole or not at all.
+
+    Example:
+        >>> epistore.export("demos.zarr", "demos-lerobot", to="lerobot", fps=20)
+
+    Args:
+        path: A store, or any sources that `convert` takes.
+        output: A file or folder on this machine.
+        to: "diffusion-policy", "robomimic" or "lerobot".
+        overwrite: Replace `output`, if it is in that format.
+        fps: The steps in a second, for a format that needs them and a source that does not tell.
+        config: A `Recipe`, or the path of a recipe file.
+        workers: How many cores to use. The default is all.
+        progress: An object that is told how far the work is.
+        **options: Fields of `Recipe`, which choose and change the episodes as they do in `convert`.
+
+    Returns:
+        What was written, and what the format could not hold.
+    """
+    started = time.perf_counter()
     if to not in TARGETS:
         raise unknown_name("format to export to", to, list(TARGETS))
-    started, recipe, progress = time.perf_counter(), make_recipe(config, options), progress or Progress()
-    fps, target = Recipe.of({"fps": fps}).fps, Path(output).expanduser().resolve()
     if "://" in os.fspath(output):
         raise UsageError("an export must be on this machine.", "Name a local path, and upload it.")
+    progress = progress or Progress()
+    fps = Recipe.of({"fps": fps}).fps
+    target = Path(output).expanduser().resolve()
     writer = import_module(f"epistore.converters.exports.{TARGETS[to]}")
-    with scan.opened(path, recipe, workers, progress) as (
-        source,
-        paths,
-    ):
-        _check_target(
-            target,
-            [
-                *(path for path in paths if isinstance(path, Path)),
-                *(Path(origin.path) for origin in source.origins),
-            ],
-        )
-        if is_chat(source.fields):
-            raise UsageError(
-                "conversations cannot be exported: these formats are for robots.",
-                "Read them with ChatDataset.",
-            )
-        for store in map(open_store, filter(is_store, paths)):
-            check_sound(store.tree)
-        replaces = target.exists() and (target.is_file() or any(target.iterdir()))
-        if replaces and not (overwrite and writer.is_own(target)):
-            remedy = (
-                f"--overwrite replaces only what is in the format {to}."
-                if overwrite
-                else "Add --overwrite to replace it."
-            )
+    with open_sources(find_sources(path, config, options), workers, progress) as opened:
+        source = opened.source
+        _check_sources(opened, target)
+        is_taken = target.exists() and (target.is_file() or any(target.iterdir()))
+        if is_taken and not overwrite:
+            raise UsageError("the output exists.", "Add --overwrite to replace it.", file=output)
+        if is_taken and not writer.is_own(target):
+            remedy = f"--overwrite replaces only what is in the format {to}."
             raise UsageError("the output exists.", remedy, file=output)
 
         def fit(fields: list[Field]) -> Stats:
-            groups, threads = [[field] for field in fields], Executor(workers).workers
-            return fit_stats(source.read, groups, source.episodes, None, threads, progress)
+            groups = [[field] for field in fields]
+            return fit_stats(source.read, groups, source.episodes, None, Executor(workers).workers, progress)
 
-        job = ExportContext(
-            shared_metadata(source.origins),
-            progress,
-            fit,
-            fps,
-            pipeline.obs_keys(source, recipe) if recipe.obs_keys else (),
-        )
+        keys = opened.recipe.obs_keys
+        state_keys = chosen_obs_keys(source.fields, keys) if keys else ()
+        job = ExportContext(shared_metadata(source.origins), progress, fit, fps, state_keys)
         target.parent.mkdir(parents=True, exist_ok=True)
         work = Path(tempfile.mkdtemp(".partial", f".{target.name}.", target.parent))
         try:
@@ -117,11 +114,17 @@ def export(
         )
 
 
-def _check_target(target: Path, sources: Sequence[Path]) -> None:
-    overlaps = any(
-        s.is_relative_to(target) or target.is_relative_to(s) for s in map(Path.resolve, sources) if s.exists()
-    )
+def _check_sources(opened: Opened, target: Path) -> None:
+    """Refuses sources that the output would change, that it cannot hold, or that are damaged."""
+    local = [path for path in opened.paths if isinstance(path, Path)]
+    local += [Path(origin.path) for origin in opened.source.origins]
+    places = [path.resolve() for path in local if path.exists()]
+    overlaps = any(place.is_relative_to(target) or target.is_relative_to(place) for place in places)
     if overlaps or any(map(raw_manifest, (target, *target.parents))):
         raise UsageError(
             "the output would change a source or a store.", "Choose another output.", file=target
         )
+    domain_of(opened.source).check_exportable()
+    for member in opened.source.members():
+        if isinstance(member, Store):
+            check_sound(member.tree)

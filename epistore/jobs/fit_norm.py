@@ -10,18 +10,17 @@ from epistore.converters.trainers import TRAINERS, Trainer, files
 from epistore.converters.trainers.fit import Fit
 from epistore.converters.trainers.formulas import blow_ups
 from epistore.jobs.convert.commit import shared_metadata
+from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.inputs import scan
 from epistore.jobs.inputs.discover import PathArgument
-from epistore.jobs.inputs.recipes import RecipeArgument, make_recipe
+from epistore.jobs.inputs.opening import Sources, find_sources, open_sources
+from epistore.jobs.inputs.recipes import RecipeArgument
 from epistore.jobs.outputs import check_output, write_output
 from epistore.jobs.stats.action_chunks import fit_chunks
 from epistore.jobs.stats.fitting import fit_stats, has_stats
-from epistore.jobs.transforms import pipeline
 from epistore.prep.actions.deltas import delta_keys, name_mismatch
-from epistore.prep.observations import find_fields
+from epistore.prep.observations import chosen_obs_keys, find_fields
 from epistore.prep.splits import fitting_split
-from epistore.schemas.chat import is_chat
 from epistore.schemas.chunking import ActionChunks, Dimensions, Pooling, dimensions
 from epistore.schemas.errors import DataError, UsageError, unknown_name
 from epistore.schemas.fields import short_name
@@ -38,7 +37,17 @@ from epistore.store.stats import check_new_name, write_stats
 
 
 class Fitted(NamedTuple):
-    """`document` is what the file holds, as JSON values, and `beside` has those of further files."""
+    """What `fit_norm` made.
+
+    Attributes:
+        document: What the trainer's file holds, as JSON values.
+        stats: The statistics of each field.
+        obs_keys: The observations that are joined, in order.
+        warnings: What was left out, and what will normalize badly.
+        beside: The documents of further files that the trainer needs, by their names.
+        written: The files that were written.
+        state_keys: The fields that make up the state, for a trainer that has one.
+    """
 
     document: dict[str, Any]
     stats: Stats
@@ -50,7 +59,7 @@ class Fitted(NamedTuple):
 
 
 def fit_norm(
-    path: scan.Paths,
+    path: Sources,
     output: PathArgument | None = None,
     *,
     trainer: str = "native",
@@ -72,84 +81,137 @@ def fit_norm(
     progress: Progress | None = None,
     **options: Any,
 ) -> Fitted:
-    """Fits statistics on `split`: by default `train` where it has episodes, else all; "all" for all.
+    """Fits statistics, and gives them in the form that a trainer reads.
 
-    Writes them to `output`, a file or a folder, and with `save` adds them to the store under that name.
+    Example:
+        >>> epistore.fit_norm("demos.zarr", "assets/", trainer="openpi", horizon=50, delta="0-5")
+
+    Args:
+        path: A store, or any sources that `convert` takes.
+        output: The file to write, or a folder for the trainer's usual file name.
+        trainer: Whose form to write; `epistore fit-norm --help` lists them.
+        split: The episodes to fit on. The default is `train` where it has episodes; "all" takes all.
+        save: Also add the statistics to the store, under this name.
+        image_stats: Fit each channel of the cameras too.
+        horizon: Fit the actions as chunks of this many steps.
+        delta: The dimensions of the action that are taken relative to the state, such as "0-5".
+        state_keys: The fields that make up the state.
+        leave_alone: The dimensions of the action that are not normalized.
+        pooling: Which slots of which chunks count: "repeat", "complete", "windows" or "per-offset".
+        obs_horizon: The observed steps of a window, for the pooling "windows".
+        action_horizon: The executed steps of a window, for the pooling "windows".
+        mode: The trainer's way of normalizing, to check the statistics against.
+        name: The dataset's name, for trainers that record one.
+        obs_keys: The observations to join, in order. The default is the store's.
+        config: A `Recipe`, or the path of a recipe file.
+        workers: How many cores to use. The default is all.
+        progress: An object that is told how far the work is.
+        **options: Fields of `Recipe`, which choose and change the episodes as they do in `convert`.
+
+    Returns:
+        The document, the statistics and any warnings.
     """
     if trainer not in TRAINERS:
         raise unknown_name("trainer", trainer, list(TRAINERS))
-    own, recipe, progress = TRAINERS[trainer], make_recipe(config, options), progress or Progress()
+    own = TRAINERS[trainer]
     if mode is not None and mode not in own.modes:
         raise unknown_name(f"mode of {trainer}", mode, list(own.modes))
     has_pads = obs_horizon is not None or action_horizon is not None
-    pooling = pooling or ("windows" if has_pads or (save and trainer == "native") else own.pooling)
-    if pooling not in get_args(Pooling) or (pooling == "per-offset" and (trainer != "gr00t" or save)):
-        raise UsageError(
-            f"--pooling is '{pooling}'.", "Choose repeat, complete or windows. per-offset is gr00t's."
-        )
+    pooling = _pooling(pooling, trainer, has_pads, save)
     if horizon is None and (delta is not None or has_pads):
         raise UsageError("deltas and windows are of chunks of actions.", "Add the trainer's --horizon.")
-    with scan.opened(path, recipe, workers, progress) as (source, paths):
+    progress = progress or Progress()
+    threads = Executor(workers).workers
+
+    with open_sources(find_sources(path, config, options), workers, progress) as (source, recipe, paths):
         target = _target(output, own, paths)
-        if save is not None:
-            if not isinstance(source, Store):
-                cause = "--save keeps statistics in a store, so it needs one store and no flag that selects."
-                raise UsageError(cause, "Convert the data first, or write a file with -o.")
-            check_new_name(source.files, save)
+        store = None if save is None else _store_to_save_in(source, save)
         if "action" not in source.fields and not (horizon is None and leave_alone is None):
             raise UsageError("there are no actions to fit.", "Name them with --action-keys or --map.")
         states = Recipe.of({"obs_keys": state_keys}).obs_keys
-        width = getattr(source.fields.get("action"), "width", 0)
-        alone = dimensions("--leave-alone", leave_alone, width)
-        chunking = None
-        threads = Executor(workers).workers
+        width = source.fields["action"].width if "action" in source.fields else 0
+        left_alone = dimensions("--leave-alone", leave_alone, width)
+        chunks = None
         if horizon is not None:
-            relative = dimensions("--delta", delta, width)
-            usual = source.manifest.recipe if isinstance(source, Store) else recipe
-            window = _window(whole_number("--horizon", horizon), pooling, obs_horizon, action_horizon, usual)
-            chunking = ActionChunks(
-                window,
-                window.pad_before,
-                relative,
-                delta_keys(source.fields, states, relative, "--state-keys"),
-            )
-            if pooling == "per-offset" and horizon * width > MAX_STAT_DIMS:
-                raise UsageError(
-                    f"--horizon times the action's width is past {MAX_STAT_DIMS:,}.", "Shorten it."
-                )
-        stats = replace(
-            _fit_columns(source, split, image_stats, threads, progress), chunking=chunking, left_alone=alone
+            window = _window(whole_number("--horizon", horizon), pooling, obs_horizon, action_horizon, recipe)
+            chunks = _action_chunks(source, window, delta, states, pooling)
+
+        stats = _fit_columns(source, split, image_stats, threads, progress)
+        stats = replace(stats, chunking=chunks, left_alone=left_alone)
+        keys = _obs_keys(source, recipe, obs_keys)
+        name = name or (resolved(paths[0]).name.partition(".")[0] if paths else "episodes")
+        fit = Fit(
+            source, stats, keys, states, name, mode or next(iter(own.modes)), shared_metadata(source.origins)
         )
-        name = name or resolved(paths[0]).name.partition(".")[0]
-        keys, metadata = _obs_keys(source, recipe, obs_keys), shared_metadata(source.origins)
-        fit = Fit(source, stats, keys, states, name, mode or next(iter(own.modes)), metadata)
-        if chunking is not None:
-            chunks = fit_chunks(source, stats.episodes, chunking, pooling == "per-offset", threads, progress)
-            if pooling == "per-offset":
-                fit.per_offset = chunks
-            else:
-                fit.stats = replace(stats, fields={**stats.fields, "action": chunks})
-            fit.warnings += name_mismatch(source.fields, chunking)
-        document = own.document(fit)
-        beside = files.plain(fit.beside)
-        warnings = _left_out(source, stats) + fit.warnings + _blow_ups(fit, trainer, mode)
-        fitted = Fitted(
-            files.plain(document),
-            fit.stats,
-            keys,
-            warnings,
-            beside,
-            [],
-            [short_name(f.name) for f in fit.states] if own.observes == "state" else [],
-        )
-        if target is not None:
-            contents = {target.with_name(file): files.encode(more, file) for file, more in fit.beside.items()}
-            for file, data in ({target: files.encode(document, own.file)} | contents).items():
-                write_output(file, data)
-                fitted.written.append(file)
-        if save is not None and isinstance(source, Store):
-            write_stats(source.files, save, fit.stats)
+        if chunks is not None:
+            _fit_actions(fit, chunks, pooling == "per-offset", threads, progress)
+        if not obs_keys:
+            fit.warnings += _other_orders(source, keys)
+
+        fitted = _write(fit, trainer, mode, target)
+        if store is not None and save is not None:
+            write_stats(store.files, save, fit.stats)
         return fitted
+
+
+def _pooling(given: Pooling | None, trainer: str, has_pads: bool, save: str | None) -> Pooling:
+    """Statistics that are saved in a store are for its datasets, which cut windows."""
+    pooling = given or (
+        "windows" if has_pads or (save and trainer == "native") else TRAINERS[trainer].pooling
+    )
+    if pooling not in get_args(Pooling) or (pooling == "per-offset" and (trainer != "gr00t" or save)):
+        remedy = "Choose repeat, complete or windows. per-offset is gr00t's."
+        raise UsageError(f"--pooling is '{pooling}'.", remedy)
+    return pooling
+
+
+def _store_to_save_in(source: Source, name: str) -> Store:
+    if not isinstance(source, Store):
+        cause = "--save keeps statistics in a store, so it needs one store and no flag that selects."
+        raise UsageError(cause, "Convert the data first, or write a file with -o.")
+    check_new_name(source.files, name)
+    return source
+
+
+def _action_chunks(
+    source: Source, window: WindowSpec, delta: Dimensions, states: tuple[str, ...], pooling: Pooling
+) -> ActionChunks:
+    width = source.fields["action"].width
+    if pooling == "per-offset" and window.length * width > MAX_STAT_DIMS:
+        raise UsageError(f"--horizon times the action's width is past {MAX_STAT_DIMS:,}.", "Shorten it.")
+    relative = dimensions("--delta", delta, width)
+    keys = delta_keys(source.fields, states, relative, "--state-keys")
+    return ActionChunks(window, window.pad_before, relative, keys)
+
+
+def _fit_actions(fit: Fit, chunks: ActionChunks, per_offset: bool, threads: int, progress: Progress) -> None:
+    stats = fit_chunks(fit.source, fit.stats.episodes, chunks, per_offset, threads, progress)
+    if per_offset:
+        fit.per_offset = stats
+    else:
+        fit.stats = replace(fit.stats, fields={**fit.stats.fields, "action": stats})
+    fit.warnings += name_mismatch(fit.source.fields, chunks)
+
+
+def _write(fit: Fit, trainer: str, mode: str | None, target: Path | None) -> Fitted:
+    own = TRAINERS[trainer]
+    document = own.document(fit)
+    contents = {}
+    if target is not None:
+        contents[target] = files.encode(document, own.file)
+        contents |= {target.with_name(file): files.encode(more, file) for file, more in fit.beside.items()}
+    fitted = Fitted(
+        document=files.plain(document),
+        stats=fit.stats,
+        obs_keys=fit.obs_keys,
+        warnings=_left_out(fit.source, fit.stats) + fit.warnings + _blow_ups(fit, trainer, mode),
+        beside=files.plain(fit.beside),
+        written=list(contents),
+        state_keys=[short_name(field.name) for field in fit.states] if own.observes == "state" else [],
+    )
+    for file, data in contents.items():
+        write_output(file, data)
+    return fitted
 
 
 def _target(output: PathArgument | None, trainer: Trainer, sources: Sequence[Location]) -> Path | None:
@@ -174,10 +236,7 @@ def _fit_columns(source: Source, split: str | None, images: bool, threads: int, 
         f for f in source.fields.values() if images and f.kind == "image" and f.role != "next_observation"
     ]
     if not (names := [name for name, field in source.fields.items() if has_stats(field) or field in cameras]):
-        raise UsageError(
-            "there are no numbers to fit.",
-            "Tokens need no statistics." if is_chat(source.fields) else "For cameras, add --image-stats.",
-        )
+        raise UsageError("there are no numbers to fit.", domain_of(source).advice_without_numbers)
     groups = [[source.fields[name] for name in group] for group in source.read_groups(names)]
     stats = fit_stats(source.read, groups, source.episodes, _split(source, split), threads, progress)
     return replace(stats, fields={name: stats[name] for name in names})
@@ -200,9 +259,23 @@ def _blow_ups(fit: Fit, trainer: str, mode: str | None) -> list[str]:
 
 
 def _obs_keys(source: Source, recipe: Recipe, given: str | Sequence[str] | None) -> tuple[str, ...]:
-    if (own := Recipe.of({"obs_keys": given})).obs_keys:
-        return pipeline.obs_keys(source, own)
-    return source.manifest.obs_keys if isinstance(source, Store) else pipeline.obs_keys(source, recipe)
+    keys = Recipe.of({"obs_keys": given}).obs_keys
+    if not keys and isinstance(source, Store):
+        return source.manifest.obs_keys
+    return chosen_obs_keys(source.fields, keys or recipe.obs_keys)
+
+
+def _other_orders(source: Source, keys: tuple[str, ...]) -> list[str]:
+    """Stores that disagree hand no order down, and their datasets would join another than the file."""
+    warnings = []
+    for store in (member for member in source.members() if isinstance(member, Store)):
+        own = tuple(key for key in store.manifest.obs_keys if f"obs/{key}" not in source.account.left_out)
+        if own != keys:
+            warnings.append(
+                f"The observations are joined as {','.join(keys)}, but {store.label} has {','.join(own)}. "
+                "Choose with --obs-keys."
+            )
+    return warnings
 
 
 def _split(source: Source, name: str | None) -> str | None:

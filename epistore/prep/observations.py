@@ -47,3 +47,10 @@ def find_fields(fields: Mapping[str, Field], keys: Sequence[str], kind: str, opt
     if len({field.name for field in found}) < len(found):
         raise UsageError(f"{option} names a field twice: {', '.join(keys)}.")
     return found
+
+
+def chosen_obs_keys(fields: Mapping[str, Field], keys: Sequence[str]) -> tuple[str, ...]:
+    """The keys of `--obs-keys`, checked and spelled one way; or the default ones if there are none."""
+    if not keys:
+        return default_obs_keys(fields)
+    return tuple(short_name(field.name) for field in find_fields(fields, keys, "array", "--obs-keys"))

@@ -69,6 +69,10 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
     def empty(self, rows: int) -> Array:
         return np.empty((rows, *self.shape), self.numpy_dtype)
 
+    def concatenate(self, blocks: list[Array]) -> Array:
+        """Blocks of this field's rows as one array, which is empty if there are none."""
+        return blocks[0] if len(blocks) == 1 else np.concatenate([self.empty(0), *blocks])
+
     def replace(self, **changes: Any) -> "Field":
         return msgspec.structs.replace(self, **changes)
 

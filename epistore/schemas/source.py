@@ -118,6 +118,10 @@ class Source(ABC):
     def close(self) -> None:  # noqa: B027 (a source with no handles has nothing to close)
         """Drops open handles. A later read opens them again."""
 
+    def members(self) -> Sequence["Source"]:
+        """The files and stores that were joined into this source, each as it was scanned."""
+        return [self]
+
     def read_groups(self, names: Sequence[str]) -> list[tuple[str, ...]]:
         """`names` in the groups that are best read by one call each."""
         together = tuple(n for n in names if self.reads_together and self.fields[n].kind != "image")

@@ -1,37 +1,43 @@
 """From a scanned source to a whole store in the staging area."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from msgspec.structs import replace
 
 from epistore.jobs.convert.commit import commit
 from epistore.jobs.convert.estimate import disk_warning
 from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal, encode
+from epistore.jobs.convert.labels import label_numbers
 from epistore.jobs.convert.plan import Plan, make_plan, plan_notes
 from epistore.jobs.convert.write import Outcome, run_task
-from epistore.jobs.describe.chat import max_length
-from epistore.jobs.describe.gamepad import game_mapping
+from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.inputs.across_files import leave_out
-from epistore.jobs.inputs.joined import Joined
-from epistore.jobs.inputs.unreadable import find_unreadable
+from epistore.jobs.inputs.discover import Input, fingerprint
+from epistore.jobs.inputs.downloads import Mirror
+from epistore.jobs.inputs.opening import Found
 from epistore.jobs.inspect.checks.nonfinite import NonFinite
-from epistore.jobs.transforms import pipeline
-from epistore.schemas.chat import is_chat
+from epistore.jobs.transforms.pipeline import apply_recipe
+from epistore.jobs.transforms.unreadable import find_unreadable
+from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas.errors import DataError
-from epistore.schemas.findings import Finding
+from epistore.schemas.findings import Finding, Skipped
 from epistore.schemas.progress import Progress
-from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Origin, Source
 from epistore.store.arrays.tree import TreeWriter
 from epistore.store.paths import JOB_ARRAY
+from epistore.store.reader import is_store
 from epistore.store.remote.location import Location
 from epistore.store.staging import Staging
 
 _WORTH_A_HELPER = 8 << 20  # bytes to write
 _WORTH_KEEPING = 1 << 30  # bytes written, after which even an error in the data leaves them for --resume
+
+
+Result = TypeVar("Result")
 
 
 class Built(NamedTuple):
@@ -41,43 +47,67 @@ class Built(NamedTuple):
 
 
 class Builder:
-    def __init__(self, source: Joined, recipe: Recipe, executor: Executor, progress: Progress) -> None:
-        self._source, self._executor, self._progress = source, executor, progress
-        self._recipe = (
-            replace(recipe, windows=False, max_length=max_length(source, recipe))
-            if is_chat(source.fields)
-            else recipe
-        )
+    """Plans and writes the store of a source as it was scanned, before its recipe's transforms."""
+
+    def __init__(
+        self, scanned: Source, found: Found, mirror: Mirror, executor: Executor, progress: Progress
+    ) -> None:
+        self._scanned = scanned
+        self._found = found
+        self._mirror = mirror
+        self._executor = executor
+        self._progress = progress
 
     def plan(self, root: Location) -> Plan:
-        source, recipe = self._source, self._recipe
-        plan = make_plan(pipeline.shape(source, recipe), recipe, root)
-        pipeline.obs_keys(plan.source, recipe)  # a wrong key or game fails now, not after the writing
-        game_mapping(plan.source, recipe)
-        source.account.notes[:] = dict.fromkeys(source.account.notes + plan_notes(plan))
-        return plan
+        """What would be written, for a dry run."""
+        return self._attempt(partial(self._plan, root=root), {}, lambda _: None)
 
-    def build(
-        self, stage: Staging, journal: Journal, job: Conversion | None, check_sources: Callable[[], None]
-    ) -> Built:
+    def build(self, stage: Staging, journal: Journal, job: Conversion | None) -> Built:
+        """Writes everything into the staging area, but for what the journal has as done."""
+        if job is not None:
+            companions = [path for path in self._scanned.account.companions if not self._mirror.holds(path)]
+            job = job.with_companions(companions, stage.target)
         stage.begin(encode(job))
         stage.resumable = job is not None
         record = encode(job and job.with_contents(stage.target)).decode()
-        leave_out(self._source, journal.unreadable)
-        try:
-            return self._write(stage, journal, record, check_sources)
-        except DataError:
-            may_salvage = self._recipe.skip_bad and not journal.unreadable
-            if not (may_salvage and (unreadable := find_unreadable(self._source, self._executor))):
-                raise
-        journal.found_unreadable(unreadable)
-        leave_out(self._source, unreadable)
-        return self._write(stage, journal, record, check_sources)
+        write = partial(self._write, stage=stage, journal=journal, record=record)
+        return self._attempt(write, journal.unreadable, journal.found_unreadable)
 
-    def _write(
-        self, stage: Staging, journal: Journal, record: str, check_sources: Callable[[], None]
-    ) -> Built:
-        plan, executor, progress = self.plan(stage.root), self._executor, self._progress
+    def _attempt(
+        self,
+        work: Callable[[Source], Result],
+        unreadable: dict[int, Skipped],
+        remember: Callable[[dict[int, Skipped]], None],
+    ) -> Result:
+        """Writing reads every row anyway, so `--skip-bad` looks for unreadable episodes only if it fails."""
+        recipe = self._found.recipe
+        try:
+            return work(apply_recipe(self._scanned, recipe, lambda _: unreadable))
+        except DataError as error:
+            if unreadable or not recipe.skip_bad:
+                raise
+            failure = error
+
+        def search(source: Source) -> dict[int, Skipped]:
+            reasons = find_unreadable(self._executor, source)
+            if not reasons:
+                raise failure
+            remember(reasons)
+            return reasons
+
+        return work(apply_recipe(self._scanned, recipe, search))
+
+    def _plan(self, source: Source, root: Location) -> Plan:
+        recipe = domain_of(source).stored_recipe(source, self._found.recipe)
+        chosen_obs_keys(source.fields, recipe.obs_keys)  # a wrong key or label fails now, not after writing
+        label_numbers(source, recipe)
+        plan = make_plan(source, recipe, root)
+        source.account.notes[:] = dict.fromkeys(source.account.notes + plan_notes(plan))
+        return plan
+
+    def _write(self, source: Source, stage: Staging, journal: Journal, record: str) -> Built:
+        plan = self._plan(source, stage.root)
+        executor, progress = self._executor, self._progress
         executor.expect(min(len(plan.tasks), sum(task.size for task in plan.tasks) // _WORTH_A_HELPER))
         outcomes = journal.finished(plan, executor)
         waiting = [number for number in range(len(plan.tasks)) if number not in outcomes]
@@ -102,11 +132,10 @@ class Builder:
             ordered = [outcomes[number] for number in sorted(outcomes)]
             if executor.is_cluster:  # the drafts of tasks that died
                 journal.keep_only(ordered)
-            check_sources()
+            _check_unchanged(source.origins, self._found.inputs)
             tree.write(JOB_ARRAY, np.array([record], object))
-            commit(
-                plan, ordered, tree, stage, pipeline.obs_keys(plan.source, self._recipe), executor, progress
-            )
+            obs_keys = chosen_obs_keys(source.fields, plan.recipe.obs_keys)
+            commit(plan, ordered, tree, stage, obs_keys, executor, progress)
         non_finite = NonFinite()
         for outcome in ordered:
             non_finite.merge(outcome.non_finite)
@@ -115,3 +144,12 @@ class Builder:
 
 def _run(plan: Plan, number: int) -> Outcome:
     return run_task(plan, plan.tasks[number])
+
+
+def _check_unchanged(origins: Sequence[Origin], inputs: Sequence[Input]) -> None:
+    read = {str(entry.path) for entry in inputs if not is_store(entry.path)}
+    scanned = {(origin.path, origin.fingerprint) for origin in origins}
+    for path in sorted(read & {origin.path for origin in origins}):
+        if (path, fingerprint(Path(path))[2]) not in scanned:
+            remedy = "Convert again when nothing is writing to it."
+            raise DataError("the source changed during the conversion.", remedy, file=path)

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from epistore.jobs.convert.derived import RTG, derive
+from epistore.jobs.convert.labels import label_numbers
 from epistore.jobs.convert.plan import Plan
 from epistore.jobs.convert.write import Outcome
-from epistore.jobs.describe.labels import label_numbers
 from epistore.jobs.executors.local import Executor
 from epistore.prep.splits import fitting_split
 from epistore.schemas.fields import Array, Field

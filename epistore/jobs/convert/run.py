@@ -1,12 +1,11 @@
 """`convert`: scan, plan, write, commit."""
 
 import contextlib
-import itertools
 import json
 import os
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,27 +17,23 @@ from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal
 from epistore.jobs.convert.workspace import check_output, clear_finished, workspace
 from epistore.jobs.executors import make_executor
-from epistore.jobs.inputs import scan
-from epistore.jobs.inputs.discover import Input, PathArgument, discover, fingerprint
-from epistore.jobs.inputs.downloads import Mirror, find_downloads
-from epistore.jobs.inputs.recipes import RecipeArgument, make_recipe, take_processors
-from epistore.jobs.transforms import pipeline
-from epistore.schemas.errors import DataError, StoreError, UsageError
+from epistore.jobs.executors.local import Executor
+from epistore.jobs.inputs.discover import PathArgument
+from epistore.jobs.inputs.downloads import Mirror
+from epistore.jobs.inputs.opening import Found, Sources, find_sources, scan_sources
+from epistore.jobs.inputs.recipes import RecipeArgument
+from epistore.schemas.errors import StoreError, UsageError
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import ConvertReport
-from epistore.schemas.source import Account, Origin, ScanContext
 from epistore.store import reader
 from epistore.store.manifest import raw_manifest
 from epistore.store.paths import JOB_ARRAY
-from epistore.store.remote.location import Location, Remote, locate, resolved
-from epistore.store.staging import Staging, recover
+from epistore.store.remote.location import Location, locate, resolved
+from epistore.store.staging import recover
 
 
 def convert(
-    sources: PathArgument
-    | reader.Store
-    | Iterable[PathArgument | reader.Store]
-    | Iterable[Mapping[str, Any]],
+    sources: Sources,
     output: PathArgument,
     *,
     config: RecipeArgument = None,
@@ -52,74 +47,77 @@ def convert(
     progress: Progress | None = None,
     **options: Any,
 ) -> ConvertReport:
-    """Converts files, folders, globs, URLs or an iterable of `{field: array}` episodes into a store.
+    """Converts recordings into one store, which appears whole or not at all.
 
-    `options` are the fields of `Recipe`, which are the command's flags, and go over `config`, a recipe
-    or a recipe file. Findings and skipped episodes are in the report, and raise an `EpistoreWarning`.
+    A store that the same sources and options have made already is left as it is. Findings and skipped
+    episodes are in the report, and each kind also raises an `EpistoreWarning`.
+
+    Example:
+        >>> report = epistore.convert("demos.hdf5", "demos.zarr", val_ratio=0.1)
+        >>> report.episodes, report.steps
+
+    Args:
+        sources: Files, folders, globs, URLs or stores; or an iterable of `{field: array}` episodes.
+        output: The store's folder, or an `s3://` or `gs://` URL.
+        config: A `Recipe`, or the path of a recipe file.
+        workers: How many processes to use, this one included. The default is one for each core.
+        overwrite: Replace the store at `output`.
+        resume: Continue a conversion that was interrupted.
+        dry_run: Report what would be stored, and write nothing.
+        executor: "local", or "ray" to write on a cluster.
+        address: The address of the Ray cluster.
+        scratch: A folder for downloads and temporary files.
+        progress: An object that is told how far the work is.
+        **options: Fields of `Recipe`, named as the command's flags are. They go over `config`.
+
+    Returns:
+        What the store holds, and what was changed, left out or skipped on the way.
+
+    Raises:
+        UsageError: An argument is wrong, or the output exists.
+        DataError: A source cannot be read, or contradicts itself.
     """
-    started, (options, processors) = time.perf_counter(), take_processors(options)
+    started = time.perf_counter()
     if not os.fspath(output):
         raise UsageError("the output is empty.", "Name a folder.")
-    target, shown, progress = resolved(output), str(locate(output)), progress or Progress()
-    paths, episodes = _paths_or_episodes(sources)
-    recipe, runner = make_recipe(config, options, paths), make_executor(executor, workers, address)
+    target = resolved(output)
+    shown = str(locate(output))
+    progress = progress or Progress()
+    runner = make_executor(executor, workers, address)
     recover(target)
-    downloads, inputs, account = find_downloads(map(locate, paths)), list[Input](), Account()
-    urls = {download.url for download in downloads}
-    at_hand = [path for path in paths if locate(path) not in urls]
-    if episodes is None and (at_hand or not downloads):
-        inputs = discover(at_hand, recipe, account)
-    job = Conversion.of(recipe, inputs, downloads, target) if episodes is None and not processors else None
+    found = find_sources(sources, config, options)
+
+    job = _identify(found, target)
     changes = _changes(target, job) if job and not dry_run else None
-    if changes == [] and (not overwrite or (resume and clear_finished(target))):
-        clear_finished(target)
-        return summary.of_store(reader.open(target), shown, started)
-    check_output(target, overwrite, dry_run, [entry.path for entry in inputs], changes or [])
+    if changes == []:
+        was_interrupted = (resume or not overwrite) and clear_finished(target)
+        if was_interrupted or not overwrite:
+            return summary.of_store(reader.open(target), shown, started)
+    check_output(target, overwrite, dry_run, [entry.path for entry in found.inputs], changes or [])
 
-    with _place(target, scratch, dry_run) as (stage, folder, spool), contextlib.ExitStack() as stack:
-        journal, mirror = Journal(stage, job, resume, progress) if stage else None, Mirror(folder)
-        stack.enter_context(runner).share(spool)
-        context = ScanContext(recipe, spool, processors=processors)
-        if episodes is None:
-            stack.enter_context(mirror).fetch(downloads, runner, progress)
-            found = inputs
-            if downloads:  # their copies could not be looked at before
-                account = Account()
-                found = discover(mirror.at_hand(paths), recipe, account)
-            source = scan.scan_inputs(found, account, mirror, context, runner, progress)
-        else:
-            source = scan.scan_episodes(episodes, context)
-        stack.callback(source.close)
-        pipeline.choose_episodes(source, recipe)
-        builder = Builder(source, recipe, runner, progress)
-        if stage is None or journal is None:
-            return summary.warned(summary.of_plan(builder.plan(spool), shown, target, started))
-        own_files = (path for path in source.account.companions if mirror.as_urls(path) == path)
-        job = job and job.with_companions(own_files, target)
-        built = builder.build(stage, journal, job, lambda: _check_unchanged(source.origins, inputs))
-        if isinstance(target, Path):
-            check_output(target, overwrite, False, [], [])
-        stage.publish()
-        return summary.warned(summary.of_plan(built.plan, shown, target, started, built))
+    home = _scratch_folder(scratch)
+    if dry_run:
+        with (
+            tempfile.TemporaryDirectory(prefix="epistore-", dir=home) as folder,
+            _builder(found, Mirror(Path(folder)), Path(folder), runner, progress) as builder,
+        ):
+            return summary.warned(summary.of_plan(builder.plan(Path(folder)), shown, target, started))
+
+    with workspace(target, home) as stage:
+        journal = Journal(stage, job, resume, progress)
+        with _builder(found, Mirror(stage.folder), stage.scratch, runner, progress) as builder:
+            built = builder.build(stage, journal, job)
+            if isinstance(target, Path):  # something may have appeared there in the meantime
+                check_output(target, overwrite, False, [], [])
+            stage.publish()
+            return summary.warned(summary.of_plan(built.plan, shown, target, started, built))
 
 
-def _paths_or_episodes(sources: Any) -> tuple[list[Any], Iterable[Any] | None]:
-    kinds = str, os.PathLike, reader.Store, Remote
-    if isinstance(sources, kinds):
-        sources = [sources]
-    if isinstance(sources, Mapping) or not isinstance(sources, Iterable):
-        cause = f"sources must be paths or an iterable of episodes, but is a {type(sources).__name__}."
-        raise UsageError(cause, "Put a single episode in a list.")
-    items = iter(sources)
-    first = list(itertools.islice(items, 1))
-    if first and not isinstance(first[0], kinds):
-        return [], itertools.chain(first, items)
-    paths = [item.path if isinstance(item, reader.Store) else item for item in (*first, *items)]
-    if not all(isinstance(path, kinds) for path in paths):
-        raise UsageError(
-            "sources mixes paths with episodes.", "Convert the episodes first, then merge the stores."
-        )
-    return paths, None
+def _identify(found: Found, target: Location) -> Conversion | None:
+    """None for episodes or functions from Python, which cannot be told from others."""
+    if found.episodes is not None or found.processors:
+        return None
+    return Conversion.of(found.recipe, found.inputs, found.downloads, target)
 
 
 def _changes(target: Location, job: Conversion) -> list[str] | None:
@@ -135,26 +133,19 @@ def _changes(target: Location, job: Conversion) -> list[str] | None:
     return None
 
 
+def _scratch_folder(scratch: PathArgument | None) -> Path | None:
+    if scratch is None:
+        return None
+    folder = Path(scratch).expanduser().resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 @contextlib.contextmanager
-def _place(
-    target: Location, scratch: PathArgument | None, dry_run: bool
-) -> Iterator[tuple[Staging | None, Path, Path]]:
-    """The staging area, which a dry run has none of; a folder for downloads; and one to spool to."""
-    home = None if scratch is None else Path(scratch).expanduser().resolve()
-    if home is not None:
-        home.mkdir(parents=True, exist_ok=True)
-    if dry_run:
-        with tempfile.TemporaryDirectory(prefix="epistore-", dir=home) as folder:
-            yield None, Path(folder), Path(folder)
-        return
-    with workspace(target, home) as stage:
-        yield stage, stage.folder, stage.scratch
-
-
-def _check_unchanged(origins: Sequence[Origin], inputs: Sequence[Input]) -> None:
-    read = {str(entry.path) for entry in inputs if not reader.is_store(entry.path)}
-    scanned = {(origin.path, origin.fingerprint) for origin in origins}
-    for path in sorted(read & {origin.path for origin in origins}):
-        if (path, fingerprint(Path(path))[2]) not in scanned:
-            remedy = "Convert again when nothing is writing to it."
-            raise DataError("the source changed during the conversion.", remedy, file=path)
+def _builder(
+    found: Found, mirror: Mirror, spool: Path, executor: Executor, progress: Progress
+) -> Iterator[Builder]:
+    with executor:
+        executor.share(spool)
+        with scan_sources(found, mirror, spool, executor, progress, only_looking=False) as (source, _):
+            yield Builder(source, found, mirror, executor, progress)

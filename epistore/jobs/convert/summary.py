@@ -7,19 +7,16 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from epistore.converters import registry
 from epistore.jobs.convert.builder import Built
 from epistore.jobs.convert.commit import stored_fields
 from epistore.jobs.convert.estimate import disk_warning, estimate, store_sizes
 from epistore.jobs.convert.plan import Plan
-from epistore.jobs.describe import chat
-from epistore.jobs.describe.outline import describe, describe_store
-from epistore.jobs.transforms import pipeline
-from epistore.schemas.chat import is_chat
+from epistore.jobs.domains import domain_of
+from epistore.jobs.inspect.outline import describe, describe_store
+from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas.errors import EpistoreWarning
 from epistore.schemas.findings import Finding
 from epistore.schemas.reports import ConvertReport
-from epistore.schemas.source import Source
 from epistore.schemas.wording import byte_size, counted, printable
 from epistore.store import reader
 from epistore.store.remote.location import Location
@@ -51,11 +48,11 @@ def of_plan(
         format=", ".join(dict.fromkeys(origin.format for origin in plan.source.origins)),
         bytes=size,
         files=files,
-        obs_keys=pipeline.obs_keys(plan.source, recipe),
+        obs_keys=chosen_obs_keys(plan.source.fields, recipe.obs_keys),
         stats=["default"],
         dry_run=not built,
         seconds=time.perf_counter() - started,
-        load=_load_line(plan.source, "rtg" in fields, output),
+        load=domain_of(plan.source).load_example(plan.source, output, "rtg" in fields),
         total_tasks=len(plan.tasks),
         resumed_tasks=built.resumed_tasks if built else 0,
     )
@@ -64,25 +61,9 @@ def of_plan(
 def of_store(store: reader.Store, output: str, started: float) -> ConvertReport:
     formats = ", ".join(dict.fromkeys(origin.format for origin in store.origins))
     parts: dict[str, Any] = asdict(describe_store(store)) | {"path": output, "format": formats}
-    load, seconds = _load_line(store, "rtg" in store.fields, output), time.perf_counter() - started
+    load = domain_of(store).load_example(store, output, "rtg" in store.fields)
+    seconds = time.perf_counter() - started
     return ConvertReport(**parts, dry_run=False, seconds=seconds, load=load, up_to_date=True)
-
-
-def _load_line(source: Source, has_returns: bool, output: str) -> str:
-    if "action" not in source.fields and not is_chat(source.fields):
-        return f"import epistore\nstore = epistore.open({output!r})"
-    split = ", split='train'" if len(source.episodes.splits.get("train", ())) else ""
-    if is_chat(source.fields):
-        return (
-            "from torch.utils.data import DataLoader\nfrom epistore.datasets import ChatDataset\n"
-            f"data = ChatDataset({output!r}{split}{', pairs=False' * chat.is_mixed(source)})\n"
-            "loader = DataLoader(data, 8, shuffle=True, collate_fn=data.collate_fn)"
-        )
-    format = registry.formats().get(source.origins[0].format)
-    name = format.dataset if format else "WindowDataset"
-    if name == "ReturnDataset" and not has_returns:
-        name = "WindowDataset"
-    return f"from epistore.datasets import {name}\ndata = {name}({output!r}{split})"
 
 
 def warned(report: ConvertReport) -> ConvertReport:

@@ -10,10 +10,10 @@ import numpy as np
 from epistore.converters.assembly.segments import Segmented
 from epistore.jobs.inputs.discover import Input
 from epistore.jobs.inputs.joined import Joined
+from epistore.jobs.transforms.excerpts import skip
 from epistore.schemas.episodes import UNFINISHED, Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Ints
-from epistore.schemas.findings import Skipped
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 from epistore.schemas.wording import counted, listing
@@ -60,7 +60,7 @@ def check_no_doubles(parts: Sequence[Source], inputs: Sequence[Input]) -> None:
         )
 
 
-def stitch(source: Joined, inputs: Sequence[Input], recipe: Recipe) -> Joined:
+def continue_episodes(source: Joined, inputs: Sequence[Input], recipe: Recipe) -> Source:
     """Applies `join_files`, and then leaves out the episodes that have a bad row."""
     episodes, account = source.episodes, source.account
     firsts = np.cumsum([0, *(len(part.episodes) for part in source.parts)])
@@ -85,8 +85,7 @@ def stitch(source: Joined, inputs: Sequence[Input], recipe: Recipe) -> Joined:
         account.warn("unfinished", f"An episode is unfinished at the end of {files}. {remedy}")
     if is_log.any():
         _warn_of_single_steps(source)
-    leave_out(source, spoiled)
-    return source
+    return skip(source, spoiled)
 
 
 def _after_a_gap(source: Joined, inputs: Sequence[Input]) -> Ints:
@@ -123,9 +122,3 @@ def _warn_of_single_steps(source: Joined) -> None:
             f"{single:,} of {count:,} episodes have one step. If the flag marks a goal and not an end, "
             "add --split-on timeout, or --split-on none.",
         )
-
-
-def leave_out(source: Joined, spoiled: dict[int, Skipped]) -> None:
-    if spoiled:
-        source.account.skipped += spoiled.values()
-        source.select(np.setdiff1d(np.arange(len(source.episodes)), list(spoiled)).astype(np.int64))

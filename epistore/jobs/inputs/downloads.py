@@ -1,7 +1,7 @@
 """Sources in object storage, which are copied to a scratch folder. A store is read in place instead."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -10,9 +10,9 @@ import xxhash
 from msgspec.structs import replace
 
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.inputs.joined import Joined
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
 from epistore.schemas.progress import Progress
+from epistore.schemas.source import Source
 from epistore.store.reader import is_store
 from epistore.store.remote.client import Entry
 from epistore.store.remote.location import Location, Remote, locate
@@ -80,7 +80,7 @@ class Mirror:
             raise DataError("this key would lead out of its folder.", "Rename it.", file=str(url))
         return self._folder / url.scheme / url.host / url.key
 
-    def fetch(self, downloads: list[Download], executor: Executor, progress: Progress) -> None:
+    def fetch(self, downloads: Sequence[Download], executor: Executor, progress: Progress) -> None:
         wanted = {url: entry for download in downloads for url, entry in download.objects.items()}
         items = [(url, entry, self.path(url)) for url, entry in wanted.items()]
         if stale := set(self._folder.rglob("*")) - {path for _, _, path in items}:
@@ -100,12 +100,15 @@ class Mirror:
             error.file, error.cause, error.remedy = map(self.as_urls, (error.file, error.cause, error.remedy))
             error.details = list(map(self.as_urls, error.details))
 
+    def holds(self, path: str) -> bool:
+        return Path(path).is_relative_to(self._folder)
+
     def at_hand(self, paths: Iterable[Any]) -> list[Any]:
         return [
             self.path(url) if isinstance(url := locate(p), Remote) and not is_store(url) else p for p in paths
         ]
 
-    def named_by_urls(self, source: Joined) -> Joined:
+    def named_by_urls(self, source: Source) -> Source:
         def renamed(entry: Any, *names: str) -> Any:
             return replace(entry, **{name: self.as_urls(getattr(entry, name)) for name in names})
 

@@ -1,4 +1,4 @@
-"""Chosen episodes of several sources, as one."""
+"""The episodes of several sources, as one."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -77,40 +77,28 @@ class Joined(Source):
         tables = [part.episodes for part in parts]
         self._part = np.repeat(np.arange(len(parts)), [len(table) for table in tables])
         self._local = np.concatenate([np.arange(len(table)) for table in tables])
-        self._local_start = np.concatenate([table.starts for table in tables])
+        self._part_ends = np.cumsum([table.steps for table in tables])
         episodes = Episodes.concat(tables)
         first_origin = np.cumsum([0, *(len(part.origins) for part in parts)])
         finals = {name: present for name, present in episodes.finals.items() if name in fields}
         self.episodes = episodes.replace(origins=episodes.origins + first_origin[self._part], finals=finals)
-        self.select(np.arange(len(episodes)))
-
-    def select(self, chosen: Ints) -> None:
-        """Narrows the source to some of its episodes."""
-        if len(chosen) < len(self.episodes):
-            self.episodes = self.episodes.take(chosen)
-            self._part, self._local, self._local_start = (
-                a[chosen] for a in (self._part, self._local, self._local_start)
-            )
-        # A run is a stretch of episodes that are neighbours in one part too, and so one read.
-        breaks = (np.diff(self._part) != 0) | (np.diff(self._local) != 1)
-        firsts = np.flatnonzero(np.concatenate([[True], breaks]))[: len(chosen)]
-        self._run_part, self._run_start = self._part[firsts], self._local_start[firsts]
-        self._run_ends = np.append(self.episodes.starts[firsts[1:]], self.episodes.steps)
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         blocks: dict[str, list[Array]] = {name: [] for name in names}
-        for run, first, end in pieces(self._run_ends, start, stop):
-            part, shift = self._use(self._run_part[run]), int(self._run_start[run])
-            for name, values in part.read(names, first + shift, end + shift).items():
+        for index, first, end in pieces(self._part_ends, start, stop):
+            part = self._use(index)
+            for name, values in part.read(names, first, end).items():
                 blocks[name].append(self._widened(part, values, self.fields[name]))
-        return {name: _concatenated(blocks[name], self.fields[name]) for name in names}
+        return {name: self.fields[name].concatenate(blocks[name]) for name in names}
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
-        result = []
-        for run, first, end in pieces(self._run_ends, start, stop):
-            shift = int(self._run_start[run])
-            result += self._use(self._run_part[run]).read_jpeg(name, first + shift, end + shift)
-        return result
+        frames = []
+        for index, first, end in pieces(self._part_ends, start, stop):
+            frames += self._use(index).read_jpeg(name, first, end)
+        return frames
+
+    def members(self) -> Sequence[Source]:
+        return self.parts
 
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self._by_episode(self.fields[name], episodes, lambda part, own: part.read_final(name, own))
@@ -155,7 +143,3 @@ def _renumbered(values: Array, own: tuple[str | None, ...], labels: tuple[str | 
     numbers = {label: number for number, label in enumerate(labels)}
     table = np.array([*(numbers.get(label, -1) for label in own), -1])
     return table[np.where((values < 0) | (values >= len(own)), -1, values)]
-
-
-def _concatenated(blocks: list[Array], field: Field) -> Array:
-    return blocks[0] if len(blocks) == 1 else np.concatenate([field.empty(0), *blocks])

@@ -1,52 +1,68 @@
 """Recipes from TOML files, and from the arguments of the Python functions."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from epistore.converters.containers import json_text
 from epistore.converters.containers.text import decode
-from epistore.jobs.inputs.discover import discover, expand
+from epistore.jobs.inputs.discover import expand
 from epistore.prep.actions.gamepad import number_games
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
 from epistore.schemas.recipe import INHERITED, Recipe
-from epistore.schemas.source import Account
-from epistore.store.manifest import raw_manifest, read_manifest
-from epistore.store.remote.location import locate
+from epistore.store.manifest import read_manifest
 
 RecipeArgument = Recipe | str | PathLike[str] | None
 _MAX_BYTES = 1 << 20
 
 
-def make_recipe(config: RecipeArgument, options: Mapping[str, Any], sources: Sequence[Any] = ()) -> Recipe:
-    """`options` over the recipe or recipe file `config`, over the settings of the stores among `sources`."""
+@dataclass(frozen=True)
+class Given:
+    """The options that the user set, over the recipe `base`. Errors name `file`, if some came from one."""
+
+    values: Mapping[str, Any]
+    base: Recipe = field(default_factory=Recipe)
+    file: str | PathLike[str] | None = None
+
+    def recipe(self, inherited: Mapping[str, Any]) -> Recipe:
+        """`inherited` fills in what the user did not set. In `base`, a default counts as not set."""
+        unset = {name: value for name, value in inherited.items() if not self._sets(name)}
+        return self._checked(unset | dict(self.values))
+
+    def without_inherited(self) -> Recipe:
+        """Enough to find the sources with. Horizons cannot be checked before the stores' own are known."""
+        return self._checked({**self.values, **{name: getattr(Recipe(), name) for name in INHERITED}})
+
+    @property
+    def sets_inherited(self) -> bool:
+        return any(map(self._sets, INHERITED))
+
+    def _sets(self, name: str) -> bool:
+        return name in self.values or getattr(self.base, name) != getattr(Recipe(), name)
+
+    def _checked(self, values: Mapping[str, Any]) -> Recipe:
+        try:
+            return Recipe.of(values, self.base)
+        except UsageError as error:
+            raise error.at(file=self.file) from None
+
+
+def read_options(config: RecipeArgument, options: Mapping[str, Any]) -> Given:
+    """`options` over the recipe or recipe file `config`."""
     given = {name: value for name, value in options.items() if value is not None}
-    if isinstance(config, Recipe):
-        return Recipe.of(_with_tasks(_with_games(given), Path()), config)
-    if config is None:
-        return Recipe.of(_over_stores(_with_tasks(_with_games(given), Path()), sources))
+    if config is None or isinstance(config, Recipe):
+        return Given(_with_tasks(_with_games(given), Path()), config or Recipe())
     try:
         own, home = _read(Path(config)), Path(config).parent
         for name in ("tokenizer", "chat_template"):
             if isinstance(own.get(name), str) and (home / own[name]).exists():
                 own[name] = str(home / own[name])
-        return Recipe.of(
-            _over_stores(_with_games(_with_tasks(own, home) | _with_tasks(given, Path())), sources)
-        )
+        return Given(_with_games(_with_tasks(own, home) | _with_tasks(given, Path())), file=config)
     except UsageError as error:
         raise error.at(file=config) from None
-
-
-def _over_stores(options: Mapping[str, Any], sources: Sequence[Any]) -> dict[str, Any]:
-    """Merging or filtering a store must not change its returns, windows or observations unasked."""
-    format = Recipe.of({"format": options.get("format")})
-    places = [place for place in map(locate, sources) if isinstance(place, Path) or raw_manifest(place)]
-    found = [entry.path for entry in discover(places, format, Account())] if places else []
-    recipes = [read_manifest(place).recipe for place in found if raw_manifest(place)]
-    values = {name: {getattr(recipe, name) for recipe in recipes} for name in INHERITED}
-    return {name: own.pop() for name, own in values.items() if len(own) == 1} | dict(options)
 
 
 def take_processors(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

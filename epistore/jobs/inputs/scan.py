@@ -1,8 +1,6 @@
 """Scanning: from what the user named to one source, as the recipe wants it."""
 
-import contextlib
-import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +10,10 @@ import msgspec
 from epistore.converters import registry
 from epistore.converters.formats import iterable
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.inputs.across_files import check_no_doubles, stitch
-from epistore.jobs.inputs.discover import Input, PathArgument, discover, fingerprint, note_ignored
-from epistore.jobs.inputs.downloads import Mirror, find_downloads
+from epistore.jobs.inputs.across_files import check_no_doubles, continue_episodes
+from epistore.jobs.inputs.discover import Input, fingerprint, note_ignored
+from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.joined import Joined, join
-from epistore.jobs.transforms.pipeline import choose_episodes, shape
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import INHERITED, Recipe, flag
@@ -24,9 +21,7 @@ from epistore.schemas.source import Account, ScanContext, Source
 from epistore.schemas.wording import listing
 from epistore.store import reader
 from epistore.store.arrays.audit import check_sound
-from epistore.store.remote.location import Location, locate
 
-Paths = PathArgument | reader.Store | Sequence[PathArgument | reader.Store]
 _WORTH_A_HELPER = 4 << 20  # bytes of input
 
 
@@ -37,7 +32,7 @@ def scan_inputs(
     context: ScanContext,
     executor: Executor,
     progress: Progress,
-) -> Joined:
+) -> Source:
     """`inputs` and `account` are from `discover`. URLs that are no stores have their copies in `mirror`."""
     results = _scan_all(inputs, context, executor, progress)
     parts: list[Source] = []
@@ -59,7 +54,8 @@ def scan_inputs(
     _note_idle_options(parts, context.recipe, account)
     _note_differences(parts, context, account)
     check_no_doubles(parts, inputs)
-    return mirror.named_by_urls(stitch(join(parts, context.recipe, account), inputs, context.recipe))
+    joined = join(parts, context.recipe, account)
+    return mirror.named_by_urls(continue_episodes(joined, inputs, context.recipe))
 
 
 def _scan_all(
@@ -167,32 +163,3 @@ def _open(path: Path, context: ScanContext) -> Source:
     )
     source.origins = [msgspec.structs.replace(source.origins[0], size=size, fingerprint=digest)]
     return source
-
-
-@contextlib.contextmanager
-def opened(
-    paths: Paths, recipe: Recipe, workers: int | None, progress: Progress, as_converted: bool = False
-) -> Iterator[tuple[Source, list[Location]]]:
-    """A source to look at, and its paths. Unless `as_converted`, one whole store is opened as it is."""
-    given = [paths] if not isinstance(paths, Sequence) or isinstance(paths, str) else paths
-    named = [path.path if isinstance(path, reader.Store) else path for path in given]
-    with tempfile.TemporaryDirectory(prefix="epistore-") as scratch, Mirror(Path(scratch)) as mirror:
-        with Executor(workers) as executor:
-            mirror.fetch(find_downloads(map(locate, named)), executor, progress)
-            inputs = discover(mirror.at_hand(named), recipe, account := Account())
-            found = [entry.path for entry in inputs]
-            if len(found) == 1 and reader.is_store(found[0]) and recipe == Recipe() and not as_converted:
-                with reader.open(found[0]) as store:
-                    yield store, found
-                return
-            joined = scan_inputs(
-                inputs,
-                account,
-                mirror,
-                ScanContext(recipe, Path(scratch), only_looking=True),
-                executor,
-                progress,
-            )
-        with contextlib.closing(joined):
-            choose_episodes(joined, recipe)
-            yield shape(joined, recipe), found

@@ -3,8 +3,7 @@
 import numpy as np
 
 from epistore.jobs.blocks import blocks
-from epistore.jobs.describe.chat import messages_of
-from epistore.schemas.chat import is_chat
+from epistore.jobs.domains import domain_of
 from epistore.schemas.episodes import ENDINGS
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Field
@@ -43,7 +42,7 @@ def view_episode(source: Source, episode: int, points: int) -> EpisodeReport:
         splits=[name for name, members in episodes.splits.items() if episode in members],
         curves=[curve for field in shown[:_MOST_FIELDS] for curve in _curves(source, episode, field, points)],
         dimensions=sum(field.width for field in shown),
-        messages=messages_of(source, np.array([episode]))[0] if is_chat(source.fields) else [],
+        messages=domain_of(source).messages(source, episode),
     )
 
 

@@ -7,34 +7,31 @@ from typing import Any
 from msgspec.structs import replace
 
 from epistore.jobs.convert.estimate import measure, store_sizes
-from epistore.jobs.describe import chat, gamepad
-from epistore.jobs.describe.outline import describe, describe_store
+from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.inputs import scan
-from epistore.jobs.inputs.recipes import RecipeArgument, make_recipe
+from epistore.jobs.inputs.opening import Opened, Sources, find_sources, open_sources
+from epistore.jobs.inputs.recipes import RecipeArgument
 from epistore.jobs.inspect.checks.ranges import read_ranges
 from epistore.jobs.inspect.checks.run import run_checks
 from epistore.jobs.inspect.episode_view import check_number, view_episode
+from epistore.jobs.inspect.outline import describe, describe_store
 from epistore.jobs.outputs import check_output, write_output
-from epistore.jobs.transforms import pipeline
-from epistore.schemas.chat import is_chat
+from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas.errors import unknown_name
 from epistore.schemas.findings import KINDS
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import Report
-from epistore.schemas.source import Source
 from epistore.schemas.windows import whole_number
 from epistore.schemas.wording import listing
 from epistore.store.reader import Store
 from epistore.store.reader import open as open_store
-from epistore.store.remote.location import Location
 
 _PLOT_POINTS = 40
 
 
 def inspect(
-    path: scan.Paths,
+    path: Sources,
     *,
     ignore: str | Sequence[str] = (),
     episode: int | None = None,
@@ -45,37 +42,49 @@ def inspect(
     progress: Progress | None = None,
     **options: Any,
 ) -> Report:
-    """Describes a store, or sources as `convert` would understand them with the same `options`.
+    """Describes a store, or sources as `convert` would understand them, and finds what is wrong.
 
-    Findings of the kinds in `ignore` are only counted. `episode` adds its curves or messages to the
-    report, and `html` writes the report as a page.
+    Example:
+        >>> for finding in epistore.inspect("demos.hdf5", ignore="constant").findings:
+        ...     print(finding.kind, finding.message)
+
+    Args:
+        path: A store, or any sources that `convert` takes.
+        ignore: Kinds of findings that are only counted.
+        episode: An episode whose curves or messages are added to the report.
+        html: A file to write the report to, as a page.
+        all_frames: Check every camera frame, and not a sample.
+        config: A `Recipe`, or the path of a recipe file.
+        workers: How many cores to use. The default is all.
+        progress: An object that is told how far the work is.
+        **options: Fields of `Recipe`, which choose and change the episodes as they do in `convert`.
+
+    Returns:
+        The fields, episodes and findings.
     """
-    recipe, progress = make_recipe(config, options), progress or Progress()
-    accepted = Recipe.of({"keep": ignore}).keep  # a list of names, however it is spelled
-    with scan.opened(path, recipe, workers, progress) as (source, paths):
+    progress = progress or Progress()
+    ignored = Recipe.of({"keep": ignore}).keep  # a list of names, however it is spelled
+    with open_sources(find_sources(path, config, options), workers, progress) as opened:
+        source = opened.source
         if html is not None:
-            check_output(Path(html), paths)
-        chosen = None if episode is None else check_number(source, whole_number("episode", episode, None))
-        recipe = source.manifest.recipe if isinstance(source, Store) else recipe
-        report = _outline(source, recipe, paths)
-        known = [*KINDS, *(finding.kind for finding in report.findings if finding.kind not in KINDS)]
-        for kind in set(accepted) - set(known):
-            raise unknown_name("kind of finding", kind, known)
+            check_output(Path(html), opened.paths)
+        if episode is not None:
+            episode = check_number(source, whole_number("episode", episode, None))
+        report = _outline(opened)
+        _check_kinds(ignored, report)
+
         non_finite = read_ranges(source, report.fields, progress).findings(source.episodes)
         checked = run_checks(source, all_frames, Executor(workers).workers, progress)
-        findings = non_finite + checked.findings + report.findings
-        report.findings = [finding for finding in findings if finding.kind not in accepted]
-        report.ignored = {kind: sum(f.kind == kind for f in findings) for kind in accepted}
-        if "skipped" in accepted:
-            report.ignored["skipped"] = len(report.skipped)
+        report.findings = non_finite + checked.findings + report.findings
+        _set_aside(ignored, report)
         report.notes = report.notes + checked.notes
-        if (reward := report.fields.get("reward")) and reward.min == reward.max == 0:
+        reward = report.fields.get("reward")
+        if reward and reward.min == reward.max == 0:
             report.notes.append("Every reward is 0, and so is every return.")
-        report.gamepad = gamepad.summarize(source, report.game_mapping)
-        if is_chat(source.fields):
-            report.chat = chat.summarize(source, recipe, checked.duplicates)
-        if chosen is not None:
-            report.episode = view_episode(source, chosen, _PLOT_POINTS)
+        domain_of(source).complete(report, source, opened.recipe, checked.duplicates)
+
+        if episode is not None:
+            report.episode = view_episode(source, episode, _PLOT_POINTS)
         if html is not None:
             from epistore.jobs.inspect.page.build import build_page
 
@@ -83,23 +92,36 @@ def inspect(
         return report
 
 
-def _outline(source: Source, recipe: Recipe, paths: Sequence[Location]) -> Report:
+def _check_kinds(kinds: Sequence[str], report: Report) -> None:
+    """An installed format may have kinds of its own."""
+    known = list(dict.fromkeys([*KINDS, *(finding.kind for finding in report.findings)]))
+    if unknown := [kind for kind in kinds if kind not in known]:
+        raise unknown_name("kind of finding", unknown[0], known)
+
+
+def _set_aside(kinds: Sequence[str], report: Report) -> None:
+    """Replaces the findings of some kinds by their counts."""
+    report.ignored = {kind: sum(finding.kind == kind for finding in report.findings) for kind in kinds}
+    if "skipped" in kinds:
+        report.ignored["skipped"] = len(report.skipped)
+    report.findings = [finding for finding in report.findings if finding.kind not in kinds]
+
+
+def _outline(opened: Opened) -> Report:
     """The report, as far as it needs no values."""
+    source, recipe, paths = opened
     if isinstance(source, Store):
         source.check_files()
         return replace(describe_store(source), path=str(paths[0]))
     sizes = [measure(path) if isinstance(path, Path) else store_sizes(open_store(path))[:2] for path in paths]
+    origins = [origin.path for origin in source.origins]
+    is_local = paths and not any("://" in origin for origin in origins)
     return Report(
         **describe(source, dict(source.fields), recipe),
-        path=listing(
-            [origin.path for origin in source.origins]
-            if any("://" in o.path for o in source.origins)
-            else paths,
-            2,
-        ),
+        path=listing(paths if is_local else origins, 2),
         format=", ".join(dict.fromkeys(origin.format for origin in source.origins)),
         bytes=sum(size for size, _ in sizes),
         files=sum(files for _, files in sizes),
-        obs_keys=pipeline.obs_keys(source, recipe),
+        obs_keys=chosen_obs_keys(source.fields, recipe.obs_keys),
         stats=[],
     )

@@ -1,105 +1,162 @@
-"""Choosing episodes by number, length, return and success."""
+"""Transforms that keep some episodes: by number, length, return, success or split."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import numpy as np
 
-from epistore.jobs.describe.chat import item_numbers
-from epistore.jobs.inputs.joined import Joined
+from epistore.jobs.domains import domain_of
+from epistore.jobs.transforms.excerpts import select
+from epistore.jobs.transforms.splits import without_split
 from epistore.prep.returns import episode_returns
-from epistore.schemas.errors import DataError, UsageError
-from epistore.schemas.fields import Array
-from epistore.schemas.recipe import Recipe, flag
+from epistore.schemas.errors import DataError, UsageError, unknown_name
+from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Source
 from epistore.schemas.wording import choices, counted, listing
 
 _SUCCESS = ("success", "is_success", "successful", "is_episode_successful", "episode_success")
+_VERDICTS = {"true": 1, "1": 1, "1.0": 1, "false": 0, "0": 0, "0.0": 0}
 
 
-def apply_filters(source: Joined, recipe: Recipe) -> None:
-    """Numbers are those that `inspect` shows for the same sources, so `episodes` comes first."""
-    tests: dict[str, Callable[[], Array]] = {
-        "episodes": lambda: _listed(source, recipe.episodes),
-        "min_length": lambda: source.episodes.lengths >= (recipe.min_length or 0),
-        "min_return": lambda: _returns(source) >= (recipe.min_return or 0),
-        "only_successful": lambda: _successful(source),
-    }
-    for option, test in tests.items():
-        if (value := getattr(recipe, option)) is None or value is False or value == ():
-            continue
-        # The sides of a pair stay or go together: naming one takes both, and both must pass a test.
-        items, passed = item_numbers(source), test()
-        passed = np.isin(items, items[passed]) if option == "episodes" else ~np.isin(items, items[~passed])
-        kept, total = np.flatnonzero(passed), counted(len(source.episodes), "episode")
-        if not len(kept):
-            raise DataError(
-                f"{flag(option)} keeps none of the {total}.",
-                "Loosen it; `epistore inspect` shows what there is.",
+@dataclass(frozen=True)
+class KeepListed:
+    """`--episodes`: keeps those with a listed number or name, and the episodes that stay with them."""
+
+    entries: tuple[str, ...]
+
+    def __call__(self, source: Source) -> Source:
+        groups = domain_of(source).groups(source)
+        return _keep(source, "--episodes", np.isin(groups, groups[listed(source, self.entries)]))
+
+
+@dataclass(frozen=True)
+class KeepLong:
+    """`--min-length`"""
+
+    least: int
+
+    def __call__(self, source: Source) -> Source:
+        return _keep(source, "--min-length", source.episodes.lengths >= self.least)
+
+
+@dataclass(frozen=True)
+class KeepRewarded:
+    """`--min-return`"""
+
+    least: float
+
+    def __call__(self, source: Source) -> Source:
+        if "reward" not in source.fields or source.fields["reward"].shape:
+            raise UsageError(
+                "--min-return needs a reward of one number a step, and there is none.",
+                "Name it with --map KEY=reward.",
             )
-        source.account.note(f"{flag(option)} keeps {len(kept):,} of {total}.")
-        source.select(kept)
+        returns = episode_returns(
+            lambda start, stop: source.read(["reward"], start, stop)["reward"], source.episodes.ends
+        )
+        return _keep(source, "--min-return", returns >= self.least)
 
 
-def _listed(source: Source, entries: tuple[str, ...]) -> Array:
+@dataclass(frozen=True)
+class KeepSuccessful:
+    """`--only-successful`"""
+
+    def __call__(self, source: Source) -> Source:
+        verdicts = successes(source)
+        if unknown := np.flatnonzero(np.isnan(verdicts)).tolist():
+            raise UsageError(
+                f"--only-successful cannot tell of {listing(map(source.episode_label, unknown), 2)}: "
+                f"no attribute or kept field is named {' or '.join(_SUCCESS[:2])}.",
+                "Name one with --map KEY=success, or choose by reward with --min-return.",
+            )
+        return _keep(source, "--only-successful", verdicts > 0.5)
+
+
+@dataclass(frozen=True)
+class KeepSplit:
+    """`--filter-key`: keeps the episodes of one mask or split."""
+
+    name: str
+
+    def __call__(self, source: Source) -> Source:
+        if self.name not in source.episodes.splits:
+            raise unknown_name("mask or split", self.name, list(source.episodes.splits))
+        if lacking := without_split(source, self.name):
+            cause = f"there is no mask named '{self.name}' in {listing(lacking)}."
+            raise UsageError(cause, "Leave those files out.")
+        result = select(source, source.episodes.splits[self.name])
+        result.account.note(
+            f"Only the {counted(len(result.episodes), 'episode')} of '{self.name}' are taken."
+        )
+        return result
+
+
+def _keep(source: Source, flag: str, passed: Array) -> Source:
+    """Episodes that stay together are kept only if all of them passed."""
+    groups = domain_of(source).groups(source)
+    kept = np.flatnonzero(~np.isin(groups, groups[~passed]))
+    total = counted(len(source.episodes), "episode")
+    if not len(kept):
+        remedy = "Loosen it; `epistore inspect` shows what there is."
+        raise DataError(f"{flag} keeps none of the {total}.", remedy)
+    result = select(source, kept)
+    result.account.note(f"{flag} keeps {len(kept):,} of {total}.")
+    return result
+
+
+def listed(source: Source, entries: tuple[str, ...]) -> Array:
+    """For each episode, whether one of the numbers, ranges, names or globs in `entries` stands for it."""
     names, chosen = source.episodes.names, np.zeros(len(source.episodes), bool)
     for entry in entries:
-        if match := re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?|(\d{0,18}):(\d{0,18})", entry):
-            if match[1]:
-                first, stop = int(match[1]), int(match[2] or match[1]) + 1
-            else:
-                first, stop = int(match[3] or 0), int(match[4] or len(names))
-            if not first < stop <= len(names):
-                raise UsageError(f"--episodes has '{entry}', but the episodes are 0 to {len(names) - 1}.")
-            chosen[first:stop] = True
+        if numbers := _range_of(entry, len(names)):
+            chosen[numbers.start : numbers.stop] = True
         elif any(named := [name == entry or fnmatchcase(name, entry) for name in names]):
             chosen |= named
         else:
-            raise UsageError(
-                f"--episodes has '{entry}', which is no number, range or name.", choices(entry, names[:1000])
-            )
+            cause = f"--episodes has '{entry}', which is no number, range or name."
+            raise UsageError(cause, choices(entry, names[:1000]))
     return chosen
 
 
-def _returns(source: Source) -> Array:
-    if "reward" not in source.fields or source.fields["reward"].shape:
-        raise UsageError(
-            "--min-return needs a reward of one number a step, and there is none.",
-            "Name it with --map KEY=reward.",
-        )
-    return episode_returns(
-        lambda start, stop: source.read(["reward"], start, stop)["reward"], source.episodes.ends
-    )
+def _range_of(entry: str, count: int) -> range | None:
+    """`7`, `3-7` with both ends, or `3:8` as in Python."""
+    if match := re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", entry):
+        numbers = range(int(match[1]), int(match[2] or match[1]) + 1)
+    elif match := re.fullmatch(r"(\d{0,18}):(\d{0,18})", entry):
+        numbers = range(int(match[1] or 0), int(match[2] or count))
+    else:
+        return None
+    if not numbers.start < numbers.stop <= count:
+        raise UsageError(f"--episodes has '{entry}', but the episodes are 0 to {count - 1}.")
+    return numbers
 
 
-def _successful(source: Source) -> Array:
-    """By an episode's own attribute or value, or else by a flag that is up in any of its steps."""
+def successes(source: Source) -> Array:
+    """For each episode, above 0.5 if it succeeded, and NaN if nothing tells.
 
-    def about_success(names: Iterable[str]) -> str | None:
-        return next((name for name in names if re.split(r"[/.]", name.lower())[-1] in _SUCCESS), None)
-
+    An attribute decides before a value of the episode, and that before a flag that is up in any step.
+    """
     count = len(source.episodes)
     verdicts = np.full(count, np.nan)
-    if flags := about_success(n for n, f in source.fields.items() if f.kind == "array" and f.width == 1):
+    if flags := _about_success(_scalars(source.fields.values())):
         verdicts = episode_returns(
-            lambda a, b: source.read([flags], a, b)[flags].ravel() > 0.5, source.episodes.ends
+            lambda start, stop: source.read([flags], start, stop)[flags].ravel() > 0.5, source.episodes.ends
         )
-    if name := about_success(
-        n for n, f in source.episode_fields.items() if f.kind == "array" and f.width == 1
-    ):
+    if name := _about_success(_scalars(source.episode_fields.values())):
         verdicts = source.read_episode_field(name, np.arange(count)).ravel().astype(float)
     for episode in range(count):
         attributes = source.attributes(episode)
-        if key := about_success(attributes):
+        if key := _about_success(attributes):
             word = str(attributes[key]).strip("[]").lower()
-            verdicts[episode] = {"true": 1, "1": 1, "1.0": 1, "false": 0, "0": 0, "0.0": 0}.get(
-                word, verdicts[episode]
-            )
-    if len(unknown := np.flatnonzero(np.isnan(verdicts))):
-        raise UsageError(
-            f"--only-successful cannot tell of {listing(map(source.episode_label, unknown.tolist()), 2)}: "
-            f"no attribute or kept field is named {' or '.join(_SUCCESS[:2])}.",
-            "Name one with --map KEY=success, or choose by reward with --min-return.",
-        )
-    return verdicts > 0.5
+            verdicts[episode] = _VERDICTS.get(word, verdicts[episode])
+    return verdicts
+
+
+def _scalars(fields: Iterable[Field]) -> list[str]:
+    return [field.name for field in fields if field.kind == "array" and field.width == 1]
+
+
+def _about_success(names: Iterable[str]) -> str | None:
+    return next((name for name in names if re.split(r"[/.]", name.lower())[-1] in _SUCCESS), None)

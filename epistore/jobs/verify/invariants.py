@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from epistore.jobs.blocks import blocks
-from epistore.jobs.describe.chat import item_numbers
+from epistore.jobs.domains import domain_of
 from epistore.jobs.stats.action_chunks import fit_chunks
 from epistore.jobs.stats.fitting import fit_stats
 from epistore.prep.windows import WindowIndex
@@ -48,7 +48,7 @@ def _episodes(store: Store) -> Iterator[str]:
         row = store.read([name], store.steps - 1)[name]
         if (row.dtype, row.shape[1:]) != (field.numpy_dtype, field.shape):
             yield f"{name} is {row.dtype} {row.shape[1:]}, but the manifest says {field.dtype} {field.shape}."
-    item_numbers(store)
+    domain_of(store).groups(store)
 
 
 def _windows(store: Store) -> Iterator[Finding]:

@@ -4,8 +4,8 @@ import re
 from urllib.parse import unquote
 
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.inputs import scan
 from epistore.jobs.inputs.discover import PathArgument
+from epistore.jobs.inputs.opening import Sources, find_sources, open_sources
 from epistore.jobs.verify.invariants import broken_invariants
 from epistore.jobs.verify.sources import Comparison
 from epistore.schemas.errors import StoreError
@@ -21,12 +21,26 @@ from epistore.store.stats import stats_tree
 
 def verify(
     store: PathArgument | reader.Store,
-    against: scan.Paths | None = None,
+    against: Sources | None = None,
     *,
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> VerifyReport:
-    """Reads every byte of a store, and with `against` every value of the sources that it was made from."""
+    """Reads every byte of a store, and checks its checksums, episodes, windows, returns and statistics.
+
+    Example:
+        >>> epistore.verify("demos.zarr", against="demos.hdf5").ok
+        True
+
+    Args:
+        store: A store, or its path or URL.
+        against: The sources that it was made from. They are read by its recipe, and every value is compared.
+        workers: How many cores to use. The default is all.
+        progress: An object that is told how far the work is.
+
+    Returns:
+        What was checked and found. Damage raises nothing: `ok` is then false.
+    """
     progress = progress or Progress()
     with reader.open(store.path if isinstance(store, reader.Store) else store) as own:
         report = VerifyReport(
@@ -38,11 +52,9 @@ def verify(
             report.findings = list(broken_invariants(own, Executor(workers).workers, progress))
         if against and not report.findings:
             report.checked.append("sources")
-            with scan.opened(against, own.manifest.recipe, workers, progress, as_converted=True) as (
-                source,
-                _,
-            ):
-                comparison = Comparison(own, source, progress)
+            found = find_sources(against, own.manifest.recipe, {}, as_converted=True)
+            with open_sources(found, workers, progress) as opened:
+                comparison = Comparison(own, opened.source, progress)
                 report.findings, report.image_errors = comparison.run(), comparison.image_errors
     report.ok = not report.findings
     return report

@@ -52,7 +52,7 @@ def test_all_damage_is_named(cli, stored, source):
             "windows",
         ),
         ("prep.statistics.accumulator.quantiles", lambda *_: np.zeros(5), "statistics"),
-        ("jobs.transforms.pipeline.split_episodes", lambda *_: {}, None),
+        ("jobs.transforms.splits.split_episodes", lambda *_: {}, None),
     ],
 )
 def test_what_was_computed_wrongly_is_found(stored, source, monkeypatch, function, wrong, kind):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import xxhash
 
-from epistore.jobs.describe.chat import item_numbers
+from epistore.jobs.domains import domain_of
 from epistore.jobs.inspect.checks.passes import Block
 from epistore.schemas.episodes import UNFINISHED, Episodes
 from epistore.schemas.findings import Finding, capped
@@ -65,7 +65,7 @@ class Duplicates:
             self._digests[owner] = np.frombuffer(self._running.digest(), np.uint64)
 
     def findings(self) -> list[Finding]:
-        episodes, items = self._source.episodes, item_numbers(self._source)
+        episodes, items = self._source.episodes, domain_of(self._source).groups(self._source)
         firsts = np.unique(items, return_index=True)[1]
         lasts = np.append(firsts[1:], len(items)) - 1
         keys = np.hstack([self._digests[firsts], self._digests[lasts]])

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from epistore.jobs.domains import domain_of
 from epistore.jobs.inspect.checks.cameras import check_cameras
 from epistore.jobs.inspect.checks.episodes import Duplicates, shared_by_splits, unfinished
 from epistore.jobs.inspect.checks.motion import IdleStarts, Jumps, frozen_states
@@ -9,7 +10,6 @@ from epistore.jobs.inspect.checks.order import Order
 from epistore.jobs.inspect.checks.passes import each_block
 from epistore.jobs.inspect.checks.spread import Spread
 from epistore.jobs.stats.fitting import fit_stats, has_stats
-from epistore.schemas import chat
 from epistore.schemas.findings import Finding, capped
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
@@ -35,15 +35,16 @@ def run_checks(source: Source, all_frames: bool, threads: int, progress: Progres
     observed = [spreads[field.name] for field in seen]
 
     order = Order(source)
-    twice = Duplicates(source, [chat.TOKENS.name] if chat.is_chat(source.fields) else [*spreads])
+    twice = Duplicates(source, list(domain_of(source).identifying_fields or spreads))
     checks: list[Any] = [*spreads.values(), order, *[twice] * bool(twice.names)]
     for block in each_block(source, sorted({*spreads, *order.names, *twice.names}), progress, "Checking"):
         for check in checks:
             check.see(block)
 
-    # A gamepad's unused buttons and idle steps are usual, and have their own part of the report.
-    is_gamepad = any(origin.format == "gamepad" for origin in source.origins)
-    judged = [*observed, *([spreads["action"]] if "action" in spreads and not is_gamepad else [])]
+    judged = [
+        *observed,
+        *([spreads["action"]] if "action" in spreads and domain_of(source).judges_actions else []),
+    ]
     checks = [jumps] if (jumps := Jumps(observed, episodes)).names else []
     if len(judged) > len(observed) and not spreads["action"].is_constant.all():
         checks.append(IdleStarts(spreads["action"], observed, episodes))

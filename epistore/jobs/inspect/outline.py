@@ -7,11 +7,10 @@ import numpy as np
 
 from epistore.jobs.convert.commit import shared_metadata
 from epistore.jobs.convert.estimate import store_sizes
-from epistore.jobs.describe.chat import over_long_findings
-from epistore.jobs.describe.gamepad import game_mapping, similar_games
+from epistore.jobs.convert.labels import label_numbers, similar_labels
+from epistore.jobs.domains import domain_of
 from epistore.prep.windows import window_counts
-from epistore.schemas.chat import is_chat
-from epistore.schemas.episodes import ENDINGS, Episodes
+from epistore.schemas.episodes import ENDINGS, GAME, Episodes
 from epistore.schemas.fields import Field, Ints
 from epistore.schemas.findings import Finding, capped
 from epistore.schemas.recipe import Recipe
@@ -26,11 +25,15 @@ _BINS = 8
 def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[str, Any]:
     """The parts of a `Report` that are the same for every command."""
     episodes, account = source.episodes, source.account
-    has_windows = recipe.windows and not is_chat(fields)
+    domain = domain_of(source)
+    has_windows = recipe.windows and domain.has_windows
     counts = window_counts(episodes.lengths, recipe.window_spec)
     short = np.flatnonzero(counts == 0)
     horizons = recipe.pred_horizon, recipe.obs_horizon, recipe.action_horizon
     endings = np.bincount(episodes.endings, minlength=len(ENDINGS)).tolist()
+    findings = account.findings + similar_labels(source) + domain.findings(source, recipe)
+    if has_windows:
+        findings += _too_short(episodes, short, recipe)
     return {
         "episodes": len(episodes),
         "steps": episodes.steps,
@@ -44,14 +47,12 @@ def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[s
         "tasks": dict(Counter(task for task in episodes.tasks if task is not None).most_common()),
         "windows": WindowReport(int(counts.sum()), *horizons, len(short)) if has_windows else None,
         "metadata": shared_metadata(source.origins),
-        "game_mapping": game_mapping(source, recipe),
+        "game_mapping": label_numbers(source, recipe).get(GAME, {}),
         "sources": list(source.origins),
         "notes": list(account.notes),
         "left_out": sorted(account.left_out),
         "skipped": list(account.skipped),
-        "findings": account.findings
-        + similar_games(source)
-        + (_too_short(episodes, short, recipe) if has_windows else over_long_findings(source, recipe)),
+        "findings": findings,
     }
 
 

@@ -1,0 +1,53 @@
+"""What the commands tell of gamepad recordings: their games, buttons, sticks and idle steps."""
+
+import numpy as np
+
+from epistore.jobs.blocks import read_blocks
+from epistore.jobs.domains.base import Domain
+from epistore.prep.actions.gamepad import AXES, UNCONDITIONAL, Packing
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.reports import GamepadReport, GameReport, Report
+from epistore.schemas.source import Source
+
+
+class Gamepad(Domain):
+    """The action is a packed gamepad."""
+
+    judges_actions = False  # unused buttons and idle steps are usual, and have their own part of the report
+
+    def has(self, source: Source) -> bool:
+        return Packing.of(source.fields) is not None or any(o.format == "gamepad" for o in source.origins)
+
+    def complete(self, report: Report, source: Source, recipe: Recipe, duplicates: int) -> None:
+        packing = Packing.of(source.fields)
+        if packing is None:
+            return
+        buttons, sticks = packing.places
+        presses, idle = np.zeros(len(packing.buttons)), 0
+        low, high = np.ones(len(AXES)), np.zeros(len(AXES))
+        for _, packed in read_blocks(source, "action"):
+            presses += (packed[:, buttons] > 0.5).sum(0)
+            low = np.fmin(low, packed[:, sticks].min(0))
+            high = np.fmax(high, packed[:, sticks].max(0))
+            idle += int(packing.idle(packed).sum())
+        ranges = zip((2 * low - 1).tolist(), (2 * high - 1).tolist(), strict=True)
+        report.gamepad = GamepadReport(
+            layout=packing.layout,
+            games=_games(source, report.game_mapping),
+            buttons=dict(zip(packing.buttons, (presses / source.episodes.steps).tolist(), strict=True)),
+            sticks=dict(zip(AXES, ranges, strict=True)),
+            idle_share=idle / source.episodes.steps,
+        )
+
+
+def _games(source: Source, mapping: dict[str, int]) -> dict[str, GameReport]:
+    """Each game's amount of play, the largest first. Its hours are unknown if one of its rates is."""
+    games: dict[str, GameReport] = {}
+    for episode, length in enumerate(source.episodes.lengths.tolist()):
+        label = source.episodes.games[episode]
+        game = games.setdefault(label or UNCONDITIONAL, GameReport(mapping.get(label or "", 0), 0, 0, 0.0))
+        game.episodes += 1
+        game.steps += length
+        fps = source.attributes(episode).get("fps")
+        game.hours = game.hours + length / fps / 3600 if game.hours is not None and fps else None
+    return dict(sorted(games.items(), key=lambda item: -item[1].steps))

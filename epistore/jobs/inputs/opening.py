@@ -1,0 +1,130 @@
+"""The one way in, for every command: `find_sources`, and then `open_sources`."""
+
+import contextlib
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from epistore.jobs.executors.local import Executor
+from epistore.jobs.inputs import scan
+from epistore.jobs.inputs.discover import Input, PathArgument, discover
+from epistore.jobs.inputs.downloads import Download, Mirror, find_downloads
+from epistore.jobs.inputs.inheritance import inherited_options
+from epistore.jobs.inputs.recipes import RecipeArgument, read_options, take_processors
+from epistore.jobs.transforms.pipeline import apply_recipe
+from epistore.jobs.transforms.unreadable import find_unreadable
+from epistore.schemas.errors import UsageError
+from epistore.schemas.progress import Progress
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account, ScanContext, Source
+from epistore.store import reader
+from epistore.store.remote.location import Location, Remote, locate
+
+Paths = PathArgument | reader.Store | Iterable[PathArgument | reader.Store]
+Sources = Paths | Iterable[Mapping[str, Any]]
+_PATH_TYPES = (str, os.PathLike, reader.Store, Remote)
+
+
+@dataclass(frozen=True)
+class Found:
+    """What the user named, before any recording is read."""
+
+    recipe: Recipe
+    paths: Sequence[Any]  # as they were named
+    inputs: Sequence[Input]  # the files, datasets and stores that need no download
+    downloads: Sequence[Download]
+    account: Account
+    episodes: Iterable[Any] | None  # from Python, in place of paths
+    processors: Mapping[str, Any]  # the caller's functions, which a recipe cannot hold
+    is_plain_store: bool  # one store, and no option that would change it
+
+
+class Opened(NamedTuple):
+    """A source as its recipe wants it, and the places that it is read from."""
+
+    source: Source
+    recipe: Recipe
+    paths: list[Location]
+
+
+def find_sources(
+    sources: Sources, config: RecipeArgument, options: Mapping[str, Any], *, as_converted: bool = False
+) -> Found:
+    """Finds the files, and makes the recipe: `options` over `config` over the stores among the sources.
+
+    With `as_converted`, `config` is the recipe of a finished store, which has inherited all that it should.
+    """
+    options, processors = take_processors(options)
+    given = read_options(config, options)
+    paths, episodes = _paths_or_episodes(sources)
+    downloads = find_downloads(map(locate, paths))
+    urls = {download.url for download in downloads}
+    at_hand = [path for path in paths if locate(path) not in urls]
+
+    own = given.without_inherited()
+    inputs: list[Input] = []
+    account = Account()
+    if episodes is None and (at_hand or not downloads):
+        inputs = discover(at_hand, own, account)
+    recipe = given.recipe({} if as_converted else inherited_options(inputs, own))
+    is_one_store = len(inputs) == 1 and not downloads and reader.is_store(inputs[0].path)
+    is_plain_store = is_one_store and not as_converted and own == Recipe() and not given.sets_inherited
+    return Found(recipe, paths, inputs, downloads, account, episodes, processors, is_plain_store)
+
+
+@contextlib.contextmanager
+def scan_sources(
+    found: Found, mirror: Mirror, spool: Path, executor: Executor, progress: Progress, *, only_looking: bool
+) -> Iterator[tuple[Source, Sequence[Input]]]:
+    """Downloads and scans. Gives all episodes as one source, for `apply_recipe`, and its inputs."""
+    context = ScanContext(found.recipe, spool, only_looking=only_looking, processors=found.processors)
+    inputs, account = found.inputs, found.account
+    with mirror:
+        mirror.fetch(found.downloads, executor, progress)
+        if found.downloads:  # their copies could not be looked at before
+            account = Account()
+            inputs = discover(mirror.at_hand(found.paths), found.recipe, account)
+        if found.episodes is None:
+            source = scan.scan_inputs(inputs, account, mirror, context, executor, progress)
+        else:
+            source = scan.scan_episodes(found.episodes, context)
+        with contextlib.closing(source):
+            yield source, inputs
+
+
+@contextlib.contextmanager
+def open_sources(found: Found, workers: int | None, progress: Progress) -> Iterator[Opened]:
+    """The source that `convert` would store. A plain store is opened as it is."""
+    if found.is_plain_store:
+        with reader.open(found.inputs[0].path) as store:
+            yield Opened(store, store.manifest.recipe, [found.inputs[0].path])
+        return
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="epistore-")))
+        with Executor(workers) as executor:
+            scanning = scan_sources(found, Mirror(scratch), scratch, executor, progress, only_looking=True)
+            scanned, inputs = stack.enter_context(scanning)
+            source = apply_recipe(scanned, found.recipe, partial(find_unreadable, executor))
+        yield Opened(source, found.recipe, [entry.path for entry in inputs])
+
+
+def _paths_or_episodes(sources: Any) -> tuple[list[Any], Iterable[Any] | None]:
+    if isinstance(sources, _PATH_TYPES):
+        sources = [sources]
+    if isinstance(sources, Mapping) or not isinstance(sources, Iterable):
+        cause = f"sources must be paths or an iterable of episodes, but is a {type(sources).__name__}."
+        raise UsageError(cause, "Put a single episode in a list.")
+    items = iter(sources)
+    first = list(itertools.islice(items, 1))
+    if first and not isinstance(first[0], _PATH_TYPES):
+        return [], itertools.chain(first, items)
+    paths = [item.path if isinstance(item, reader.Store) else item for item in (*first, *items)]
+    if not all(isinstance(path, _PATH_TYPES) for path in paths):
+        remedy = "Convert the episodes first, then merge the stores."
+        raise UsageError("sources mixes paths with episodes.", remedy)
+    return paths, None

@@ -1,0 +1,151 @@
+"""Transforms that make the `action` field."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from epistore.jobs.transforms.base import Mapped, Renamed
+from epistore.jobs.transforms.fields import move_aside
+from epistore.prep.actions.rotations import to_rotation_6d
+from epistore.prep.casting import widen, widest
+from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.fields import Array, Field
+from epistore.schemas.source import Source
+from epistore.schemas.wording import natural_key
+
+_JOINT = re.compile(r"joint|motor|wrist|elbow|forearm|shoulder|qpos|^[jq]_?\d", re.IGNORECASE)
+_ARM = ("x", "y", "z", "r00", "r01", "r02", "r10", "r11", "r12", "gripper")
+
+
+@dataclass(frozen=True)
+class JoinActions:
+    """Joins the fields of `--action-keys` into `action`. Without keys, those under `action/` are joined.
+
+    `keeps` tells, by name and source name, whether a part also remains a field of its own.
+    """
+
+    keys: tuple[str, ...]
+    keeps: Callable[[str, str | None], bool]
+
+    def __call__(self, source: Source) -> Source:
+        parts = self._named_parts(source) if self.keys else _usual_parts(source)
+        if not parts:
+            return source
+        left_out = {n: f.source_name for n, f in source.fields.items() if not self.keeps(n, f.source_name)}
+        others, notes = {}, []
+        for name, field in source.fields.items():
+            is_used_up = field in parts and (name.startswith("action/") or _is_the_action(parts))
+            if name in left_out or is_used_up:
+                continue
+            others[name] = field
+            if self.keys and name.partition("/")[0] == "action":
+                others[name], note = move_aside(source, field, field.source_name or f"source_{name}")
+                notes.append(note)
+        result = _WithAction(source, others, parts)
+        result.account.left_out |= left_out
+        result.account.notes += notes
+        if not _is_the_action(parts):
+            joined = ", ".join(f"{part.source_name or part.name} ({part.width})" for part in parts)
+            result.account.note(f"action is joined from {joined}, as {result.fields['action'].dtype}.")
+        return result
+
+    def _named_parts(self, source: Source) -> list[Field]:
+        known = {f.source_name: f for f in source.fields.values() if f.source_name} | dict(source.fields)
+        for key in self.keys:
+            if key not in known:
+                raise unknown_name(
+                    "per-step field for --action-keys", key, [*known, *source.account.left_out]
+                )
+            if known[key].kind != "array":
+                raise UsageError(f"--action-keys takes numbers, but '{key}' is of kind {known[key].kind}.")
+        return [known[key] for key in self.keys]
+
+
+def _usual_parts(source: Source) -> list[Field]:
+    if "action" in source.fields:
+        return []
+    fields = [source.fields[name] for name in sorted(source.fields, key=natural_key)]
+    return [field for field in fields if field.name.startswith("action/") and field.kind == "array"]
+
+
+def _is_the_action(parts: Sequence[Field]) -> bool:
+    return [part.name for part in parts] == ["action"]
+
+
+class _WithAction(Renamed):
+    """The `others` of a source's fields, and an action that is its `parts` side by side."""
+
+    def __init__(self, inner: Source, others: dict[str, Field], parts: Sequence[Field]) -> None:
+        super().__init__(inner, others)
+        self._parts = parts
+        columns = tuple(column for part in parts for column in _column_names(part))
+        action = Field.of(
+            "action",
+            widest(part.dtype for part in parts),
+            (sum(part.width for part in parts),),
+            columns=parts[0].columns if _is_the_action(parts) else columns,
+            source_name=(parts[0].source_name or parts[0].name) if len(parts) == 1 else None,
+        )
+        self.fields = {**self.fields, "action": action}
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
+        if "action" not in names:
+            return super().read(names, start, stop)
+        old = {name: self._old[name] for name in names if name != "action"}
+        needed = dict.fromkeys([*old.values(), *(part.name for part in self._parts)])
+        found = self.inner.read(list(needed), start, stop)
+        dtype = self.fields["action"].dtype
+        flat = [widen(found[p.name], dtype, p.name).reshape(stop - start, p.width) for p in self._parts]
+        return {name: found[own] for name, own in old.items()} | {"action": np.concatenate(flat, 1)}
+
+
+def _column_names(field: Field) -> Sequence[str]:
+    name = field.source_name or field.name
+    if field.columns:
+        return field.columns
+    return [name] if field.width == 1 else [f"{name}[{i}]" for i in range(field.width)]
+
+
+@dataclass(frozen=True)
+class RotationsTo6d:
+    """`--rotation-6d`: replaces each arm's axis-angle rotation by two rows of its matrix."""
+
+    def __call__(self, source: Source) -> Source:
+        action = source.fields.get("action")
+        if action is None:
+            raise UsageError(
+                "--rotation-6d needs actions, and there are none.", "Name them with --action-keys."
+            )
+        if action.width not in (7, 14):
+            raise UsageError(
+                "--rotation-6d needs actions of width 7 or 14 (position, axis-angle and gripper for "
+                f"one or two arms), but they have width {action.width}.",
+                "Leave the flag out, or choose the absolute actions with --action-keys.",
+            )
+        columns = _ARM if action.width == 7 else tuple(f"arm{arm}_{name}" for arm in (0, 1) for name in _ARM)
+        dtype = action.dtype if action.dtype.startswith("float") else "float64"
+        rotated = action.replace(dtype=dtype, shape=(len(columns),), columns=columns)
+        result = Mapped(source, [rotated], self._rotate)
+        if sign := _sign_of_joints(source, action):
+            result.account.warn(
+                "ambiguous",
+                f"--rotation-6d takes dimensions 3 to 5 for an axis-angle rotation, but {sign}. "
+                "If the actions are joint positions, leave the flag out.",
+            )
+        result.account.note(
+            f"action has 6D rotations for axis-angle: width {action.width} to {len(columns)}."
+        )
+        return result
+
+    def _rotate(self, actions: Array, field: Field) -> Array:
+        return to_rotation_6d(actions.reshape(len(actions), field.width))
+
+
+def _sign_of_joints(source: Source, action: Field) -> str | None:
+    if named := [name for name in (action.columns or ())[3:6] if _JOINT.search(name)]:
+        return f"the column '{named[0]}' looks like a joint"
+    if any(origin.format == "aloha" for origin in source.origins):
+        return "ALOHA records joints"
+    return None

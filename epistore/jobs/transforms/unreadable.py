@@ -1,0 +1,59 @@
+"""For `--skip-bad`: leaving out the episodes whose damage shows only when their rows are read."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from epistore.jobs.blocks import blocks
+from epistore.jobs.executors.local import Executor
+from epistore.jobs.transforms.excerpts import skip
+from epistore.schemas.errors import DataError
+from epistore.schemas.findings import Skipped
+from epistore.schemas.source import Source
+
+FindUnreadable = Callable[[Source], Mapping[int, Skipped]]
+_EPISODES_PER_TASK = 64
+
+
+@dataclass(frozen=True)
+class SkipUnreadable:
+    """Leaves out the episodes that `find` names."""
+
+    find: FindUnreadable
+
+    def __call__(self, source: Source) -> Source:
+        return skip(source, self.find(source))
+
+
+def find_unreadable(executor: Executor, source: Source) -> dict[int, Skipped]:
+    """Reads every episode once."""
+    numbers = range(len(source.episodes))
+    batches = [numbers[start : start + _EPISODES_PER_TASK] for start in numbers[::_EPISODES_PER_TASK]]
+    found = executor.map(_try_episodes, source, batches)
+    return {episode: why for reasons in found for episode, why in reasons.items()}
+
+
+def _try_episodes(source: Source, batch: range) -> dict[int, Skipped]:
+    reasons, episodes = {}, source.episodes
+    for episode in batch:
+        try:
+            _read_episode(source, episode)
+        except DataError as error:
+            file = source.origins[episodes.origins[episode]].path
+            reasons[episode] = Skipped.of(error.at(file=file, episode=episodes.names[episode]))
+    return reasons
+
+
+def _read_episode(source: Source, episode: int) -> None:
+    episodes = source.episodes
+    for names in source.read_groups(list(source.fields)):
+        size = sum(source.fields[name].row_bytes for name in names)
+        for start, stop in blocks(int(episodes.starts[episode]), int(episodes.ends[episode]), size):
+            source.read(names, start, stop)
+    for name, present in episodes.finals.items():
+        if present[episode]:
+            source.read_final(name, np.array([episode]))
+    for name in source.episode_fields:
+        source.read_episode_field(name, np.array([episode]))
+    source.attributes(episode)
