@@ -4,6 +4,7 @@ Typer's own takes twice as long to lay out this many flags, and shows switches a
 """
 
 import shutil
+from functools import cached_property
 from typing import Any
 
 import typer
@@ -19,6 +20,24 @@ class Commands(TyperGroup):
 
 
 class Command(TyperCommand):
+    """The flags of `recipe_flags` are made on first use, so that a run pays only for its own command's."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._own = vars(self).pop("params")
+
+    @cached_property
+    def params(self) -> list[Any]:  # type: ignore[override]
+        more_flags = getattr(self.callback, "more_flags", list)
+        return [*self._own, *more_flags()]
+
+    def invoke(self, ctx: Any) -> Any:
+        """A flag that was not given stays out of `ctx.obj`, so that a recipe file can set it."""
+        own = {param.name for param in self._own}
+        values = {name: ctx.params.pop(name) for name in list(ctx.params) if name not in own}
+        ctx.obj = {name: value for name, value in values.items() if value not in (None, [], ())}
+        return super().invoke(ctx)
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         shown = [p for p in _shown(self, ctx) if p.required or p.param_type_name == "argument"]
         _write(self, ctx, formatter, " ".join(_spelling(param, 1) for param in shown), {})

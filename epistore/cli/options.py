@@ -1,12 +1,14 @@
-"""The flags that several commands share, declared once so that they mean the same everywhere."""
+"""The flags that several commands share, and those that derive from the declared options."""
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import typer
+
+from epistore.schemas.options.base import Option, Options, declared, flag, option
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
@@ -14,153 +16,123 @@ Workers = Annotated[int | None, typer.Option(metavar="N", help="Processes to use
 Config = Annotated[
     Path | None, typer.Option(metavar="RECIPE.toml", help="Read flags from a file. Given flags win.")
 ]
+_Body = Callable[..., None]
 
 
-class Flag(NamedTuple):
-    """An option of the recipe. Flags that are not given stay None, so that a recipe file can set them."""
+class _Clusters(Options):
+    title = "Clusters"
 
-    name: str
-    type: Any
-    metavar: str | None
-    help: str
-    spelling: str | None = None
+    executor: str = option("local", "local (default) or ray.", "NAME")
+    address: str | None = option(None, "The Ray cluster. Default: start one on this machine.", "HOST:PORT")
+    scratch: str | None = option(None, "For downloads and parsed files. Every node must see it.", "DIR")
 
 
-PANELS = {
-    "Choosing data": [
-        Flag("format", str, "NAME", "The sources' format, instead of detecting it."),
-        Flag("keep", list[str], "GLOB", "Keep only these fields, and action, reward and done. Repeatable."),
-        Flag("drop", list[str], "GLOB", "Leave these fields out. Repeatable."),
-        Flag("filter_key", str, "NAME", "Take only the episodes of this mask or split."),
-        Flag("episodes", str, "LIST", "Take only these: numbers, ranges or names, such as 0-9,15,demo_2*."),
-        Flag("min_length", int, "N", "Take only episodes of at least this many steps."),
-        Flag("min_return", float, "R", "Take only episodes whose rewards sum to at least this."),
-        Flag("only_successful", bool, None, "Take only episodes that are marked as a success."),
-        Flag("skip_bad", bool, None, "Go on without bad files or episodes, and list them."),
-        Flag("map", list[str], "SOURCE=FIELD", "Name what detection cannot, such as u=action. Repeatable."),
-    ],
-    "Cameras": [
-        Flag("bgr", bool, None, "Swap red and blue, for recorders that saved them the other way."),
-        Flag("float_images", bool, None, "Keep a replay buffer's float images as floats."),
-    ],
-    "Step logs (pickle, JSON, npz, D4RL)": [
-        Flag("split_on", str, "FLAG", "End episodes on terminal, timeout, both or none. Default: both."),
-        Flag("join_files", bool, None, "Continue a file's unfinished episode in the next file."),
-        Flag("row_layout", str, "NAME:N,...", "What flat rows hold. Default: obs:9,act:3,rew:1,done:1."),
-        Flag("items", str, "KIND", "What the first axis holds, where unclear: steps, episodes or envs."),
-        Flag("root", str, "KEY", "The key that holds the steps, where several do."),
-    ],
-    "Gamepad logs": [
-        Flag("columns", str, "A,B", "Name every column in order, for a table with no header."),
-        Flag("stick_range", str, "LOW:HIGH", "The sticks' raw range, such as 32767 or 0:255. Default: -1:1."),
-        Flag("trigger_range", str, "LOW:HIGH", "The triggers' raw range, such as 0:255. Default: 0:1."),
-        Flag("buttons", str, "A,B", "The buttons of the packed action, in order. Default: the usual 21."),
-        Flag("layout", str, "ORDER", "buttons-first (default) or sticks-first."),
-        Flag("gamepad_table", str, "TABLE", "processed (default, where a chunk has one) or raw."),
-        Flag("game", str, "NAME", "The game of every log."),
-        Flag("game_mapping", str, "PATH", "Keep the game ids of this store or JSON file."),
-        Flag("fps", float, "N", "Rows a second, where no metadata says."),
-        Flag("videos", str, "DIR", "Take frames from the videos here, matched by video id."),
-        Flag("drop_idle", float, "SHARE", "Leave out episodes idle in at least this share of steps."),
-    ],
-    "Conversations": [
-        Flag("tokenizer", str, "NAME", "A Hugging Face model's name or folder, or 'bytes'."),
-        Flag("chat_template", str, "FILE", "A Jinja template, instead of the tokenizer's."),
-        Flag("max_length", int, "N", "Longer items are read as stubs with no weight. Default: no limit."),
-        Flag("processor", str, "KIND", "auto (default), conversation, preference or prompt."),
-        Flag("prompt_template", str, "TEXT", "Put each prompt in this text, at {prompt}."),
-        Flag("system_prompt", str, "TEXT", "For the rows that have none."),
-        Flag("add_bos", bool, None, "Add a BOS where absent. Default: yes.", "--add-bos/--no-add-bos"),
-        Flag("add_eos", bool, None, "Add an EOS where absent. Default: yes.", "--add-eos/--no-add-eos"),
-    ],
-    "Observations, actions and splits": [
-        Flag("obs_keys", str, "A,B", "The observations that datasets join, in this order."),
-        Flag("action_keys", str, "A,B", "Join these fields into the action."),
-        Flag("rotation_6d", bool, None, "Rewrite absolute axis-angle actions to 6D rotations."),
-        Flag("val_ratio", float, "R", "Draw this share of the episodes as 'valid'; the rest are 'train'."),
-        Flag("seed", int, "N", "The seed of that draw. Default: 42."),
-    ],
-    "Windows": [
-        Flag("pred_horizon", int, "N", "Slots in a window. Default: 16."),
-        Flag("obs_horizon", int, "N", "Slots with observations. Default: 2."),
-        Flag("action_horizon", int, "N", "Actions executed per window. Default: 8."),
-    ],
-    "Storing": [
-        Flag("windows", bool, None, "Store the window index. Default: yes.", "--windows/--no-windows"),
-        Flag("compress", bool, None, "Compress the vectors too: smaller, and slower to read."),
-        Flag("gamma", float, "G", "Discount of the return-to-go. Default: 1."),
-        Flag("images", str, "MODE", "auto, lossless, raw or jpeg. Default: auto, lossless but for video."),
-        Flag("quality", int, "1-100", "JPEG quality. Default: 95."),
-        Flag("resize", str, "HxW", "Resize every camera, such as 84x84."),
-    ],
-}
+class _Fitting(Options):
+    title = "Fitting"
+
+    trainer: str = option(
+        "native",
+        "native (default), minmax, openpi, lerobot, gr00t, openvla, octo, "
+        "diffusion-policy, robomimic or act.",
+        "TRAINER",
+        spelling="--for",
+    )
+    split: str | None = option(None, "A split, or 'all'. Default: train if it has episodes.", "NAME")
+    save: str | None = option(None, "Keep them in the store under this name.", "NAME")
+    image_stats: bool = option(False, "Read the images too, per channel.")
+    state_keys: str | None = option(None, "The fields that make up the state, in order.", "A,B")
+    leave_alone: str | None = option(None, "Dimensions of the action not to normalize, such as 6.", "DIMS")
+    mode: str | None = option(None, "minmax, zscore or quantile: the one that the trainer will use.", "MODE")
+    name: str | None = option(None, "The dataset's name, for openvla and octo.", "NAME")
 
 
-RUNNING = {
-    "Clusters": [
-        Flag("executor", str, "NAME", "local (default) or ray."),
-        Flag("address", str, "HOST:PORT", "The Ray cluster. Default: start one on this machine."),
-        Flag("scratch", str, "DIR", "For downloads and parsed files. Every node must see it."),
-    ],
-}
-FITTING = {
-    "Fitting": [
-        Flag(
-            "trainer",
-            str,
-            "TRAINER",
-            "native (default), minmax, openpi, lerobot, gr00t, openvla, "
-            "octo, diffusion-policy, robomimic or act.",
-            "--for",
-        ),
-        Flag("split", str, "NAME", "A split, or 'all'. Default: train if it has episodes."),
-        Flag("save", str, "NAME", "Keep them in the store under this name."),
-        Flag("image_stats", bool, None, "Read the images too, per channel."),
-        Flag("state_keys", str, "A,B", "The fields that make up the state, in order."),
-        Flag("leave_alone", str, "DIMS", "Dimensions of the action not to normalize, such as 6."),
-        Flag("mode", str, "MODE", "minmax, zscore or quantile: the one that the trainer will use."),
-        Flag("name", str, "NAME", "The dataset's name, for openvla and octo."),
-    ],
-    "Chunks of actions": [
-        Flag("horizon", int, "N", "Fit the action on chunks of this many steps."),
-        Flag("delta", str, "DIMS", "Subtract the current state on these: all, or such as 0-5,7-12."),
-        Flag("pooling", str, "WAY", "repeat, complete or windows. Default: the trainer's."),
-        Flag("obs_horizon", int, "N", "Fit on WindowDataset's windows, with this obs_horizon."),
-        Flag("action_horizon", int, "N", "Likewise."),
-    ],
-}
+class _Chunks(Options):
+    title = "Chunks of actions"
+
+    horizon: int | None = option(None, "Fit the action on chunks of this many steps.", "N")
+    delta: str | None = option(None, "Subtract the current state on these: all, or such as 0-5,7-12.", "DIMS")
+    pooling: str | None = option(None, "repeat, complete or windows. Default: the trainer's.", "WAY")
+    obs_horizon: int | None = option(None, "Fit on WindowDataset's windows, with this obs_horizon.", "N")
+    action_horizon: int | None = option(None, "Likewise.", "N")
+
+
+RUNNING = (_Clusters,)
+FITTING = (_Fitting, _Chunks)
 
 
 def recipe_flags(
-    without: tuple[str, ...] = (), first: dict[str, list[Flag]] | None = None
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Gives a command the flags of `first` and all panels but `without`, in its `options` argument."""
+    without: Collection[str] = (), first: Sequence[type[Options]] = ()
+) -> Callable[[_Body], _Body]:
+    """Gives a command the flags of `first`, and of every group whose title is not in `without`.
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        added = [
-            _parameter(flag, panel)
-            for panel, flags in ((first or {}) | PANELS).items()
-            if panel not in without
-            for flag in flags
-        ]
+    Those that are given arrive in its argument `options`. `help.Command` adds the flags when they are needed.
+    """
+
+    def decorate(command: _Body) -> _Body:
+        own = {name: p for name, p in inspect.signature(command).parameters.items() if name != "options"}
 
         @functools.wraps(command)
-        def wrapper(**arguments: Any) -> None:
-            values = {parameter.name: arguments.pop(parameter.name) for parameter in added}
-            command(**arguments, options={name: v for name, v in values.items() if v not in (None, [])})
+        def wrapper(context: typer.Context, **arguments: Any) -> None:
+            command(**arguments, options=context.obj)
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-        wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+        context = inspect.Parameter(
+            "context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context
+        )
+        wrapper.__signature__ = inspect.Signature([context, *own.values()])  # type: ignore[attr-defined]
+        wrapper.__annotations__ = command.__annotations__ | {"context": typer.Context}
+        wrapper.more_flags = lambda: _flags(_groups(first, without), own)  # type: ignore[attr-defined]
         return wrapper
 
     return decorate
 
 
-def _parameter(flag: Flag, panel: str) -> inspect.Parameter:
-    spelling = flag.spelling or "--" + flag.name.replace("_", "-")
-    option = typer.Option(
-        spelling, metavar=flag.metavar, help=flag.help, rich_help_panel=panel, show_default=False
+def _groups(first: Sequence[type[Options]], without: Collection[str]) -> Iterator[type[Options]]:
+    from epistore.converters import registry
+    from epistore.schemas.recipe import GROUPS
+
+    yield from first
+    yield from (group for group in GROUPS if group.title not in without)
+    yield from registry.installed_groups()
+
+
+def _flags(groups: Iterator[type[Options]], taken: Collection[str]) -> list[Any]:
+    """Typer makes flags only from a function's signature, so they are taken from a stand-in command."""
+    parameters: dict[str, inspect.Parameter] = {}
+    for group in groups:
+        for name, own in declared(group).items():
+            if name not in taken and not own.lists_sources:
+                parameters.setdefault(name, _parameter(own, group.title))
+
+    def stand_in() -> None: ...
+
+    stand_in.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    stand_in.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+    app = typer.Typer(add_completion=False)
+    app.command()(stand_in)
+    return list(typer.main.get_command(app).params)
+
+
+def _parameter(own: Option, panel: str) -> inspect.Parameter:
+    kind = _flag_type(own)
+    spelling = own.spelling or flag(own.name)
+    if own.default is True:
+        spelling += "/" + flag(f"no_{own.name}")
+    info = typer.Option(
+        spelling,
+        metavar=None if kind is bool else own.metavar or "VALUE",
+        help=f"{own.description} Repeatable." if own.repeatable else own.description,
+        rich_help_panel=panel,
+        show_default=False,
     )
-    annotation: Any = Annotated[flag.type | None, option]
-    return inspect.Parameter(flag.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    annotation: Any = Annotated[kind | None, info]
+    return inspect.Parameter(own.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _flag_type(own: Option) -> Any:
+    """Typer reads switches and numbers. The rest stays text, for the option to parse."""
+    if own.repeatable:
+        return list[str]
+    for kind in (bool, int, float):
+        if own.type in (kind, kind | None) and (kind is bool or own.parse is None):
+            return kind
+    return str

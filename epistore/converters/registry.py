@@ -1,13 +1,23 @@
 """The formats that epistore reads. A format's module is imported only when a path may be in it."""
 
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from epistore.schemas.errors import DataError, UnrelatedFile, unknown_name
-from epistore.schemas.source import ScanContext, Source
+from epistore.schemas.errors import DataError, EpistoreWarning, UnrelatedFile, unknown_name
+from epistore.schemas.options.base import Option, Options, declared, option
+from epistore.schemas.options.chat import ChatOptions
+from epistore.schemas.options.diffusion_policy import ReplayBufferOptions
+from epistore.schemas.options.gamepad import GamepadOptions
+from epistore.schemas.options.logs import CuttingOptions, StepLogOptions
+from epistore.schemas.recipe import OPTIONS, Recipe
+
+if TYPE_CHECKING:  # they load NumPy, and --help loads this module
+    from epistore.schemas.source import ScanContext, Source
 
 ENTRY_POINT = "epistore.formats"
 HDF5 = (".hdf5", ".h5", ".hdf")
@@ -15,10 +25,20 @@ HDF5 = (".hdf5", ".h5", ".hdf")
 
 @dataclass(frozen=True)
 class Format:
-    """`module` has `detect(path) -> bool` and `scan(path, context) -> Source`.
+    """A kind of file or folder that epistore reads.
 
-    Files are offered to it by their `suffixes`, and folders if they hold one of its `markers`.
-    `dataset` is the class that the summary suggests, and `options` are those that only it reads.
+    Another package adds one by naming it under the entry point group `epistore.formats`.
+
+    Args:
+        name: What `--format` and the manifest call it.
+        module: The module that has `detect(path) -> bool` and `scan(path, context) -> Source`.
+        suffixes: Files with these endings, in lower case, are offered to `detect` first.
+        markers: A folder is offered to `detect` if it holds one of these relative paths.
+        dataset: The dataset class that the summary of a conversion suggests.
+        options: The `Options` class of the format. Bare names stand for options that take any value.
+        implied_by: Options that, when given, mean that every file is in this format.
+        by_rows_with: An option that, when given, makes each row slow to read. Workers then share a file's
+            rows, and the items of an iterable go to the module's `scan_items(items, context) -> Source`.
     """
 
     name: str
@@ -26,18 +46,36 @@ class Format:
     suffixes: tuple[str, ...] = ()
     markers: tuple[str, ...] = ()
     dataset: str = "WindowDataset"
-    options: tuple[str, ...] = ()
+    options: type[Options] | tuple[str, ...] = ()
+    implied_by: tuple[str, ...] = ()
+    by_rows_with: str | None = None
+
+    @cached_property
+    def group(self) -> type[Options]:
+        """`options` as a class."""
+        if isinstance(self.options, type):
+            return self.options
+        fields = {name: option(None, f"An option of the format {self.name}.") for name in self.options}
+        return type("Options", (Options,), fields | {"__annotations__": dict.fromkeys(fields, Any)})
 
     def may_be(self, path: Path) -> bool:
+        """Whether `path` has one of the suffixes or markers."""
         if path.is_dir():
             return any((path / marker).exists() for marker in self.markers)
         return path.name.lower().endswith(self.suffixes)
 
     def detect(self, path: Path) -> bool:
+        """Whether the content of `path` is in this format."""
         return bool(import_module(self.module).detect(path))
 
-    def scan(self, path: Path, context: ScanContext) -> Source:
+    def scan(self, path: Path, context: "ScanContext") -> "Source":
+        """The episodes of `path`, read as `context` asks."""
         source: Source = import_module(self.module).scan(path, context)
+        return source
+
+    def scan_items(self, items: Iterable[Any], context: "ScanContext") -> "Source":
+        """The episodes of rows that come from Python, read as `context` asks."""
+        source: Source = import_module(self.module).scan_items(items, context)
         return source
 
 
@@ -50,35 +88,8 @@ def _built_in(name: str, module: str, suffixes: tuple[str, ...], **more: Any) ->
 
 
 _MINARI = ("data/metadata.json", "data/main_data.hdf5", "metadata.json", "main_data.hdf5")
-_FLAT = {"dataset": "ReturnDataset", "options": ("split_on", "join_files")}
-_LOGS = {"dataset": "ReturnDataset", "options": ("split_on", "join_files", "root", "items", "row_layout")}
-_GAMEPAD = {
-    "markers": (".",),  # any folder may hold chunks further down
-    "dataset": "GamepadDataset",
-    "options": (
-        "gamepad_table",
-        "columns",
-        "buttons",
-        "layout",
-        "stick_range",
-        "trigger_range",
-        "game",
-        "fps",
-        "videos",
-    ),
-}
-_CHAT = {
-    "dataset": "ChatDataset",
-    "options": (
-        "tokenizer",
-        "chat_template",
-        "processor",
-        "prompt_template",
-        "system_prompt",
-        "add_bos",
-        "add_eos",
-    ),
-}
+_JSON = _packed(".json", ".jsonl", ".ndjson")
+_LOGS = {"dataset": "ReturnDataset", "options": StepLogOptions}
 _BUILT_IN = (
     _built_in("lerobot", "lerobot", (), markers=("meta/info.json",)),
     _built_in(
@@ -86,18 +97,33 @@ _BUILT_IN = (
         "diffusion_policy",
         (".zip",),
         markers=("meta/episode_ends",),
-        options=("float_images",),
+        options=ReplayBufferOptions,
     ),
     _built_in("minari", "minari", HDF5, markers=_MINARI, dataset="ReturnDataset"),
     _built_in("maniskill", "maniskill", HDF5),
     _built_in("aloha", "aloha", HDF5),
-    _built_in("d4rl", "d4rl", HDF5, **_FLAT),
+    _built_in("d4rl", "d4rl", HDF5, dataset="ReturnDataset", options=CuttingOptions),
     _built_in("robomimic", "robomimic", HDF5),  # the last for HDF5, as it explains any other
     _built_in("pickle", "logs.pickle", _packed(".pkl", ".pickle", ".pt", ".pth", ".p"), **_LOGS),
     _built_in("npz", "logs.npz", _packed(".npz", ".npy"), **_LOGS),
-    _built_in("chat", "chat", (".parquet", *_packed(".json", ".jsonl", ".ndjson")), **_CHAT),
-    _built_in("gamepad", "gamepad", (".parquet", ".tgz", *_packed(".csv", ".tsv", ".tar")), **_GAMEPAD),
-    _built_in("json", "logs.json", _packed(".json", ".jsonl", ".ndjson"), **_LOGS),
+    _built_in(
+        "chat",
+        "chat",
+        (".parquet", *_JSON),
+        dataset="ChatDataset",
+        options=ChatOptions,
+        implied_by=("processor", "tasks"),  # a processor may take rows with any keys
+        by_rows_with="tokenizer",
+    ),
+    _built_in(
+        "gamepad",
+        "gamepad",
+        (".parquet", ".tgz", *_packed(".csv", ".tsv", ".tar")),
+        markers=(".",),  # any folder may hold chunks further down
+        dataset="GamepadDataset",
+        options=GamepadOptions,
+    ),
+    _built_in("json", "logs.json", _JSON, **_LOGS),
 )
 
 
@@ -106,8 +132,40 @@ def formats() -> dict[str, Format]:
     """In the order of detection: those of other packages first, as they are the more specific."""
     from importlib.metadata import entry_points
 
-    added = [entry.load() for entry in entry_points(group=ENTRY_POINT)]
-    return {format.name: format for format in (*added, *_BUILT_IN)}
+    installed = []
+    for entry in entry_points(group=ENTRY_POINT):
+        try:
+            format = entry.load()
+            declared(format.group)
+        except Exception as error:  # another package's fault must not stop the other formats
+            problem = f"The installed format '{entry.name}' cannot be loaded, and is left out: {error!r}."
+            warnings.warn(f"{problem} Mend or uninstall {entry.module}.", EpistoreWarning, stacklevel=1)
+        else:
+            installed.append(format)
+    return {format.name: format for format in (*installed, *_BUILT_IN)}
+
+
+def installed_groups() -> list[type[Options]]:
+    """The options of the formats that other packages add."""
+    return [format.group for format in formats().values() if format not in _BUILT_IN]
+
+
+def all_options() -> dict[str, Option]:
+    """Built-in and installed options by name. Where two declare a name, the built-in one counts."""
+    installed = {name: own for group in installed_groups() for name, own in declared(group).items()}
+    return installed | OPTIONS
+
+
+def implied(recipe: Recipe) -> str | None:
+    """The name of the format that the recipe asks for, by `format` or by an option that implies it."""
+    given = recipe.changed().keys()
+    return recipe.format or next((f.name for f in formats().values() if given & set(f.implied_by)), None)
+
+
+def by_rows(recipe: Recipe) -> Format | None:
+    """The format whose `by_rows_with` option the recipe has."""
+    given = recipe.changed()
+    return next((format for format in formats().values() if format.by_rows_with in given), None)
 
 
 def named(name: str) -> Format:

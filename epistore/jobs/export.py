@@ -6,7 +6,7 @@ import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from epistore.converters.exports import TARGETS, ExportContext
 from epistore.jobs.convert.commit import shared_metadata
@@ -20,6 +20,7 @@ from epistore.jobs.stats.fitting import fit_stats
 from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Field
+from epistore.schemas.options.keywords import ExportKeywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import ExportReport
@@ -39,7 +40,7 @@ def export(
     config: RecipeArgument = None,
     workers: int | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[ExportKeywords],
 ) -> ExportReport:
     """Writes episodes in another project's format. The output appears whole or not at all.
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, Unpack, get_args
 
 from epistore.converters.trainers import TRAINERS, Trainer, files
 from epistore.converters.trainers.fit import Fit
@@ -25,6 +25,7 @@ from epistore.schemas.chunking import ActionChunks, Dimensions, Pooling, dimensi
 from epistore.schemas.errors import DataError, UsageError, unknown_name
 from epistore.schemas.fields import short_name
 from epistore.schemas.limits import MAX_STAT_DIMS
+from epistore.schemas.options.keywords import FitKeywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
@@ -79,7 +80,7 @@ def fit_norm(
     config: RecipeArgument = None,
     workers: int | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[FitKeywords],
 ) -> Fitted:
     """Fits statistics, and gives them in the form that a trainer reads.
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import xxhash
 
+from epistore.converters import registry
 from epistore.jobs.inputs.discover import Input, files_of, fingerprint
 from epistore.jobs.inputs.downloads import Download
 from epistore.schemas.recipe import Recipe, flag
@@ -42,11 +43,9 @@ class Conversion(msgspec.Struct, frozen=True):
         stamps |= {
             str(url): Stamp(*entry) for download in downloads for url, entry in download.objects.items()
         }
-        named = [
-            Path(path).expanduser()
-            for path in (recipe.chat_template, recipe.tokenizer, recipe.videos)
-            if path
-        ]
+        values = recipe.changed()
+        paths = [values.get(name) for name, own in registry.all_options().items() if own.is_path]
+        named = [Path(path).expanduser() for path in paths if path]
         return cls(recipe, stamps, _stamps([path for path in named if path.exists()], target))
 
     def with_companions(self, paths: Iterable[str], target: Location) -> "Conversion":
@@ -67,8 +66,11 @@ class Conversion(msgspec.Struct, frozen=True):
 
     def changes(self, now: "Conversion", target: Location) -> Iterator[str]:
         """From this job, which was recorded, to the one that is asked for now."""
-        for name in Recipe.__struct_fields__:
-            if (before := getattr(self.recipe, name)) != (after := getattr(now.recipe, name)):
+        defaults = {name: own.default for name, own in registry.all_options().items()}
+        earlier, later = self.recipe.changed(), now.recipe.changed()
+        for name in earlier | later:
+            before, after = earlier.get(name, defaults.get(name)), later.get(name, defaults.get(name))
+            if before != after:
                 yield f"{flag(name)} was {before!r:.80}, and is {after!r:.80}."
         for words, some, others in (("is new", now, self), ("is no longer a source", self, now)):
             if names := [name for name in some.inputs if name not in others.inputs]:
@@ -76,18 +78,20 @@ class Conversion(msgspec.Struct, frozen=True):
         if self.inputs.keys() == now.inputs.keys() and list(self.inputs) != list(now.inputs):
             yield "The sources are in another order."
         current = _stamps([_place(name, target) for name in self.beside], target) | now.inputs
+        recorded = self.inputs | self.beside
         changed = [
             name
-            for name, own in (self.inputs | self.beside).items()
-            if name in current and own.version != current[name].version
-            if not (
-                own.content
-                and own.size == current[name].size
-                and own.content == _content(_place(name, target))
-            )
+            for name, stamp in recorded.items()
+            if name in current and not _is_unchanged(stamp, current[name], _place(name, target))
         ]
         if changed:
             yield f"{listing(changed, 3)} has changed."
+
+
+def _is_unchanged(before: Stamp, now: Stamp, place: Location) -> bool:
+    if before.version == now.version:
+        return True
+    return bool(before.content) and before.size == now.size and before.content == _content(place)
 
 
 def _stamps(places: Iterable[Location], target: Location) -> dict[str, Stamp]:

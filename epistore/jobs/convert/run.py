@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import msgspec
 
@@ -23,6 +23,7 @@ from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.opening import Found, Sources, find_sources, scan_sources
 from epistore.jobs.inputs.recipes import RecipeArgument
 from epistore.schemas.errors import StoreError, UsageError
+from epistore.schemas.options.keywords import Keywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import ConvertReport
 from epistore.store import reader
@@ -45,7 +46,7 @@ def convert(
     address: str | None = None,
     scratch: PathArgument | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[Keywords],
 ) -> ConvertReport:
     """Converts recordings into one store, which appears whole or not at all.
 

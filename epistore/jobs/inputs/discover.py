@@ -32,15 +32,12 @@ class Input(NamedTuple):
 
 
 def discover(arguments: Sequence[PathArgument | Remote], recipe: Recipe, account: Account) -> list[Input]:
-    """The files of the recipe's tasks come after those that are named."""
-    given, format = {resolved(argument) for argument in arguments}, recipe.format
-    arguments = [
-        *arguments,
-        *(f for task in recipe.tasks.values() for f in task.files if Path(f) not in given),
-    ]
+    """The files that the recipe lists come after those that are named."""
+    given = {resolved(argument) for argument in arguments}
+    arguments = [*arguments, *(file for file in recipe.listed_sources() if Path(file) not in given)]
     if not arguments:
         raise UsageError("no source was given.", "Name at least one file, folder or glob.")
-    formats = list(registry.formats().values()) if format is None else [registry.named(format)]
+    formats = list(registry.formats().values()) if recipe.format is None else [registry.named(recipe.format)]
     inputs: list[Input] = []
     ignored: list[Path] = []
     stores = {str(place): place for place in map(locate, arguments) if isinstance(place, Remote)}

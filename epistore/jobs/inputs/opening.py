@@ -15,7 +15,7 @@ from epistore.jobs.inputs import scan
 from epistore.jobs.inputs.discover import Input, PathArgument, discover
 from epistore.jobs.inputs.downloads import Download, Mirror, find_downloads
 from epistore.jobs.inputs.inheritance import inherited_options
-from epistore.jobs.inputs.recipes import RecipeArgument, read_options, take_processors
+from epistore.jobs.inputs.recipes import RecipeArgument, read_options, take_functions
 from epistore.jobs.transforms.pipeline import apply_recipe
 from epistore.jobs.transforms.unreadable import find_unreadable
 from epistore.schemas.errors import UsageError
@@ -59,7 +59,7 @@ def find_sources(
 
     With `as_converted`, `config` is the recipe of a finished store, which has inherited all that it should.
     """
-    options, processors = take_processors(options)
+    options, processors = take_functions(options)
     given = read_options(config, options)
     paths, episodes = _paths_or_episodes(sources)
     downloads = find_downloads(map(locate, paths))

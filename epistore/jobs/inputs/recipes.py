@@ -1,5 +1,6 @@
 """Recipes from TOML files, and from the arguments of the Python functions."""
 
+import json
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,12 +8,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from epistore.converters import registry
 from epistore.converters.containers import json_text
 from epistore.converters.containers.text import decode
 from epistore.jobs.inputs.discover import expand
-from epistore.prep.actions.gamepad import number_games
-from epistore.schemas.errors import DataError, EpistoreError, UsageError
-from epistore.schemas.recipe import INHERITED, Recipe
+from epistore.schemas.errors import DataError, EpistoreError, UsageError, unknown_name
+from epistore.schemas.options.base import declared, flag
+from epistore.schemas.recipe import INHERITED, OPTIONS, Recipe
 from epistore.store.manifest import read_manifest
 
 RecipeArgument = Recipe | str | PathLike[str] | None
@@ -44,87 +48,111 @@ class Given:
         return name in self.values or getattr(self.base, name) != getattr(Recipe(), name)
 
     def _checked(self, values: Mapping[str, Any]) -> Recipe:
+        built_in = {name: value for name, value in values.items() if name in OPTIONS}
+        others = {name: value for name, value in values.items() if name not in OPTIONS}
         try:
-            return Recipe.of(values, self.base)
+            format_options = _format_options(others, self.base)
+            return Recipe.of(built_in | {"format_options": format_options}, self.base)
         except UsageError as error:
             raise error.at(file=self.file) from None
 
 
 def read_options(config: RecipeArgument, options: Mapping[str, Any]) -> Given:
     """`options` over the recipe or recipe file `config`."""
-    given = {name: value for name, value in options.items() if value is not None}
     if config is None or isinstance(config, Recipe):
-        return Given(_with_tasks(_with_games(given), Path()), config or Recipe())
+        return Given(_resolved(options, Path()), config or Recipe())
     try:
-        own, home = _read(Path(config)), Path(config).parent
-        for name in ("tokenizer", "chat_template"):
-            if isinstance(own.get(name), str) and (home / own[name]).exists():
-                own[name] = str(home / own[name])
-        return Given(_with_games(_with_tasks(own, home) | _with_tasks(given, Path())), file=config)
+        own = _resolved(_read(Path(config)), Path(config).parent)
+        return Given(own | _resolved(options, Path()), file=config)
     except UsageError as error:
         raise error.at(file=config) from None
 
 
-def take_processors(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def take_functions(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options with a name in place of each function, since a recipe is data, and those functions."""
     functions: dict[str, Any] = {}
 
-    def named(table: Any) -> Any:
-        if not (isinstance(table, Mapping) and callable(function := table.get("processor"))):
+    def named(name: str, value: Any) -> Any:
+        own = OPTIONS.get(name)
+        if own and own.takes_function and callable(value):
+            label = f"{getattr(value, '__name__', type(value).__name__)} (function {len(functions) + 1})"
+            functions[label] = value
+            return label
+        if own and own.lists_sources and isinstance(value, Mapping):
+            return {key: all_named(table) for key, table in value.items()}
+        return value
+
+    def all_named(table: Any) -> Any:
+        if not isinstance(table, Mapping):
             return table
-        name = f"{getattr(function, '__name__', type(function).__name__)} (function {len(functions) + 1})"
-        functions[name] = function
-        return {**table, "processor": name}
+        return {name: named(name, value) for name, value in table.items()}
 
-    result = dict(named(options))
-    if isinstance(result.get("tasks"), Mapping):
-        result["tasks"] = {name: named(task) for name, task in result["tasks"].items()}
-    return result, functions
+    return all_named(options), functions
 
 
-def _with_tasks(options: Mapping[str, Any], home: Path) -> dict[str, Any]:
-    """Each task's files, which may be globs, as absolute paths."""
-    if not isinstance(options.get("tasks"), Mapping):
-        return dict(options)
-    tasks = {}
-    for name, task in options["tasks"].items():
-        if not isinstance(task, Mapping):
-            raise UsageError(f"the task '{name}' is no table.", f"Write [tasks.{name}], and its files below.")
-        own = {str(key).lower().replace("-", "_"): value for key, value in task.items()}
-        patterns = files if isinstance(files := own.get("files", []), list | tuple) else [files]
-        found = [
-            entry.path
-            for pattern in patterns
-            for entry in expand(str(home / Path(str(pattern)).expanduser()))
-        ]
-        if folders := [path for path in found if path.is_dir()]:
-            raise UsageError(f"the task '{name}' names a folder.", f"Use a glob: {folders[0]}/*.jsonl")
-        tasks[name] = own | {"files": [str(path.resolve()) for path in found]}
-    return {**options, "tasks": tasks}
+def _resolved(options: Mapping[str, Any], home: Path) -> dict[str, Any]:
+    """The options that are given, flat, with the files that they name found from the folder `home`."""
+    options = dict(options)
+    nested = options.pop("format_options", None) or {}
+    if not isinstance(nested, Mapping):
+        raise UsageError("format_options is no table.", "Give each option of a format by its own name.")
+    known = registry.all_options()
+    resolved = {}
+    for name, value in (*nested.items(), *options.items()):
+        if name not in known:
+            raise unknown_name("option", name, list(known))
+        own = known[name]
+        if own.lists_sources and isinstance(value, Mapping):
+            value = {key: _with_files(key, table, home) for key, table in value.items()}
+        elif own.is_document and isinstance(value, str | PathLike):
+            value = _read_document(name, Path(value).expanduser())
+        elif own.beside_recipe and isinstance(value, str) and home != Path() and (home / value).exists():
+            value = str(home / value)
+        if value is not None:
+            resolved[name] = value
+    return resolved
 
 
-def _with_games(options: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A game mapping may be given as a store, a JSON file, labels or a dict."""
-    if (given := options.get("game_mapping")) is None:
-        return options
-    if isinstance(given, str | PathLike):
-        path = Path(given).expanduser()
-        try:
-            given = read_manifest(path).game_mapping if path.is_dir() else json_text.parse(path.read_bytes())
-        except (OSError, EpistoreError) as error:
-            cause = getattr(error, "cause", None) or f"{getattr(error, 'strerror', error)}."
-            raise UsageError(
-                f"--game-mapping cannot be read: {cause}", "Name a store or a JSON file.", file=path
-            ) from None
-    given = getattr(given, "game_mapping", given)
-    if isinstance(given, Mapping) and isinstance(given.get("game_mapping"), Mapping):  # from `inspect --json`
-        given = given["game_mapping"]
-    if not (
-        isinstance(given, Mapping)
-        or (isinstance(given, list | tuple) and all(isinstance(g, str) for g in given))
-    ):
-        raise UsageError("--game-mapping must hold label: number pairs, or a list of labels.")
-    return {**options, "game_mapping": number_games(given)}
+def _with_files(name: str, task: Any, home: Path) -> dict[str, Any]:
+    """A task whose files, which may be globs, are absolute paths."""
+    if not isinstance(task, Mapping):
+        raise UsageError(f"the task '{name}' is no table.", f"Write [tasks.{name}], and its files below.")
+    own = {str(key).lower().replace("-", "_"): value for key, value in task.items()}
+    patterns = own.get("files", [])
+    if not isinstance(patterns, list | tuple):
+        patterns = [patterns]
+    found = [entry.path for p in patterns for entry in expand(str(home / Path(str(p)).expanduser()))]
+    if folders := [path for path in found if path.is_dir()]:
+        raise UsageError(f"the task '{name}' names a folder.", f"Use a glob: {folders[0]}/*.jsonl")
+    return own | {"files": [str(path.resolve()) for path in found]}
+
+
+def _read_document(name: str, path: Path) -> Any:
+    """A store's manifest, or what a JSON file holds."""
+    try:
+        document = read_manifest(path) if path.is_dir() else json_text.parse(path.read_bytes())
+    except OSError as error:
+        cause = f"{error.strerror}."
+    except EpistoreError as error:
+        cause = error.cause
+    else:
+        if document is not None:
+            return document
+        cause = "it holds only null."
+    raise UsageError(f"{flag(name)} cannot be read: {cause}", "Name a store or a JSON file.", file=path)
+
+
+def _format_options(given: Mapping[str, Any], base: Recipe) -> dict[str, Any]:
+    """The options of installed formats as a manifest gives them back, so that equal recipes compare equal."""
+    values = {name: value for name, value in base.format_options.items() if name not in given}
+    for group in registry.installed_groups():
+        for name, own in declared(group).items():
+            if name in given and (value := own.checked(own.parsed(given[name]))) != own.default:
+                try:
+                    values[name] = json.loads(json.dumps(msgspec.to_builtins(value), allow_nan=False))
+                except (TypeError, ValueError):
+                    raise UsageError(f"{flag(name)} cannot be {value!r}: JSON cannot hold it.") from None
+    return values
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -139,10 +167,11 @@ def _read(path: Path) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, DataError, RecursionError) as error:
         remedy = 'Write each flag as a line such as: val-ratio = 0.1, or keep = ["obs/*"].'
         raise UsageError(f"the recipe is not valid TOML: {error}", remedy) from None
+    negations = {f"no_{name}" for name, own in registry.all_options().items() if own.default is True}
     options: dict[str, Any] = {}
     for key, value in table.items():
         name = key.lower().replace("-", "_")
-        if name in ("no_windows", "no_add_bos", "no_add_eos") and isinstance(value, bool):
+        if name in negations and isinstance(value, bool):
             name, value = name.removeprefix("no_"), not value
         if name in options:
             raise UsageError(f"'{key}' is set twice, in two spellings.", "Remove one.")

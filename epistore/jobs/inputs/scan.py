@@ -15,6 +15,7 @@ from epistore.jobs.inputs.discover import Input, fingerprint, note_ignored
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.joined import Joined, join
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
+from epistore.schemas.options.base import declared
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import INHERITED, Recipe, flag
 from epistore.schemas.source import Account, ScanContext, Source
@@ -61,7 +62,7 @@ def scan_inputs(
 def _scan_all(
     inputs: Sequence[Input], context: ScanContext, executor: Executor, progress: Progress
 ) -> list[Source | DataError]:
-    """Files are scanned side by side. A folder, or a lone file, gets the workers for its own parts."""
+    """Files are scanned side by side. A folder, a lone file or one with slow rows gets all the workers."""
     if executor.is_cluster:
         progress.start("Scanning", len(inputs), "files")
         return executor.map(
@@ -70,22 +71,19 @@ def _scan_all(
 
     def run(function: Any, shared: Any, items: Sequence[Any]) -> list[Any]:
         executor.expect(len(items) // 4)
-        if len(items) > 1:
-            progress.start("Reading", len(items), "batches")
-        return executor.map(function, shared, items, lambda *_: progress.advance(len(items) > 1))
+        if len(items) <= 1:
+            return executor.map(function, shared, items)
+        progress.start("Reading", len(items), "batches")
+        return executor.map(function, shared, items, lambda *_: progress.advance(1))
 
-    files = [
-        entry for entry in inputs if isinstance(entry.path, Path) and entry.path.is_file() and len(inputs) > 1
-    ]
-    if context.recipe.tokenizer:  # rows take long, so they are shared out instead
+    files = [entry for entry in inputs if isinstance(entry.path, Path) and entry.path.is_file()]
+    if len(inputs) == 1 or registry.by_rows(context.recipe):
         files = []
-    executor.expect(
-        max(sum(entry.path.stat().st_size for entry in files) // _WORTH_A_HELPER, len(files) // 16)
-    )
+    size = sum(entry.path.stat().st_size for entry in files)
+    executor.expect(max(size // _WORTH_A_HELPER, len(files) // 16))
     progress.start("Scanning", max(1, len(files)), "files")
-    found = dict(
-        zip(files, executor.map(_scan_input, context, files, lambda *_: progress.advance(1)), strict=True)
-    )
+    results = executor.map(_scan_input, context, files, lambda *_: progress.advance(1))
+    found = dict(zip(files, results, strict=True))
     own = replace(context, runner=run)
     return [found[entry] if entry in found else _scan_input(own, entry) for entry in inputs]
 
@@ -93,10 +91,11 @@ def _scan_all(
 def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account) -> None:
     formats = registry.formats()
     read = {p.origins[0].format for p in parts if not isinstance(p, reader.Store)}
-    used = {option for name in read & formats.keys() for option in formats[name].options}
-    for option in sorted({option for format in formats.values() for option in format.options} - used):
-        if getattr(recipe, option) != getattr(Recipe(), option):
-            account.note(f"{flag(option)} changes nothing: it is for other formats.")
+    used = {option for name in read & formats.keys() for option in declared(formats[name].group)}
+    owned = {name: own for format in formats.values() for name, own in declared(format.group).items()}
+    for name in sorted(recipe.changed().keys() & owned.keys() - used):
+        if not owned[name].for_any_source:
+            account.note(f"{flag(name)} changes nothing: it is for other formats.")
 
 
 def _note_differences(parts: Sequence[Source], context: ScanContext, account: Account) -> None:
@@ -113,20 +112,14 @@ def _note_differences(parts: Sequence[Source], context: ScanContext, account: Ac
         )
     for store in (part for part in parts if isinstance(part, reader.Store) and not context.only_looking):
         for name in INHERITED:
-            if (before := getattr(store.manifest.recipe, name)) != (
-                now := getattr(context.recipe, name)
-            ) and before != ():
+            before, now = getattr(store.manifest.recipe, name), getattr(context.recipe, name)
+            if before not in (now, ()):
                 account.note(f"{store.label} had {flag(name)} {before}, and this store has {now}.")
 
 
 def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
-    if context.recipe.tokenizer:
-        from epistore.converters.formats.chat.files import Rows
-        from epistore.converters.formats.chat.source import scan_rows
-
-        source = scan_rows(lambda: Rows(list(episodes)), "<iterable>", None, context)
-    else:
-        source = iterable.scan(episodes, context)
+    format = registry.by_rows(context.recipe)
+    source = format.scan_items(episodes, context) if format else iterable.scan(episodes, context)
     return join([source], context.recipe, source.account)
 
 
@@ -157,9 +150,6 @@ def _open(path: Path, context: ScanContext) -> Source:
             store.fields = {name: field for name, field in store.fields.items() if name != "rtg"}
         return store
     size, _, digest = fingerprint(path)
-    has_processor = context.recipe.processor != "auto" or context.recipe.tasks  # which may take any keys
-    source = registry.format_of(path, context.recipe.format or ("chat" if has_processor else None)).scan(
-        path, context
-    )
+    source = registry.format_of(path, registry.implied(context.recipe)).scan(path, context)
     source.origins = [msgspec.structs.replace(source.origins[0], size=size, fingerprint=digest)]
     return source

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ from epistore.jobs.outputs import check_output, write_output
 from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas.errors import unknown_name
 from epistore.schemas.findings import KINDS
+from epistore.schemas.options.keywords import Keywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import Report
@@ -40,7 +41,7 @@ def inspect(
     config: RecipeArgument = None,
     workers: int | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[Keywords],
 ) -> Report:
     """Describes a store, or sources as `convert` would understand them, and finds what is wrong.
 

@@ -1,13 +1,16 @@
-"""Packing a gamepad's buttons and sticks into one action, and numbering games."""
+"""Packing a gamepad's buttons and sticks into one action."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Field
+from epistore.schemas.games import UNCONDITIONAL as UNCONDITIONAL
+from epistore.schemas.games import game_id as game_id
+from epistore.schemas.games import number_games as number_games
 
 BUTTONS = (
     *("BACK", "DPAD_DOWN", "DPAD_LEFT", "DPAD_RIGHT", "DPAD_UP", "EAST", "GUIDE", "LEFT_SHOULDER"),
@@ -16,7 +19,6 @@ BUTTONS = (
 )
 AXES = ("j_left_x", "j_left_y", "j_right_x", "j_right_y")
 LAYOUTS = ("buttons-first", "sticks-first")
-UNCONDITIONAL = "unconditional"
 DEAD_ZONE = 0.1
 
 
@@ -93,30 +95,3 @@ def unpack_gamepad(
     sticks = np.clip(2 * values[..., for_sticks] - 1, -1, 1)
     buttons = (values[..., for_buttons] > 0.5).astype(np.float32)
     return {"j_left": sticks[..., :2], "j_right": sticks[..., 2:], "buttons": buttons}
-
-
-def number_games(games: Mapping[Any, Any] | Iterable[str | None]) -> dict[str, int]:
-    """Labels numbered from 1 in sorted order; a mapping is checked and kept. 0 is for no label."""
-    if not isinstance(games, Mapping):
-        labels = sorted({game for game in games if game and game != UNCONDITIONAL})
-        return {label: number for number, label in enumerate(labels, 1)}
-    mapping = {
-        label: number
-        for label, number in games.items()
-        if (label in (None, "", UNCONDITIONAL), number) != (True, 0)
-    }
-    numbers: Sequence[Any] = list(mapping.values())
-    whole = all(isinstance(number, int | np.integer) and number > 0 for number in numbers)
-    if not whole or len(set(numbers)) < len(numbers) or not all(isinstance(label, str) for label in mapping):
-        raise UsageError(
-            "a game mapping must give each label a number of its own, from 1.", "0 is for no label."
-        )
-    return {label: int(number) for label, number in mapping.items()}
-
-
-def game_id(game: str | None, mapping: Mapping[str, int]) -> int:
-    if game is not None and game in mapping:
-        return mapping[game]
-    if game in (None, "", UNCONDITIONAL):
-        return 0
-    raise unknown_name("game", str(game), list(mapping))

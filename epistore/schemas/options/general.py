@@ -1,0 +1,133 @@
+"""The options that hold for every format."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from epistore.schemas.errors import UsageError
+from epistore.schemas.options.base import Names, Options, check_distinct, option
+from epistore.schemas.windows import WindowSpec
+
+
+def _episode_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return value
+    items = [str(item) for item in (value if isinstance(value, Iterable) else [value])]
+    if not items:
+        raise UsageError("episodes is empty.", "Name at least one, or leave it out for all.")
+    return items
+
+
+def _map_entries(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return [f"{source}={field}" for source, field in value.items()]
+    return value
+
+
+def field_mapping(entries: Names) -> dict[str, str]:
+    """`--map`, from the source's name to the field's."""
+    pairs = [[part.strip(" /") for part in entry.split("=")] for entry in entries]
+    if any(len(pair) != 2 or not all(pair) for pair in pairs) or len(dict(pairs)) < len(pairs):
+        raise UsageError(f"--map takes SOURCE=FIELD, each source once, but is '{','.join(entries)}'.")
+    return dict(pairs)
+
+
+def _size(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    size = re.fullmatch(r"\s*(\d{1,9})\s*[xX×]\s*(\d{1,9})\s*", value)
+    if size is None:
+        raise UsageError(f"--resize takes HEIGHTxWIDTH, such as 84x84, but is '{value}'.")
+    return int(size[1]), int(size[2])
+
+
+class SelectionOptions(Options):
+    title = "Choosing data"
+
+    format: str | None = option(None, "The sources' format, instead of detecting it.", "NAME")
+    keep: Names = option((), "Keep only these fields, and action, reward and done.", "GLOB", repeatable=True)
+    drop: Names = option((), "Leave these fields out.", "GLOB", repeatable=True)
+    filter_key: str | None = option(None, "Take only the episodes of this mask or split.", "NAME")
+    episodes: Names = option(
+        (), "Take only these: numbers, ranges or names, such as 0-9,15,demo_2*.", "LIST", parse=_episode_list
+    )
+    min_length: int | None = option(None, "Take only episodes of at least this many steps.", "N")
+    min_return: float | None = option(
+        None, "Take only episodes whose rewards sum to at least this.", "R", must=(math.isfinite, "a number")
+    )
+    only_successful: bool = option(False, "Take only episodes that are marked as a success.")
+    skip_bad: bool = option(False, "Go on without bad files or episodes, and list them.")
+    map: Names = option(
+        (),
+        "Name what detection cannot, such as u=action.",
+        "SOURCE=FIELD",
+        parse=_map_entries,
+        repeatable=True,
+    )
+
+    def __post_init__(self) -> None:
+        field_mapping(self.map)
+
+
+class CameraOptions(Options):
+    title = "Cameras"
+
+    bgr: bool = option(False, "Swap red and blue, for recorders that saved them the other way.")
+
+
+class TrainingOptions(Options):
+    title = "Observations, actions and splits"
+
+    obs_keys: Names = option((), "The observations that datasets join, in this order.", "A,B", inherited=True)
+    action_keys: Names = option((), "Join these fields into the action.", "A,B")
+    rotation_6d: bool = option(False, "Rewrite absolute axis-angle actions to 6D rotations.")
+    val_ratio: float | None = option(
+        None,
+        "Draw this share of the episodes as 'valid'; the rest are 'train'.",
+        "R",
+        must=(lambda ratio: 0 < ratio < 1, "above 0 and below 1"),
+    )
+    seed: int = option(42, "The seed of that draw.", "N", must=(lambda seed: seed >= 0, "0 or more"))
+
+    def __post_init__(self) -> None:
+        check_distinct("obs_keys", self.obs_keys)
+        check_distinct("action_keys", self.action_keys)
+
+
+class WindowOptions(Options):
+    title = "Windows"
+
+    pred_horizon: int = option(16, "Slots in a window.", "N", inherited=True)
+    obs_horizon: int = option(2, "Slots with observations.", "N", inherited=True)
+    action_horizon: int = option(8, "Actions executed per window.", "N", inherited=True)
+
+    def __post_init__(self) -> None:
+        WindowSpec.from_horizons(self.pred_horizon, self.obs_horizon, self.action_horizon)
+
+
+class StoreOptions(Options):
+    title = "Storing"
+
+    windows: bool = option(True, "Store the window index.")
+    compress: bool = option(False, "Compress the vectors too: smaller, and slower to read.")
+    gamma: float = option(
+        1.0, "Discount of the return-to-go.", "G", must=(lambda g: 0 <= g <= 1, "from 0 to 1"), inherited=True
+    )
+    images: Literal["auto", "lossless", "raw", "jpeg"] = option(
+        "auto", "auto, lossless, raw or jpeg. Default: auto, lossless but for video.", "MODE"
+    )
+    quality: int | None = option(
+        None, "JPEG quality. Default: 95.", "1-100", must=(lambda q: 1 <= q <= 100, "from 1 to 100")
+    )
+    resize: tuple[int, int] | None = option(
+        None,
+        "Resize every camera, such as 84x84.",
+        "HxW",
+        parse=_size,
+        must=(lambda size: all(1 <= side <= 8192 for side in size), "from 1x1 to 8192x8192"),
+    )
+
+    def __post_init__(self) -> None:
+        if self.quality is not None and self.images not in ("jpeg", "auto"):
+            raise UsageError("--quality applies only to JPEG.", "Add --images jpeg, or leave it out.")
