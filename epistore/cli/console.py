@@ -50,14 +50,8 @@ def reporting(as_json: bool, debug: bool) -> Iterator[None]:
         raise
     except KeyboardInterrupt as interrupt:
         logging.getLogger("asyncio").disabled = True  # zarr-python's reads are left pending
-        say(
-            " ".join(
-                [
-                    "Interrupted.",
-                    *getattr(interrupt, "__notes__", ["Nothing that existed before was changed."]),
-                ]
-            )
-        )
+        notes = getattr(interrupt, "__notes__", ["Nothing that existed before was changed."])
+        say(f"Interrupted. {' '.join(notes)}")
         raise typer.Exit(128 + signal.SIGINT) from None
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

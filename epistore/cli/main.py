@@ -156,7 +156,8 @@ def fit_norm(
         with shown_progress() as progress:
             fitted = job.fit_norm(paths, output, config=config, workers=workers, progress=progress, **options)
         if as_json or (output is None and "save" not in options):
-            print_json({"stats.json": fitted.document} | fitted.beside if fitted.beside else fitted.document)
+            by_file = {"stats.json": fitted.document, **fitted.beside}
+            print_json(by_file if fitted.beside else fitted.document)
         from epistore.cli.printing.fitted import show_fitted
 
         show_fitted(fitted, options.get("trainer"), options.get("save"))
@@ -176,14 +177,13 @@ def verify(
 ) -> None:
     """Check every checksum and invariant of a store."""
     with reporting(as_json, debug):
-        from epistore.cli.printing import reports
         from epistore.jobs.verify import run as job
 
         if more and not against:
             raise UsageError("verify takes one store.", "Name its sources after --against.")
         with shown_progress() as progress:
             report = job.verify(store, [*(against or ()), *(more or ())], workers=workers, progress=progress)
-        print_json(report.to_json()) if as_json else reports.show_verification(console(), report)
+        _show(report, as_json)
         raise typer.Exit(0 if report.ok else 1)
 
 
@@ -212,7 +212,6 @@ def export(
 ) -> None:
     """Write a store in another project's format."""
     with reporting(as_json, debug):
-        from epistore.cli.printing import reports
         from epistore.jobs import export as job
 
         with shown_progress() as progress:
@@ -227,10 +226,7 @@ def export(
                 progress=progress,
                 **options,
             )
-        if as_json:
-            print_json(report.to_json())
-        else:
-            reports.show_export(console(), report)
+        _show(report, as_json)
 
 
 @app.command(cls=Command)
@@ -246,9 +242,8 @@ def demo(
         from epistore.jobs.demo.run import run_demo
 
         if as_json:
-            print_json(
-                {"steps": [{"command": c, "report": report.to_json()} for c, report in run_demo(folder)]}
-            )
+            steps = [{"command": command, "report": report.to_json()} for command, report in run_demo(folder)]
+            print_json({"steps": steps})
             return
         for command, report in run_demo(folder):
             console().print(f"$ {printable(command)}", style="bold green", soft_wrap=True)
@@ -259,10 +254,10 @@ def demo(
 def _show(report: Any, as_json: bool) -> None:
     if as_json:
         print_json(report.to_json())
-        return
-    from epistore.cli.printing import reports
+    else:
+        from epistore.cli.printing.reports import show_report
 
-    (reports.show_conversion if hasattr(report, "dry_run") else reports.show_inspection)(console(), report)
+        show_report(console(), report)
 
 
 def main() -> None:

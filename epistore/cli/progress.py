@@ -16,7 +16,8 @@ _LOG_SECONDS = 10
 class _Meter(Progress):
     def start(self, label: str, total: int, unit: Unit) -> None:
         self.label, self.total, self.unit = label, total, unit
-        self.done, self.started = 0, time.monotonic()
+        self.done = 0
+        self.started = time.monotonic()
         self.show()
 
     def advance(self, amount: int) -> None:
@@ -55,7 +56,8 @@ class _Log(_Meter):
 
 class _Bar(_Meter):
     def __init__(self, display: Any) -> None:
-        self._display, self._task = display, display.add_task("Starting", total=None, status="")
+        self._display = display
+        self._task = display.add_task("Starting", total=None, status="")
 
     def show(self) -> None:
         values = {"description": self.label, "total": self.total, "completed": self.done}
@@ -70,7 +72,6 @@ def shown_progress() -> Iterator[Progress]:
     from rich import progress
 
     columns = "{task.description}", progress.BarColumn(20), "{task.fields[status]}"
-    with progress.Progress(
-        *columns, console=console(stderr=True), transient=True, redirect_stdout=False
-    ) as display:
+    display = progress.Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False)
+    with display:
         yield _Bar(display)

@@ -7,7 +7,21 @@ from epistore.schemas.wording import choices, printable
 
 
 class EpistoreError(Exception):
-    """Base of every error that epistore raises on purpose. Its text is safe to print in a terminal."""
+    """Base of every error that epistore raises on purpose. Its text is safe to print in a terminal.
+
+    The arguments are kept as attributes. A part of the place that is not known is None.
+
+    Attributes:
+        cause: What is wrong.
+        remedy: What to do about it. It may be empty.
+        details: Further lines, such as the files that disagree.
+        file: The path or URL at fault.
+        line: The line of a text file.
+        episode: The episode's name, or its number where it has no name.
+        field: The field's name.
+        row: The row of that field.
+        exit_status: What the command line exits with: 2 for wrong usage, and otherwise 1.
+    """
 
     exit_status = 1
 
@@ -24,26 +38,26 @@ class EpistoreError(Exception):
         details: Sequence[str] = (),
     ) -> None:
         super().__init__(cause)
-        self.cause, self.remedy, self.details = cause, remedy, list(details)
+        self.cause, self.remedy = cause, remedy
+        self.details = list(details)
         self.file = None if file is None else str(file)
         self.episode, self.field, self.row, self.line = episode, field, row, line
 
     def at(self, **place: Any) -> Self:
-        """Fills in the parts of the place that the code which raised the error could not know."""
+        """Fills in the parts of the place that the code which raised the error could not know.
+
+        Args:
+            **place: Any of `file`, `line`, `episode`, `field` and `row`. A part that is set already stays.
+        """
         for part, value in place.items():
             if getattr(self, part) is None:
                 setattr(self, part, str(value) if part == "file" else value)
         return self
 
     def __str__(self) -> str:
-        parts = {
-            "": self.file,
-            "line ": self.line,
-            "episode ": self.episode,
-            "field ": self.field,
-            "row ": self.row,
-        }
-        place = ", ".join(f"{label}{value}" for label, value in parts.items() if value is not None)
+        parts = {"line": self.line, "episode": self.episode, "field": self.field, "row": self.row}
+        words = [f"{label} {value}" for label, value in parts.items() if value is not None]
+        place = ", ".join(words if self.file is None else [self.file, *words])
         head = f"{place}: {self.cause}" if place else self.cause
         lines = [head, *(f"  {detail}" for detail in self.details), self.remedy]
         return "\n".join(printable(line) for line in lines if line)

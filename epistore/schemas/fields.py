@@ -22,10 +22,19 @@ _CHANNELS = (1, 3, 4)
 
 
 class Field(msgspec.Struct, frozen=True, omit_defaults=True):
-    """`shape` is that of one step. `source_name` is the source's own name for it, where that differs.
+    """One named array along the time axis. `Field.of` works out the role and the kind.
 
-    `coding` is the lossy form in which the source holds an image, if any: JPEG bytes that can be kept,
-    or video, which stands for all that has to be encoded again. `labels` are texts that its values number.
+    Attributes:
+        name: Such as `action` or `obs/wrist`.
+        dtype: A NumPy dtype's name, or `str` for text.
+        shape: The shape of one step.
+        role: What it means to a learner, such as `observation`, `action` or `reward`.
+        kind: `array`, `image` or `text`.
+        columns: A name for each dimension, if the source has them.
+        source_name: The source's own name for the field, where that differs.
+        coding: The lossy form in which the source holds an image, if any. `jpeg` bytes can be kept as
+            they are, and `video` stands for all that has to be encoded again.
+        labels: The texts that its values number, if it has such.
     """
 
     name: str
@@ -48,9 +57,18 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
         columns: tuple[str, ...] | None = None,
         source_name: str | None = None,
     ) -> "Field":
-        """A field whose role follows from its name, and its kind from its dtype and shape."""
-        role, kind = role_of(name), kind_of(name, dtype, shape)
-        return cls(name, dtype, shape, role, kind, columns, None if source_name == name else source_name)
+        """A field whose role follows from its name, and its kind from its dtype and shape.
+
+        Args:
+            name: `obs/x` is an observation; `action`, `reward` and `done` are what they say.
+            dtype: A NumPy dtype's name, or `str` for text.
+            shape: The shape of one step.
+            columns: A name for each dimension.
+            source_name: The source's own name for the field.
+        """
+        if source_name == name:
+            source_name = None
+        return cls(name, dtype, shape, role_of(name), kind_of(name, dtype, shape), columns, source_name)
 
     @property
     def width(self) -> int:
@@ -59,6 +77,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def numpy_dtype(self) -> np.dtype[Any]:
+        """The dtype of the arrays that are read, which for text is `object`."""
         return np.dtype(object if self.dtype == TEXT else self.dtype)
 
     @property
@@ -67,6 +86,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.width * (256 if self.dtype == TEXT else self.numpy_dtype.itemsize)
 
     def empty(self, rows: int) -> Array:
+        """An array for `rows` steps, with nothing in it yet."""
         return np.empty((rows, *self.shape), self.numpy_dtype)
 
     def concatenate(self, blocks: list[Array]) -> Array:
@@ -74,6 +94,7 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
         return blocks[0] if len(blocks) == 1 else np.concatenate([self.empty(0), *blocks])
 
     def replace(self, **changes: Any) -> "Field":
+        """A copy with some attributes changed."""
         return msgspec.structs.replace(self, **changes)
 
 

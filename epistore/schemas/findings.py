@@ -10,30 +10,31 @@ from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import EpistoreError
 from epistore.schemas.limits import MAX_FINDINGS
 
+Severity = Literal["error", "warning"]
 KINDS = (
-    *("non_finite", "split_overlap", "duplicate", "black_camera", "frozen_camera", "timestamp", "next_obs"),
-    *("jump", "idle_start", "outlier", "nearly_constant", "constant", "unfinished", "too_short", "over_long"),
-    *("left_out", "ambiguous", "no_observation", "single_steps", "chunk_size", "video_misfit", "overlay"),
-    *(
-        "similar_games",
-        "absent_chunks",
-        "unsplit",
-        "template",
-        "odd_rows",
-        "frame_rate",
-        "frozen_state",
-        "scale",
-        "disk",
-        "skipped",
-    ),
-)
+    "non_finite", "split_overlap", "duplicate", "black_camera", "frozen_camera", "timestamp", "next_obs",
+    "jump", "idle_start", "outlier", "nearly_constant", "constant", "unfinished", "too_short", "over_long",
+    "left_out", "ambiguous", "no_observation", "single_steps", "chunk_size", "video_misfit", "overlay",
+    "similar_games", "absent_chunks", "unsplit", "template", "odd_rows", "frame_rate", "frozen_state",
+    "scale", "disk", "skipped",
+)  # fmt: skip
 
 
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Something wrong or suspect, with its place where it has one."""
+    """Something wrong or suspect, with its place where it has one.
+
+    Attributes:
+        kind: What was found, such as `non_finite`. `inspect(ignore=...)` takes these names.
+        severity: `error` for what would spoil a training, and `warning` for what deserves a look.
+        message: A whole sentence, which names the place too.
+        field: The name of the field.
+        episode: The episode's number in the sources, as `episodes=` takes it. No filter changes it.
+        episode_name: The episode's name, such as `demo_3`.
+        step: The first step that is affected, counted within the episode.
+    """
 
     kind: str
-    severity: Literal["error", "warning"]
+    severity: Severity
     message: str
     field: str | None = None
     episode: int | None = None
@@ -49,7 +50,7 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
         what: str,
         field: str | None = None,
         step: int | None = None,
-        severity: Literal["error", "warning"] = "warning",
+        severity: Severity = "warning",
     ) -> "Finding":
         """A finding whose message is the episode, and `what` it has or does."""
         name = episodes.names[episode]
@@ -65,15 +66,34 @@ def capped(places: Iterable[Finding], total: int) -> list[Finding]:
     return found
 
 
+def by_kind(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
+    kinds: dict[str, list[Finding]] = {}
+    for finding in findings:
+        kinds.setdefault(finding.kind, []).append(finding)
+    return kinds
+
+
 class Skipped(msgspec.Struct, frozen=True):
-    """A file (`episode` is None) or an episode that `--skip-bad` went on without."""
+    """A file or an episode that `--skip-bad` went on without.
+
+    Attributes:
+        file: The file's path or URL.
+        episode: The episode's name, or None if the whole file was skipped.
+        reason: What is wrong with it.
+    """
 
     file: str
     episode: str | None
     reason: str
 
+    @property
+    def place(self) -> str:
+        """The file, and the episode if there is one."""
+        return " ".join(part for part in (self.file, self.episode) if part)
+
     @classmethod
     def of(cls, error: EpistoreError) -> "Skipped":
+        """The record of an error that was not raised."""
         place = {"line": error.line, "field": error.field, "row": error.row}
         words = [f"{label} {value}:" for label, value in place.items() if value is not None]
         episode = None if error.episode is None else str(error.episode)

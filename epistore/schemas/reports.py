@@ -9,6 +9,23 @@ from epistore.schemas.source import Origin
 
 
 class FieldReport(msgspec.Struct, kw_only=True):
+    """One field of a report.
+
+    Attributes:
+        dtype: A NumPy dtype's name, or `str` for text.
+        shape: The shape of one step.
+        role: Such as `observation`, `action` or `reward`.
+        kind: `array`, `image` or `text`.
+        bytes: The size of all its rows when decoded; 0 for text.
+        columns: A name for each dimension, if the source has them.
+        source_name: The source's own name for it, where that differs.
+        final: Whether episodes have a row of it after their last step.
+        encoding: How a store holds it.
+        stored_bytes: Its size in a store.
+        min: Its least finite value. Only `inspect` reads the values.
+        max: Its greatest finite value.
+    """
+
     dtype: str
     shape: tuple[int, ...]
     role: str
@@ -32,6 +49,8 @@ class Bin(msgspec.Struct):
 
 
 class Lengths(msgspec.Struct):
+    """How many steps the episodes have."""
+
     min: int
     median: float
     mean: float
@@ -40,6 +59,8 @@ class Lengths(msgspec.Struct):
 
 
 class WindowReport(msgspec.Struct):
+    """How many windows the three horizons give, and how many episodes are too short for one."""
+
     count: int
     pred_horizon: int
     obs_horizon: int
@@ -48,7 +69,7 @@ class WindowReport(msgspec.Struct):
 
 
 class GameReport(msgspec.Struct):
-    """`hours` is None where a frame rate is unknown."""
+    """A game's `id` in the game mapping, and its size. `hours` is None where a frame rate is unknown."""
 
     id: int
     episodes: int
@@ -57,7 +78,15 @@ class GameReport(msgspec.Struct):
 
 
 class GamepadReport(msgspec.Struct):
-    """`buttons` has the share of steps in which each is down, and `sticks` each axis's range."""
+    """How the controls of a gamepad log are used.
+
+    Attributes:
+        layout: The name of the order of the action's columns.
+        games: Each game, by name.
+        buttons: For each button, the share of the steps in which it is down.
+        sticks: For each axis, its least and greatest value.
+        idle_share: The share of the steps in which no control is used.
+    """
 
     layout: str
     games: dict[str, GameReport]
@@ -67,7 +96,20 @@ class GamepadReport(msgspec.Struct):
 
 
 class ChatReport(msgspec.Struct, kw_only=True):
-    """An item is a conversation, a prompt or a pair. `percentiles` are of tokens in an episode."""
+    """What a set of conversations holds.
+
+    Attributes:
+        tokenizer: The tokenizer's name.
+        items: The number of rows: conversations, prompts or preference pairs.
+        pairs: How many of the items are pairs.
+        percentiles: Tokens in an episode, from `p50` to `p100`.
+        trained_share: The share of the tokens that the loss covers.
+        tasks: The number of items of each task.
+        roles: For each role, its number of `messages` and of `tokens`.
+        max_length: The limit on tokens, if there is one.
+        over_long: How many items are past that limit.
+        duplicates: How many items repeat an earlier one.
+    """
 
     tokenizer: str
     items: int
@@ -91,7 +133,19 @@ class Curve(msgspec.Struct):
 
 
 class EpisodeReport(msgspec.Struct, kw_only=True):
-    """`curves` are for the first of its `dimensions`, and `messages` for a conversation."""
+    """The one episode that `inspect` was asked for.
+
+    Attributes:
+        index: Its number in the sources, as `episodes=` takes it.
+        name: Its name, such as `demo_3`.
+        steps: Its length.
+        ending: `terminated`, `truncated`, `unfinished` or `unknown`.
+        task: Its instruction, if it has one.
+        splits: The splits that it is in.
+        curves: The first dimensions of its actions, rewards and observations.
+        dimensions: How many such dimensions there are in all.
+        messages: A conversation's messages, each with `role`, `content`, `tokens` and `trained`.
+    """
 
     index: int
     name: str
@@ -104,7 +158,52 @@ class EpisodeReport(msgspec.Struct, kw_only=True):
     messages: list[dict[str, Any]]
 
 
-class Report(msgspec.Struct, kw_only=True):
+class Nouns(msgspec.Struct, frozen=True):
+    """What one episode and one step of the data are called, such as `conversation` and `token`."""
+
+    episode: str = "episode"
+    step: str = "step"
+
+
+class _Document(msgspec.Struct):
+    def to_json(self) -> dict[str, Any]:
+        """The report as plain dicts and lists, as `--json` prints it."""
+        return dict(msgspec.to_builtins(self))
+
+
+class Report(_Document, kw_only=True):
+    """What `inspect` returns: what a store or a source holds, and what is wrong with it.
+
+    Attributes:
+        path: The store or the sources.
+        format: `epistore` for a store, and otherwise the formats of the sources.
+        episodes: The number of episodes.
+        steps: The number of steps in all of them.
+        bytes: The size on disk.
+        files: The number of files.
+        fields: The fields that have a row for each step, by name.
+        episode_fields: The fields that have a row for each episode.
+        obs_keys: The observations that datasets join by default, in their order.
+        splits: The number of episodes in each split.
+        lengths: How long the episodes are.
+        endings: The number of episodes that end in each way.
+        tasks: The number of episodes of each task.
+        windows: The windows that the horizons give, or None if there are to be none.
+        stats: The names of a store's sets of statistics.
+        metadata: What all sources say alike, such as `env_args`.
+        sources: The files and folders that the episodes came from.
+        notes: What was understood or changed on the way.
+        left_out: The fields that were not taken.
+        skipped: The files and episodes that `skip_bad` went on without.
+        findings: What is wrong or suspect.
+        game_mapping: The id of each game.
+        gamepad: The section on a gamepad log's controls.
+        chat: The section on conversations.
+        episode: The section on the one episode that was asked for.
+        ignored: For each kind of finding that was ignored, how many there were.
+        nouns: What its episodes and steps are called.
+    """
+
     path: str
     format: str
     episodes: int
@@ -131,18 +230,25 @@ class Report(msgspec.Struct, kw_only=True):
     chat: ChatReport | None = None
     episode: EpisodeReport | None = None
     ignored: dict[str, int] = {}
+    nouns: Nouns = Nouns()
 
     @property
     def is_clean(self) -> bool:
-        """What `--strict` asks for."""
+        """Whether nothing was found or skipped, but for what is ignored. `--strict` asks for this."""
         return not self.findings and (not self.skipped or "skipped" in self.ignored)
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self))
 
 
 class ConvertReport(Report, kw_only=True):
-    """For a dry run, `bytes` and `files` are estimates."""
+    """What `convert` returns: a `Report` of the new store, with how it was made.
+
+    Attributes:
+        dry_run: Whether nothing was written. `bytes` and `files` are then estimates.
+        seconds: How long it took.
+        load: Python code that loads the store for training.
+        up_to_date: Whether the store was there already, made from the same sources and recipe.
+        total_tasks: Into how many tasks the writing was divided.
+        resumed_tasks: How many of those an earlier run had done.
+    """
 
     dry_run: bool
     seconds: float
@@ -152,8 +258,18 @@ class ConvertReport(Report, kw_only=True):
     resumed_tasks: int = 0
 
 
-class VerifyReport(msgspec.Struct, kw_only=True):
-    """`image_errors` has, for each lossy field, a frame's largest mean error against the sources."""
+class VerifyReport(_Document, kw_only=True):
+    """What `verify` returns.
+
+    Attributes:
+        path: The store.
+        ok: Whether every check passed.
+        checked: What was checked.
+        files: The number of chunks.
+        bytes: Their size.
+        image_errors: For each lossy field, the largest mean error of a frame against the sources, out of 255.
+        findings: What is damaged, or differs from the sources.
+    """
 
     path: str
     ok: bool = False
@@ -163,12 +279,23 @@ class VerifyReport(msgspec.Struct, kw_only=True):
     image_errors: dict[str, float] = {}
     findings: list[Finding] = []
 
-    def to_json(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self))
 
+class ExportReport(_Document, kw_only=True):
+    """What `export` returns.
 
-class ExportReport(msgspec.Struct, kw_only=True):
-    """`left_out` also names what the format cannot hold."""
+    Attributes:
+        path: The file or folder that was written.
+        format: Its format.
+        episodes: The number of episodes.
+        steps: The number of steps in all of them.
+        bytes: Its size on disk.
+        files: Its number of files.
+        seconds: How long it took.
+        notes: What was understood or changed on the way.
+        left_out: The fields that were not taken, and what the format cannot hold.
+        skipped: The files and episodes that `skip_bad` went on without.
+        findings: What is suspect.
+    """
 
     path: str
     format: str
@@ -181,6 +308,3 @@ class ExportReport(msgspec.Struct, kw_only=True):
     left_out: list[str]
     skipped: list[Skipped]
     findings: list[Finding]
-
-    def to_json(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self))

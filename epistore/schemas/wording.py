@@ -18,16 +18,20 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
 
 
-def listing(names: Iterable[object], most: int = 6) -> str:
-    """`a, b, c and 4 more`."""
+def listing(names: Iterable[object], most: int = 6, empty: str = "none") -> str:
+    """`a, b, c and 4 more`, or `empty` if there are no names."""
     items = [str(name) for name in names]
     if len(items) > most + 1:
         return f"{', '.join(items[:most])} and {len(items) - most:,} more"
-    return ", ".join(items) or "none"
+    return ", ".join(items) or empty
+
+
+def plural(number: int, noun: str) -> str:
+    return noun if number == 1 else f"{noun}s"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {plural(number, noun)}"
 
 
 def byte_size(size: float) -> str:

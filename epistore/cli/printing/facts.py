@@ -1,69 +1,77 @@
 """The labelled lines that end a report: its facts, notes and findings."""
 
-from collections.abc import Iterable
-
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from epistore.schemas.findings import Finding
+from epistore.schemas.findings import Finding, by_kind
 from epistore.schemas.limits import MAX_FINDINGS
-from epistore.schemas.reports import (
-    ConvertReport,
-    ExportReport,
-    Report,
-)
-from epistore.schemas.wording import listing, printable
+from epistore.schemas.reports import ConvertReport, ExportReport, Report
+from epistore.schemas.wording import listing, plural, printable
+
+Fact = tuple[str, str]  # a label and its text
 
 _MOST_LINES = 5
 _SAID_ONCE = ("too_short",)  # kinds whose findings all say the same
+_STYLES = {"Skipped": "bold yellow", "Warning": "bold yellow", "Error": "bold red"}
 
 
-def show_facts(out: Console, report: Report | ExportReport, facts: list[tuple[str, str]]) -> None:
-    rows = [(label, text, "bold") for label, text in facts if text]
-    if report.left_out:
-        rows.append(("Left out", listing(report.left_out, 20), "bold"))
-    rows += [("Note", note, "bold") for note in first_lines(report.notes, 12)]
-    skipped = [f"{' '.join(filter(None, [s.file, s.episode]))}: {s.reason}" for s in report.skipped]
-    rows += [("Skipped", line, "bold yellow") for line in first_lines(skipped, _MOST_LINES)]
-    kinds = _by_kind(report.findings)
-    for findings in kinds:
-        # A conversion goes on whatever it finds, so there every finding is a warning.
-        error = findings[0].severity == "error" and not isinstance(report, ConvertReport)
-        label, style = ("Error", "bold red") if error else ("Warning", "bold yellow")
-        most = 1 if findings[0].kind in _SAID_ONCE else max(1, _MOST_LINES // len(kinds))
-        rows.append((label, _group(findings, most), style))
-    if ignored := getattr(report, "ignored", None):
-        rows.append(("Ignored", ", ".join(f"{kind} {count:,}" for kind, count in ignored.items()), "bold"))
+def remarks(report: Report | ExportReport) -> list[Fact]:
+    """What was left out, noted, skipped and found."""
+    facts = [("Left out", listing(report.left_out, 20, empty=""))]
+    facts += [("Note", note) for note in first_lines(report.notes, 12)]
+    skipped = [f"{entry.place}: {entry.reason}" for entry in report.skipped]
+    facts += [("Skipped", line) for line in first_lines(skipped, _MOST_LINES)]
+    # A conversion goes on whatever it finds, so there every finding is a warning.
+    return facts + finding_facts(report.findings, only_warn=isinstance(report, ConvertReport))
+
+
+def finding_facts(findings: list[Finding], only_warn: bool = False) -> list[Fact]:
+    """One fact for each kind of finding."""
+    kinds = by_kind(findings)
+    facts = []
+    for kind, own in kinds.items():
+        shown = 1 if kind in _SAID_ONCE else max(1, _MOST_LINES // len(kinds))
+        sentences = [finding.message for finding in own[:shown]]
+        if len(own) > shown:
+            sentences.append(f"{_count_of_rest(len(own), shown)} more: {_places(own[shown:])}.")
+        label = "Warning" if only_warn else own[0].severity.capitalize()
+        facts.append((label, f"[{kind}] {' '.join(sentences)}"))
+    return facts
+
+
+def _count_of_rest(total: int, shown: int) -> str:
+    if total > MAX_FINDINGS:  # the list was cut short, and its last entry only says so
+        return f"Over {total - shown - 1:,}"
+    return f"{total - shown:,}"
+
+
+def _places(findings: list[Finding]) -> str:
+    """Such as `action, reward; episodes 3, 8`."""
+    fields = dict.fromkeys(finding.field for finding in findings if finding.field)
+    episodes = dict.fromkeys(finding.episode for finding in findings if finding.episode is not None)
+    parts = []
+    if fields:
+        parts.append(listing(fields, 2))
+    if episodes:
+        parts.append(f"{plural(len(episodes), 'episode')} {listing(episodes, 4)}")
+    return "; ".join(parts) or "see --json"
+
+
+def show_facts(out: Console, facts: list[Fact]) -> None:
+    """Prints the facts that have a text, in two columns."""
     grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-    for label, text, style in rows:
-        grid.add_row(Text(label, style), printable(text))
-    for line in out.render_lines(grid, pad=False):
-        text_line = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-        text_line.rstrip()
-        out.print(text_line)
-
-
-def _group(findings: list[Finding], most: int) -> str:
-    """The first findings of one kind, and where the rest are."""
-    text, rest = " ".join([f"[{findings[0].kind}]", *(f.message for f in findings[:most])]), findings[most:]
-    episodes = list(dict.fromkeys(f.episode for f in rest if f.episode is not None))
-    places = listing(dict.fromkeys(f.field for f in rest if f.field), 2) * any(f.field for f in rest)
-    places = "; ".join(
-        filter(None, [places, f"episode{'s' * (len(episodes) > 1)} {listing(episodes, 4)}" * bool(episodes)])
-    )
-    more = "Over " * (len(findings) > MAX_FINDINGS) + f"{len(rest) - (len(findings) > MAX_FINDINGS):,} more"
-    return f"{text} {more}: {places or 'see --json'}." if rest else text
-
-
-def _by_kind(findings: Iterable[Finding]) -> list[list[Finding]]:
-    kinds: dict[str, list[Finding]] = {}
-    for finding in findings:
-        kinds.setdefault(finding.kind, []).append(finding)
-    return list(kinds.values())
+    for label, text in facts:
+        if text:
+            grid.add_row(Text(label, _STYLES.get(label, "bold")), printable(text))
+    # Line by line, because Rich would fill each line of a table with spaces.
+    for segments in out.render_lines(grid, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out.print(line)
 
 
 def first_lines(lines: list[str], most: int) -> list[str]:
-    return (
-        lines if len(lines) <= most + 1 else [*lines[:most], f"And {len(lines) - most:,} more: see --json."]
-    )
+    if len(lines) <= most + 1:
+        return lines
+    return [*lines[:most], f"And {len(lines) - most:,} more: see --json."]
