@@ -18,9 +18,13 @@ GAME = "game"  # the label that gamepad recordings give their episodes
 class Episodes:
     """One entry per episode, in columns, so that a million episodes stay small.
 
-    `origins` index the source's files. `splits` hold sorted episode numbers. `finals` tell, for each
+    `origins` index the source's files. `splits` hold sorted positions. `finals` tell, for each
     field that has any, which episodes have a row after their last step. `labels` are named columns of
     texts that sort episodes into kinds, such as their game; None marks an episode that has no such label.
+
+    Code finds an episode by its position in the table. Users know it by its entry in `numbers`, which
+    `--episodes` takes and every message shows. The two differ once a filter has left some episodes out.
+    `numbered` counts the episodes that were given a number, whether they are still there or not.
     """
 
     lengths: Ints
@@ -31,6 +35,8 @@ class Episodes:
     splits: Mapping[str, Ints]
     finals: Mapping[str, Array]
     labels: Mapping[str, Sequence[str | None]]
+    numbers: Ints
+    numbered: int
 
     @classmethod
     def of(
@@ -59,11 +65,13 @@ class Episodes:
             splits or {},
             finals or {},
             labels,
+            np.arange(count),
+            count,
         )
 
     @classmethod
     def concat(cls, tables: Sequence["Episodes"]) -> "Episodes":
-        """Tables end to end. Splits of the same name become one."""
+        """Tables end to end, each numbered on from the last. Splits of the same name become one."""
         firsts = np.cumsum([0, *map(len, tables)])
         splits: dict[str, list[Ints]] = {}
         finals: dict[str, Array] = {}
@@ -74,6 +82,7 @@ class Episodes:
                 if name not in finals:
                     finals[name] = np.zeros(firsts[-1], bool)
                 finals[name][first : first + len(table)] = present
+        offsets = np.cumsum([0, *(table.numbered for table in tables)])
         label_names = dict.fromkeys(name for table in tables for name in table.labels)
         return cls(
             np.concatenate([table.lengths for table in tables]),
@@ -84,6 +93,8 @@ class Episodes:
             {name: np.concatenate(parts) for name, parts in splits.items()},
             finals,
             {name: [text for table in tables for text in table.label(name)] for name in label_names},
+            np.concatenate([table.numbers + offset for table, offset in zip(tables, offsets, strict=False)]),
+            int(offsets[-1]),
         )
 
     def __len__(self) -> int:
@@ -113,7 +124,7 @@ class Episodes:
         return replace(self, **changes)
 
     def take(self, chosen: Ints) -> "Episodes":
-        """The table of some episodes, renumbered."""
+        """The table of the episodes at some positions. They keep their `numbers`."""
         picks = chosen.tolist()
         return Episodes(
             self.lengths[chosen],
@@ -124,7 +135,16 @@ class Episodes:
             {name: np.flatnonzero(np.isin(chosen, members)) for name, members in self.splits.items()},
             {name: present[chosen] for name, present in self.finals.items() if present[chosen].any()},
             {name: [texts[i] for i in picks] for name, texts in self.labels.items()},
+            self.numbers[chosen],
+            self.numbered,
         )
+
+    def renumbered(self) -> "Episodes":
+        return self.replace(numbers=np.arange(len(self)), numbered=len(self))
+
+    def title(self, episode: int) -> str:
+        """How a message names the episode at a position, such as `8 (demo_8)`."""
+        return f"{self.numbers[episode]} ({self.names[episode]})"
 
     def locate(self, row: int) -> tuple[int, int]:
         """The episode that holds a row, and the row's step in it."""

@@ -52,9 +52,9 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
         step: int | None = None,
         severity: Severity = "warning",
     ) -> "Finding":
-        """A finding whose message is the episode, and `what` it has or does."""
-        name = episodes.names[episode]
-        return cls(kind, severity, f"Episode {episode} ({name}) {what}", field, episode, name, step)
+        """A finding whose message is the episode at the position `episode`, and `what` it has or does."""
+        number, name = int(episodes.numbers[episode]), episodes.names[episode]
+        return cls(kind, severity, f"Episode {episodes.title(episode)} {what}", field, number, name, step)
 
 
 def capped(places: Iterable[Finding], total: int) -> list[Finding]:

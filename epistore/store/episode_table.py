@@ -45,6 +45,8 @@ def read_episodes(tree: Tree, manifest: Manifest) -> Episodes:
         {name: tree.load(split_path(name)) for name in manifest.splits},
         {name: read_has_final(tree, manifest, name) for name in manifest.final_fields},
         labels,
+        np.arange(manifest.episodes),
+        manifest.episodes,
     )
 
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import h5py
+import numpy as np
 
 from epistore.converters.assembly.hdf5_groups import GroupScan
 from epistore.converters.assembly.naming import mapped, rename
@@ -39,14 +40,24 @@ def scan(path: Path, context: ScanContext) -> Source:
         masks = _masks(str(path), file, set(members), recipe, groups.account)
         others = [name for name in hdf5.members(root.id) if name not in ("data", "mask")]
         chosen = masks.get(recipe.filter_key or "")  # demos outside it need not be sound
-        for name in (name for name in members if not chosen or name in chosen):
-            if _DEMO.fullmatch(name) or hdf5.encode(f"{name}/actions") in data.id:
-                groups.add(name, f"data/{name}")
+        unread = set()
+        for name in members:
+            is_demo = _DEMO.fullmatch(name) or hdf5.encode(f"{name}/actions") in data.id
+            if not is_demo:
+                if not chosen or name in chosen:
+                    others.append(f"data/{name}")
+            elif chosen and name not in chosen:
+                unread.add(name)
             else:
-                others.append(f"data/{name}")
+                groups.add(name, f"data/{name}")
         groups.leave_out(others)
         origin = Origin(str(path), "robomimic", metadata=hdf5.attributes(root) | hdf5.attributes(data))
-        return groups.source(origin, masks, "demos")
+        source = groups.source(origin, masks, "demos")
+    if unread:  # they count all the same, so that --filter-key changes no episode's number
+        counted = sorted([*unread, *source.episodes.names], key=natural_key)
+        numbers = np.flatnonzero([name not in unread for name in counted])
+        source.episodes = source.episodes.replace(numbers=numbers, numbered=len(counted))
+    return source
 
 
 def _masks(

@@ -42,6 +42,9 @@ def of_plan(
         warning := disk_warning(plan, next(filter(Path.exists, target.parents)))
     ):
         parts["findings"].insert(0, Finding("disk", "warning", warning))
+    numbers = plan.source.episodes.numbers
+    if numbers[-1] >= len(numbers) and any(finding.episode is not None for finding in parts["findings"]):
+        parts["notes"].append("Findings number episodes as --episodes does. The store counts its own from 0.")
     return ConvertReport(
         **parts,
         path=output,

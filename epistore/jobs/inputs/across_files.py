@@ -85,7 +85,11 @@ def continue_episodes(source: Joined, inputs: Sequence[Input], recipe: Recipe) -
         account.warn("unfinished", f"An episode is unfinished at the end of {files}. {remedy}")
     if is_log.any():
         _warn_of_single_steps(source)
-    return skip(source, spoiled)
+    if not spoiled:
+        return source
+    sound = skip(source, spoiled)
+    sound.episodes = sound.episodes.renumbered()  # what a scan refuses gets no number
+    return sound
 
 
 def _after_a_gap(source: Joined, inputs: Sequence[Input]) -> Ints:
@@ -105,10 +109,14 @@ def _after_a_gap(source: Joined, inputs: Sequence[Input]) -> Ints:
 def _merged(source: Joined, firsts: Ints) -> Joined:
     table = source.episodes
     lasts = np.append(firsts[1:], len(table)) - 1
-    episodes: Episodes = table.take(firsts).replace(
-        lengths=np.add.reduceat(table.lengths, firsts),
-        endings=table.endings[lasts],
-        finals={name: present[lasts] for name, present in table.finals.items()},
+    episodes: Episodes = (
+        table.take(firsts)
+        .renumbered()
+        .replace(
+            lengths=np.add.reduceat(table.lengths, firsts),
+            endings=table.endings[lasts],
+            finals={name: present[lasts] for name, present in table.finals.items()},
+        )
     )
     merged = Segmented(source, episodes, firsts, lasts)
     return Joined([merged], dict(source.fields), dict(source.episode_fields), source.account)

@@ -10,16 +10,25 @@ from epistore.schemas.fields import Field
 from epistore.schemas.reports import Curve, EpisodeReport
 from epistore.schemas.source import Source
 from epistore.schemas.stats import json_numbers
+from epistore.schemas.wording import listing
 
 _MOST_DIMENSIONS = 32  # of one field
 _MOST_FIELDS = 12
 
 
 def check_number(source: Source, episode: int) -> int:
-    count = len(source.episodes)
-    if not -count <= episode < count:
-        raise UsageError(f"--episode is {episode}, but the episodes are 0 to {count - 1}.")
-    return episode % count
+    """The position of the episode with that number. A negative number counts back from the last."""
+    numbers = source.episodes.numbers.tolist()
+    if episode in numbers:
+        return int(numbers.index(episode))
+    if -len(numbers) <= episode < 0:
+        return len(numbers) + episode
+    is_range = numbers[-1] - numbers[0] == len(numbers) - 1
+    known = f"{numbers[0]} to {numbers[-1]}" if is_range else listing(numbers, 10)
+    raise UsageError(
+        f"--episode is {episode}, but the episodes are {known}.",
+        "Choose one of those. Filters do not change an episode's number.",
+    )
 
 
 def view_episode(source: Source, episode: int, points: int) -> EpisodeReport:
@@ -34,7 +43,7 @@ def view_episode(source: Source, episode: int, points: int) -> EpisodeReport:
         if f.role == role or (f.name, role) == ("states", "observation")
     ]
     return EpisodeReport(
-        index=episode,
+        index=int(episodes.numbers[episode]),
         name=episodes.names[episode],
         steps=int(episodes.lengths[episode]),
         ending=ENDINGS[int(episodes.endings[episode])],

@@ -109,9 +109,10 @@ def _keep(source: Source, flag: str, passed: Array) -> Source:
 def listed(source: Source, entries: tuple[str, ...]) -> Array:
     """For each episode, whether one of the numbers, ranges, names or globs in `entries` stands for it."""
     names, chosen = source.episodes.names, np.zeros(len(source.episodes), bool)
+    numbers, count = source.episodes.numbers, source.episodes.numbered
     for entry in entries:
-        if numbers := _range_of(entry, len(names)):
-            chosen[numbers.start : numbers.stop] = True
+        if wanted := _range_of(entry, count):
+            chosen |= (wanted.start <= numbers) & (numbers < wanted.stop)
         elif any(named := [name == entry or fnmatchcase(name, entry) for name in names]):
             chosen |= named
         else:

@@ -94,7 +94,7 @@ class Duplicates:
                 (
                     not across,
                     episode,
-                    f"is the same as episode {original} ({episodes.names[original]}){across}.",
+                    f"is the same as episode {episodes.title(original)}{across}.",
                 )
             )
         self.count = len(found)

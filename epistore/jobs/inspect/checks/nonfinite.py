@@ -54,10 +54,10 @@ class NonFinite:
         found = []
         for name, places in sorted(self.places.items()):
             for episode, first, stop, what in places[:MAX_FINDINGS]:
-                label = episodes.names[episode]
+                number, label = int(episodes.numbers[episode]), episodes.names[episode]
                 steps = f"step {first}" if stop == first + 1 else f"steps {first} to {stop - 1}"
-                message = f"{name} has {what} in episode {episode} ({label}), {steps}."
-                found.append(Finding("non_finite", "error", message, name, episode, label, first))
+                message = f"{name} has {what} in episode {episodes.title(episode)}, {steps}."
+                found.append(Finding("non_finite", "error", message, name, number, label, first))
             if len(places) > MAX_FINDINGS:
                 total = counted(self.steps[name], "step")
                 message = (

@@ -17,6 +17,7 @@ from epistore.jobs.inspect.episode_view import label, view_episode
 from epistore.prep.images import channels_first
 from epistore.prep.returns import episode_returns
 from epistore.schemas.fields import Array, Field
+from epistore.schemas.findings import by_kind
 from epistore.schemas.reports import Report
 from epistore.schemas.source import Source
 from epistore.schemas.stats import json_numbers
@@ -88,11 +89,14 @@ def _distribution(spread: Spread) -> dict[str, Any]:
 
 
 def _chosen(source: Source, report: Report) -> list[int]:
-    """The one asked for, the first of each kind of finding, and the first, longest and shortest."""
-    flagged = {f.kind: f.episode for f in report.findings[::-1] if f.episode is not None}
-    lengths, asked = source.episodes.lengths, [report.episode.index] if report.episode else []
-    usual = [0, int(lengths.argmax()), int(lengths.argmin())]
-    return list(dict.fromkeys([*asked, *list(flagged.values())[::-1], *usual]))[:_EPISODES]
+    """Positions of the one asked for, one for each kind of finding, and the first, longest and shortest."""
+    episodes = source.episodes
+    numbers: list[int | None] = [report.episode.index] if report.episode else []
+    for findings in by_kind(f for f in report.findings if f.episode is not None).values():
+        numbers.append(findings[0].episode)
+    positions = [int(np.flatnonzero(episodes.numbers == number)[0]) for number in numbers]
+    positions += [0, int(episodes.lengths.argmax()), int(episodes.lengths.argmin())]
+    return list(dict.fromkeys(positions))[:_EPISODES]
 
 
 def _episode(source: Source, number: int) -> dict[str, Any]:
