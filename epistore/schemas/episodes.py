@@ -139,9 +139,6 @@ class Episodes:
             self.numbered,
         )
 
-    def renumbered(self) -> "Episodes":
-        return self.replace(numbers=np.arange(len(self)), numbered=len(self))
-
     def title(self, episode: int) -> str:
         """How a message names the episode at a position, such as `8 (demo_8)`."""
         return f"{self.numbers[episode]} ({self.names[episode]})"

@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from epistore.converters.assembly import agreement
 from epistore.converters.assembly.agreement import Problems, Signature
+from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array, Coding, Field, role_of
 from epistore.schemas.limits import MAX_FIELDS, MAX_ROW_BYTES
@@ -54,6 +55,13 @@ class Layout:
     kept: list[int]
     lengths: list[int]
     finals: dict[str, Array]
+    numbers: list[int]  # of the kept episodes, among all that the file has
+    numbered: int
+
+    def episodes(self, names: Sequence[str], **columns: Any) -> Episodes:
+        """The table of the kept episodes. `columns` are those of `Episodes.of`."""
+        table = Episodes.of(self.lengths, names, finals=self.finals, **columns)
+        return table.replace(numbers=np.array(self.numbers, np.int64), numbered=self.numbered)
 
 
 class FieldInference:
@@ -66,7 +74,9 @@ class FieldInference:
     def __init__(self, file: str, recipe: Recipe, account: Account) -> None:
         self._file, self._recipe, self._account = file, recipe, account
         self._forms: dict[_Form, int] = {}
-        self._episodes: list[tuple[str, int]] = []
+        self._episodes: list[tuple[str, int]] = []  # the name, and which of the forms it has
+        self._numbers: list[int] = []
+        self._numbered = 0
 
     def wanted(self, members: Iterable[Member]) -> list[Member]:
         """The members that the recipe needs. The others are recorded as left out."""
@@ -88,6 +98,12 @@ class FieldInference:
                 f"it has more than {MAX_FIELDS:,} arrays, which is the limit.", "Choose with --keep."
             )
         self._episodes.append((name, self._forms.setdefault(form, len(self._forms))))
+        self._numbers.append(self._numbered)
+        self._numbered += 1
+
+    def pass_over(self) -> None:
+        """Counts an episode that is not added, so that those after it keep their numbers."""
+        self._numbered += 1
 
     def layout(self) -> Layout:
         forms = list(self._forms)
@@ -105,7 +121,9 @@ class FieldInference:
         for member in forms[used[0]].members:
             if member.name == "action" and len(member.shape) > 2:
                 self._account.notes.append(f"Each action, of shape {member.shape[1:]}, is flattened.")
-        return Layout(fields, episode_fields, kept, [forms[number].length for number in numbers], finals)
+        lengths = [forms[number].length for number in numbers]
+        kept_numbers = [self._numbers[index] for index in kept]
+        return Layout(fields, episode_fields, kept, lengths, finals, kept_numbers, self._numbered)
 
     def _per_step_names(self, forms: list[_Form]) -> set[str]:
         along_time: Counter[str] = Counter()
@@ -113,7 +131,8 @@ class FieldInference:
         for number, episodes in Counter(number for _, number in self._episodes).items():
             length, members = forms[number]
             for name, _, _, shape, _ in members:
-                along_time[name] += episodes * (shape[:1] in ((length,), (length + 1,)))
+                if shape[:1] in ((length,), (length + 1,)):
+                    along_time[name] += episodes
                 fixed.setdefault(name, Counter())[shape] += episodes
         return {
             name

@@ -99,6 +99,11 @@ class GroupScan:
                 self._add(name, path, attributes)
         except DataError as error:
             self.account.skip_or_raise(error.at(file=self._label, episode=name), self._recipe)
+            self.pass_over()
+
+    def pass_over(self) -> None:
+        """Counts an episode that is not read, so that those after it keep their numbers."""
+        self._survey.pass_over()
 
     def leave_out(self, paths: Iterable[str]) -> None:
         if others := list(paths):
@@ -113,8 +118,7 @@ class GroupScan:
             raise DataError(f"it holds {found}.", "Check that the recording was saved.", details=reasons)
         layout, task = self._survey.layout(), language(origin.metadata)
         kept = [self._groups[index] for index in layout.kept]
-        episodes = Episodes.of(
-            layout.lengths,
+        episodes = layout.episodes(
             [group.name for group in kept],
             endings=[group.ending for group in kept],
             tasks=[group.task or task for group in kept],
@@ -122,7 +126,6 @@ class GroupScan:
                 mask: np.flatnonzero([g.name in listed for g in kept])
                 for mask, listed in (masks or {}).items()
             },
-            finals=layout.finals,
         )
         return GroupSource(layout, episodes, origin, self.account, self._file, kept)
 

@@ -77,6 +77,9 @@ def cut(source: Source, runs: Sequence[Cuts], listed: bool) -> Source:
         tasks=[table.tasks[owner] for owner in owners.tolist()],
         finals={name: present[owners] & is_tail for name, present in table.finals.items()},
     )
+    gaps = table.numbers - np.arange(len(table))  # how many runs were skipped before each
+    numbered = len(episodes) + table.numbered - len(table)
+    episodes = episodes.replace(numbers=episodes.numbers + gaps[owners], numbered=numbered)
     result, spoiled = Segmented(source, episodes, owners, owners), dict[int, Skipped]()
     for run, first in zip(runs, (tails - counts + 1).tolist(), strict=True):
         for row, fault in sorted(run.faults.items()):

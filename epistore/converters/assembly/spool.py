@@ -98,7 +98,7 @@ class EpisodeSpool:
     """Takes episodes one at a time. Only their names and a few numbers each stay in memory."""
 
     def __init__(self, file: str, context: ScanContext, account: Account) -> None:
-        self._file, self._account = file, account
+        self._file, self._account, self._recipe = file, account, context.recipe
         self._spool, self._survey = Spool(context.scratch), FieldInference(file, context.recipe, account)
         self._records = array("q")  # per episode, where its entries and its attributes lie in the spool
         self._about: list[tuple[str, int, str | None]] = []
@@ -112,13 +112,18 @@ class EpisodeSpool:
         self._records.extend([*self._spool.put_json(entries), *self._spool.put_json(table.attributes)])
         self._about.append((name, ending, table.task))
 
+    def refuse(self, name: str, error: DataError) -> None:
+        """Raises the error of an episode that cannot be added, or with `skip_bad` only counts the episode."""
+        self._account.skip_or_raise(error.at(file=self._file, episode=name), self._recipe)
+        self._survey.pass_over()
+
     def source(self, origin: Origin) -> "SpooledSource":
         if not self._about:
             reasons = [skipped.reason for skipped in self._account.skipped[:3]]
             raise DataError("there are no usable episodes.", file=self._file, details=reasons)
         layout = self._survey.layout()
         names, endings, tasks = zip(*(self._about[index] for index in layout.kept), strict=True)
-        episodes = Episodes.of(layout.lengths, names, endings=endings, tasks=tasks, finals=layout.finals)
+        episodes = layout.episodes(names, endings=endings, tasks=tasks)
         records = np.array(self._records).reshape(-1, 4)[layout.kept]
         return SpooledSource(layout, episodes, origin, self._account, self._spool, records)
 

@@ -16,8 +16,7 @@ _LABEL = "<iterable>"
 
 def scan(episodes: Iterable[Any], context: ScanContext) -> Source:
     """Consumes `episodes` once. Each is on disk before the next is asked for, so buffers may be reused."""
-    account = Account()
-    spool = EpisodeSpool(_LABEL, context, account)
+    spool = EpisodeSpool(_LABEL, context, Account())
     for index, episode in enumerate(episodes):
         try:
             if not isinstance(episode, Mapping):
@@ -25,5 +24,5 @@ def scan(episodes: Iterable[Any], context: ScanContext) -> Source:
             table = to_table(episode, context.recipe, Budget())
             spool.add(table.text("name") or f"episode_{index}", table, Marks.of(table).last_ending())
         except DataError as error:
-            account.skip_or_raise(error.at(file=_LABEL, episode=f"episode_{index}"), context.recipe)
+            spool.refuse(f"episode_{index}", error)
     return spool.source(Origin(_LABEL, "iterable"))

@@ -66,8 +66,7 @@ def _names(paths: list[str], recipe: Recipe) -> dict[str, str]:
 
 
 def _scan_tables(data: Path, declared: set[str], origin: Origin, context: ScanContext) -> Source:
-    account, recipe = Account(), context.recipe
-    spool = EpisodeSpool(origin.path, context, account)
+    spool = EpisodeSpool(origin.path, context, Account())
     shapes = {
         path: shape
         for head, key in (("observations", "observation_space"), ("actions", "action_space"))
@@ -76,10 +75,10 @@ def _scan_tables(data: Path, declared: set[str], origin: Origin, context: ScanCo
     found = {f"episode_{folder.name}" for folder in data.iterdir() if folder.name.isdigit()}
     for name in sorted(found | declared, key=natural_key):
         try:
-            table = _table(data / name.removeprefix("episode_"), shapes, recipe)
+            table = _table(data / name.removeprefix("episode_"), shapes, context.recipe)
             spool.add(name, table, Marks.of(table).last_ending())
         except DataError as error:
-            account.skip_or_raise(error.at(file=origin.path, episode=name), recipe)
+            spool.refuse(name, error)
     return spool.source(origin)
 
 

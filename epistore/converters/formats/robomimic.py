@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import h5py
-import numpy as np
 
 from epistore.converters.assembly.hdf5_groups import GroupScan
 from epistore.converters.assembly.naming import mapped, rename
@@ -40,24 +39,18 @@ def scan(path: Path, context: ScanContext) -> Source:
         masks = _masks(str(path), file, set(members), recipe, groups.account)
         others = [name for name in hdf5.members(root.id) if name not in ("data", "mask")]
         chosen = masks.get(recipe.filter_key or "")  # demos outside it need not be sound
-        unread = set()
         for name in members:
             is_demo = _DEMO.fullmatch(name) or hdf5.encode(f"{name}/actions") in data.id
-            if not is_demo:
-                if not chosen or name in chosen:
-                    others.append(f"data/{name}")
-            elif chosen and name not in chosen:
-                unread.add(name)
-            else:
+            is_wanted = not chosen or name in chosen
+            if is_demo and is_wanted:
                 groups.add(name, f"data/{name}")
+            elif is_demo:
+                groups.pass_over()
+            elif is_wanted:
+                others.append(f"data/{name}")
         groups.leave_out(others)
         origin = Origin(str(path), "robomimic", metadata=hdf5.attributes(root) | hdf5.attributes(data))
-        source = groups.source(origin, masks, "demos")
-    if unread:  # they count all the same, so that --filter-key changes no episode's number
-        counted = sorted([*unread, *source.episodes.names], key=natural_key)
-        numbers = np.flatnonzero([name not in unread for name in counted])
-        source.episodes = source.episodes.replace(numbers=numbers, numbered=len(counted))
-    return source
+        return groups.source(origin, masks, "demos")
 
 
 def _masks(

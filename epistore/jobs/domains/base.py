@@ -8,13 +8,14 @@ from epistore.converters import registry
 from epistore.schemas.fields import Ints
 from epistore.schemas.findings import Finding
 from epistore.schemas.recipe import Recipe
-from epistore.schemas.reports import Report
+from epistore.schemas.reports import Nouns, Report
 from epistore.schemas.source import Source
 
 
 class Domain:
     """Episodes of observations and actions, each of which stands alone."""
 
+    nouns = Nouns()
     has_windows = True
     judges_actions = True  # whether constant or idle actions are findings
     identifying_fields: tuple[str, ...] = ()  # that make two episodes the same; by default all vectors

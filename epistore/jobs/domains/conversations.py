@@ -14,7 +14,7 @@ from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Ints
 from epistore.schemas.findings import Finding, capped
 from epistore.schemas.recipe import Recipe
-from epistore.schemas.reports import ChatReport, Report
+from epistore.schemas.reports import ChatReport, Nouns, Report
 from epistore.schemas.source import Source
 
 _PERCENTILES = (50, 90, 95, 99, 100)
@@ -24,6 +24,7 @@ _MESSAGE_BYTES = 1 << 12  # a guess, for the size of a block
 class Conversations(Domain):
     """An episode is a conversation, and a step is a token. The sides of a preference pair are a group."""
 
+    nouns = Nouns("conversation", "token")
     has_windows = False
     identifying_fields = (chat.TOKENS.name,)
     advice_without_numbers = "Tokens need no statistics."

@@ -11,7 +11,7 @@ from epistore.converters.assembly.segments import Segmented
 from epistore.jobs.inputs.discover import Input
 from epistore.jobs.inputs.joined import Joined
 from epistore.jobs.transforms.excerpts import skip
-from epistore.schemas.episodes import UNFINISHED, Episodes
+from epistore.schemas.episodes import UNFINISHED
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Ints
 from epistore.schemas.recipe import Recipe
@@ -85,11 +85,7 @@ def continue_episodes(source: Joined, inputs: Sequence[Input], recipe: Recipe) -
         account.warn("unfinished", f"An episode is unfinished at the end of {files}. {remedy}")
     if is_log.any():
         _warn_of_single_steps(source)
-    if not spoiled:
-        return source
-    sound = skip(source, spoiled)
-    sound.episodes = sound.episodes.renumbered()  # what a scan refuses gets no number
-    return sound
+    return skip(source, spoiled)
 
 
 def _after_a_gap(source: Joined, inputs: Sequence[Input]) -> Ints:
@@ -109,14 +105,12 @@ def _after_a_gap(source: Joined, inputs: Sequence[Input]) -> Ints:
 def _merged(source: Joined, firsts: Ints) -> Joined:
     table = source.episodes
     lasts = np.append(firsts[1:], len(table)) - 1
-    episodes: Episodes = (
-        table.take(firsts)
-        .renumbered()
-        .replace(
-            lengths=np.add.reduceat(table.lengths, firsts),
-            endings=table.endings[lasts],
-            finals={name: present[lasts] for name, present in table.finals.items()},
-        )
+    episodes = table.take(firsts).replace(
+        lengths=np.add.reduceat(table.lengths, firsts),
+        endings=table.endings[lasts],
+        finals={name: present[lasts] for name, present in table.finals.items()},
+        numbers=table.numbers[firsts] - firsts + np.arange(len(firsts)),  # keeps only the gaps of the skipped
+        numbered=table.numbered - len(table) + len(firsts),
     )
     merged = Segmented(source, episodes, firsts, lasts)
     return Joined([merged], dict(source.fields), dict(source.episode_fields), source.account)

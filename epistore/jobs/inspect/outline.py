@@ -14,7 +14,7 @@ from epistore.schemas.episodes import ENDINGS, GAME, Episodes
 from epistore.schemas.fields import Field, Ints
 from epistore.schemas.findings import Finding, capped
 from epistore.schemas.recipe import Recipe
-from epistore.schemas.reports import Bin, FieldReport, Lengths, Nouns, Report, WindowReport
+from epistore.schemas.reports import Bin, FieldReport, Lengths, Report, WindowReport
 from epistore.schemas.source import Source
 from epistore.schemas.wording import counted
 from epistore.store.reader import Store
@@ -46,7 +46,7 @@ def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[s
         "endings": {name: count for name, count in zip(ENDINGS, endings, strict=True) if count},
         "tasks": dict(Counter(task for task in episodes.tasks if task is not None).most_common()),
         "windows": WindowReport(int(counts.sum()), *horizons, len(short)) if has_windows else None,
-        "nouns": Nouns("conversation", "token") if is_chat(fields) else Nouns(),
+        "nouns": domain.nouns,
         "metadata": shared_metadata(source.origins),
         "game_mapping": label_numbers(source, recipe).get(GAME, {}),
         "sources": list(source.origins),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import polars as pl
 import pytest
 
 import epistore
@@ -86,14 +87,42 @@ def test_an_unreadable_episode_leaves_a_gap(cli, demos):
     assert placed(report) == [NAN]
 
 
-def test_an_episode_that_is_refused_at_once_has_no_number(cli, stored):
+def without_actions(file):
+    del file["data/demo_1/actions"]
+
+
+def with_another_field(file):
+    file["data/demo_1/obs/extra"] = np.zeros((20, 2))
+
+
+@pytest.mark.parametrize("spoil", [without_actions, with_another_field])
+def test_a_refused_demo_leaves_a_gap(cli, stored, demos, spoil):
+    with h5py.File(demos, "r+") as file:
+        spoil(file)
+    assert placed(cli("inspect", demos, "--skip-bad", "--json").json) == [NAN, TWICE]
+    assert list(stored(demos, skip_bad=True, episodes="0-2,6").episodes.names) == [
+        f"demo_{number}" for number in (0, 2, 6)
+    ]
+
+
+@pytest.mark.parametrize("form", ["steps", "episodes", "python"])
+def test_a_refused_episode_of_a_log_leaves_a_gap(stored, form):
     steps = [{"obs": [n, -n], "act": [n / 7], "rew": 1.0, "done": n % 10 == 9} for n in range(40)]
     steps[12]["obs"] = [1, 2, 3]
     steps[33]["act"] = [float("nan")]
-    Path("log.json").write_text(json.dumps(steps))
-    report = cli("inspect", "log.json", "--skip-bad", "--min-length", 2, "--json").json
-    [(number, name, _)] = placed(report)
-    assert (len(report["skipped"]), number) == (1, 2)
-    store = stored("log.json", skip_bad=True, episodes=str(number))
-    assert list(store.episodes.names) == [name]
-    assert np.isnan(store[0]["action"][3]).all()
+    columns = [{key: [step[key] for step in steps[n : n + 10]] for key in steps[0]} for n in (0, 10, 20, 30)]
+    Path("log.json").write_text(json.dumps(steps if form == "steps" else columns))
+    source = columns if form == "python" else "log.json"
+    report = epistore.inspect(source, skip_bad=True, min_length=2)
+    assert len(report.skipped) == 1
+    assert [f.episode for f in report.findings if f.kind == "non_finite"] == [3]
+    assert np.isnan(stored(source, skip_bad=True, episodes="3").read(["action"])["action"][3]).all()
+
+
+def test_a_missing_lerobot_episode_leaves_a_gap(demos):
+    epistore.export(demos, "robot", to="lerobot", fps=10, episodes="0-3")
+    path = next(Path("robot/data").rglob("*.parquet"))
+    table = pl.read_parquet(path)
+    table.filter(pl.col("episode_index") != 1).write_parquet(path)
+    report = epistore.inspect("robot", skip_bad=True, episode=2)
+    assert (len(report.skipped), report.episode.index, report.episode.steps) == (1, 2, 21)

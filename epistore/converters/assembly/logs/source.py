@@ -74,7 +74,7 @@ class _Reading:
             except DataError as error:
                 if isinstance(error, PastLimit) or not log.listed:
                     raise
-                account.skip_or_raise(error.at(file=self._label, episode=name), recipe)
+                self._spool.refuse(name, error)
         whole = self._spool.source(Origin(self._label, format, metadata=self._metadata()))
         runs = [runs[index] for index in whole.kept]
         assert marks is not None

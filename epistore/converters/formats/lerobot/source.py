@@ -60,12 +60,15 @@ def scan(root: Path, context: ScanContext) -> Source:
     layout = survey.layout()
     layout.fields = {name: _described(field, info, labels) for name, field in layout.fields.items()}
     kept = [surveyed[index] for index in layout.kept]
+    indices = np.array([rows.entry.number for rows in kept])
     episodes = Episodes.of(
         layout.lengths,
         [rows.entry.name for rows in kept],
         tasks=[rows.task for rows in kept],
-        splits=_splits(info, np.array([rows.entry.number for rows in kept])),
+        splits=_splits(info, indices),
     )
+    numbers = np.searchsorted(sorted(entry.number for entry in listed), indices)  # skipped ones count too
+    episodes = episodes.replace(numbers=numbers, numbered=len(listed))
     return LeRobotSource(
         layout, episodes, Origin(str(root), "lerobot", metadata=metadata), account, root, info, kept, places
     )
