@@ -1,8 +1,10 @@
 """Putting a finished file into a tree, on disk or in a bucket."""
 
+import contextlib
 import os
 import tempfile
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from epistore.store.remote.location import Location, Remote
@@ -48,15 +50,21 @@ def create(path: Location, data: bytes) -> None:
         file.write(data)
 
 
-def replace(path: Path, data: bytes) -> None:
-    """Readers see the old file or the new one, whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a path to write, which becomes `path` unless the block fails. Readers never see half a file."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(data)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def replace(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial:
+        partial.write_bytes(data)
 
 
 def commit(path: Location, data: bytes) -> None:
@@ -68,7 +76,7 @@ def commit(path: Location, data: bytes) -> None:
             if path.read_bytes() != data:
                 raise
         return
-    (partial := path.with_name(f"{path.name}.partial")).write_bytes(data)
-    flush(partial)
-    partial.rename(path)
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+        flush(partial)
     flush(path.parent)

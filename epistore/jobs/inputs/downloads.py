@@ -13,6 +13,7 @@ from epistore.jobs.executors.local import Executor
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
+from epistore.store import atomic
 from epistore.store.reader import is_store
 from epistore.store.remote.client import Entry
 from epistore.store.remote.location import Location, Remote, locate
@@ -132,10 +133,8 @@ def _download(_: None, item: tuple[Remote, Entry, Path]) -> None:
     if path.is_file() and (path.stat().st_size, int(path.stat().st_mtime)) == (size, stamp):
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.partial")
-    if tuple(url.ask("download", partial)) != (size, version):
-        raise DataError("the source changed during the conversion.", "Convert it again.", file=str(url))
-    with partial.open("rb") as file:
-        os.fsync(file.fileno())
-    os.utime(partial, (stamp, stamp))
-    partial.replace(path)
+    with atomic.replacing(path) as partial:
+        if tuple(url.ask("download", partial)) != (size, version):
+            raise DataError("the source changed during the conversion.", "Convert it again.", file=str(url))
+        atomic.flush(partial)
+        os.utime(partial, (stamp, stamp))

@@ -16,6 +16,7 @@ import numpy as np
 from epistore.schemas.errors import DataError, StoreError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.wording import byte_size
+from epistore.store import atomic
 
 _FIELDS, _MEMORY, _GATE, _TEXTS = "fields.json", "memory", "gate", "texts.jsonl"
 
@@ -71,8 +72,7 @@ class Ring:
             raise StoreError(cause, "Lower capacity, or enlarge it (Docker: --shm-size).") from None
         for name in (_GATE, _TEXTS):
             (folder / name).touch()
-        (folder / "partial").write_bytes(msgspec.json.encode(fields))
-        (folder / "partial").rename(folder / _FIELDS)
+        atomic.replace(folder / _FIELDS, msgspec.json.encode(fields))
         return cls(folder, capacity)
 
     @contextlib.contextmanager
