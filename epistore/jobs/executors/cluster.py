@@ -42,7 +42,10 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
         yield
     finally:
         for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
 
 
 class RayExecutor(Executor):
@@ -128,8 +131,12 @@ class RayExecutor(Executor):
                     running[task.remote(place, *setup, item)] = index
                 for ready in ray.wait(list(running), timeout=1)[0]:
                     succeeded, result = ray.get(ready)
-                    (results if succeeded else errors)[index := running.pop(ready)] = result
-                    if succeeded and done is not None:
+                    index = running.pop(ready)
+                    if not succeeded:
+                        errors[index] = result
+                        continue
+                    results[index] = result
+                    if done is not None:
                         done(items[index], result)
         except ray.exceptions.RayError as error:
             cause = f"a task failed on the cluster: {str(error).strip().splitlines()[-1][:300]}"
@@ -152,13 +159,13 @@ def _run(place: tuple[str, list[Path], str], key: str, setup: list[Any], item: A
     try:
         if version != __version__:
             raise EpistoreError(f"a node has epistore {__version__}, not {version}.", "Install one on all.")
-        for folder in (folder for folder in shared if not folder.exists()):
-            raise EpistoreError(
-                "a node cannot see this folder.", "Put it, or --scratch, on a shared disk.", file=folder
-            )
+        if unseen := [folder for folder in shared if not folder.exists()]:
+            remedy = "Put it, or --scratch, on a shared disk."
+            raise EpistoreError("a node cannot see this folder.", remedy, file=unseen[0])
         with contextlib.suppress(OSError):  # only relative paths need it
             os.chdir(working)
-        os.environ.update({"HOME": home} if home else {})
+        if home:
+            os.environ["HOME"] = home
         if key not in _loaded:
             _loaded.clear()
             _loaded[key] = cloudpickle.loads(ray.get(setup[0]))

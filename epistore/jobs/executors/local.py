@@ -1,30 +1,29 @@
 """Running independent tasks on the cores of this machine.
 
-`multiprocessing` does not fit a library: forking is unsafe once torch or polars has threads, and
-spawning runs the caller's script again unless it has a main guard. So helpers are plain subprocesses.
 The calling process takes tasks too, which means that nothing ever waits for a helper to start.
 """
 
-import contextlib
 import os
 import pickle
 import queue
-import subprocess
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
+from epistore.jobs.executors.allocator import keep_freed_memory
 from epistore.schemas.errors import EpistoreError
 from epistore.schemas.windows import whole_number
+from epistore.store.processes import Helper, HelperDied
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
-_START = "import sys; sys.path[:] = sys.argv[3:]; from epistore.jobs.executors.worker import serve; serve()"
+_current: Callable[[Any], Any]  # in a worker, the latest map's function with its shared argument
 
 
 def usable_cores() -> int:
@@ -38,7 +37,7 @@ class Executor:
 
     def __init__(self, workers: int | None = None) -> None:
         self.workers = usable_cores() if workers is None else max(1, whole_number("workers", workers, 0))
-        self._helpers: list[_Helper] = []
+        self._helpers: list[_Worker] = []
 
     def __enter__(self) -> "Executor":
         return self
@@ -53,7 +52,7 @@ class Executor:
     def expect(self, tasks: int) -> None:
         """Starts helpers for that many tasks' worth of work. Without it, `map` uses this process alone."""
         while len(self._helpers) < min(self.workers, tasks) - 1:
-            self._helpers.append(_Helper())
+            self._helpers.append(_Worker())
 
     def map(
         self,
@@ -67,20 +66,23 @@ class Executor:
         If tasks fail, the error of the first among them is raised, whatever the number of workers.
         """
         job = _TaskQueue(items, done)
+        run = partial(function, shared)
         if self._helpers and len(items) > 1:
-            setup = pickle.dumps((function, shared), pickle.HIGHEST_PROTOCOL)
+            setup = pickle.dumps(run, pickle.HIGHEST_PROTOCOL)
             for helper in self._helpers:
                 helper.jobs.put((job, setup))
-        job.work(lambda item: function(shared, item))
+        job.work(run)
         return job.wait()
 
 
 class _TaskQueue:
     def __init__(self, items: Sequence[Any], done: Callable[[Any, Any], None] | None) -> None:
-        self.waiting, self._done = deque(enumerate(items)), done
+        self.waiting = deque(enumerate(items))
+        self._done = done
         self._results: list[Any] = [None] * len(items)
         self._errors: dict[int, Exception] = {}
-        self._running, self._changed = 0, threading.Condition()
+        self._running = 0
+        self._changed = threading.Condition()
 
     def work(self, run: Callable[[Any], Any]) -> None:
         while True:
@@ -109,54 +111,52 @@ class _TaskQueue:
         return self._results
 
 
-class _Helper:
-    """A subprocess, and the thread that feeds it."""
+class _Worker:
+    """A helper process, and the thread that feeds it."""
 
     def __init__(self) -> None:
-        (requests, send), (receive, replies) = os.pipe(), os.pipe()
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _START, str(requests), str(replies), *map(str, sys.path)],
-            stdin=subprocess.PIPE,  # closes when this process dies, which ends the helper
-            stdout=subprocess.DEVNULL,
-            pass_fds=(requests, replies),
-            env=os.environ | _ONE_THREAD,
-            start_new_session=True,  # Ctrl-C is for this process to handle
-        )
-        os.close(requests)
-        os.close(replies)
-        self._send, self._receive = os.fdopen(send, "wb"), os.fdopen(receive, "rb")
+        self._helper = Helper(**_ONE_THREAD)
         self.jobs: queue.SimpleQueue[tuple[_TaskQueue, bytes] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._feed, daemon=True)
         self._thread.start()
 
     def _feed(self) -> None:
-        for job, setup in iter(self.jobs.get, None):
-            if job.waiting:
-                try:
-                    self._ask("setup", setup)
-                except Exception:  # it holds no task, so the others simply do its share
-                    continue
-                job.work(lambda item: self._ask("run", item))
+        if self._succeeds(_warm_up):
+            for job, setup in iter(self.jobs.get, None):
+                if job.waiting and self._succeeds(_set_up, setup):
+                    job.work(self._run)
 
-    def _ask(self, verb: str, value: Any) -> Any:
+    def _succeeds(self, function: Callable[..., None], *arguments: Any) -> bool:
         try:
-            pickle.dump((verb, value), self._send, pickle.HIGHEST_PROTOCOL)
-            self._send.flush()
-            succeeded, result = pickle.load(self._receive)
-        except (OSError, EOFError, pickle.UnpicklingError):
+            self._helper.call(function, *arguments)
+        except Exception:  # it holds no task, so the others simply do its share
+            return False
+        return True
+
+    def _run(self, item: Any) -> Any:
+        try:
+            return self._helper.call(_run_task, item)
+        except HelperDied as status:
             raise EpistoreError(
-                f"a worker process died (exit status {self._process.wait()}).",
+                f"a worker process died (exit status {status}).",
                 "If the machine ran out of memory, run again with fewer --workers.",
             ) from None
-        if not succeeded:
-            raise result
-        return result
 
     def stop(self) -> None:
-        self._process.kill()
+        self._helper.close()
         self.jobs.put(None)
         self._thread.join()
-        self._process.communicate()
-        self._receive.close()
-        with contextlib.suppress(OSError):
-            self._send.close()
+
+
+def _warm_up() -> None:
+    keep_freed_memory()
+    import_module("epistore.jobs.convert.write")  # while the parent is still scanning
+
+
+def _set_up(setup: bytes) -> None:
+    global _current
+    _current = pickle.loads(setup)
+
+
+def _run_task(item: Any) -> Any:
+    return _current(item)

@@ -36,17 +36,16 @@ class Numbers:
     def of(self, episode: Mapping[Any, Any]) -> tuple[dict[str, Array], int]:
         """The arrays that have a row for each step, and the number of steps."""
         table = to_table(episode, Recipe(), Budget())
-        arrays, sources, length = {}, {}, table.length
+        length = table.length
+        arrays, sources = {}, {}
         for (name, source), values in table.arrays.items():
-            extra_row = len(values) == length + 1 and role_of(name) in ("observation", "other")
-            if len(values) != length and not extra_row and role_of(name) != "other":
-                raise DataError(
-                    f"{len(values):,} rows for {length:,} steps.", "Give one a step.", field=source
-                )
-            if len(values) == length or extra_row:
-                arrays[name], sources[name] = values[:length], source
-            elif name in STEERING:
-                raise DataError(f"{len(values):,} rows for {length:,} steps.", "Give one a step.", field=name)
+            role = role_of(name)
+            if len(values) == length or (len(values) == length + 1 and role in ("observation", "other")):
+                arrays[name] = values[:length]
+                sources[name] = source
+            elif role != "other" or name in STEERING:
+                cause = f"{len(values):,} rows for {length:,} steps."
+                raise DataError(cause, "Give one a step.", field=source)
         for text, name in LANGUAGE.items():
             whole = table.task if text == "task" else table.text(text)
             if text in arrays and arrays[text].dtype == object:

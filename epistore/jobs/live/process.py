@@ -6,18 +6,15 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import weakref
 from pathlib import Path
 from typing import Any
 
+from epistore.jobs.live.producer import ALIVE, DONE, ERROR, FUNCTION, GRACE_SECONDS, serve
 from epistore.schemas.errors import ProducerError, UsageError
+from epistore.store import processes
 from epistore.store.memory.ring import locked
-
-FUNCTION, ALIVE, DONE, ERROR = "function", "alive", "done", "error"
-GRACE_SECONDS = 1.0
-_START = "import sys; sys.path[:] = sys.argv[5:]; from epistore.jobs.live.producer import serve; serve()"
 
 
 class Producer:
@@ -29,13 +26,8 @@ class Producer:
         (self.folder / FUNCTION).write_bytes(function)
         with (self.folder / ALIVE).open("w") as alive:
             fcntl.flock(alive, fcntl.LOCK_EX)
-            words = self.folder, capacity, record or "", alive.fileno(), *sys.path
-            process = subprocess.Popen(
-                [sys.executable, "-c", _START, *map(str, words)],
-                stdin=subprocess.PIPE,
-                pass_fds=(alive.fileno(),),
-                start_new_session=True,
-            )
+            arguments = (str(self.folder), int(capacity), str(record or ""), alive.fileno())
+            process = processes.start(serve, *arguments, pass_fds=(alive.fileno(),))
         self.pid = process.pid
         self._stop: Any = weakref.finalize(self, _stop, process, self.folder, os.getpid(), record is not None)
 
@@ -81,7 +73,9 @@ def _stop(process: subprocess.Popen[bytes], folder: Path, owner: int, records: b
         failure = _failure(folder)
         if records and died and not (folder / DONE).exists():
             return ProducerError("the producer was killed, so its episodes were not recorded.")
-        return failure if failure and failure.details[0].startswith("Recording failed") else None
+        if failure and failure.details[0].startswith("Recording failed"):
+            return failure
+        return None
     finally:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -15,26 +15,31 @@ from pathlib import Path
 from typing import Any
 
 from epistore.jobs.live.episodes import Numbers, spread
-from epistore.jobs.live.process import DONE, ERROR, FUNCTION, GRACE_SECONDS
 from epistore.schemas.errors import DataError, EpistoreError
+from epistore.store import atomic
 from epistore.store.memory.ring import Ring
 
+FUNCTION, ALIVE, DONE, ERROR = "function", "alive", "done", "error"  # files in the producer's folder
+GRACE_SECONDS = 1.0
 
-def serve() -> None:
-    folder, capacity, record, alive = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3], int(sys.argv[4])
+
+def serve(folder: str, capacity: int, record: str, alive: int) -> None:
     # The lock on this file tells that the producer lives, so a simulator's own processes must not hold it.
     os.set_inheritable(alive, False)
     os.register_at_fork(after_in_child=lambda: os.dup2(2, alive))
-    producer = _Producer(folder, capacity, record)
-    (watcher := threading.Thread(target=producer.finish_when_told)).start()
+    producer = _Producer(Path(folder), capacity, record)
+    watcher = threading.Thread(target=producer.finish_when_told)
+    watcher.start()
     producer.run()  # in the main thread, which some simulators need
     watcher.join()
 
 
 class _Producer:
     def __init__(self, folder: Path, capacity: int, record: str) -> None:
-        self._folder, self._capacity = folder, capacity
-        self._stop, self._stopped = threading.Event(), threading.Event()
+        self._folder = folder
+        self._capacity = capacity
+        self._stop = threading.Event()
+        self._stopped = threading.Event()
         self._handover: queue.Queue[Any] = queue.Queue()
         self._recorder = threading.Thread(target=self._record, args=(record,)) if record else None
 
@@ -50,13 +55,16 @@ class _Producer:
         self._stopped.set()
 
     def _fill(self, produce: Callable[[], Iterable[Any]]) -> None:
-        numbers, ring, episodes = Numbers(), None, produce()
+        numbers = Numbers()
+        ring = None
+        episodes = produce()
         for index, given in enumerate(episodes):
             if self._stop.is_set():
                 break
             known = {name: len(labels) for name, labels in numbers.labels.items()}
             try:
-                arrays, length = numbers.of(episode := spread(given))
+                episode = spread(given)
+                arrays, length = numbers.of(episode)
                 if not length:
                     raise DataError("it has no steps.", "Yield only episodes that have some.")
                 texts = [(n, t) for n, own in numbers.labels.items() for t in list(own)[known[n] :]]
@@ -67,7 +75,8 @@ class _Producer:
                 ring.put(arrays, length, texts)
             except DataError as error:
                 raise error.at(episode=index) from None
-        getattr(episodes, "close", lambda: None)()
+        if hasattr(episodes, "close"):
+            episodes.close()
 
     def _record(self, path: str) -> None:
         def handed() -> Iterator[Any]:
@@ -78,16 +87,16 @@ class _Producer:
         try:
             from epistore.jobs.convert.run import convert
 
-            if first := list(itertools.islice(episodes := handed(), 1)):
+            episodes = handed()
+            if first := list(itertools.islice(episodes, 1)):
                 convert(itertools.chain(first, episodes), path, overwrite=True, windows=False)
         except BaseException as error:
             self._report(error, "Recording failed: ")
 
     def _report(self, error: BaseException, lead: str = "") -> None:
         text = str(error) if isinstance(error, EpistoreError) else "".join(traceback.format_exception(error))
-        with contextlib.suppress(OSError):
-            (self._folder / f"{ERROR}.partial").write_text(lead + text, errors="backslashreplace")
-            (self._folder / f"{ERROR}.partial").rename(self._folder / ERROR)
+        with contextlib.suppress(OSError), atomic.replacing(self._folder / ERROR) as partial:
+            partial.write_text(lead + text, errors="backslashreplace")
 
     def finish_when_told(self) -> None:
         """Told by a byte, or by the end of the pipe when the consumer dies. The function may be stuck."""
