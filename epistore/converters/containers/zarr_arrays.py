@@ -29,8 +29,8 @@ class ZarrArrays:
     """A folder or a zip, in which the group is found by a `landmark` path. Pickles as its path."""
 
     def __init__(self, path: Path, landmark: str) -> None:
-        self._path, self._landmark = path.absolute(), landmark
-        self._store: Any = None
+        self._path = path.absolute()
+        self._landmark = landmark
         self._arrays: dict[str, Any] = {}
         self._last: tuple[str, int, Array] | None = None
 
@@ -98,7 +98,8 @@ class ZarrArrays:
             while home and home not in known:
                 home = home.rpartition("/")[0]
             if last[:1].isdigit() or last == "c" or last.startswith("c."):
-                files[home], sizes[home] = files[home] + 1, sizes[home] + size
+                files[home] += 1
+                sizes[home] += size
         return {path: (files[path], sizes[path]) for path in known}
 
     def read(self, path: str, rows: tuple[int, int] | None = None) -> Array:
@@ -108,37 +109,43 @@ class ZarrArrays:
             if rows is None:
                 self.describe(path)
                 return np.asarray(array[...])
-            (start, stop), step, parts = rows, array.chunks[0], []
+            start, stop = rows
+            parts = []
             while start < stop:
-                if not (
-                    self._last and self._last[0] == path and 0 <= start - self._last[1] < len(self._last[2])
-                ):
-                    first, end = start // step * step, -(-stop // step) * step
-                    self._last = path, first, np.asarray(array[first:end])
-                parts.append(self._last[2][start - self._last[1] : stop - self._last[1]])
+                first, block = self._block(path, start, stop)
+                parts.append(block[start - first : stop - first])
                 start += len(parts[-1])
             return parts[0] if len(parts) == 1 else np.concatenate(parts or [array[0:0]])
+
+    def _block(self, path: str, start: int, stop: int) -> tuple[int, Array]:
+        """Decoded chunks that hold row `start`, with the number of their first row."""
+        if self._last:
+            last_path, first, block = self._last
+            if last_path == path and first <= start < first + len(block):
+                return first, block
+        array = self._open(path)
+        step = array.chunks[0]
+        first = start // step * step
+        block = np.asarray(array[first : -(-stop // step) * step])
+        self._last = path, first, block
+        return first, block
 
     def _open(self, path: str) -> Any:
         import zarr
 
         if path not in self._arrays:
             with self._reading(path):
-                old = self._json(f"{path}/.zarray")
-                for codec in filter(None, [old.get("compressor"), *(old.get("filters") or ())]):
-                    _admit(str(codec["id"]), path)
-                if "pickle" in json.dumps(self._json(f"{path}/zarr.json").get("codecs")):
-                    _admit("pickle", path)
-                if self._store is None:
-                    is_folder, stores = self._path.is_dir(), zarr.storage
-                    self._store = (
-                        stores.LocalStore(self._path, read_only=True)
-                        if is_folder
-                        else stores.ZipStore(self._path)
-                    )
-                array = zarr.open_array(
-                    self._store, path=self._prefix + path, mode="r", zarr_format=2 if old else 3
-                )
+                place = zarr.storage.StorePath(self._store, self._prefix + path)
+                if version_2 := self._json(f"{path}/.zarray"):
+                    codecs = {
+                        "compressor": _codec(version_2.get("compressor"), path),
+                        "filters": [_codec(own, path) for own in version_2.get("filters") or ()] or None,
+                    }
+                    array: Any = zarr.Array.from_dict(place, version_2 | codecs)
+                elif "pickle" in json.dumps(self._json(f"{path}/zarr.json").get("codecs")):
+                    raise _pickled(path)
+                else:
+                    array = zarr.open_array(place, mode="r", zarr_format=3)
                 if math.prod(array.chunks) * array.dtype.itemsize > 8 * _CACHED_BYTES:
                     raise DataError(
                         "a chunk is past the limit of 2 GiB.", "Save it in smaller chunks.", field=path
@@ -153,6 +160,14 @@ class ZarrArrays:
                 return dict(json.loads((self._path / name).read_bytes()))
             return dict(json.loads(self._archive.read(name)))
         return {}
+
+    @cached_property
+    def _store(self) -> Any:
+        from zarr.core.sync import sync
+        from zarr.storage import LocalStore, ZipStore
+
+        kind = LocalStore if self._path.is_dir() else ZipStore
+        return sync(kind.open(self._path, read_only=True))
 
     @cached_property
     def _archive(self) -> zipfile.ZipFile:
@@ -171,20 +186,24 @@ class ZarrArrays:
             raise DataError(cause, "It is cut off or damaged: copy it again.", field=path) from None
 
     def close(self) -> None:
-        for handle in (self._store, self.__dict__.pop("_archive", None)):
-            with contextlib.suppress(AttributeError):  # None, or a zip that was never opened
+        for handle in (self.__dict__.pop("_store", None), self.__dict__.pop("_archive", None)):
+            if handle is not None:
                 handle.close()
-        self._store, self._arrays, self._last = None, {}, None
+        self._arrays = {}
+        self._last = None
 
 
-def _admit(codec: str, path: str) -> None:
-    """Refuses the codec that runs code, and provides decoders for those of images."""
+def _pickled(path: str) -> DataError:
+    return DataError("its values are pickled, which could run code.", "Leave it out with --drop.", field=path)
+
+
+def _codec(settings: Any, path: str) -> Any:
+    """A Zarr v2 codec's settings, or for images a decoder, which stays out of numcodecs' global registry."""
+    codec = str(settings["id"]) if settings else ""
     if codec == "pickle":
-        raise DataError(
-            "its values are pickled, which could run code.", "Leave it out with --drop.", field=path
-        )
+        raise _pickled(path)
     if not codec.startswith(_IMAGE_CODECS):
-        return
+        return settings
     import numcodecs
 
     try:
@@ -200,13 +219,10 @@ def _admit(codec: str, path: str) -> None:
     class Decoder(numcodecs.abc.Codec):  # type: ignore[misc]
         codec_id = codec
 
-        def __init__(self, **settings: Any) -> None:
-            self.__dict__.update(settings)
-
         def encode(self, buf: Any) -> Any:
             raise NotImplementedError("epistore only reads this codec")
 
         def decode(self, buf: Any, out: Any = None) -> Any:
             return numcodecs.compat.ndarray_copy(inflate(buf), out)
 
-    numcodecs.register_codec(Decoder)
+    return Decoder()
