@@ -11,6 +11,7 @@ import epistore
 from epistore.converters import registry
 from epistore.schemas.source import ScanContext
 from tests.support.formats import OPTIONS, WRITERS
+from tests.support.helpers import wait_for_helpers
 from tests.support.recordings import assert_holds, tree_of
 
 
@@ -79,11 +80,13 @@ def test_drop_leaves_a_field_out_and_says_so(recording, convert):
     assert name not in epistore.open("out.zarr").fields
 
 
-def test_workers_do_not_change_the_store(recording, stored, monkeypatch):
+def test_workers_do_not_change_the_store(recording, stored, monkeypatch, tmp_path):
     monkeypatch.setattr("epistore.jobs.convert.builder._WORTH_A_HELPER", 1)
     monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", 256)
     _, path, _ = recording
+    helped = wait_for_helpers(monkeypatch, tmp_path)
     assert tree_of(stored(path, workers=1).path) == tree_of(stored(path, workers=2).path)
+    assert any(module.startswith("epistore.jobs.convert") for module in helped)
 
 
 def test_a_cut_off_file_is_an_error_that_names_it(recording, convert, tmp_path):

@@ -342,23 +342,71 @@ def sound_files(tmp_path_factory):
     }
 
 
-def inspect_or_refuse(name):
-    """A result or a clear refusal, and never another exception."""
+def read_or_refuse(name):
+    """The inspection of a file, or None after a refusal that names it. Any other exception fails."""
     try:
-        assert epistore.inspect(name, workers=1).steps > 0
+        return epistore.inspect(name, workers=1)
     except epistore.DataError as error:
         assert name in str(error)  # noqa: PT017
+        return None
 
 
-@settings(max_examples=400)
-@given(data=st.data())
-def test_mangled_bytes(sound_files, data):
-    name = data.draw(st.sampled_from(sorted(sound_files)))
-    content, rng = bytearray(sound_files[name]), np.random.default_rng(data.draw(st.integers(0, 2**32)))
+def with_other_bytes(content, rng):
+    content = bytearray(content)
     for place in rng.integers(0, len(content), rng.integers(1, 4)):
         content[place : place + rng.integers(0, 3)] = rng.bytes(rng.integers(0, 3))
-    Path(name).write_bytes(content)
-    inspect_or_refuse(name)
+    return bytes(content)
+
+
+def actions_in(name):
+    """By a reader that is not ours. It raises if the file is not sound."""
+    text = Path(name).read_bytes()
+    if name.endswith(".npy"):
+        with warnings.catch_warnings(action="ignore"):
+            return np.load(name)[:, 9:12]
+    if name.endswith(".json"):
+        return [step["act"] for step in json.loads(text)]
+    return [json.loads(line)["act"] for line in text.splitlines() if line.strip()]
+
+
+@pytest.mark.parametrize("name", ["c.npz", "g.pkl.gz", "d.npy", "e.json", "f.jsonl"])
+def test_mangled_bytes_are_refused_or_read_as_they_stand(sound_files, stored, name):
+    rng, refusals = np.random.default_rng(0), 0
+    for _ in range(30):
+        Path(name).write_bytes(with_other_bytes(sound_files[name], rng))
+        if read_or_refuse(name) is None:
+            refusals += 1
+        elif name in ("c.npz", "g.pkl.gz"):  # these have checksums
+            assert_holds(stored(name), EXPECTED)
+        else:
+            np.testing.assert_array_equal(stored(name).read("action")["action"], actions_in(name))
+    assert 0 < refusals < 30
+
+
+@pytest.mark.parametrize("name", ["a.pt", "b.pt", "0.pkl", "2.pkl", "5.pkl"])
+def test_a_mangled_pickle_is_refused_or_keeps_its_steps(sound_files, name):
+    """No other reader is safe on these, so only their length is checked."""
+    rng, steps = np.random.default_rng(0), []
+    for _ in range(40):
+        Path(name).write_bytes(with_other_bytes(sound_files[name], rng))
+        report = read_or_refuse(name)
+        steps.append(report and report.steps)
+    assert set(steps) == {None, 7}
+
+
+@pytest.mark.parametrize("name", ["b.pt", "5.pkl", "d.npy"])
+def test_one_changed_number_changes_only_its_place(sound_files, stored, name):
+    Path(name).write_bytes(sound_files[name].replace(ACT[4, 1].tobytes(), np.float64(0.25).tobytes()))
+    store = stored(name).read(["obs/state", "action"])
+    np.testing.assert_array_equal(store["action"], np.where(ACT[4, 1] == ACT, 0.25, ACT))
+    np.testing.assert_array_equal(store["obs/state"], OBS[:7])
+
+
+def test_a_file_that_is_cut_off_anywhere_is_refused(sound_files):
+    for name in sorted(sound_files.keys() - {"f.jsonl"}):  # whose first lines are a sound file
+        for size in np.linspace(1, len(sound_files[name]) - 1, 8, dtype=int):
+            Path(name).write_bytes(sound_files[name][:size])
+            assert read_or_refuse(name) is None, (name, size)
 
 
 VALUES = st.recursive(
@@ -371,10 +419,13 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(value=VALUES)
-def test_any_structure(value):
-    inspect_or_refuse(save("a.pkl", value))
+def test_any_structure_is_refused_or_has_no_invented_actions(value):
+    if report := read_or_refuse(save("a.pkl", value)):
+        action = report.fields["action"]
+        assert report.steps > 0
+        assert {*np.ravel(action.min), *np.ravel(action.max)} <= {0, 0.5, 1, 1.5, 2, 3, 4, *ROWS[0]}
 
 
 def test_real_hopper(shared, stored):
