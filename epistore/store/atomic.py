@@ -53,6 +53,7 @@ def create(path: Location, data: bytes) -> None:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a path to write, which becomes `path` unless the block fails. Readers never see half a file."""
+    # Not `tempfile`, nor the libraries built on it: its files are private whatever the umask.
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield partial

@@ -1,7 +1,8 @@
 """Starting processes of our own, each a fresh interpreter.
 
 Forking is unsafe once torch, polars or obstore has threads, and `multiprocessing` otherwise runs the
-caller's script again. docs/design.md says why no other library serves.
+caller's script again. loky avoids both, but cannot start from a DataLoader's worker, which is a daemon,
+and its processes outlive a parent that is killed.
 """
 
 import contextlib
