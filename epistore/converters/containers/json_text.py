@@ -7,22 +7,33 @@ from typing import Any
 
 import msgspec
 
-from epistore.converters.containers import text
 from epistore.converters.containers.values import Unfit, to_json, too_deep
 from epistore.schemas.errors import DataError
+
+_COMMA = re.compile(r"\s*,\s*")
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. `errors` is that of `bytes.decode`."""
+    try:
+        return data.decode(json.detect_encoding(data), errors)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        cause = f"line {line} is not valid {error.encoding.upper()} ({error.reason})."
+        raise DataError(cause, "Save the file as UTF-8, and check that it is whole.") from None
 
 
 def parse(data: bytes, keep_going: bool = False) -> Any:
     """The one value of a JSON file, or the list of its lines. With `keep_going` a bad line is `Unfit`."""
-    if text.encoding_of(data) != "utf-8":
-        data = text.decode(data).encode("utf-8", "surrogatepass")
+    if json.detect_encoding(data) != "utf-8":
+        data = decode(data).encode("utf-8", "surrogatepass")
     try:
-        for decode in (msgspec.json.decode, msgspec.json.Decoder().decode_lines):
+        for parser in (msgspec.json.decode, msgspec.json.Decoder().decode_lines):
             try:
-                return decode(data)
+                return parser(data)
             except (msgspec.MsgspecError, UnicodeDecodeError):
                 continue
-        return _leniently(text.decode(data), keep_going)
+        return _leniently(decode(data), keep_going)
     except RecursionError:
         raise too_deep() from None
 
@@ -58,14 +69,11 @@ def _leniently(content: str, keep_going: bool) -> Any:
                     raise DataError(cause, remedy, row=len(values)) from None
                 values.append(Unfit(cause))
         return values
-    cut_off = failure.pos >= len(content.rstrip()) or failure.msg.startswith("Unterminated")
     place = f"line {failure.lineno}, column {failure.colno}"
-    cause = (
-        f"the file is cut off at {place}." if cut_off else f"it is not valid JSON at {place}: {failure.msg}."
-    )
-    raise DataError(
-        cause, "Copy or save it again." if cut_off else "Mend it there.", row=_row(content, failure.pos)
-    )
+    row = _row(content, failure.pos)
+    if failure.pos >= len(content.rstrip()) or failure.msg.startswith("Unterminated"):
+        raise DataError(f"the file is cut off at {place}.", "Copy or save it again.", row=row)
+    raise DataError(f"it is not valid JSON at {place}: {failure.msg}.", "Mend it there.", row=row)
 
 
 def _is_whole(line: str) -> bool:
@@ -79,9 +87,10 @@ def _row(content: str, position: int) -> int | None:
     """How many items of the first list of lists or dicts are whole before a position."""
     if not (start := re.search(r"\[\s*(?=[\[{])", content)) or start.end() > position:
         return None
-    decode, gap, place, row = json.JSONDecoder().raw_decode, re.compile(r"\s*,\s*"), start.end(), 0
+    next_value = json.JSONDecoder().raw_decode
+    place, row = start.end(), 0
     try:
-        while comma := gap.match(content, decode(content, place)[1]):
+        while comma := _COMMA.match(content, next_value(content, place)[1]):
             place, row = comma.end(), row + 1
     except ValueError:
         return row

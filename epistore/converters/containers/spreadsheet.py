@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,6 @@ from itertools import islice
 
 import polars as pl
 
-from epistore.converters.containers import text
 from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.wording import counted
 
@@ -26,8 +26,9 @@ _TRUTHS = {
     "no": 0,
 }
 _PLAIN_NUMBER = re.compile(r"[-+−]?[\d.,]*\d\.?([eE][-+]?\d+)?|[\[(].*[\])]")
+_CODE_PAGES = ("cp1252", "latin-1")  # what Excel calls plain CSV, and one that takes any byte
 _SAMPLE_ROWS = 60
-_EXAMPLE = ("frame", "j_left_x", "j_left_y", "A", "X", "RB", "B", "Y", "LB")
+_EXAMPLE = ("frame", "j_left_x", "j_left_y", "A", "X", "RB", "B", "Y", "LB", "...")
 
 
 def read_csv(data: bytes, names: Sequence[str], notes: list[str]) -> pl.DataFrame:
@@ -40,25 +41,23 @@ def read_csv(data: bytes, names: Sequence[str], notes: list[str]) -> pl.DataFram
     if header is not None and 2 * sum(map(bool, rows[header][1])) < _width(rows[first:] or rows):
         header = None  # only a title
     if header is None and not names:
+        count = _width(rows)
+        example = ",".join(_EXAMPLE[:count])
         raise UnrelatedFile(
-            f"its {counted(_width(rows), 'column')} have no header.",
-            "Name them in order, such as --columns "
-            + ",".join(_EXAMPLE[: _width(rows)])
-            + ",..." * (_width(rows) > len(_EXAMPLE)),
+            f"its {counted(count, 'column')} have no header.",
+            f"Name them in order, such as --columns {example}",
         )
     start = first if header is None else header + 1
-    if above := start - (header is not None):
+    if above := first if header is None else header:
         notes.append(
             f"{counted(above, 'title row')} above the table {'is' if above == 1 else 'are'} not read."
         )
     body = content.split("\n", rows[start - 1][0] if start else 0)
     frame = _cells(body[-1] if start < len(rows) else "", delimiter, max(width, len(names)), len(body) - 1)
     frame = _named(frame, list(names) or rows[header or 0][1], bool(names))
-    if (
-        header is not None
-        and (repeats := pl.all_horizontal(pl.col(c) == c for c in frame.columns)) is not None
-    ):
-        frame = frame.filter(~repeats.fill_null(False))  # logs that were appended to, each with its header
+    if header is not None:  # a log that was appended to repeats its header
+        repeats = pl.all_horizontal(pl.col(name) == name for name in frame.columns)
+        frame = frame.filter(~repeats.fill_null(False))
     mark = _decimal_mark(frame, delimiter, notes)
     return pl.DataFrame([_typed(column, mark) for column in frame])
 
@@ -70,12 +69,15 @@ def first_non_number(column: pl.Series) -> int:
 
 
 def _decoded(data: bytes) -> str:
-    try:
-        content = text.decode(data)
-    except DataError:
-        if text.encoding_of(data) != "utf-8" or b"\0" in data:
-            raise
-        content = data.decode("cp1252", "replace")  # what Excel calls plain CSV
+    from bs4 import UnicodeDammit  # slow to import
+
+    # The first that decodes every byte is taken. Libraries that guess from statistics misread short files.
+    expected = json.detect_encoding(data)
+    found = UnicodeDammit(data or "", user_encodings=[expected, *_CODE_PAGES])
+    if found.original_encoding in _CODE_PAGES and (expected != "utf-8" or b"\0" in data):
+        cause = f"it is not valid {expected.removesuffix('-sig').upper()}."
+        raise DataError(cause, "Save the file as UTF-8, and check that it is whole.")
+    content = found.unicode_markup or ""
     content = content.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     return re.sub(r'\A"?sep=."?\n', "\n", content)
 

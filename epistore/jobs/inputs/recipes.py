@@ -12,7 +12,6 @@ import msgspec
 
 from epistore.converters import registry
 from epistore.converters.containers import json_text
-from epistore.converters.containers.text import decode
 from epistore.jobs.inputs.discover import expand
 from epistore.schemas.errors import DataError, EpistoreError, UsageError, unknown_name
 from epistore.schemas.options.base import declared, flag
@@ -161,7 +160,7 @@ def _read(path: Path) -> dict[str, Any]:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise UsageError("this is over 1 MiB, and so no recipe.", "Give --config a TOML file of options.")
-        table = tomllib.loads(decode(data).replace("\r\n", "\n").replace("\r", "\n"))
+        table = tomllib.loads(json_text.decode(data).replace("\r\n", "\n").replace("\r", "\n"))
     except OSError as error:
         raise UsageError(f"the recipe cannot be read: {error.strerror}.", "Check the path.") from None
     except (tomllib.TOMLDecodeError, DataError, RecursionError) as error:

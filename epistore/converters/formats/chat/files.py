@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from epistore.converters.assembly.naming import usual_name
-from epistore.converters.containers import compression, json_text, text
+from epistore.converters.containers import compression, json_text
 from epistore.converters.containers.values import Unfit, too_deep
 from epistore.prep.chat.messages import given
 from epistore.prep.chat.rows import PROMPTS, TURNS, kind_of
@@ -49,7 +49,7 @@ def detect(path: Path) -> bool:
                 }
             )
         return False
-    content = head.decode(text.encoding_of(head), "ignore")
+    content = json_text.decode(head, "ignore")
     if not content.lstrip().startswith(("[", "{")):
         return False
     rows = [row for _, (row, _) in zip(range(_LOOKED_AT), _objects(content), strict=False)]
@@ -91,7 +91,7 @@ def read(path: Path) -> Rows:
 
         with columnar.translated_errors():
             return Rows(pl.read_parquet(data).to_dicts())
-    content = text.decode(data)
+    content = json_text.decode(data)
     try:
         if not _WRAPPED.match(content):
             lines = [(n, line) for n, line in enumerate(_lines(content), 1) if line and not line.isspace()]

@@ -9,7 +9,7 @@ from typing import Any
 
 import xxhash
 
-from epistore.converters.containers import text
+from epistore.converters.containers import json_text
 from epistore.schemas.chat import Message
 from epistore.schemas.errors import UsageError, missing_extra
 
@@ -42,7 +42,7 @@ def read_template(path: str | None) -> str | None:
     if path is None:
         return None
     try:
-        content = text.decode(Path(path).expanduser().read_bytes())
+        content = json_text.decode(Path(path).expanduser().read_bytes())
     except OSError as error:
         raise UsageError(
             f"--chat-template cannot be read: {error.strerror}.", "Name a Jinja file.", file=path
