@@ -5,7 +5,7 @@ import zstandard
 
 from benchmarks.frames import REAL_DATA, frames_of, videos
 from benchmarks.measure import seconds
-from epistore.store.codecs import coders
+from epistore.store.codecs.lz4 import Lz4
 
 
 def samples():
@@ -18,19 +18,17 @@ def samples():
         yield "Push-T 96x96", zarr.open_array(path, mode="r")[:400].astype(np.uint8)
 
 
-def compare(frames, encode, decode):
-    encoded, target = [encode(frame) for frame in frames], np.empty(frames[0].nbytes, np.uint8).data
-    writing, reading = seconds(
-        lambda: list(map(encode, frames)), lambda: [decode(e, target) for e in encoded]
-    )
+def compare(frames, encode, decoder):
+    encoded, decode = [encode(frame) for frame in frames], decoder(np.empty_like(frames[:1]))
+    writing, reading = seconds(lambda: list(map(encode, frames)), lambda: [decode(e, 0) for e in encoded])
     ratio, each = frames.nbytes / sum(map(len, encoded)), reading / len(frames) * 1e6
     return f"{ratio:.2f}x smaller, encodes {frames.nbytes / writing / 1e6:.0f} MB/s, decodes in {each:.0f} us"
 
 
 def run(folder):
-    lz4 = coders.encoder("lz4", np.dtype("uint8"), None), coders.decoder("lz4", ())
+    lz4 = Lz4().encode, Lz4().decoder
     inflate = zstandard.ZstdDecompressor().decompress
-    zstd = zstandard.ZstdCompressor(level=1).compress, lambda data, _: len(inflate(data))
+    zstd = zstandard.ZstdCompressor(level=1).compress, lambda batch: lambda data, place: inflate(data)
     for name, frames in samples():
         yield f"{name}, Blosc-LZ4: {compare(frames, *lz4)}"
         yield f"{name}, zstd-1: {compare(frames, *zstd)}"

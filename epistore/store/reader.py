@@ -18,9 +18,9 @@ from epistore.schemas.manifest import Manifest
 from epistore.schemas.source import Account, Source
 from epistore.schemas.stats import Stats
 from epistore.store.arrays.columns import Column
-from epistore.store.arrays.encoded import BlobColumn
 from epistore.store.arrays.next_observations import NextColumn
-from epistore.store.arrays.tree import Tree
+from epistore.store.arrays.tree import Tree, stored_files
+from epistore.store.codecs.blobs import BlobColumn
 from epistore.store.episode import Episode
 from epistore.store.episode_table import read_episodes, read_has_final, read_label_ids
 from epistore.store.files import Files
@@ -200,9 +200,8 @@ class Store(Source):
     def check_files(self) -> None:
         """Raises StoreError if a chunk of any field is absent or has the wrong size. Reads no rows."""
         for name in self.manifest.encodings:
-            spec, entries = self.tree.describe(under("data", name))
-            files = [file for chunk in range(spec.chunks) for file in spec.files(chunk)]
-            self.files.require(list(zip(files, entries[..., 0].ravel().tolist(), strict=True)))
+            files = stored_files(*self.tree.describe(under("data", name)))
+            self.files.require([(file.name, file.size) for file in files])
 
     def has_final(self, name: str) -> Array:
         """Which episodes have a row of this field after their last step."""

@@ -166,8 +166,9 @@ def staging(target: Path, scratch: Path | None) -> Iterator[Staging]:
             with stage.working():
                 yield stage
         finally:
-            for folder in () if stage.resumable else (stage.folder, work):
-                shutil.rmtree(folder, ignore_errors=True)
+            if not stage.resumable:
+                shutil.rmtree(stage.folder, ignore_errors=True)
+                shutil.rmtree(work, ignore_errors=True)
 
 
 def recover(target: Location) -> None:

@@ -1,5 +1,7 @@
 import json
+import os
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -123,36 +125,30 @@ def test_frames_of_every_blosc_form_mapped_or_not(stored, monkeypatch, side, map
 @pytest.mark.parametrize("decoders", [1, 3])
 def test_large_batches_of_small_frames_from_many_threads(stored, monkeypatch, noisy, decoders):
     monkeypatch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", 100_000)
-    monkeypatch.setattr("epistore.store.memory.threads.decoders", lambda: decoders)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(get_num_threads=lambda: decoders))
     rng = np.random.default_rng(0)
     frames = rng.integers(0, 256, (300, 20, 20, 3), np.uint8)
     frames[rng.random(300) >= noisy, 5:] = 0
     column = stored([{"action": np.zeros(300), "obs/front": frames}]).column("obs/front")
-    monkeypatch.setattr("epistore.store.codecs.coders.decoder", None)  # none is decoded alone
     batches = [rng.integers(0, 300, size) for size in (8, 1021, 4000) * 4]
     with ThreadPoolExecutor(4) as pool:
         for rows, found in zip(batches, pool.map(column.take, batches), strict=True):
             np.testing.assert_array_equal(found, frames[rows])
 
 
+@pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="the page cache cannot be emptied")
 @pytest.mark.parametrize("images", ["raw", "lossless", "jpeg"])
-def test_frames_are_asked_for_ahead_only_while_a_disk_is_read(stored, monkeypatch, images):
-    frames = np.random.default_rng(0).integers(0, 256, (60, 64, 64, 3), np.uint8)
-    column = stored([{"action": np.zeros(60), "obs/front": frames}], images=images).column("obs/front")
-    asked, usage, rows = [], SimpleNamespace(ru_inblock=-5), np.array([40, 41, 7, 8, 8, 59])
-    monkeypatch.setattr("resource.getrusage", lambda who: usage)
-    monkeypatch.setattr("epistore.store.memory.pages.will_need", lambda address, size: asked.append(size))
-    monkeypatch.setattr(
-        "epistore.store.memory.readahead.of_file", lambda file, offset, size: asked.append(size)
-    )
-    for _ in range(2):
-        usage.ru_inblock += 1
-        column.take(rows)
-        assert 5 * frames[0].nbytes <= sum(asked) < 8 * frames[0].nbytes
-        for _ in range(40):
-            asked.clear()
-            column.take(rows)
-        assert not asked
+def test_frames_are_the_same_from_the_disk_and_from_the_page_cache(stored, images):
+    rng = np.random.default_rng(0)
+    frames = rng.integers(0, 256, (60, 64, 64, 3), np.uint8)
+    path = stored([{"action": np.zeros(60), "obs/front": frames}], images=images).path
+    expected = epistore.open(path).read("obs/front")["obs/front"]
+    for file in (path / "data/obs/front").rglob("c.*"):
+        with file.open("rb") as stream:
+            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    column = epistore.open(path).column("obs/front")
+    for rows in [np.array([40, 41, 7, 8, 8, 59]), *rng.integers(0, 60, (50, 6))]:
+        np.testing.assert_array_equal(column.take(rows), expected[rows])
 
 
 @pytest.mark.parametrize("place", [5, 13, 21, -20, -12])

@@ -12,7 +12,7 @@ from epistore.jobs.convert.estimate import disk_warning
 from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal, encode
 from epistore.jobs.convert.labels import label_numbers
-from epistore.jobs.convert.plan import Plan, make_plan, plan_notes
+from epistore.jobs.convert.plan import Plan, make_plan
 from epistore.jobs.convert.write import Outcome, run_task
 from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
@@ -101,9 +101,7 @@ class Builder:
         recipe = domain_of(source).stored_recipe(source, self._found.recipe)
         chosen_obs_keys(source.fields, recipe.obs_keys)  # a wrong key or label fails now, not after writing
         label_numbers(source, recipe)
-        plan = make_plan(source, recipe, root)
-        source.account.notes[:] = dict.fromkeys(source.account.notes + plan_notes(plan))
-        return plan
+        return make_plan(source, recipe, root)
 
     def _write(self, source: Source, stage: Staging, journal: Journal, record: str) -> Built:
         plan = self._plan(source, stage.root)

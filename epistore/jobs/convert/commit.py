@@ -8,17 +8,18 @@ import numpy as np
 
 from epistore.jobs.convert.derived import RTG, derive
 from epistore.jobs.convert.labels import label_numbers
-from epistore.jobs.convert.plan import Plan
+from epistore.jobs.convert.plan import Plan, plan_notes
 from epistore.jobs.convert.write import Outcome
 from epistore.jobs.executors.local import Executor
 from epistore.prep.splits import fitting_split
 from epistore.schemas.fields import Array, Field
-from epistore.schemas.manifest import Manifest
+from epistore.schemas.manifest import Encoding, Manifest
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Origin
 from epistore.schemas.version import FORMAT_VERSION, __version__
 from epistore.store.arrays.next_observations import counts_path
 from epistore.store.arrays.tree import TreeWriter
+from epistore.store.codecs.raw import RAW
 from epistore.store.episode_table import write_episodes
 from epistore.store.reader import files_at
 from epistore.store.staging import Staging
@@ -29,11 +30,16 @@ def stored_fields(plan: Plan) -> dict[str, Field]:
     """The source's fields, and after the rewards their return-to-go."""
     fields = {}
     for name, field in plan.source.fields.items():
-        is_jpeg = name in plan.data and plan.data[name].encoding == "jpeg"
-        fields[name] = field.replace(coding="jpeg" if is_jpeg else None)
+        fields[name] = field.replace(coding=plan.codec(name).coding if name in plan.data else None)
         if name == "reward" and not field.shape:
             fields["rtg"] = RTG
     return fields
+
+
+def encodings(plan: Plan) -> dict[str, Encoding]:
+    """Of the fields under `data/`. Those that are derived at the commit are not compressed."""
+    names = [name for name in stored_fields(plan) if name not in plan.nexts.values()]
+    return {name: plan.data[name].encoding if name in plan.data else RAW.name for name in names}
 
 
 def shared_metadata(origins: Sequence[Origin]) -> dict[str, Any]:
@@ -70,12 +76,8 @@ def commit(
         episodes=len(episodes),
         steps=episodes.steps,
         fields=fields,
-        encodings={
-            name: plan.data[name].encoding if name in plan.data else "raw"
-            for name in fields
-            if name not in plan.nexts.values()
-        },
-        next_fields={following: name for name, following in plan.nexts.items()},
+        encodings=encodings(plan),
+        next_fields={next_name: name for name, next_name in plan.nexts.items()},
         final_fields=finals,
         episode_fields=dict(source.episode_fields),
         splits={name: len(members) for name, members in episodes.splits.items()},
@@ -84,7 +86,7 @@ def commit(
         recipe=plan.recipe,
         sources=list(source.origins),
         metadata=shared_metadata(source.origins),
-        notes=source.account.notes,
+        notes=plan_notes(plan),
         left_out=sorted(source.account.left_out),
         skipped=source.account.skipped,
     ).with_label_numbers(labels)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epistore.jobs.convert.plan import Plan, compressed
+from epistore.jobs.convert.plan import Plan
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.stats.fitting import fit_stats, has_stats
 from epistore.prep.returns import return_to_go
@@ -16,11 +16,13 @@ from epistore.schemas.fields import Field
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.stats import FieldStats, Stats
-from epistore.store.arrays.chunks import ChunkWriter, Written, write_chunk
+from epistore.store.arrays.chunks import Written
 from epistore.store.arrays.columns import Column
-from epistore.store.arrays.encoded import open_column
 from epistore.store.arrays.spec import ArraySpec, even_chunk_rows
 from epistore.store.arrays.tree import TreeWriter
+from epistore.store.codecs.raw import RAW
+from epistore.store.codecs.registry import codec_of
+from epistore.store.codecs.zstd import compressed
 from epistore.store.paths import WINDOWS, under
 from epistore.store.reader import files_at
 from epistore.store.remote.location import Location
@@ -39,7 +41,8 @@ class _Shared(NamedTuple):
     scratch: Path | None
 
     def column(self, name: str) -> Column:
-        return open_column(files_at(self.root), *self.arrays[under("data", name)])
+        spec, sizes = self.arrays[under("data", name)]
+        return codec_of(spec).column(files_at(self.root), spec, sizes)
 
 
 def derive(
@@ -63,8 +66,9 @@ def derive(
         tree.record(each(_write_returns, [None])[0])
     if plan.recipe.windows:
         count = len(WindowIndex(episodes.ends, plan.recipe.window_spec))
-        spec = ArraySpec(WINDOWS, "int64", (4,), count, even_chunk_rows(count, 32))
-        tree.declare(spec := compressed([spec], [plan.recipe.compress])[0])
+        spec = RAW.spec(WINDOWS, "int64", (4,), count, even_chunk_rows(count, 32))
+        (spec,) = compressed([spec], [plan.recipe.compress])
+        tree.declare(spec)
         tree.record(each(_write_windows, [(spec, chunk) for chunk in range(spec.chunks)]))
     found = each(_fit, fitted, lambda field, _: progress.advance(episodes.steps * field.row_bytes))
     chosen = np.arange(len(episodes)) if split is None else episodes.splits[split]
@@ -77,19 +81,22 @@ def _write_returns(shared: _Shared, _: None) -> list[Written]:
     rewards = shared.column("reward")
     after = 0.0
     written = []
-    spec = ArraySpec("data/rtg", RTG.dtype, (), steps, even_chunk_rows(steps, RTG.row_bytes, _RTG_CHUNK_ROWS))
+    spec = RAW.spec("data/rtg", RTG.dtype, (), steps, even_chunk_rows(steps, RTG.row_bytes, _RTG_CHUNK_ROWS))
     for chunk in reversed(range(spec.chunks)):
         start, stop = spec.chunk_range(chunk)
         inside = ends[slice(*ends.searchsorted([start, stop], "right"))]
         returns = return_to_go(rewards.slice(start, stop), inside - start, shared.recipe.gamma, after)
-        writer, after = ChunkWriter(shared.root, spec, chunk), float(returns[0])
+        after = float(returns[0])
+        writer = RAW.writer(shared.root, spec, chunk)
         writer.append(returns)
         written.append(writer.close())
     return written
 
 
 def _write_windows(shared: _Shared, item: tuple[ArraySpec, int]) -> Written:
-    return write_chunk(shared.root, *item, WindowIndex(shared.episodes.ends, shared.recipe.window_spec).table)
+    spec, chunk = item
+    index = WindowIndex(shared.episodes.ends, shared.recipe.window_spec)
+    return codec_of(spec).writer(shared.root, spec, chunk).fill(index.table)
 
 
 def _fit(shared: _Shared, field: Field) -> FieldStats:

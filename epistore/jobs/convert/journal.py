@@ -90,7 +90,7 @@ class Journal:
 
     def keep_only(self, outcomes: Sequence[Outcome]) -> None:
         self._stage.keep_only(
-            {name for own in outcomes for chunk in own.chunks for name, _, _ in chunk.entries()}
+            {name for own in outcomes for chunk in own.chunks for name, _, _ in chunk.files}
         )
 
     def task_done(self, task: int, outcome: Outcome) -> None:

@@ -8,16 +8,16 @@ from typing import Any
 from msgspec.structs import asdict
 
 from epistore.jobs.convert.builder import Built
-from epistore.jobs.convert.commit import stored_fields
+from epistore.jobs.convert.commit import encodings, stored_fields
 from epistore.jobs.convert.estimate import disk_warning, estimate, store_sizes
-from epistore.jobs.convert.plan import Plan
+from epistore.jobs.convert.plan import Plan, plan_notes
 from epistore.jobs.domains import domain_of
 from epistore.jobs.inspect.outline import describe, describe_store
 from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas.errors import EpistoreWarning
 from epistore.schemas.findings import Finding
 from epistore.schemas.reports import ConvertReport
-from epistore.schemas.wording import byte_size, counted, printable
+from epistore.schemas.wording import counted, printable
 from epistore.store import reader
 from epistore.store.remote.location import Location
 
@@ -29,13 +29,11 @@ def of_plan(
     fields, recipe = stored_fields(plan), plan.recipe
     parts = describe(plan.source, fields, recipe)
     size, files, by_field = store_sizes(reader.open(target)) if built else estimate(plan)
+    parts["notes"] = plan_notes(plan, by_field, estimated=not built)
+    encoded = encodings(plan)
     for name, field in parts["fields"].items():
-        derived = "differences" if name in plan.nexts.values() else "raw"
-        field.encoding = plan.data[name].encoding if name in plan.data else derived
+        field.encoding = encoded.get(name, "differences")
         field.stored_bytes, field.final = by_field.get(name, 0), name in plan.finals
-        if field.encoding == "jpeg":
-            words = f" It takes {'about ' * (not built)}{byte_size(field.stored_bytes)}."
-            parts["notes"] = [n + words * n.startswith(f"{name} is stored as JPEG") for n in parts["notes"]]
     if built:
         parts["findings"] = built.findings + parts["findings"]
     elif isinstance(target, Path) and (

@@ -1,19 +1,19 @@
 """Writing: one task's chunks, from the source to the staging area. A task can be run again at will."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
-from msgspec.structs import replace
 
 from epistore.jobs.blocks import blocks
 from epistore.jobs.convert.plan import Plan, Task
 from epistore.jobs.inspect.checks.nonfinite import NonFinite
 from epistore.schemas.fields import TEXT, Array, Ints
-from epistore.store.arrays.chunks import ChunkWriter, Written
-from epistore.store.arrays.next_observations import DifferenceWriter, differing
-from epistore.store.arrays.spec import ArraySpec
+from epistore.store.arrays.chunks import Written
+from epistore.store.arrays.next_observations import DifferenceWriter
+from epistore.store.codecs.base import differing
+from epistore.store.codecs.registry import codec_of
 
 _ATTRIBUTE_BYTES = 1 << 16  # a guess, for the size of a block
 
@@ -26,53 +26,31 @@ class Outcome:
 
 
 def run_task(plan: Plan, task: Task) -> Outcome:
-    outcome, source = Outcome(), plan.source
-    if task.kind == "steps":
-        _write_steps(plan, task, outcome)
-    elif task.kind == "final":
-        name = task.names[0]
-        _write_episodes(
-            plan, plan.finals[name], task, outcome, lambda some: _finals(plan, name, some, outcome)
-        )
-    elif task.kind == "episode_field":
-        name = task.names[0]
-        spec = plan.episode_fields[name]
-        _write_episodes(plan, spec, task, outcome, lambda some: source.read_episode_field(name, some))
-    else:
-        _write_episodes(plan, plan.attributes, task, outcome, lambda some: _attributes(plan, some))
-    return outcome
+    return _write_steps(plan, task) if task.kind == "steps" else _write_episodes(plan, task)
 
 
-def _write_steps(plan: Plan, task: Task, outcome: Outcome) -> None:
-    source = plan.source
+def _write_steps(plan: Plan, task: Task) -> Outcome:
+    source, outcome = plan.source, Outcome()
     specs = {name: plan.data[name] for name in task.names if plan.data[name].chunks}
-    writers = {
-        name: ChunkWriter(plan.root, spec, task.chunk, plan.jpeg(name)) for name, spec in specs.items()
-    }
+    codecs = {name: plan.codec(name) for name in specs}
+    writers = {name: codecs[name].writer(plan.root, spec, task.chunk) for name, spec in specs.items()}
     differences = {
-        name: DifferenceWriter(
-            plan.root,
-            name,
-            replace(spec, encoding=plan.finals[name].encoding, page_rows=1),
-            task.chunk,
-            plan.jpeg(name),
-        )
+        name: DifferenceWriter(plan.root, name, spec, task.chunk, plan.final_codec(name))
         for name, spec in specs.items()
         if name in plan.nexts
     }
     names = [*specs, *(plan.nexts[name] for name in differences)]
-    decoded = [
-        name for name in names if name in differences or name not in specs or not plan.keeps_jpeg(name)
-    ]
+    only_copied = {name for name in specs if codecs[name].copies_source and name not in differences}
+    decoded = [name for name in names if name not in only_copied]
+    extra = 1 if differences else 0  # a row to compare a block's last next observation with
     first, end = next(iter(specs.values())).chunk_range(task.chunk)
     for start, stop in blocks(first, end, sum(source.fields[name].row_bytes for name in names)):
-        # One row more than is written, to compare the last next observation with.
-        found = source.read(decoded, start, min(stop + bool(differences), source.episodes.steps))
+        found = source.read(decoded, start, min(stop + extra, source.episodes.steps))
         for name, values in found.items():
             outcome.non_finite.check(name, values[: stop - start], start, source.episodes)
         for name, writer in writers.items():
-            if plan.keeps_jpeg(name):
-                writer.append_encoded(source.read_jpeg(name, start, stop))
+            if codecs[name].copies_source:
+                writer.append_encoded(codecs[name].source_bytes(source, name, start, stop))
             else:
                 writer.append(found[name][: stop - start])
         for name, keeper in differences.items():
@@ -83,6 +61,7 @@ def _write_steps(plan: Plan, task: Task, outcome: Outcome) -> None:
     for name, keeper in differences.items():
         outcome.differences[name], chunks = keeper.close()
         outcome.chunks += chunks
+    return outcome
 
 
 def _unexpected(plan: Plan, name: str, start: int, rows: Array, nexts: Array) -> Array:
@@ -99,19 +78,29 @@ def _unexpected(plan: Plan, name: str, start: int, rows: Array, nexts: Array) ->
     return differs
 
 
-def _write_episodes(
-    plan: Plan, spec: ArraySpec, task: Task, outcome: Outcome, read: Callable[[Ints], Array]
-) -> None:
-    writer = ChunkWriter(
-        plan.root, spec, task.chunk, plan.jpeg(task.names[0]) if task.kind == "final" else None
-    )
+def _write_episodes(plan: Plan, task: Task) -> Outcome:
+    """A chunk of an array that has a row for each episode."""
+    outcome = Outcome()
+    if task.kind == "final":
+        (name,) = task.names
+        spec, codec = plan.finals[name], plan.final_codec(name)
+        read = partial(_finals, plan, name, outcome)
+    elif task.kind == "episode_field":
+        (name,) = task.names
+        spec, codec = plan.episode_fields[name], codec_of(plan.episode_fields[name])
+        read = partial(plan.source.read_episode_field, name)
+    else:
+        spec, codec = plan.attributes, codec_of(plan.attributes)
+        read = partial(_attributes, plan)
+    writer = codec.writer(plan.root, spec, task.chunk)
     size = _ATTRIBUTE_BYTES if spec.dtype == TEXT else spec.row_bytes
     for start, stop in blocks(*spec.chunk_range(task.chunk), size):
         writer.append(read(np.arange(start, stop)))
     outcome.chunks.append(writer.close())
+    return outcome
 
 
-def _finals(plan: Plan, name: str, some: Ints, outcome: Outcome) -> Array:
+def _finals(plan: Plan, name: str, outcome: Outcome, some: Ints) -> Array:
     source, episodes = plan.source, plan.source.episodes
     result = source.fields[name].empty(len(some))
     result[...] = "" if result.dtype == object else 0  # the manifest tells which episodes have none
@@ -119,10 +108,10 @@ def _finals(plan: Plan, name: str, some: Ints, outcome: Outcome) -> Array:
     if own.any():
         result[own] = source.read_final(name, some[own])
         outcome.non_finite.check_final(name, result[own], some[own], episodes)
-    if following := plan.nexts.get(name):
+    if next_name := plan.nexts.get(name):
         for place in np.flatnonzero(~own & (episodes.lengths[some] > 0)):
             end = int(episodes.ends[some[place]])
-            result[place] = source.read([following], end - 1, end)[following][0]
+            result[place] = source.read([next_name], end - 1, end)[next_name][0]
     return result
 
 

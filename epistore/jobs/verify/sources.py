@@ -1,23 +1,20 @@
 """A store against its sources, read with the same recipe."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from epistore.jobs.blocks import blocks
-from epistore.jobs.convert.plan import make_plan
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.findings import Finding, capped
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
-from epistore.store.arrays.next_observations import differing
-from epistore.store.codecs import coders
+from epistore.store.codecs.base import differing
+from epistore.store.codecs.registry import CODECS
 from epistore.store.reader import Store
 
-JPEG_ERROR = 1.0  # mean levels of 255 between a stored frame and the source's, encoded the same way
+_Reader = Callable[[str, Ints], Array]
 
 
 class Comparison:
@@ -25,7 +22,6 @@ class Comparison:
 
     def __init__(self, store: Store, source: Source, progress: Progress) -> None:
         self._store, self._source, self._progress = store, source, progress
-        self._plan = make_plan(source, store.manifest.recipe, Path())
         self.image_errors: dict[str, float] = {}
 
     def run(self) -> list[Finding]:
@@ -55,9 +51,7 @@ class Comparison:
                 yield f"The split '{name}' has other episodes in the sources."
         for stored, given in ((store.fields, source.fields), (store.episode_fields, source.episode_fields)):
             for name in sorted((stored.keys() - {"rtg"}) | given.keys()):
-                own, other = (
-                    f"{f.dtype} {f.shape}" if (f := side.get(name)) else "absent" for side in (stored, given)
-                )
+                own, other = _form(stored.get(name)), _form(given.get(name))
                 if own != other:
                     yield f"{name} is {own} in the store, and {other} in the sources."
         for name, present in theirs.finals.items():
@@ -65,70 +59,58 @@ class Comparison:
                 yield f"The store lacks final rows of {name} that the sources have."
 
     def _values(self) -> Iterator[Finding]:
-        store, source, episodes = self._store, self._source, self._store.episodes
-        self._progress.start(
-            "Comparing", store.steps * sum(f.row_bytes for f in source.fields.values()), "bytes"
-        )
+        store, source = self._store, self._source
+        row_bytes = sum(field.row_bytes for field in source.fields.values())
+        self._progress.start("Comparing", store.steps * row_bytes, "bytes")
         for names in source.read_groups(list(source.fields)):
-            size, wrong = sum(source.fields[name].row_bytes for name in names), dict[tuple[str, int], int]()
-            for start, stop in blocks(0, store.steps, size):
-                ours, theirs = store.read(names, start, stop), source.read(names, start, stop)
-                for name in names:
-                    rows = start + np.flatnonzero(
-                        self._differing(source.fields[name], ours[name], theirs[name])
-                    )
-                    for row in rows[
-                        np.unique(episodes.ends.searchsorted(rows, "right"), return_index=True)[1]
-                    ].tolist():
-                        episode, step = episodes.locate(row)
-                        wrong.setdefault((name, episode), step)
-                self._progress.advance((stop - start) * size)
-            for (name, episode), step in wrong.items():
-                yield Finding.at(
-                    "differs",
-                    episodes,
-                    episode,
-                    f"has another {name} in the source at step {step}.",
-                    name,
-                    step,
-                    "error",
-                )
+            for (name, episode), step in self._first_differences(names).items():
+                yield self._finding(episode, f"has another {name} in the source at step {step}.", name, step)
         for name, present in source.episodes.finals.items():
-            yield from self._by_episode(
-                source.fields[name], np.flatnonzero(present), lambda side: side.read_final
-            )
+            numbers = np.flatnonzero(present)
+            yield from self._by_episode(source.fields[name], numbers, store.read_final, source.read_final)
         for field in source.episode_fields.values():
-            yield from self._by_episode(field, np.arange(len(store)), lambda side: side.read_episode_field)
+            numbers = np.arange(len(store))
+            yield from self._by_episode(field, numbers, store.read_episode_field, source.read_episode_field)
         for episode in range(len(store)):
             if store.attributes(episode) != source.attributes(episode):
-                yield Finding.at(
-                    "differs", episodes, episode, "has other attributes in the source.", severity="error"
-                )
+                yield self._finding(episode, "has other attributes in the source.")
 
-    def _by_episode(
-        self, field: Field, numbers: Ints, reader: Callable[[Source], Callable[[str, Ints], Array]]
-    ) -> Iterator[Finding]:
+    def _first_differences(self, names: tuple[str, ...]) -> dict[tuple[str, int], int]:
+        """By field and episode, the first step that differs."""
+        store, source, episodes = self._store, self._source, self._store.episodes
+        size = sum(source.fields[name].row_bytes for name in names)
+        steps: dict[tuple[str, int], int] = {}
+        for start, stop in blocks(0, store.steps, size):
+            ours, theirs = store.read(names, start, stop), source.read(names, start, stop)
+            for name in names:
+                rows = start + np.flatnonzero(self._differing(name, ours[name], theirs[name]))
+                _, firsts = np.unique(episodes.ends.searchsorted(rows, "right"), return_index=True)
+                for episode, step in map(episodes.locate, rows[firsts].tolist()):
+                    steps.setdefault((name, episode), step)
+            self._progress.advance((stop - start) * size)
+        return steps
+
+    def _by_episode(self, field: Field, numbers: Ints, ours: _Reader, theirs: _Reader) -> Iterator[Finding]:
+        name = field.name
         for start, stop in blocks(0, len(numbers), field.row_bytes):
-            ours, theirs = (
-                reader(side)(field.name, numbers[start:stop]) for side in (self._store, self._source)
-            )
-            for episode in numbers[start:stop][self._differing(field, ours, theirs)].tolist():
-                what = f"has another {field.name} in the source, beside its steps."
-                yield Finding.at("differs", self._store.episodes, episode, what, field.name, severity="error")
+            some = numbers[start:stop]
+            for episode in some[self._differing(name, ours(name, some), theirs(name, some))].tolist():
+                yield self._finding(episode, f"has another {name} in the source, beside its steps.", name)
 
-    def _differing(self, field: Field, ours: Array, theirs: Array) -> Array:
-        differs, name = differing(ours, theirs), self._store.manifest.next_fields.get(field.name, field.name)
-        if self._store.manifest.encodings.get(name) != "jpeg" or not differs.any():
-            return differs
-        encode = coders.encoder("jpeg", ours.dtype, self._plan.jpeg(name))
-        decode = coders.decoder("jpeg", field.shape)
-        for row in np.flatnonzero(differs).tolist():
-            error, expected = partial(_mean_error, ours[row]), np.empty(field.shape, np.uint8)
-            decode(encode(np.ascontiguousarray(theirs[row])), expected.reshape(-1).data)
-            differs[row] = error(expected) > JPEG_ERROR
-            self.image_errors[name] = max(self.image_errors.get(name, 0), error(theirs[row]))
+    def _differing(self, name: str, ours: Array, theirs: Array) -> Array:
+        manifest = self._store.manifest
+        name = manifest.next_fields.get(name, name)
+        if name not in manifest.encodings or name not in self._source.fields:
+            return differing(ours, theirs)
+        codec = CODECS[manifest.encodings[name]].of(self._source.fields[name], manifest.recipe)
+        differs, error = codec.compare(ours, theirs)
+        if error is not None:
+            self.image_errors[name] = max(self.image_errors.get(name, 0), error)
         return differs
 
+    def _finding(self, episode: int, what: str, name: str | None = None, step: int | None = None) -> Finding:
+        return Finding.at("differs", self._store.episodes, episode, what, name, step, "error")
 
-def _mean_error(first: Array, second: Array) -> float:
-    return float((np.maximum(first, second) - np.minimum(first, second)).mean())
+
+def _form(field: Field | None) -> str:
+    return f"{field.dtype} {field.shape}" if field else "absent"

@@ -4,11 +4,10 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import xxhash
-
 from epistore.schemas.errors import StoreError
-from epistore.store.arrays.spec import group_node, nodes
-from epistore.store.arrays.tree import Tree, digest, integrity_node
+from epistore.store.arrays.spec import group_node
+from epistore.store.arrays.tree import Tree, digest, integrity_node, stored_files
+from epistore.store.codecs.registry import codec_of
 from epistore.store.paths import INTEGRITY, NODE, parents
 
 
@@ -41,21 +40,17 @@ def damage(tree: Tree, on_read: Callable[[int], None]) -> Iterator[tuple[str, St
         except StoreError as error:
             yield prefix + path, error
             continue
-        documents |= {
-            name.removeprefix(prefix): node
-            for name, node in list(nodes(spec, 0, entries[:, 0, 0].tolist()))[1:]
-        }
-        documents |= {f"{path}/blocks": group_node()} if spec.is_blob else {}
-        for chunk, listed in enumerate(entries.tolist()):
-            for name, (size, checksum) in zip(spec.files(chunk), listed, strict=True):
-                try:
-                    if xxhash.xxh3_64_intdigest(files.read(name, size)) != checksum:
-                        raise files.damaged(name, "fails its checksum")
-                except StoreError as error:
-                    yield prefix + path, error
-                on_read(size)
+        nodes = codec_of(spec).nodes(spec, 0, entries[:, 0, 0].tolist())
+        documents |= {name.removeprefix(prefix): node for name, node in nodes.items() if name != spec.path}
+        for file in stored_files(spec, entries):
+            try:
+                tree.read_checked(*file)
+            except StoreError as error:
+                yield prefix + path, error
+            on_read(file.size)
     groups = {group for path in (*arrays, *documents) for group in parents(path)} - arrays.keys()
-    groups |= set() if prefix else {"stats"}
+    if not prefix:
+        groups.add("stats")
     for path, node in (dict.fromkeys(sorted(groups), group_node()) | documents).items():
         try:
             if _parsed(tree, f"{path}/") != node:
@@ -66,12 +61,14 @@ def damage(tree: Tree, on_read: Callable[[int], None]) -> Iterator[tuple[str, St
 
 def check_sound(tree: Tree) -> None:
     """A copy would get new checksums, and so hide the damage."""
-    for _, error in damage(tree, lambda _: None):
-        raise error
+    found = next(damage(tree, lambda _: None), None)
+    if found:
+        raise found[1]
 
 
 def _parsed(tree: Tree, folder: str) -> Any:
+    name = f"{tree.prefix}{folder}{NODE}"
     try:
-        return json.loads(tree.files.read(name := f"{tree.prefix}{folder}{NODE}"))
+        return json.loads(tree.files.read(name))
     except (ValueError, RecursionError):
         raise tree.files.damaged(name, "is not valid JSON") from None

@@ -10,7 +10,8 @@ from epistore.store.arrays.chunks import ChunkWriter, Written
 from epistore.store.arrays.columns import Column
 from epistore.store.arrays.spec import ArraySpec
 from epistore.store.arrays.tree import Tree
-from epistore.store.codecs.coders import Jpeg
+from epistore.store.codecs.base import Codec
+from epistore.store.codecs.raw import RAW
 from epistore.store.paths import under
 from epistore.store.remote.location import Location
 
@@ -19,25 +20,18 @@ def counts_path(name: str) -> str:
     return f"{under('next', name)}/counts"
 
 
-def differing(first: Array, second: Array) -> Array:
-    """Which rows differ. Numbers are compared by their bits, so NaN equals NaN and -0 is not 0."""
-    if first.dtype != object:
-        first, second = (np.ascontiguousarray(a).view(f"u{a.itemsize}") for a in (first, second))
-    return np.asarray((first != second).any(tuple(range(1, first.ndim))))
-
-
 class DifferenceWriter:
     """Writes the differing rows of one chunk of the field `name`, if there turn out to be any."""
 
-    def __init__(self, root: Location, name: str, spec: ArraySpec, chunk: int, jpeg: Jpeg | None) -> None:
-        self._root, self._jpeg, self._group = root, jpeg, f"{under('next', name)}/{chunk}"
-        self._spec = msgspec.structs.replace(spec, path=f"{self._group}/values")
+    def __init__(self, root: Location, name: str, spec: ArraySpec, chunk: int, codec: Codec) -> None:
+        self._root, self._codec, self._group = root, codec, f"{under('next', name)}/{chunk}"
+        self._spec = codec.spec(f"{self._group}/values", spec.dtype, spec.shape, spec.rows, spec.chunk_rows)
         self._values: ChunkWriter | None = None
         self._rows: list[Ints] = []
 
     def append(self, rows: Ints, values: Array) -> None:
         if len(rows):
-            self._values = self._values or ChunkWriter(self._root, self._spec, 0, self._jpeg)
+            self._values = self._values or self._codec.writer(self._root, self._spec, 0)
             self._values.append(values)
             self._rows.append(rows)
 
@@ -46,10 +40,10 @@ class DifferenceWriter:
         if self._values is None:
             return 0, []
         count = self._values.rows
-        numbers = ChunkWriter(self._root, ArraySpec(f"{self._group}/rows", "int64", (), count, count), 0)
+        numbers = RAW.writer(self._root, RAW.spec(f"{self._group}/rows", "int64", (), count, count), 0)
         numbers.append(np.concatenate(self._rows))
-        spec = msgspec.structs.replace(self._spec, rows=count, chunk_rows=count)
-        return count, [numbers.close(), self._values.close(spec)]
+        self._values.spec = msgspec.structs.replace(self._spec, rows=count, chunk_rows=count)
+        return count, [numbers.close(), self._values.close()]
 
 
 class NextColumn(Column):

@@ -14,15 +14,18 @@ import numpy as np
 import xxhash
 
 from epistore.schemas.errors import StoreError
-from epistore.schemas.fields import Array
-from epistore.store.arrays.chunks import ChunkWriter, Written, write_chunk
+from epistore.schemas.fields import TEXT, Array
+from epistore.store.arrays.chunks import StoredFile, Written
 from epistore.store.arrays.columns import Column
-from epistore.store.arrays.encoded import open_column
-from epistore.store.arrays.spec import ArraySpec, array_node, group_node, nodes, parse_node
+from epistore.store.arrays.spec import ArraySpec, array_node, even_chunk_rows, group_node
 from epistore.store.atomic import commit, create, flush
+from epistore.store.codecs.raw import RAW
+from epistore.store.codecs.registry import CODECS, codec_of, plain_codec
 from epistore.store.files import Files, HeldFiles
 from epistore.store.paths import INTEGRITY, NODE, parents
 from epistore.store.remote.location import Location
+
+_TEXT_BYTES = 256  # a guess at a row, for the size of a chunk
 
 
 def digest(document: Any) -> str:
@@ -31,7 +34,7 @@ def digest(document: Any) -> str:
 
 def integrity_node(files: int, arrays: dict[str, str]) -> dict[str, Any]:
     """`arrays` has the digest of each array's own metadata."""
-    return array_node(ArraySpec(INTEGRITY, "uint64", (2,), files, files), {"epistore": {"arrays": arrays}})
+    return array_node(RAW.spec(INTEGRITY, "uint64", (2,), files, files), {"epistore": {"arrays": arrays}})
 
 
 class TreeWriter:
@@ -39,7 +42,7 @@ class TreeWriter:
 
     def __init__(self, root: Location) -> None:
         self.root = root
-        self._arrays: dict[str, tuple[ArraySpec, dict[int, list[tuple[int, int]]]]] = {}
+        self._arrays: dict[str, tuple[ArraySpec, dict[int, list[StoredFile]]]] = {}
         self._flusher = ThreadPoolExecutor(4)
         self._flushes: list[Future[None]] = []
 
@@ -56,17 +59,23 @@ class TreeWriter:
         for spec, chunk, files in chunks:
             self.declare(spec)
             self._arrays[spec.path][1][chunk] = files
-            self._flush(spec.files(chunk))
+            self._flush(file.name for file in files)
 
     def write(self, path: str, values: Array) -> None:
         """A whole array that is in memory."""
-        self.declare(spec := ArraySpec.like(path, values))
-        self.record(write_chunk(self.root, spec, n, lambda a, b: values[a:b]) for n in range(spec.chunks))
+        is_text = values.dtype == object
+        dtype = TEXT if is_text else values.dtype.name
+        chunk_rows = even_chunk_rows(len(values), _TEXT_BYTES if is_text else values[:1].nbytes)
+        codec = plain_codec(dtype)
+        spec = codec.spec(path, dtype, values.shape[1:], len(values), chunk_rows)
+        self.declare(spec)
+        for chunk in range(spec.chunks):
+            self.record([codec.writer(self.root, spec, chunk).fill(lambda start, stop: values[start:stop])])
 
     def written(self) -> dict[str, tuple[ArraySpec, list[int]]]:
         """Each array so far, with the sizes of its chunks."""
         return {
-            path: (spec, [own[n][0][0] for n in sorted(own)]) for path, (spec, own) in self._arrays.items()
+            path: (spec, [own[n][0].size for n in sorted(own)]) for path, (spec, own) in self._arrays.items()
         }
 
     def finish(self, attributes: dict[str, Any]) -> None:
@@ -76,24 +85,24 @@ class TreeWriter:
         """
         table: list[tuple[int, int]] = []
         documents: dict[str, dict[str, Any]] = {}
-        for path, (spec, chunks) in sorted(self._arrays.items()):
+        for _, (spec, chunks) in sorted(self._arrays.items()):
             files = [chunks[chunk] for chunk in range(spec.chunks)]
-            documents |= nodes(spec, len(table), [entry[0][0] for entry in files])
-            table += [file for entry in files for file in entry]
-            if spec.is_blob:
-                documents[f"{path}/blocks"] = group_node()
-        spec = ArraySpec(INTEGRITY, "uint64", (2,), len(table), len(table))
-        writer = ChunkWriter(self.root, spec, 0)
+            documents |= codec_of(spec).nodes(spec, len(table), [own[0].size for own in files])
+            table += [(file.size, file.checksum) for own in files for file in own]
+        writer = RAW.writer(self.root, RAW.spec(INTEGRITY, "uint64", (2,), len(table), len(table)), 0)
         writer.append(np.array(table, np.uint64))
-        checksum = writer.close().files[0][1]
+        (integrity,) = writer.close().files
         arrays = {path: digest(documents[path]) for path in sorted(self._arrays)}
         documents[INTEGRITY] = integrity_node(len(table), arrays)
-        attributes = attributes | {"integrity": f"{checksum:016x}", "arrays_checksum": digest(arrays)}
+        attributes = attributes | {
+            "integrity": f"{integrity.checksum:016x}",
+            "arrays_checksum": digest(arrays),
+        }
         attributes["checksum"] = digest(attributes)
         documents = {group: group_node() for path in documents for group in parents(path)} | documents
         each: Any = map if isinstance(self.root, Path) else self._flusher.map
         list(each(self._write_node, documents, documents.values()))
-        self._flush([spec.file(0), *documents, *(f"{path}/{NODE}" for path in documents)])
+        self._flush([integrity.name, *documents, *(f"{path}/{NODE}" for path in documents)])
         for pending in self._flushes:
             pending.result()
         commit(self.root / NODE, json.dumps(group_node({"epistore": attributes}), indent=1).encode())
@@ -130,9 +139,13 @@ class Tree:
         """An array's spec and its part of the integrity table: [chunks, files per chunk, 2]."""
         name = f"{self.prefix}{path}/{NODE}"
         try:
-            spec, first = parse_node(self.prefix + path, json.loads(self.files.read(name)))
-            entries = self.integrity[first : first + spec.chunks * spec.files_per_chunk]
-            return spec, entries.reshape(spec.chunks, spec.files_per_chunk, 2)
+            node = json.loads(self.files.read(name))
+            own = node["attributes"]["epistore"]
+            codec = CODECS[own["encoding"]]()
+            spec = codec.parse(self.prefix + path, node)
+            first, per_chunk = int(own["first_file"]), len(codec.files(spec, 0))
+            entries = self.integrity[first : first + spec.chunks * per_chunk]
+            return spec, entries.reshape(spec.chunks, per_chunk, 2)
         except (ValueError, KeyError, TypeError, IndexError, ZeroDivisionError) as error:
             raise self.files.damaged(name, f"is not what epistore wrote ({error})") from None
 
@@ -140,19 +153,27 @@ class Tree:
         spec, entries = self.describe(path)
         if rows is not None and spec.rows != rows:
             raise self.files.damaged(spec.path, f"has {spec.rows:,} rows, but the manifest says {rows:,}")
-        return open_column(self.files, spec, entries[:, 0, 0].tolist())
+        return codec_of(spec).column(self.files, spec, entries[:, 0, 0].tolist())
 
     def load(self, path: str) -> Array:
         """A small array, whole and read-only, with its checksums verified."""
         spec, entries = self.describe(path)
         contents = {}
-        for chunk, files in enumerate(entries.tolist()):
-            for name, (size, checksum) in zip(spec.files(chunk), files, strict=True):
-                contents[name] = self.files.read(name, size)
-                if xxhash.xxh3_64_intdigest(contents[name]) != checksum:
-                    raise self.files.damaged(name, "fails its checksum")
-        values = open_column(HeldFiles(self.files.root, contents), spec, entries[:, 0, 0].tolist()).slice(
-            0, spec.rows
-        )
+        for name, size, checksum in stored_files(spec, entries):
+            contents[name] = self.read_checked(name, size, checksum)
+        column = codec_of(spec).column(HeldFiles(self.files.root, contents), spec, entries[:, 0, 0].tolist())
+        values = column.slice(0, spec.rows)
         values.flags.writeable = False
         return values
+
+    def read_checked(self, name: str, size: int, checksum: int) -> bytes:
+        data = self.files.read(name, size)
+        if xxhash.xxh3_64_intdigest(data) != checksum:
+            raise self.files.damaged(name, "fails its checksum")
+        return data
+
+
+def stored_files(spec: ArraySpec, entries: Array) -> list[StoredFile]:
+    """The chunk files of an array that `Tree.describe` has described."""
+    names = [name for chunk in range(spec.chunks) for name in codec_of(spec).files(spec, chunk)]
+    return [StoredFile(name, *own) for name, own in zip(names, entries.reshape(-1, 2).tolist(), strict=True)]

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
-from epistore.store.codecs.coders import blosc
+from epistore.store.codecs import blosc
 from epistore.store.memory import buffers, threads
 from epistore.store.memory.mapping import MappedFiles
 
@@ -55,9 +55,8 @@ class SmallFrames:
             if packed.all():
                 return self._inflate(places, result)
             if packed.any():
-                result[packed] = self._inflate(
-                    places[packed], buffers.empty((int(packed.sum()), size), result.dtype)
-                )
+                scratch = buffers.empty((int(packed.sum()), size), result.dtype)
+                result[packed] = self._inflate(places[packed], scratch)
         except (RuntimeError, IndexError):  # a damaged block, or more threads than tables
             return None
         source, target, copied = self._source.data, result.ravel().data, (~packed).nonzero()[0]
@@ -81,7 +80,7 @@ class SmallFrames:
                     _HEADER.pack(_PACKED, rows.nbytes, self._size, len(frame)) + table.astype("<i4").tobytes()
                 )
                 ctypes.memmove(self._address + at, start, len(start))
-                blosc().decompress(frame, rows)
+                blosc.library().decompress(frame, rows)
         finally:
             self._tables.append(at)
 

@@ -21,7 +21,8 @@ _blocks, _quiet = -1, 0
 def is_due() -> bool:
     global _blocks, _quiet
     blocks = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
-    _blocks, _quiet = blocks, _quiet + 1 if blocks == _blocks else 0
+    _quiet = _quiet + 1 if blocks == _blocks else 0
+    _blocks = blocks
     return _quiet < _QUIET_CALLS
 
 

@@ -27,13 +27,12 @@ class RemoteFiles(Files):
         """Free: cached blocks are this store's, and every fetch is followed by a real check."""
 
     def _check_now(self) -> None:
-        if (
-            self._same_store is not None
-            and (version := (self.root / NODE).entry() or "none") != self._version
-        ):
-            if not self._same_store():
-                raise self.replaced()
-            self._version = version
+        if self._same_store is None:
+            return
+        version = (self.root / NODE).entry() or "none"
+        if version != self._version and not self._same_store():
+            raise self.replaced()
+        self._version = version
 
     def read(self, name: str, size: int | None = None) -> bytes:
         try:
@@ -80,12 +79,13 @@ class RemoteFiles(Files):
         runs: list[Span] = []
         places = []
         for name, size, start, length in spans:
-            last = runs[-1] if runs else ("", 0, 0, 0)
-            follows = (last[0], last[2] + last[3]) == (name, start) and last[3] < _JOINED_BLOCKS * BLOCK_BYTES
-            runs[len(runs) - follows :] = [
-                (name, size, last[2], last[3] + length) if follows else (name, size, start, length)
-            ]
-            places.append((len(runs) - 1, last[3] * follows, length))
+            last_name, _, first, taken = runs[-1] if runs else ("", 0, 0, 0)
+            if (last_name, first + taken) == (name, start) and taken < _JOINED_BLOCKS * BLOCK_BYTES:
+                runs[-1] = (name, size, first, taken + length)
+                places.append((len(runs) - 1, taken, length))
+            else:
+                runs.append((name, size, start, length))
+                places.append((len(runs) - 1, 0, length))
         fetched = iter(self._fetch([run for run in runs if run[3]]))
         found = [next(fetched) if run[3] else b"" for run in runs]
         return [found[run][start : start + length] for run, start, length in places]

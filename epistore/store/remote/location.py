@@ -26,11 +26,12 @@ class Remote:
     @classmethod
     def of(cls, url: str) -> "Remote":
         scheme, authority, path, query, _ = urlsplit(url)
-        scheme, host = "gs" if scheme == "gcs" else scheme, authority.rpartition("@")[2]
+        host = authority.rpartition("@")[2]
+        if scheme == "gcs":
+            scheme = "gs"
         if scheme in ("http", "https") and host:
-            return cls(
-                scheme, host, unquote(path).strip("/"), f"{scheme}://{authority}" + f"?{query}" * bool(query)
-            )
+            base = f"{scheme}://{authority}?{query}" if query else f"{scheme}://{authority}"
+            return cls(scheme, host, unquote(path).strip("/"), base)
         if scheme not in ("s3", "gs") or not host or host != authority:
             remedy = "Use s3://BUCKET/KEY, gs://BUCKET/KEY or https://, with credentials in the environment."
             raise UsageError(f"this {scheme}:// URL is not one that epistore reads.", remedy)
@@ -94,4 +95,5 @@ def locate(given: str | PathLike[str] | Remote) -> Location:
 
 
 def resolved(given: str | PathLike[str] | Remote) -> Location:
-    return place.resolve() if isinstance(place := locate(given), Path) else place
+    place = locate(given)
+    return place.resolve() if isinstance(place, Path) else place

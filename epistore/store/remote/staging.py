@@ -71,8 +71,7 @@ class RemoteStaging(Staging):
         """An object is there whole or not at all, so its size tells."""
         sizes = {name: size for name, (size, _) in self.target.listing().items()}
         return [
-            all(sizes.get(name) == size for chunk in own for name, size, _ in chunk.entries())
-            for own in tasks
+            all(sizes.get(name) == size for chunk in own for name, size, _ in chunk.files) for own in tasks
         ]
 
     def before_commit(self) -> None:

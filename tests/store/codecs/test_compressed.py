@@ -22,7 +22,7 @@ def test_it_reads_like_the_plain_store(stored, lengths, page, chunk):
         e | {"flag": e["reward"] > 0, "next_obs/pos": e["obs/pos"] + 1} for e in random_episodes(lengths)
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("epistore.store.arrays.spec.PAGE_BYTES", page)
+        patch.setattr("epistore.store.codecs.zstd.PAGE_BYTES", page)
         patch.setattr("epistore.store.arrays.spec.CHUNK_BYTES", chunk * 9)
         small, plain = stored(episodes, compress=True), stored(episodes)
     assert_holds(small, episodes)

@@ -1,0 +1,42 @@
+"""Lossless frames, each compressed by itself. docs/performance.md has the measurements behind the choice."""
+
+from functools import cached_property, partial
+
+from epistore.schemas.fields import Array, Ints
+from epistore.store.arrays.columns import Column
+from epistore.store.arrays.spec import ArraySpec
+from epistore.store.codecs import blosc
+from epistore.store.codecs.frames import SmallFrames
+from epistore.store.codecs.shards import ShardCodec, ShardColumn, locate
+from epistore.store.files import Files
+
+_WORTH_IT = 7 / 8
+
+
+class Lz4(ShardCodec):
+    name = "lz4"
+    level = 6
+    thread_bytes = 1 << 17
+
+    def encode(self, row: Array) -> bytes:
+        packed = super().encode(row)
+        if len(packed) < _WORTH_IT * row.nbytes:
+            return packed
+        # A frame that hardly shrinks is kept as it is, which is several times as quick to read.
+        return bytes(blosc.library().compress(row, b"lz4", 0, 0))
+
+    def column(self, files: Files, spec: ArraySpec, sizes: list[int]) -> Column:
+        return _FrameColumn(self, files, spec, self.row_files(spec, sizes))
+
+
+class _FrameColumn(ShardColumn):
+    @cached_property
+    def _small(self) -> SmallFrames | None:
+        spec, maps = self._spec, self._maps
+        if maps and spec.dtype == "uint8" and SmallFrames.suits(maps, spec.row_bytes):
+            return SmallFrames(maps, spec.rows, spec.row_bytes, partial(locate, maps, spec.chunk_rows))
+        return None
+
+    def _take(self, rows: Ints) -> Array:
+        frames = self._small.take(rows) if self._small and len(rows) >= 8 else None
+        return super()._take(rows) if frames is None else frames
