@@ -6,8 +6,8 @@ from epistore.schemas.fields import Array, Ints
 from epistore.store.arrays.columns import Column
 from epistore.store.arrays.spec import ArraySpec
 from epistore.store.codecs import blosc
-from epistore.store.codecs.frames import SmallFrames
 from epistore.store.codecs.shards import ShardCodec, ShardColumn, locate
+from epistore.store.codecs.small_frames import SmallFrames
 from epistore.store.files import Files
 
 _WORTH_IT = 7 / 8
