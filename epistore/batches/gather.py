@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.prep.normalizer import Scaling
+from epistore.prep.scaling import Scaling
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.store.arrays.columns import ArrayColumn, Column
 

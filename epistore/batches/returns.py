@@ -10,9 +10,9 @@ import numpy as np
 
 from epistore.batches.base import Item, StoreArgument, StoreBatches
 from epistore.batches.gather import Vector, padded, take_plain
-from epistore.prep.normalizer import Scaling
 from epistore.prep.observations import default_image_keys, find_fields
 from epistore.prep.returns import episode_returns, top_episodes
+from epistore.prep.scaling import Scaling
 from epistore.prep.windows import WindowIndex, slot_rows
 from epistore.schemas.episodes import TRUNCATED, UNFINISHED
 from epistore.schemas.errors import UsageError, unknown_name

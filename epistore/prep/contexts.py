@@ -16,14 +16,14 @@ def usable_runs(starts: Ints, lengths: Ints, steering: Steering, spec: ContextSp
     """[runs, 3]: each run's episode (its place in `starts`), first row, and one past its last."""
     if not steering:
         return np.stack([np.arange(len(starts)), starts, starts + lengths], 1)[lengths > 0]
-    ends, total, edges = lengths.cumsum(), int(lengths.sum()), [np.empty((0, 3), np.int64)]
+    ends, total = lengths.cumsum(), int(lengths.sum())
+    edges = [np.empty((0, 3), np.int64)]  # where a stretch of like steps begins: step, episode, usable
     for first in range(0, total, _BLOCK_ROWS):
         steps = np.arange(max(0, first - 1), min(first + _BLOCK_ROWS, total))  # one before, to compare with
         owners = ends.searchsorted(steps, "right")
         rows = steps + (starts + lengths - ends)[owners]
-        usable, labels = _judge(
-            {name: take(rows).ravel() for name, take in steering.items()}, spec, len(rows)
-        )
+        values = {name: take(rows).ravel() for name, take in steering.items()}
+        usable, labels = _judge(values, spec, len(rows))
         begins = np.any([label[1:] != label[:-1] for label in (owners, usable, *labels)], 0)
         edges.append(np.stack([steps, owners, usable], 1)[np.append(first == 0, begins)])
     steps, owners, usable = np.concatenate(edges).T
@@ -33,7 +33,8 @@ def usable_runs(starts: Ints, lengths: Ints, steering: Steering, spec: ContextSp
 
 def _judge(values: Mapping[str, Array], spec: ContextSpec, count: int) -> tuple[Array, list[Array]]:
     """Which steps are usable, and the ids whose change ends a run."""
-    usable, ids = np.ones(count, bool), [values[n] for n in ("continuity_id", "segment_id") if n in values]
+    usable = np.ones(count, bool)
+    ids = [values[n] for n in ("continuity_id", "segment_id") if n in values]
     for name in values.keys() & {"valid", "segment_accepted"}:
         usable &= values[name] != 0
     for own in ids:
@@ -70,7 +71,7 @@ class Anchors:
         """As if drawn one by one from the episodes that still have an allowance."""
         picks: list[int] = []
         while len(picks) < count:
-            weights = (left > 0) * (self._counts if self._by_step else 1)
+            weights = np.where(left > 0, self._counts if self._by_step else 1, 0)
             for pick in rng.choice(len(left), count - len(picks), p=weights / weights.sum()).tolist():
                 if left[pick]:
                     left[pick] -= 1

@@ -23,7 +23,18 @@ MULTIPLIER = Field.of("loss_multiplier", "float64", ())
 
 @dataclass(frozen=True)
 class TaskSpec:
-    """What is None is inherited from a default spec. Where that has None too, BOS and EOS are added."""
+    """How the rows of one task become conversations. What is None is inherited from a default spec.
+
+    Args:
+        name: Becomes each item's `task_name`.
+        prompt_template: Wraps the user's message. It has `{prompt}`, columns' names in braces, or one `{}`.
+        system_prompt: For the rows that have none of their own.
+        add_bos: False keeps a missing BOS token from being added at the start.
+        add_eos: False keeps a missing EOS token from being added at the end.
+
+    Example:
+        >>> spec = TaskSpec("math", prompt_template="Solve step by step: {prompt}")
+    """
 
     name: str | None = None
     prompt_template: str | None = None
@@ -32,6 +43,14 @@ class TaskSpec:
     add_eos: bool | None = None
 
     def over(self, default: "TaskSpec") -> "TaskSpec":
+        """Fills in what this spec leaves unset.
+
+        Args:
+            default: The spec to inherit from.
+
+        Returns:
+            A new spec.
+        """
         pairs = ((getattr(self, f.name), getattr(default, f.name)) for f in fields(self))
         return TaskSpec(*(inherited if own is None else own for own, inherited in pairs))
 

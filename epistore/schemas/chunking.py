@@ -22,10 +22,10 @@ class ActionChunks(msgspec.Struct, frozen=True):
     state_keys: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        delta = (
-            f"deltas on {spell(self.delta)} from {', '.join(self.state_keys)}" if self.delta else "no deltas"
-        )
-        return f"chunks of {self.window.length} with {delta}"
+        if not self.delta:
+            return f"chunks of {self.window.length} with no deltas"
+        states = ", ".join(self.state_keys)
+        return f"chunks of {self.window.length} with deltas on {spell(self.delta)} from {states}"
 
 
 Chunking = ActionChunks  # the name in the pickles of normalizers that checkpoints hold
@@ -33,6 +33,8 @@ Chunking = ActionChunks  # the name in the pickles of normalizers that checkpoin
 
 def dimensions(option: str, given: Dimensions, width: int) -> tuple[int, ...]:
     """From `all`, text such as `0-5,7-12`, or numbers."""
+    if given is None:
+        return ()
     if isinstance(given, str):
         if given.strip().lower() == "all":
             return tuple(range(width))
@@ -42,14 +44,15 @@ def dimensions(option: str, given: Dimensions, width: int) -> tuple[int, ...]:
         if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
             raise UsageError(f"{option} is '{given}'.", "Give 'all', or dimensions such as 0-5,7-12.")
         given = [n for span in spans if span for n in range(int(span[1]), int(span[2] or span[1]) + 1)]
-    listed = () if given is None else given if isinstance(given, Iterable) else [given]
+    listed = given if isinstance(given, Iterable) else [given]
     numbers = sorted({whole_number(f"a dimension of {option}", number, None) for number in listed})
-    for number in (number for number in numbers if not -width <= number < width):
-        raise UsageError(f"{option} names dimension {number}, but the action's are 0 to {width - 1}.")
+    if outside := [number for number in numbers if not -width <= number < width]:
+        raise UsageError(f"{option} names dimension {outside[0]}, but the action's are 0 to {width - 1}.")
     return tuple(sorted({number % width for number in numbers}))
 
 
 def spell(numbers: tuple[int, ...]) -> str:
     """The inverse of `dimensions`."""
-    firsts, lasts = ([n for n in numbers if n + step not in numbers] for step in (-1, 1))
+    firsts = [n for n in numbers if n - 1 not in numbers]
+    lasts = [n for n in numbers if n + 1 not in numbers]
     return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in zip(firsts, lasts, strict=True))

@@ -9,13 +9,23 @@ from epistore.schemas.windows import WindowSpec, whole_number
 
 STEERING = ("valid", "continuity_id", "segment_id", "segment_accepted", "generations")
 LANGUAGE = {"task": "task_index", "subtask": "subtask_index"}  # a text, and the field that numbers it
+_CHOICES = {"sampling_mode": ("episode", "segment"), "uniform_over": ("episodes", "steps")}
 
 
 @dataclass(frozen=True)
 class ContextSpec:
-    """Both lengths count the anchor step.
+    """The shape of a context, and which steps may be its anchor.
 
-    `uniform_over` is what a draw is uniform over: the episodes that have a usable step, or all such steps.
+    Args:
+        history_length: Slots up to and including the anchor step.
+        prediction_horizon: Slots from the anchor step on.
+        sampling_mode: With "segment", a context stays within one accepted segment of its episode.
+        generations: Uses only the steps whose field `generations` is one of these. None is all steps.
+        uniform_over: What a draw is uniform over: the episodes that have a usable step, or all such steps.
+
+    Example:
+        >>> ContextSpec(history_length=2, prediction_horizon=8).window.length
+        9
     """
 
     history_length: int = 2
@@ -27,20 +37,16 @@ class ContextSpec:
     def __post_init__(self) -> None:
         for name in ("history_length", "prediction_horizon"):
             object.__setattr__(self, name, whole_number(name, getattr(self, name)))
-        for name, known in (
-            ("sampling_mode", ("episode", "segment")),
-            ("uniform_over", ("episodes", "steps")),
-        ):
+        for name, known in _CHOICES.items():
             if getattr(self, name) not in known:
                 raise unknown_name(name, str(getattr(self, name)), known)
-        if (given := self.generations) is not None:
-            if not isinstance(given, Iterable) or not (listed := list(given)):
-                raise UsageError(
-                    f"generations is {given!r}.", "Pass a tuple such as (3, 4), or None for all."
-                )
-            object.__setattr__(
-                self, "generations", tuple(whole_number("a generation", g, None) for g in listed)
-            )
+        if self.generations is not None:
+            listed = self.generations if isinstance(self.generations, Iterable) else ()
+            numbers = tuple(whole_number("a generation", number, None) for number in listed)
+            if not numbers:
+                remedy = "Pass a tuple such as (3, 4), or None for all."
+                raise UsageError(f"generations is {self.generations!r}.", remedy)
+            object.__setattr__(self, "generations", numbers)
 
     @property
     def window(self) -> WindowSpec:

@@ -44,7 +44,7 @@ class FieldStats:
     @classmethod
     def from_json(cls, own: Mapping[str, Any]) -> "FieldStats":
         measures = [np.array(own[name], float) for name in MEASURES]
-        return cls(own["count"], np.isfinite(measures[0]) * own["count"], *measures)
+        return cls(own["count"], np.where(np.isfinite(measures[0]), own["count"], 0), *measures)
 
     def to_json(self) -> dict[str, Any]:
         return {"count": self.count} | {name: json_numbers(getattr(self, name)) for name in MEASURES}

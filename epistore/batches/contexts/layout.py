@@ -1,7 +1,7 @@
 """Which fields a context has, under which keys, and what pads them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from epistore.prep.observations import find_field, find_fields
@@ -32,43 +32,47 @@ class Layout:
         self.fields: dict[Key, Field] = {}
         for kind, option in (("array", "obs_keys"), ("image", "image_keys")):
             keys = getattr(choice, option)
-            own = (
-                [f for f in observed if f.kind == kind]
-                if keys is None
-                else find_fields(fields, keys, kind, option)
-            )
+            own = [field for field in observed if field.kind == kind]
+            if keys is not None:
+                own = find_fields(fields, keys, kind, option)
             for field in own:
                 path = field.name.removeprefix("obs/").split("/")
                 self.fields[("obs",) if bare and field.name == "obs/state" else ("obs", *path)] = field
         if "action" in fields:
             self.fields[("actions",)] = fields["action"]
-        if choice.extra_keys is None:
-            others = [
-                f for f in fields.values() if f.role not in ("observation", "next_observation", "action")
-            ]
-            extras = {f.name: f for f in others if f.name != "valid" and f not in self.fields.values()}
-            extras |= {role: field for role, field in roles.items() if role != "valid"}
-        else:
-            keys = [choice.extra_keys] if isinstance(choice.extra_keys, str) else choice.extra_keys
-            extras = {key: roles.get(key) or fields.get(key) or find_field(fields, key) for key in keys}
-        for name, field in extras.items():
+        for name, field in _extras(fields, roles, choice.extra_keys, self.fields.values()).items():
             if name.partition("/")[0] in OWN_KEYS:
-                raise UsageError(
-                    f"the field '{name}' has a key of every context.", "Leave it out of extra_keys."
-                )
+                cause = f"the field '{name}' has a key of every context."
+                raise UsageError(cause, "Leave it out of extra_keys.")
             self.fields[tuple(name.split("/"))] = field
-        self.ids = {("frame_ids",)} | {
-            key
-            for key, field in self.fields.items()
-            if key[0] != "obs" and (field.labels or key[0] in STEERING or "int" in field.dtype)
-            if field.labels or _ID.fullmatch(key[-1])
-        }
+        self.ids = {("frame_ids",)} | {key for key, field in self.fields.items() if _is_id(key, field)}
+
+
+def _extras(
+    fields: Mapping[str, Field], roles: dict[str, Field], keys: Sequence[str] | None, used: Collection[Field]
+) -> dict[str, Field]:
+    """The fields that `keys` names, or else all that are not observations, actions or `valid`."""
+    if keys is not None:
+        keys = [keys] if isinstance(keys, str) else keys
+        return {key: roles.get(key) or fields.get(key) or find_field(fields, key) for key in keys}
+    others = [f for f in fields.values() if f.role not in ("observation", "next_observation", "action")]
+    extras = {field.name: field for field in others if field not in used} | roles
+    extras.pop("valid", None)
+    return extras
+
+
+def _is_id(key: Key, field: Field) -> bool:
+    """Ids are padded with -1."""
+    if key[0] == "obs":
+        return False
+    is_whole = key[0] in STEERING or "int" in field.dtype
+    return bool(field.labels or (is_whole and _ID.fullmatch(key[-1])))
 
 
 def _roles(fields: Mapping[str, Field], given: Mapping[str, str]) -> dict[str, Field]:
     """The field that plays each steering role. Subtasks are segments where there are no others."""
-    for role in given.keys() - STEERING:
-        raise unknown_name("steering field", role, STEERING)
+    if unknown := [role for role in given if role not in STEERING]:
+        raise unknown_name("steering field", unknown[0], STEERING)
     roles = {"segment_id": fields["subtask_index"]} if "subtask_index" in fields else {}
     roles |= {role: fields[role] for role in STEERING if role in fields}
     roles |= {role: find_field(fields, name) for role, name in given.items()}

@@ -23,10 +23,13 @@ _POLL_SECONDS = 0.002
 
 
 class LiveSource(ContextSource):
-    """The newest episodes that `produce()` has yielded in a process of its own, up to `capacity` steps.
+    """Contexts from the newest episodes of a simulator that runs in a process of its own.
 
-    A reader waits up to `timeout` seconds for episodes that it can use. With `record`, every episode is
-    also in that store once the source is closed.
+    If the producer raises or dies, the next read raises `ProducerError`.
+
+    Example:
+        >>> with LiveSource(play, capacity=10_000) as source:
+        ...     batches = list(ContextDataset(source, batch_size=32, max_batches=10))
     """
 
     def __init__(
@@ -39,6 +42,16 @@ class LiveSource(ContextSource):
         record: str | PathLike[str] | None = None,
         overwrite: bool = False,
     ) -> None:
+        """Starts the producer. It runs until the source is closed.
+
+        Args:
+            produce: A function without arguments that creates the simulator and yields episode dicts.
+            capacity: Steps that the buffer holds. The oldest episodes make way for new ones.
+            budget: The most contexts that each episode gives. None is no limit.
+            timeout: Seconds that a reader waits for episodes that it can use. None is for ever.
+            record: The path of a store, which has every episode once the source is closed.
+            overwrite: Lets `record` replace an existing store.
+        """
         from epistore.jobs.live.process import Producer
 
         super().__init__(budget)
@@ -50,7 +63,8 @@ class LiveSource(ContextSource):
         except (TypeError, pickle.PicklingError) as error:
             remedy = "Create the simulator inside the function."
             raise UsageError(f"produce cannot be sent to another process: {error}.", remedy) from None
-        if target := None if record is None else Path(record).expanduser().resolve():
+        target = None if record is None else Path(record).expanduser().resolve()
+        if target is not None:
             check_target(target, overwrite, [])
         self.producer = Producer(function, self.capacity, target)
         self._ring: Ring | None = None
@@ -67,7 +81,16 @@ class LiveSource(ContextSource):
         return 0 if self._ring is None else self._ring.numbers.stop
 
     def wait(self, episodes: int = 1, timeout: float | None = None) -> None:
-        """Returns once that many episodes were produced. `timeout` defaults to the source's."""
+        """Returns once enough episodes were produced.
+
+        Args:
+            episodes: How many, counted from the producer's start.
+            timeout: The most seconds to wait. The default is the source's.
+
+        Raises:
+            TimeoutError: The producer is still running, but has given too few.
+            ProducerError: It has ended with too few.
+        """
         timeout = self.timeout if timeout is None else timeout
         if self._reaches(whole_number("episodes", episodes), time.monotonic(), timeout):
             return

@@ -28,7 +28,8 @@ class Sampler:
         ramp = np.repeat([False, True], spec.window.length)
         self._from = sliding_window_view(ramp, spec.window.length)[::-1]  # row n is true from slot n on
         self._held: Held | None = None
-        self._runs, self._judged = np.empty((0, 3), np.int64), -1  # by episode number; the last one judged
+        self._runs = np.empty((0, 3), np.int64)  # by episode number
+        self._judged = -1  # the last episode whose runs were found
 
     def follow(self, held: Held) -> None:
         """Only episodes that are new are read."""
@@ -39,7 +40,8 @@ class Sampler:
         runs = usable_runs(held.starts[new], held.lengths[new], steering, self._spec)
         runs[:, 0] = held.numbers[new][runs[:, 0]]
         self._runs = np.concatenate([self._runs[np.isin(self._runs[:, 0], held.numbers)], runs])
-        self._anchors, self._judged = Anchors(self._runs, self._spec), held.numbers.max(initial=self._judged)
+        self._anchors = Anchors(self._runs, self._spec)
+        self._judged = held.numbers.max(initial=self._judged)
         place = held.numbers.searchsorted(self._anchors.owners)
         # For each run, what turns a row into its (source, episode, step).
         self._ids = np.stack([held.origins[place], self._anchors.owners, -held.starts[place]], 1)
@@ -74,7 +76,8 @@ class Sampler:
             if field.kind == "image":
                 found[key] = self._frames(field, rows, valid)
                 continue
-            values, is_id = self._source.column(field.name).take_windows(rows), key in self.layout.ids
+            values = self._source.column(field.name).take_windows(rows)
+            is_id = key in self.layout.ids
             values = values.astype(np.int64) if is_id and values.dtype.kind == "u" else values
             found[key] = padded(values, padding, -1 if is_id else 0)
         return Drawn(found, ids[:, 1])

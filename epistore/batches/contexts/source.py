@@ -25,30 +25,66 @@ class Held(NamedTuple):
 
 
 class ContextSource(ABC):
-    """Episodes as rows of numeric fields. With a `budget`, each gives at most that many contexts."""
+    """Episodes as rows of numeric fields, from which a `ContextDataset` draws.
+
+    Your own source subclasses this, with `fields`, `hold` and `column`. A `with` block closes a source.
+    """
 
     def __init__(self, budget: int | None = None) -> None:
+        """Sets up the budgets. A source that has them cannot go into a DataLoader's worker.
+
+        Args:
+            budget: The most contexts that each episode gives. None is no limit.
+        """
         self.budget = None if budget is None else whole_number("budget", budget)
         self.ledger = None if self.budget is None else Ledger(self.budget)
 
     @property
     @abstractmethod
-    def fields(self) -> Mapping[str, Field]: ...
+    def fields(self) -> Mapping[str, Field]:
+        """The source's fields, by name."""
 
     @abstractmethod
     def hold(self) -> AbstractContextManager[Held]:
-        """The episodes, which do not change inside the block. The same object while they are the same."""
+        """Keeps the episodes from changing while they are read.
+
+        Returns:
+            A context manager that gives their numbers, first rows, lengths and source files. It gives the
+            same object for as long as the episodes are the same.
+        """
 
     @abstractmethod
     def column(self, name: str) -> Column:
-        """A field's rows, to be read inside `hold`."""
+        """Gives access to a field's rows, which are to be read inside `hold`.
+
+        Args:
+            name: A key of `fields`.
+
+        Returns:
+            A column, whose `take(rows)` gives those rows in a fresh array.
+        """
 
     def labels(self, name: str) -> Sequence[str | None]:
-        """The texts that a field's values number."""
+        """The texts that a field's values number.
+
+        Args:
+            name: A key of `fields`, such as "task_index".
+
+        Returns:
+            The text for each value, or nothing if the field has no texts.
+        """
         return self.fields[name].labels
 
     def wait_for_more(self, held: Held, since: float) -> bool:
-        """Waits for other episodes than `held`, for a request made at `since`. False if none will come."""
+        """Waits for new episodes, when those at hand cannot fill a batch.
+
+        Args:
+            held: The episodes at hand, as `hold` gave them.
+            since: The `time.monotonic()` at which the batch was asked for.
+
+        Returns:
+            True once there are others, or False if none will come in time.
+        """
         return False
 
     def close(self) -> None:  # noqa: B027 (not every source has something to free)

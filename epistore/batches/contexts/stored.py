@@ -24,11 +24,24 @@ _TEXT_ROWS = 1 << 16
 
 
 class StoreSource(ContextSource):
-    """What is not a store is converted, with `options`, into a temporary one whose images are lossless."""
+    """Contexts from a store, or from any dataset that `epistore.convert` reads.
+
+    Example:
+        >>> with StoreSource("reach.zarr", split="train", budget=100) as source:
+        ...     batch = next(iter(ContextDataset(source, batch_size=32)))
+    """
 
     def __init__(
         self, store: StoreArgument, split: str | None = None, budget: int | None = None, **options: Any
     ) -> None:
+        """Opens a store. Anything else is converted into a temporary one, whose images are lossless.
+
+        Args:
+            store: An open store, or the path or URL of a store or of any dataset.
+            split: A split's name, such as "train". None is all episodes.
+            budget: The most contexts that each episode gives. None is no limit.
+            **options: Keywords of `epistore.convert`. With any of them, a store is converted too.
+        """
         super().__init__(budget)
         self._remove: Any = None
         if options or not (isinstance(store, Store) or reader.is_store(store)):

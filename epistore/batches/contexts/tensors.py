@@ -14,9 +14,10 @@ from epistore.store.arrays.columns import ArrayColumn, Column
 
 
 class TensorSource(ContextSource):
-    """A copy of some episodes: an iterable of dicts, or one dict or TensorDict of [episodes, steps, ...].
+    """Contexts from episodes in memory.
 
-    `tasks` and `subtasks` are the texts that the fields `task_index` and `subtask_index` number.
+    Example:
+        >>> source = TensorSource([{"obs": np.zeros((50, 3)), "action": np.zeros((50, 2))}])
     """
 
     def __init__(
@@ -27,6 +28,14 @@ class TensorSource(ContextSource):
         tasks: Sequence[str] = (),
         subtasks: Sequence[str] = (),
     ) -> None:
+        """Copies the episodes, so that their buffers can be used again.
+
+        Args:
+            episodes: An iterable of dicts of arrays, or one dict or TensorDict of [episodes, steps, ...].
+            budget: The most contexts that each episode gives. None is no limit.
+            tasks: The texts that the field `task_index` numbers.
+            subtasks: The texts that the field `subtask_index` numbers.
+        """
         from epistore.jobs.live.episodes import Numbers, spread
 
         super().__init__(budget)
@@ -37,7 +46,9 @@ class TensorSource(ContextSource):
             except DataError as error:
                 raise error.at(episode=index) from None
             lengths.append(length)
-            for name, field in numbers.fields.items() if length else ():
+            if not length:
+                continue
+            for name, field in numbers.fields.items():
                 parts.setdefault(name, []).append(arrays[name].astype(field.dtype))  # buffers may be reused
         if not parts:
             raise UsageError("the episodes have no steps.", "Pass at least one that has some.")

@@ -1,5 +1,6 @@
 """Loss masks, and the four ways to batch items."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,20 +14,44 @@ from epistore.schemas.windows import whole_number
 
 
 def loss_mask(message_log: list[Message], only_final: bool = False) -> torch.Tensor:
-    """int64, 1 on the assistant's tokens or on the final message's. It is not shifted."""
+    """Which of a conversation's tokens are trained on. The mask is not shifted.
+
+    Args:
+        message_log: An item's messages, each with `role` and `token_ids`.
+        only_final: Covers the final message, in place of the assistant's messages whose `weight` is not 0.
+
+    Returns:
+        int64 [tokens], which is 1 on the covered messages.
+    """
     sizes = [len(message["token_ids"]) for message in message_log]
     return torch.from_numpy(np.array(trained(message_log, only_final), np.int64).repeat(sizes))
 
 
 def eval_collate_fn(batch: Sequence[Item]) -> dict[str, Any]:
+    """Batches items for evaluation, without padding.
+
+    Args:
+        batch: Items that are not preference pairs.
+
+    Returns:
+        The lists `message_log`, `extra_env_info` and `idx`.
+    """
     _check(batch, ("",))
     return {key: [item.get(key) for item in batch] for key in ("message_log", "extra_env_info", "idx")}
 
 
 def rl_collate_fn(batch: Sequence[Item]) -> dict[str, Any]:
-    lists = eval_collate_fn(batch) | {
-        key: [item.get(key) for item in batch] for key in ("task_name", "stop_strings")
-    }
+    """Batches prompts for rollouts, without padding.
+
+    Args:
+        batch: Items that are not preference pairs.
+
+    Returns:
+        The lists `message_log`, `extra_env_info`, `idx`, `task_name` and `stop_strings`, and the tensors [B]
+        `length`, `loss_multiplier` and `batch_max_length`.
+    """
+    lists = eval_collate_fn(batch)
+    lists |= {key: [item.get(key) for item in batch] for key in ("task_name", "stop_strings")}
     lengths = torch.tensor([item["length"] for item in batch])
     longest = torch.full_like(lengths, int(lengths.max()))
     return lists | {"length": lengths, "loss_multiplier": _multipliers(batch, 1), "batch_max_length": longest}
@@ -38,14 +63,38 @@ def sft_collate_fn(
     make_sequence_length_divisible_by: int = 1,
     only_final: bool = False,
 ) -> dict[str, torch.Tensor]:
-    """`tokenizer` is anything with a `pad_token_id`, such as a ChatDataset, or that id."""
+    """Batches conversations for supervised fine-tuning, padded on the right.
+
+    Args:
+        batch: Items that are not preference pairs.
+        tokenizer: Anything with a `pad_token_id`, such as a ChatDataset, or that id.
+        make_sequence_length_divisible_by: The padded length L is rounded up to a multiple of this.
+        only_final: Trains on each final message, in place of the assistant's messages.
+
+    Returns:
+        `input_ids` and the unshifted `token_mask`, int64 [B, L]; `input_lengths` int32 [B]; and the loss
+        multipliers as `sample_mask` float32 [B].
+
+    Example:
+        >>> loader = DataLoader(chats, 8, collate_fn=partial(sft_collate_fn, tokenizer=chats.tokenizer))
+    """
     return _padded(batch, ("",), tokenizer, make_sequence_length_divisible_by, only_final)
 
 
 def dpo_collate_fn(
     batch: Sequence[Item], tokenizer: Any, make_sequence_length_divisible_by: int = 1
 ) -> dict[str, torch.Tensor]:
-    """Rows are chosen, rejected, chosen, ..., and the mask covers each one's final message."""
+    """Batches preference pairs, padded on the right.
+
+    Args:
+        batch: Items that are preference pairs.
+        tokenizer: Anything with a `pad_token_id`, such as a ChatDataset, or that id.
+        make_sequence_length_divisible_by: The padded length L is rounded up to a multiple of this.
+
+    Returns:
+        The keys of `sft_collate_fn`, with two rows for each pair: first the chosen side, then the rejected.
+        `token_mask` covers each row's final message.
+    """
     return _padded(batch, SIDES, tokenizer, make_sequence_length_divisible_by, True)
 
 
@@ -57,7 +106,8 @@ def _padded(
     parts = [[_array(message["token_ids"]) for message in log] for log in logs]
     lengths = [sum(map(len, own)) for own in parts]
     multiple = whole_number("make_sequence_length_divisible_by", multiple)
-    ids = np.full((len(logs), -(-max(lengths) // multiple) * multiple), _pad_id(tokenizer), np.int64)
+    width = math.ceil(max(lengths) / multiple) * multiple
+    ids = np.full((len(logs), width), _pad_id(tokenizer), np.int64)
     mask = np.zeros(ids.shape, np.int64)
     for row, (log, own) in enumerate(zip(logs, parts, strict=True)):
         stop = 0
@@ -90,10 +140,8 @@ def _check(batch: Sequence[Item], sides: tuple[str, ...]) -> None:
         raise UsageError("the batch is empty.")
     for item in batch:
         if sides_of(item) != sides:
-            kind, right = (
-                ("no", "sft_collate_fn or rl_collate_fn") if len(sides) > 1 else ("a", "dpo_collate_fn")
-            )
-            raise UsageError(
-                f"item {item.get('idx')} is {kind} preference pair.",
-                f"Use {right}, or choose with ChatDataset's pairs= or tasks=.",
-            )
+            remedy = "or choose with ChatDataset's pairs= or tasks=."
+            if sides == SIDES:
+                cause = f"item {item.get('idx')} is no preference pair."
+                raise UsageError(cause, f"Use sft_collate_fn or rl_collate_fn, {remedy}")
+            raise UsageError(f"item {item.get('idx')} is a preference pair.", f"Use dpo_collate_fn, {remedy}")

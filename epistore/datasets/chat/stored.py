@@ -2,7 +2,7 @@
 
 import json
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
@@ -16,18 +16,26 @@ from epistore.batches.base import StoreArgument, as_store
 from epistore.datasets.chat.collate import dpo_collate_fn, rl_collate_fn, sft_collate_fn
 from epistore.prep.chat.processors import limited
 from epistore.schemas import chat
-from epistore.schemas.chat import Item
+from epistore.schemas.chat import Item, Message
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Ints
 from epistore.schemas.windows import whole_number
 
 
 class ChatDataset(Dataset[Item]):
-    """An item for each conversation, prompt or pair. It needs neither transformers nor the network.
+    """An item for each conversation, prompt or pair of a store. It needs no transformers and no network.
 
-    `max_length` defaults to the conversion's. `tokenizer` has the name and ids of the one that was used,
-    and can stand in for it in the collates. `over_long` lists the items that come as stubs.
-    `pairs` takes only the preference pairs, or only the others.
+    An item has `message_log`, `length`, `extra_env_info`, `loss_multiplier`, `idx` and `task_name`. A pair
+    has the first two twice, ending in `_chosen` and `_rejected`. A message has `role`, `content` and
+    `token_ids`.
+
+    Attributes:
+        tokenizer: The name and ids of the tokenizer that was used. It can stand in for it in the collates.
+        over_long: The items that come as stubs.
+
+    Example:
+        >>> chats = ChatDataset("chats.zarr", split="train")
+        >>> loader = DataLoader(chats, batch_size=8, collate_fn=chats.collate_fn)
     """
 
     def __init__(
@@ -39,20 +47,31 @@ class ChatDataset(Dataset[Item]):
         *,
         pairs: bool | None = None,
     ) -> None:
+        """Opens a store that was converted with a tokenizer.
+
+        Args:
+            store: A store's path or URL, or an open store.
+            split: A split's name, such as "train". None is all episodes.
+            max_length: An item with more tokens comes as a short stub whose `loss_multiplier` is 0.
+                The default is the conversion's.
+            tasks: Takes only the items of these tasks.
+            pairs: True takes only the preference pairs, and False only the other items.
+        """
         self.store = store = as_store(store)
         if not chat.is_chat(store.fields):
-            raise UsageError(
-                "the store holds no conversations.", "Convert some with --tokenizer.", file=store.path
-            )
+            remedy = "Convert some with --tokenizer."
+            raise UsageError("the store holds no conversations.", remedy, file=store.path)
         limit = store.manifest.recipe.max_length if max_length is None else max_length
-        self.split, self.max_length = split, None if limit is None else whole_number("max_length", limit)
+        self.split = split
+        self.max_length = None if limit is None else whole_number("max_length", limit)
         self.tokenizer = SimpleNamespace(**store.origins[0].metadata["tokenizer"])
         self.pad_token_id: int | None = self.tokenizer.pad_token_id
         episodes, self._task_names = store.split(split), store.episodes.tasks
         if tasks is not None:
-            wanted, known = {tasks} if isinstance(tasks, str) else set(tasks), set(self._task_names) - {None}
-            for name in wanted - known:
-                raise unknown_name("task", name, sorted(map(str, known)))
+            wanted = {tasks} if isinstance(tasks, str) else set(tasks)
+            known = {name for name in self._task_names if name is not None}
+            if unknown := wanted - known:
+                raise unknown_name("task", unknown.pop(), sorted(known))
             episodes = episodes[[self._task_names[n] in wanted for n in episodes.tolist()]]
         sides = store.read_episode_field(chat.SIDE.name, episodes)
         if pairs is not None:
@@ -77,9 +96,8 @@ class ChatDataset(Dataset[Item]):
         """DPO's for pairs; RL's if most items end with the user's turn; else SFT's."""
         if self._is_pair.any() and not self._is_pair.all():
             remedy = "Take one kind, with ChatDataset(..., pairs=True) or pairs=False."
-            raise UsageError(
-                "the dataset mixes preference pairs with other items.", remedy, file=self.store.path
-            )
+            cause = "the dataset mixes preference pairs with other items."
+            raise UsageError(cause, remedy, file=self.store.path)
         if self._is_pair.any():
             return partial(dpo_collate_fn, tokenizer=self.tokenizer)
         lasts = self.store.column(chat.ROLE.name).take((self._starts + self._sizes - 1)[self._firsts[:1000]])
@@ -97,33 +115,37 @@ class ChatDataset(Dataset[Item]):
         return [self[index] for index in indices] if overridden else self._items(indices)
 
     def _items(self, indices: Sequence[int]) -> list[Item]:
-        """One gather for the tokens of all, which each message then has a view of."""
         numbers = [range(len(self))[operator.index(index)] for index in indices]
-        store, firsts, pairs = self.store, self._firsts[numbers], self._is_pair[numbers]
+        firsts, pairs = self._firsts[numbers], self._is_pair[numbers]
+        # Each item's episode, followed for a pair by that of its rejected side.
         episodes = np.stack([firsts, firsts + 1], 1)[np.stack([np.ones_like(pairs), pairs], 1)]
-        logs = iter(map(msgspec.json.decode, store.read_episode_field(chat.MESSAGES.name, episodes)))
-        sizes = self._sizes[episodes]
-        rows = np.arange(sizes.sum()) + (self._starts[episodes] + sizes - sizes.cumsum()).repeat(sizes)
-        tokens, place, items = store.column(chat.TOKENS.name).take(rows).astype(np.int64), 0, []
-        multipliers = store.read_episode_field(chat.MULTIPLIER.name, firsts).tolist()
-        about = zip(
-            numbers, firsts.tolist(), pairs.tolist(), multipliers, store.attribute_texts(firsts), strict=True
-        )
+        logs = self._logs(episodes)
+        multipliers = self.store.read_episode_field(chat.MULTIPLIER.name, firsts).tolist()
+        attributes = self.store.attribute_texts(firsts)
+        about = zip(numbers, firsts.tolist(), pairs.tolist(), multipliers, attributes, strict=True)
+        items = []
         for number, episode, is_pair, multiplier, text in about:
             item: Item = {}
             for side in chat.SIDES if is_pair else ("",):
-                item[f"message_log{side}"], first = (log := next(logs)), place
-                for message in log:
-                    start, place = place, place + message["token_ids"]
-                    message["token_ids"] = torch.from_numpy(tokens[start:place])
-                item[f"length{side}"] = place - first
+                item[f"message_log{side}"], item[f"length{side}"] = next(logs)
             item |= {"extra_env_info": None, "loss_multiplier": multiplier, "idx": number}
             item["task_name"] = self._task_names[episode]
             if text != "{}":
                 item |= {key: value for key, value in json.loads(text).items() if key != "columns"}
-            items.append(
-                limited(item, self.max_length)
-                if self._longest[number] > (self.max_length or chat.NO_LIMIT)
-                else item
-            )
+            if self.max_length and self._longest[number] > self.max_length:
+                item = limited(item, self.max_length)
+            items.append(item)
         return items
+
+    def _logs(self, episodes: Ints) -> Iterator[tuple[list[Message], int]]:
+        """Each episode's messages and length. All tokens are gathered at once, and messages get views."""
+        sizes = self._sizes[episodes]
+        rows = np.arange(sizes.sum()) + (self._starts[episodes] + sizes - sizes.cumsum()).repeat(sizes)
+        tokens = self.store.column(chat.TOKENS.name).take(rows).astype(np.int64)
+        stop = 0
+        for text in self.store.read_episode_field(chat.MESSAGES.name, episodes):
+            log, first = msgspec.json.decode(text), stop
+            for message in log:
+                start, stop = stop, stop + message["token_ids"]  # which is stored as their count
+                message["token_ids"] = torch.from_numpy(tokens[start:stop])
+            yield log, stop - first

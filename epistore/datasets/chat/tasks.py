@@ -16,9 +16,11 @@ from epistore.schemas.windows import whole_number
 
 
 class TaskDataset(Dataset[Item]):
-    """Runs processors over any indexable rows, and gives the items that a store of them would.
+    """Tokenizes rows on access, and gives the items that a `ChatDataset` over a store of them would.
 
-    `processors` is one for all rows, or a table by `task_name` of processors or of (spec, processor).
+    Example:
+        >>> data = TaskDataset([{"prompt": "2 + 2?", "completion": "4"}], tokenizer)
+        >>> mask = loss_mask(data[0]["message_log"])
     """
 
     def __init__(
@@ -29,15 +31,24 @@ class TaskDataset(Dataset[Item]):
         processors: Processor | Mapping[str, Processor | Task] = auto_processor,
         max_length: int | None = None,
     ) -> None:
+        """Reads no row yet, so a bad one raises `DataError` when it is accessed.
+
+        Args:
+            rows: Anything with a length that gives a dict for an index, such as a list.
+            tokenizer: A Hugging Face tokenizer with a chat template.
+            default_spec: What each task's spec inherits.
+            processors: One processor for all rows, or a dict by the rows' `task_name` of processors or of
+                (spec, processor).
+            max_length: An item with more tokens comes as a short stub whose `loss_multiplier` is 0.
+        """
         self.rows, self.tokenizer = rows, tokenizer
         self.max_length = None if max_length is None else whole_number("max_length", max_length)
         given = processors if isinstance(processors, Mapping) else {}
         table = {name: (TaskSpec(), task) if callable(task) else task for name, task in given.items()}
         if not (table or callable(processors)):
             raise UsageError(f"processors is {processors!r}.", "Pass a function, or a dict of them by task.")
-        self._tasks = Tasks(
-            default_spec or TaskSpec(), processors if callable(processors) else auto_processor, table
-        )
+        for_all = processors if callable(processors) else auto_processor
+        self._tasks = Tasks(default_spec or TaskSpec(), for_all, table)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -53,6 +64,7 @@ class TaskDataset(Dataset[Item]):
         for note in item.pop("notes", ()):
             warnings.warn(f"{note}.", EpistoreWarning, stacklevel=2)
         item.pop("columns", None)
-        for message in (message for side in sides_of(item) for message in item[f"message_log{side}"]):
-            message["token_ids"] = torch.tensor(message["token_ids"])
+        for side in sides_of(item):
+            for message in item[f"message_log{side}"]:
+                message["token_ids"] = torch.tensor(message["token_ids"])
         return item

@@ -26,10 +26,15 @@ from epistore.store.reader import Store
 
 
 class ContextDataset(IterableDataset[TensorDictBase]):
-    """TensorDicts of `history_length + prediction_horizon - 1` slots around random anchor steps.
+    """Endless random contexts as TensorDicts, in EmbodiChain's convention.
 
-    `source` is a `ContextSource`, a store, the path of any dataset, or episodes in memory. A new iterator
-    goes on where the last one stopped. docs/contexts.md describes every option.
+    A context has `history_length + prediction_horizon - 1` slots around an anchor step. Its keys are `obs`,
+    `actions`, the source's other fields, `valid`, `loss_mask` (true from the anchor on) and `frame_ids`.
+    Nothing is normalized. Padding is 0, or -1 in ids. A new iterator goes on where the last one stopped.
+
+    Example:
+        >>> data = ContextDataset("reach.zarr", ContextSpec(2, 8), batch_size=32, seed=0)
+        >>> loader = DataLoader(data, batch_size=None, collate_fn=data.passthrough_collate_fn)
     """
 
     def __init__(
@@ -50,7 +55,26 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         history_images: bool = False,
         steering: Mapping[str, str] | None = None,
     ) -> None:
-        self.spec, self.transform = ContextSpec() if spec is None else spec, transform
+        """Batch n depends on the seed, the rank and n alone, whatever the number of workers.
+
+        Args:
+            source: A `ContextSource`, a store, the path of any dataset, or episodes in memory.
+            spec: The lengths of a context and how it is drawn. The default is `ContextSpec()`.
+            batch_size: Contexts in each TensorDict. None yields single contexts.
+            transform: Applied to each TensorDict, whose batch shape it must keep. Padding is then restored.
+            generator: Where randomness comes from, in place of `seed`. Not for workers.
+            max_batches: How many TensorDicts each iterator yields. None is endless. Not for workers.
+            seed: Chooses the stream. By default it is drawn from torch's generator.
+            rank: This process's number. By default that of torch.distributed, or else `RANK`.
+            split: For a store or a path, a split's name. None is all episodes.
+            obs_keys: The observations to give. None is all of them.
+            image_keys: The cameras to give. None is all of them.
+            extra_keys: The other fields to give. None is all of them.
+            history_images: Gives cameras over the history's slots only. The batch shape then has no slots.
+            steering: The fields that play steering roles, such as `{"segment_id": "task_index"}`.
+        """
+        self.spec = ContextSpec() if spec is None else spec
+        self.transform = transform
         if not isinstance(self.spec, ContextSpec):
             raise UsageError(f"spec is {spec!r}.", "Pass a ContextSpec(history_length, prediction_horizon).")
         if not (transform is None or callable(transform)):
@@ -67,13 +91,27 @@ class ContextDataset(IterableDataset[TensorDictBase]):
 
     @staticmethod
     def collate_fn(contexts: Sequence[TensorDictBase]) -> TensorDictBase:
-        """Stacks single contexts."""
+        """The DataLoader's collate for a dataset without a `batch_size`.
+
+        Args:
+            contexts: Single contexts.
+
+        Returns:
+            The contexts, stacked along a new first axis.
+        """
         stacked: Any = torch.stack(list(contexts))
         return stacked.contiguous()  # type: ignore[no-any-return]
 
     @staticmethod
     def passthrough_collate_fn(batch: Any) -> TensorDictBase:
-        """For a dataset that yields batches, in a DataLoader whose `batch_size` is None or 1."""
+        """The collate for a dataset that yields batches, in a DataLoader whose `batch_size` is None or 1.
+
+        Args:
+            batch: A batch, or a list of one batch.
+
+        Returns:
+            That batch.
+        """
         if isinstance(batch, TensorDictBase):
             return batch
         if len(batch) != 1:
@@ -150,7 +188,14 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         return result
 
     def resolve_language(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """`task` and `subtask`, as lists nested like the ids, with None on padding."""
+        """Looks up the texts of a batch's task and subtask ids.
+
+        Args:
+            batch: A batch or a single context of this dataset.
+
+        Returns:
+            `task` and `subtask`, as lists nested like the ids, with None on padding.
+        """
         fields = self.source.fields
         tables = {name: self.source.labels(name) for name in LANGUAGE.values() if name in fields}
         if not any(tables.values()):
@@ -169,17 +214,26 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         return texts
 
     def state_dict(self, batches: int | None = None) -> dict[str, Any]:
-        """Plain values from which another dataset goes on as this one would.
+        """The state from which another dataset goes on as this one would.
 
-        A DataLoader's workers run ahead: pass the number of `batches` (of contexts, where the dataset has
-        no batch size) that were taken from its latest pass.
+        Args:
+            batches: For a DataLoader with workers, which runs ahead: how many batches were taken from its
+                latest pass, or how many contexts if the dataset has no batch size.
+
+        Returns:
+            Plain values, with the stream's position and the budgets that are spent.
         """
         state, ledger = self._stream.state_dict(batches), self.source.ledger
-        is_fixed = isinstance(self.source, StoreSource | TensorSource)
-        return state | ({"spent": ledger.spent.tolist()} if ledger and is_fixed else {})
+        if ledger and isinstance(self.source, StoreSource | TensorSource):
+            state["spent"] = ledger.spent.tolist()
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Budgets that were spent since stay spent."""
+        """Goes on from a saved state. Budgets that were spent since stay spent.
+
+        Args:
+            state: The `state_dict()` of a dataset over the same source, from any rank.
+        """
         self._stream.load_state_dict(state)
         if (ledger := self.source.ledger) and state.get("spent"):
             with self.source.hold() as held:

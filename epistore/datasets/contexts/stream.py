@@ -23,8 +23,9 @@ class Stream:
         if generator is not None and (seed is not None or not isinstance(generator, torch.Generator)):
             raise UsageError("generator must be a torch.Generator, and cannot go with a seed.", "Pass one.")
         self.generator, self._ranks, self._position = generator, Ranks(rank), 0
-        drawn = seed is None and generator is None
-        self._seed = _draw_seed(None) if drawn else whole_number("seed", 0 if seed is None else seed, 0)
+        if seed is None:
+            seed = _draw_seed(None) if generator is None else 0
+        self._seed = whole_number("seed", seed, 0)
         self._laps = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
         self._lap: int | None = None  # in a worker, the one that it is in
 
@@ -47,28 +48,33 @@ class Stream:
         """For the next batch, however often it is asked for until `advance`."""
         if self.generator is not None:
             return np.random.default_rng([self._rank, _draw_seed(self.generator)])
-        lap = int(self._laps[0]) if self._lap is None else self._lap
-        return np.random.default_rng([self._rank, lap, self._position + self._own, self._seed])
+        return np.random.default_rng(
+            [self._rank, self._current_lap(), self._position + self._own, self._seed]
+        )
+
+    def _current_lap(self) -> int:
+        return int(self._laps[0]) if self._lap is None else self._lap
 
     def advance(self) -> None:
         self._position += self._stride
 
     def state_dict(self, batches: int | None) -> dict[str, Any]:
-        lap, position = int(self._laps[0]) if self._lap is None else self._lap, self._position
+        lap, position = self._current_lap(), self._position
         if batches is not None:
             if not lap:
-                raise UsageError(
-                    "batches is for a DataLoader with workers, and none has run.", "Leave it out."
-                )
+                cause = "batches is for a DataLoader with workers, and none has run."
+                raise UsageError(cause, "Leave it out.")
             lap, position = lap - 1, position + whole_number("batches", batches, 0)
         state = {"seed": self._seed, "lap": lap, "position": position}
         return state | ({} if self.generator is None else {"generator": self.generator.get_state().tolist()})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if not {"seed", "lap", "position"} <= state.keys() or ("generator" in state) == (not self.generator):
+        has_generator = self.generator is not None
+        if not {"seed", "lap", "position"} <= state.keys() or ("generator" in state) != has_generator:
             remedy = "Pass the state_dict() of a dataset that also has a generator, or also has none."
             raise UsageError("this state does not fit the dataset.", remedy)
-        self._seed, self._position, worker = state["seed"], state["position"], get_worker_info()
+        self._seed, self._position = state["seed"], state["position"]
+        worker = get_worker_info()
         self._laps[slice(worker.id, None, worker.num_workers) if worker else slice(None)] = state["lap"]
         if self.generator is not None:
             self.generator.set_state(torch.tensor(state["generator"], dtype=torch.uint8))

@@ -11,6 +11,8 @@ from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, short_name
 from epistore.schemas.wording import listing
 
+_ROTATION_COLUMN = re.compile(r"(arm\d_)?r[01][012]")
+
 
 def state_fields(fields: Mapping[str, Field], keys: Sequence[str] | None, option: str) -> list[Field]:
     """Those named; else `state` or `qpos`; else the usual observations."""
@@ -49,12 +51,12 @@ def name_mismatch(fields: Mapping[str, Field], chunking: ActionChunks) -> list[s
     """A warning if the action's and the state's columns are named, and one is taken from another."""
     action, found = fields["action"], find_fields(fields, chunking.state_keys, "array", "the state")
     names = [column for field in found for column in field.columns or [""] * field.width]
-    for n in chunking.delta if action.columns else ():
-        own = (action.columns or ())[n]
-        if names[n] and own != names[n] and (own in names or re.fullmatch(r"(arm\d_)?r[01][012]", own)):
-            return [
-                f"Dimension {n} is '{own}' in the action, but the '{names[n]}' of the state is taken from it."
-            ]
-    return [f"The action is of type {action.dtype}: deltas are for positions."] * bool(
-        chunking.delta and "float" not in action.dtype
-    )
+    if action.columns:
+        for n in chunking.delta:
+            own, taken = action.columns[n], names[n]
+            if taken and own != taken and (own in names or _ROTATION_COLUMN.fullmatch(own)):
+                clash = f"Dimension {n} is '{own}' in the action, but the '{taken}' of the state"
+                return [f"{clash} is taken from it."]
+    if chunking.delta and "float" not in action.dtype:
+        return [f"The action is of type {action.dtype}: deltas are for positions."]
+    return []

@@ -47,9 +47,9 @@ class Packing(NamedTuple):
     def idle(self, packed: Array) -> Array:
         """The steps in which no button is down and both sticks rest."""
         buttons, sticks = self.places
-        return np.asarray(
-            ~((packed[:, buttons] > 0.5).any(1) | (abs(2 * packed[:, sticks] - 1) > DEAD_ZONE).any(1))
-        )
+        pressed = (packed[:, buttons] > 0.5).any(1)
+        moved = (abs(2 * packed[:, sticks] - 1) > DEAD_ZONE).any(1)
+        return np.asarray(~(pressed | moved))
 
 
 def places(num_buttons: int, layout: str) -> tuple[slice, slice]:
@@ -64,33 +64,56 @@ def places(num_buttons: int, layout: str) -> tuple[slice, slice]:
 def pack_gamepad(
     buttons: ArrayLike, j_left: ArrayLike, j_right: ArrayLike, layout: str = "buttons-first"
 ) -> Array:
-    """Buttons [..., n] in 0 ... 1 and sticks [..., 2] in -1 ... 1 as float32 [..., n + 4], all in 0 ... 1."""
+    """Packs a gamepad's controls into one action. A value outside its range is an error.
+
+    Args:
+        buttons: [..., n] in 0 ... 1.
+        j_left: The left stick, [..., 2] in -1 ... 1.
+        j_right: The right stick, likewise.
+        layout: "buttons-first" or "sticks-first".
+
+    Returns:
+        float32 [..., n + 4] in 0 ... 1, with each axis as (v + 1) / 2.
+
+    Example:
+        >>> pack_gamepad([1, 0], [0, 0], [-1, 1]).tolist()
+        [1.0, 0.0, 0.5, 0.5, 0.0, 1.0]
+    """
     down, left, right = (np.asarray(values, np.float64) for values in (buttons, j_left, j_right))
     if not down.ndim or not left.shape == right.shape == (*down.shape[:-1], 2):
         shapes = f"buttons {down.shape}, j_left {left.shape} and j_right {right.shape}"
-        raise UsageError(
-            f"expected buttons [..., n] and sticks [..., 2] for the same steps, but got {shapes}."
-        )
+        cause = f"expected buttons [..., n] and sticks [..., 2] for the same steps, but got {shapes}."
+        raise UsageError(cause)
     for name, values, low in (("buttons", down, 0), ("j_left", left, -1), ("j_right", right, -1)):
-        if not (inside := (values >= low) & (values <= 1)).all():
-            raise UsageError(
-                f"{name} must be within {low} ... 1, but has {values[~inside][0]}.", "Scale it first."
-            )
+        inside = (values >= low) & (values <= 1)
+        if not inside.all():
+            cause = f"{name} must be within {low} ... 1, but has {values[~inside][0]}."
+            raise UsageError(cause, "Scale it first.")
     packed = np.empty((*down.shape[:-1], down.shape[-1] + 4), np.float32)
     for_buttons, for_sticks = places(down.shape[-1], layout)
-    packed[..., for_buttons], packed[..., for_sticks] = down, (np.concatenate([left, right], -1) + 1) / 2
+    packed[..., for_buttons] = down
+    packed[..., for_sticks] = (np.concatenate([left, right], -1) + 1) / 2
     return packed
 
 
 def unpack_gamepad(
     packed: ArrayLike, num_buttons: int = len(BUTTONS), layout: str = "buttons-first"
 ) -> dict[str, Array]:
-    """The inverse of `pack_gamepad`, also for a model's output: `j_left`, `j_right` and `buttons`."""
+    """The inverse of `pack_gamepad`, also for a model's output.
+
+    Args:
+        packed: Actions [..., width]. Columns after the first `num_buttons + 4` are padding, and are ignored.
+        num_buttons: The number of buttons.
+        layout: "buttons-first" or "sticks-first".
+
+    Returns:
+        float32 `j_left` and `j_right` [..., 2], clipped to -1 ... 1, and `buttons` [..., num_buttons],
+        which are 1 where the value is above 0.5 and otherwise 0.
+    """
     values = np.asarray(packed, np.float32)
     if not values.ndim or values.shape[-1] < num_buttons + 4:
-        raise UsageError(
-            f"{num_buttons} buttons need a width of {num_buttons + 4}, but the shape is {values.shape}."
-        )
+        cause = f"{num_buttons} buttons need a width of {num_buttons + 4}, but the shape is {values.shape}."
+        raise UsageError(cause)
     for_buttons, for_sticks = places(num_buttons, layout)
     sticks = np.clip(2 * values[..., for_sticks] - 1, -1, 1)
     buttons = (values[..., for_buttons] > 0.5).astype(np.float32)

@@ -8,9 +8,17 @@ from epistore.schemas.fields import Array
 
 
 def to_rotation_6d(actions: ArrayLike) -> Array:
-    """[..., 7 per arm] of position, axis-angle, gripper to [..., 10 per arm], for one or two arms.
+    """Rewrites the axis-angle rotation of absolute actions as the first two rows of its matrix.
 
-    The six numbers are the first two rows of the rotation matrix.
+    Args:
+        actions: [..., 7] or, for two arms, [..., 14]. An arm has position, axis-angle and gripper.
+
+    Returns:
+        [..., 10] or [..., 20], in the same float dtype. Integers become float64.
+
+    Example:
+        >>> to_rotation_6d([1, 2, 3, 0, 0, 0, -1]).tolist()
+        [1.0, 2.0, 3.0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, -1.0]
     """
     arms, dtype = _split_arms(actions, 7)
     x, y, z = np.moveaxis(arms[..., 3:6], -1, 0)
@@ -24,9 +32,13 @@ def to_rotation_6d(actions: ArrayLike) -> Array:
 
 
 def from_rotation_6d(actions: ArrayLike) -> Array:
-    """The inverse of `to_rotation_6d`, with angles in 0 ... pi.
+    """The inverse of `to_rotation_6d`. The two rows are made orthonormal first, as a policy's never are.
 
-    The two rows are made orthonormal first, since a policy's output never quite is.
+    Args:
+        actions: [..., 10] or, for two arms, [..., 20]. An arm has position, six numbers and gripper.
+
+    Returns:
+        [..., 7] or [..., 14], in the same float dtype, with angles in 0 ... pi.
     """
     arms, dtype = _split_arms(actions, 10)
     first = _unit(arms[..., 3:6])

@@ -36,7 +36,9 @@ def to_messages(value: Any, role: str, key: str) -> list[Message]:
     """`value` is a list of messages, one message, or a text that `role` says."""
     if isinstance(value, str | int | float):
         return [{"role": role, "content": str(value)}]
-    listed = value.tolist() if hasattr(value, "tolist") else [value] if isinstance(value, Mapping) else value
+    if isinstance(value, Mapping):
+        value = [value]
+    listed = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(listed, list | tuple):
         raise DataError(f"expected text or messages, but found {type(value).__name__}.", MEND, field=key)
     try:
@@ -79,9 +81,8 @@ def _text(content: Any, number: int) -> str:
     if isinstance(content, Mapping):
         if isinstance(text := content.get("text"), str):
             return text
-        raise DataError(
-            f"message {number} has a part of type '{content.get('type')}', which is not text.", MEND
-        )
+        cause = f"message {number} has a part of type '{content.get('type')}', which is not text."
+        raise DataError(cause, MEND)
     return "" if content is None else str(content)
 
 

@@ -23,7 +23,8 @@ class Renderer:
     """For one row. The sides of a pair share the work on their prompt."""
 
     def __init__(self, tokenizer: Any, spec: TaskSpec, tools: list[Any] | None) -> None:
-        self._tokenizer, self._spec, self._tools = tokenizer, spec, {"tools": tools} if tools else {}
+        self._tokenizer, self._spec = tokenizer, spec
+        self._tools = {"tools": tools} if tools else {}
         self._tokens: dict[str, Ints] = {}
         self._earlier: tuple[list[Message], list[str | None]] = [], []
         self.notes: set[str] = set()
@@ -34,19 +35,18 @@ class Renderer:
         self._note_hidden(messages, whole)
         cuts = [0]
         for count, text in enumerate(self._prefixes(messages), 1):
-            is_sound = text is not None and whole.startswith(text) and len(text) >= cuts[-1]
-            cuts.append(
-                len(text or "")
-                if is_sound
-                else self._locate(messages, count, whole, cuts[-1], generation_prompt)
-            )
+            if text is not None and whole.startswith(text) and len(text) >= cuts[-1]:
+                cuts.append(len(text))
+            else:
+                cuts.append(self._locate(messages, count, whole, cuts[-1], generation_prompt))
         pieces = [whole[start:stop] for start, stop in zip(cuts, [*cuts[1:], None], strict=True)]
         bos, eos = (getattr(self._tokenizer, name, None) or "" for name in ("bos_token", "eos_token"))
         if self._spec.add_bos is not False and not whole.startswith(bos):
             pieces[0] = bos + pieces[0]
         if self._spec.add_eos is not False and eos and not generation_prompt:
             pieces[-1] = pieces[-1].rstrip("\n")
-            pieces[-1] += "" if pieces[-1].rstrip().endswith(eos) else eos
+            if not pieces[-1].rstrip().endswith(eos):
+                pieces[-1] += eos
         if new := [piece for piece in pieces if piece not in self._tokens]:
             self._tokens |= zip(new, _encode(self._tokenizer, new), strict=True)
         return [
@@ -60,9 +60,8 @@ class Renderer:
                 messages, tokenize=False, add_generation_prompt=generation_prompt, **self._tools
             )
         except Exception as error:  # a template is a program, and may raise anything
-            raise DataError(
-                f"the chat template refuses the conversation: {str(error)[:300]}", _REMEDY
-            ) from None
+            cause = f"the chat template refuses the conversation: {str(error)[:300]}"
+            raise DataError(cause, _REMEDY) from None
         return text
 
     def _attempt(self, messages: list[Message], generation_prompt: bool = False) -> str | None:
@@ -74,9 +73,8 @@ class Renderer:
     def _prefixes(self, messages: list[Message]) -> list[str | None]:
         """The rendering of the first 1, 2, ... messages, short of all."""
         earlier, texts = self._earlier
-        shared = next(
-            (n for n, (a, b) in enumerate(zip(earlier, messages, strict=False)) if a != b), len(earlier)
-        )
+        differing = (n for n, (a, b) in enumerate(zip(earlier, messages, strict=False)) if a != b)
+        shared = next(differing, len(earlier))
         texts = texts[: min(shared, len(messages) - 1)]
         texts += [self._attempt(messages[:count]) for count in range(len(texts) + 1, len(messages))]
         self._earlier = messages, texts
@@ -101,9 +99,8 @@ class Renderer:
                 return cut
         if "assistant" not in (last["role"], messages[count]["role"]):
             return least  # it joins the next message, and neither is trained on
-        raise DataError(
-            f"the chat template rewrites message {count - 1}, and its end cannot be found.", _REMEDY
-        )
+        cause = f"the chat template rewrites message {count - 1}, and its end cannot be found."
+        raise DataError(cause, _REMEDY)
 
     def _note_hidden(self, messages: list[Message], whole: str) -> None:
         calls = [call for message in messages for call in message.get("tool_calls", ())]

@@ -20,7 +20,18 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w*)\}")
 def conversation_processor(
     row: Mapping[str, Any], spec: TaskSpec, tokenizer: Any, max_length: int | None, index: int
 ) -> Item:
-    """OpenAI's messages, ShareGPT, Alpaca, or a prompt and its completion."""
+    """Tokenizes a conversation for supervised fine-tuning.
+
+    Args:
+        row: OpenAI's messages, ShareGPT, Alpaca, or a prompt and its completion.
+        spec: The task's name, prompts and special tokens.
+        tokenizer: A Hugging Face tokenizer with a chat template.
+        max_length: An item with more tokens comes as a short stub whose `loss_multiplier` is 0.
+        index: Becomes the item's `idx`.
+
+    Returns:
+        An item with `message_log`, `length`, `extra_env_info`, `loss_multiplier`, `idx` and `task_name`.
+    """
     own = Row(row)
     renderer = Renderer(tokenizer, spec, own.tools())
     logs = {"message_log": renderer.log(_for_task(own.conversation(), spec, row, renderer.notes))}
@@ -36,16 +47,28 @@ def conversation_processor(
 def preference_processor(
     row: Mapping[str, Any], spec: TaskSpec, tokenizer: Any, max_length: int | None, index: int
 ) -> Item:
+    """Tokenizes a preference pair.
+
+    Args:
+        row: Has `chosen` and `rejected`, and may have a prompt that goes before both.
+        spec: The task's name, prompts and special tokens.
+        tokenizer: A Hugging Face tokenizer with a chat template.
+        max_length: An item with more tokens comes as a short stub whose `loss_multiplier` is 0.
+        index: Becomes the item's `idx`.
+
+    Returns:
+        An item with `message_log_chosen`, `message_log_rejected`, `length_chosen` and `length_rejected`, and
+        the other keys of a conversation's item.
+    """
     own = Row(row)
     renderer = Renderer(tokenizer, spec, own.tools())
     chosen, rejected = (_for_task(side, spec, row, renderer.notes) for side in own.pair())
-    oddities = {
-        "The two sides are the same": chosen == rejected,
-        "The two sides differ before their final message, which alone is trained on": chosen[:-1]
-        != rejected[:-1],
-        "A side does not end with the assistant": {chosen[-1]["role"], rejected[-1]["role"]} != {"assistant"},
-    }
-    renderer.notes |= {note for note, holds in oddities.items() if holds}
+    if chosen == rejected:
+        renderer.notes.add("The two sides are the same")
+    if chosen[:-1] != rejected[:-1]:
+        renderer.notes.add("The two sides differ before their final message, which alone is trained on")
+    if chosen[-1]["role"] != "assistant" or rejected[-1]["role"] != "assistant":
+        renderer.notes.add("A side does not end with the assistant")
     logs = {"message_log_chosen": renderer.log(chosen), "message_log_rejected": renderer.log(rejected)}
     return _item(logs, own, renderer, spec, max_length, index)
 
@@ -53,22 +76,44 @@ def preference_processor(
 def prompt_processor(
     row: Mapping[str, Any], spec: TaskSpec, tokenizer: Any, max_length: int | None, index: int
 ) -> Item:
-    """An RL prompt, which ends with the generation prompt. The other columns are for the environment."""
+    """Tokenizes a prompt for RL, so that it ends with the template's generation prompt.
+
+    Args:
+        row: Has `prompt`, `instruction`, `problem`, `question`, `query` or messages.
+        spec: The task's name, prompts and special tokens.
+        tokenizer: A Hugging Face tokenizer with a chat template.
+        max_length: An item with more tokens comes as a short stub whose `loss_multiplier` is 0.
+        index: Becomes the item's `idx`.
+
+    Returns:
+        An item like a conversation's, with the row's other columns in `extra_env_info`.
+    """
     own = Row(row)
     renderer = Renderer(tokenizer, spec, own.tools())
     log = renderer.log(_for_task(own.prompt(), spec, row, renderer.notes, -1), generation_prompt=True)
     item = _item({"message_log": log}, own, renderer, spec, max_length, index)
     info = item["extra_env_info"]
-    rest = item.pop("columns", {}) | (
-        info if isinstance(info, dict) else {"extra_env_info": info} if info else {}
-    )
+    rest = item.pop("columns", {})
+    if info:
+        rest |= info if isinstance(info, dict) else {"extra_env_info": info}
     return item | {"extra_env_info": rest}
 
 
 def auto_processor(
     row: Mapping[str, Any], spec: TaskSpec, tokenizer: Any, max_length: int | None, index: int
 ) -> Item:
-    """Whichever of the three the row's keys call for."""
+    """Tokenizes a row as whatever its keys show it to be.
+
+    Args:
+        row: A conversation, a preference pair or a prompt.
+        spec: The task's name, prompts and special tokens.
+        tokenizer: A Hugging Face tokenizer with a chat template.
+        max_length: An item with more tokens comes as a short stub whose `loss_multiplier` is 0.
+        index: Becomes the item's `idx`.
+
+    Returns:
+        The item of `conversation_processor`, `preference_processor` or `prompt_processor`.
+    """
     if (kind := kind_of(row)) is None:
         raise DataError(f"the row is no conversation, pair or prompt: its keys are {listing(row)}.", MEND)
     return PROCESSORS[kind](row, spec, tokenizer, max_length, index)  # type: ignore[arg-type]
@@ -133,8 +178,7 @@ def _filled(template: str, prompt: str, row: Mapping[str, Any]) -> str:
     if not values.keys() & set(names):
         if names.count("") != 1:
             remedy = "Write {prompt}, or a column's name in braces, where it belongs."
-            raise UsageError(
-                f"the prompt template {template[:60]!r} has no one place for the prompt.", remedy
-            )
+            cause = f"the prompt template {template[:60]!r} has no one place for the prompt."
+            raise UsageError(cause, remedy)
         values[""] = prompt
     return _PLACEHOLDER.sub(lambda m: m[0][0] if m[1] is None else values.get(m[1], m[0]), template)

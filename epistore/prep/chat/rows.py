@@ -52,9 +52,8 @@ class Row:
     def conversation(self) -> list[Message]:
         is_whole = self._left.keys() & {*TURNS}
         messages = self._prompt(TURNS if is_whole else (*PROMPTS, "input"))
-        if not is_whole or (
-            messages and messages[-1]["role"] != "assistant" and self._left.keys() & {*ANSWERS}
-        ):
+        awaits_answer = bool(messages) and messages[-1]["role"] != "assistant"
+        if not is_whole or (awaits_answer and self._left.keys() & {*ANSWERS}):
             key, answer = self.take(*ANSWERS, *_SOLUTIONS)
             if answer is None or not messages:
                 raise self._lacks("completion" if messages else "messages or prompt")
@@ -96,12 +95,10 @@ class Row:
             except ValueError:
                 raise DataError("expected a list of messages, but found text.", MEND, field=key) from None
         messages = _said(value, "user", key)
-        if (
-            is_transcript(value)
-            and messages[-1]["role"] == "assistant"
-            and not messages[-1]["content"].strip()
-        ):
-            messages.pop()  # the cue for an answer
+        if is_transcript(value):
+            last = messages[-1]
+            if last["role"] == "assistant" and not last["content"].strip():
+                messages.pop()  # the cue for an answer
         return self._history() + messages
 
     def _history(self) -> list[Message]:

@@ -30,7 +30,8 @@ class Tasks:
         name = name if row.get("task_name") is None else str(row["task_name"])
         if not self._table:
             return TaskSpec(name).over(self._default), self._processor
-        if (name := self._default.name if name is None else name) not in self._table:
+        name = self._default.name if name is None else name
+        if name not in self._table:
             cause = "the row has no task_name." if name is None else f"there is no task named '{name}'."
             raise DataError(cause, choices(name or "", list(self._table)))
         return self._table[name or ""]
