@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from epistore.prep.observations import default_image_keys, find_fields
 from epistore.prep.windows import WindowIndex
 from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import EpistoreWarning, UsageError
-from epistore.schemas.fields import Field, Ints
+from epistore.schemas.fields import Field, Ints, short_name
 from epistore.schemas.wording import counted, listing
 from epistore.store import reader
 from epistore.store.reader import Store
@@ -87,10 +88,23 @@ class StoreBatches(Batches):
             )
             warnings.warn(message, EpistoreWarning, stacklevel=3)
 
+    def _choose_fields(self, obs_keys: Sequence[str] | None, image_keys: Sequence[str] | None) -> None:
+        """Finds the observations and cameras of an item, which by default are the store's."""
+        fields = self.store.fields
+        obs_keys = self.store.obs_keys if obs_keys is None else obs_keys
+        image_keys = default_image_keys(fields) if image_keys is None else image_keys
+        self._observed = find_fields(fields, obs_keys, "array", "obs_keys")
+        self._cameras = find_fields(fields, image_keys, "image", "image_keys")
+        self.obs_keys = [short_name(field.name) for field in self._observed]
+        self.image_keys = [short_name(field.name) for field in self._cameras]
+        self.obs_dim = sum(field.width for field in self._observed)
+        self.act_dim = self._action().width
+
     def _action(self) -> Field:
         if "action" not in self.store.fields:
             remedy = "Convert with --action-keys, or without dropping the action."
-            remedy = "Use ChatDataset for conversations." if is_chat(self.store.fields) else remedy
+            if is_chat(self.store.fields):
+                remedy = "Use ChatDataset for conversations."
             raise UsageError("the store has no actions.", remedy, file=self.store.path)
         return self.store.fields["action"]
 

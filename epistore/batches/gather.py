@@ -29,8 +29,9 @@ class Vector:
         self._row = np.dtype([("", f"V{f.width * self._dtype.itemsize}") for f in fields if f.width])
         self._ready: Column | None = None
         self._gathered = 0
-        self._tile_rows = 1 << max(0, (_TILE_VALUES // max(1, self.width)).bit_length() - 1)
-        self._tiles = scaling and [np.tile(v, self._tile_rows) for v in (scaling.center, scaling.gain)]
+        rows_that_fit = max(1, _TILE_VALUES // max(1, self.width))
+        self._tile_rows = 2 ** int(math.log2(rows_that_fit))  # a power of two divides the usual batch sizes
+        self._tiles = [np.tile(v, self._tile_rows) for v in (scaling.center, scaling.gain)] if scaling else []
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_ready": None, "_gathered": 0}
@@ -42,11 +43,7 @@ class Vector:
         if 0 < steps * self.width * 4 <= READY_BYTES:
             self._gathered += rows.size
             if self._ready is None and self._gathered > steps // 4:
-                ready = np.empty((steps, self.width), np.float32)
-                for start in range(0, steps, _READY_ROWS):
-                    some = np.arange(start, min(start + _READY_ROWS, steps))[None]
-                    ready[start : start + _READY_ROWS] = self.take(columns, some)[0]
-                self._ready = ArrayColumn(ready)
+                self._ready = self._all_rows(columns, steps)
             if self._ready is not None:
                 return self._ready.take_windows(rows)
         parts = [
@@ -59,6 +56,13 @@ class Vector:
                 values[f"f{place}"] = part.view(self._row[place])
             values = values.view(self._dtype)
         return self.scaled(values, rows)
+
+    def _all_rows(self, columns: Columns, steps: int) -> Column:
+        ready = np.empty((steps, self.width), np.float32)
+        for start in range(0, steps, _READY_ROWS):
+            some = np.arange(start, min(start + _READY_ROWS, steps))[None]
+            ready[start : start + _READY_ROWS] = self.take(columns, some)[0]
+        return ArrayColumn(ready)
 
     def scaled(self, values: Array, rows: Ints) -> Array:
         """`values`, which it overwrites, are the joined float64 rows."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from numbers import Real
 from typing import Any, Literal
 
@@ -10,7 +9,6 @@ import numpy as np
 
 from epistore.batches.base import Item, StoreArgument, StoreBatches
 from epistore.batches.gather import Vector, padded, take_plain
-from epistore.prep.observations import default_image_keys, find_fields
 from epistore.prep.returns import episode_returns, top_episodes
 from epistore.prep.scaling import Scaling
 from epistore.prep.windows import WindowIndex, slot_rows
@@ -38,6 +36,7 @@ class Returns(StoreBatches):
     Attributes:
         episodes: The numbers of the episodes in use.
         obs_keys: The observations, in the order in which they are joined.
+        image_keys: The cameras.
         obs_dim: D, the width of the joined observations.
         act_dim: A, the width of an action.
         state_mean: In the paper's style, what is subtracted from the states.
@@ -94,14 +93,11 @@ class Returns(StoreBatches):
         self.scale = 1000.0 if scale is None else _positive("scale", scale, math.inf)
         self.max_ep_len = 1000 if max_ep_len is None else whole_number("max_ep_len", max_ep_len)
 
-        obs_keys = self.store.obs_keys if obs_keys is None else obs_keys
-        observed = find_fields(fields, obs_keys, "array", "obs_keys")
-        cameras = default_image_keys(fields) if image_keys is None else image_keys
-        self._cameras = find_fields(fields, cameras, "image", "image_keys")
-        self.obs_keys = [short_name(field.name) for field in observed]
-        self.obs_dim = sum(field.width for field in observed)
-        self.act_dim = self._action().width
-        self._actions, self._obs = Vector([self._action()]), Vector(observed)
+        self._choose_fields(obs_keys, image_keys)
+        observed = self._observed
+        self._actions = Vector([self._action()])
+        self._rtg = Vector([fields["rtg"]])
+        self._obs = Vector(observed)
         if style == "paper":
             fitted = self.store.stats(stats)
             self.state_mean = Scaling.join([Scaling.fit(f, fitted, "zscore") for f in observed]).center
@@ -116,10 +112,6 @@ class Returns(StoreBatches):
             self.episodes = self.episodes[top_episodes(self._totals[self.episodes], lengths, top_share)]
         self._index = WindowIndex(ends, WindowSpec(self.seq_len, 0, self.seq_len - 1), self.episodes)
         self._offsets = np.arange(self.seq_len)
-
-    @cached_property
-    def _rtg(self) -> Vector:
-        return Vector([self.store.fields["rtg"]])
 
     def _gather(self, indices: Ints) -> Item:
         origin, first, last, place = self._index.locate(indices)

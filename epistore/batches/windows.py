@@ -11,7 +11,7 @@ from epistore.batches.gather import Columns, Vector, take_plain
 from epistore.batches.matching import check_chunking, check_episodes, find_stats
 from epistore.prep.actions.deltas import delta_keys, name_mismatch, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
-from epistore.prep.observations import default_image_keys, find_field, find_fields
+from epistore.prep.observations import find_extras, find_field
 from epistore.prep.windows import WindowIndex, slot_rows
 from epistore.schemas.chunking import ActionChunks, Dimensions, dimensions
 from epistore.schemas.errors import EpistoreWarning, UsageError, unknown_name
@@ -119,17 +119,10 @@ class Windows(StoreBatches):
         self._index = WindowIndex(self.store.episode_ends, self.spec, self.store.split(split))
         self._offsets = np.arange(spec.length)
 
-        if obs_keys is None:
-            known = None if normalizer is None else normalizer.obs_keys
-            obs_keys = self.store.obs_keys if known is None else known
-        self._observed = find_fields(fields, obs_keys, "array", "obs_keys")
-        cameras = default_image_keys(fields) if image_keys is None else image_keys
-        self._cameras = find_fields(fields, cameras, "image", "image_keys")
-        self._extras = _find_extras(fields, extra_keys, self._observed + self._cameras)
-        self.obs_keys = [short_name(field.name) for field in self._observed]
-        self.image_keys = [short_name(field.name) for field in self._cameras]
-        self.obs_dim = sum(field.width for field in self._observed)
-        self.act_dim = self._action().width
+        if obs_keys is None and normalizer is not None:
+            obs_keys = normalizer.obs_keys
+        self._choose_fields(obs_keys, image_keys)
+        self._extras = _checked_extras(fields, extra_keys, self._observed + self._cameras)
         self._dict_obs, self._next_obs, self._goal_obs = dict_obs, next_obs, goal_obs
         self._slots = self._find_slots(horizons or {})
 
@@ -141,7 +134,7 @@ class Windows(StoreBatches):
         self._states = [find_field(fields, key).name for key in self.chunking.state_keys]
         if normalizer is None:
             fitted = find_stats(self.store, stats, self._index.episodes, self.chunking, normalize)
-            normalizer = Normalizer.fit(fields, fitted, obs_keys, normalize)
+            normalizer = Normalizer.fit(fields, fitted, self.obs_keys, normalize)
         else:
             check_episodes(self.store, normalizer, self._index.episodes)
         self.normalizer = normalizer
@@ -267,10 +260,9 @@ class Windows(StoreBatches):
                 )
 
 
-def _find_extras(fields: Mapping[str, Field], keys: Sequence[str], seen: Sequence[Field]) -> dict[str, Field]:
+def _checked_extras(fields: Mapping[str, Field], keys: Sequence[str], seen: list[Field]) -> dict[str, Field]:
     """The fields that `extra_keys` names. `seen` are the observations and cameras that an item has."""
-    keys = [keys] if isinstance(keys, str) else keys
-    extras = {key: fields.get(key) or find_field(fields, key) for key in keys}
+    extras = find_extras(fields, keys)
     for key, field in extras.items():
         if key in _OWN_KEYS or field.kind == "text":
             why = "is text, and so no tensor" if field.kind == "text" else "is a key of every item"

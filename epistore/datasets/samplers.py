@@ -12,6 +12,7 @@ class ShuffleSampler(ShuffleOrder, Sampler[int]):
     The order depends on the seed and the epoch alone.
 
     Example:
+        >>> data = WindowDataset("reach.zarr")
         >>> loader = DataLoader(data, batch_size=64, sampler=ShuffleSampler(data, seed=0))
     """
 
@@ -20,6 +21,7 @@ class LengthGroupedBatchSampler(LengthGroupedOrder, Sampler[list[int]]):
     """Shuffled batches whose items have about the same length, so that they need little padding.
 
     Example:
+        >>> chats = ChatDataset("chats.zarr")
         >>> sampler = LengthGroupedBatchSampler(chats, batch_size=8)
         >>> loader = DataLoader(chats, batch_sampler=sampler, collate_fn=chats.collate_fn)
     """

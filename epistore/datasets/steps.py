@@ -70,7 +70,7 @@ class GamepadDataset(TorchDataset, GamepadChunks):
     `buttons`, `j_left` and `j_right`, and all that `GamepadTokenizer.encode` adds to them.
 
     Example:
-        >>> data = GamepadDataset("games.zarr", action_horizon=16)
+        >>> data = GamepadDataset("gamepad.zarr", action_horizon=16)
         >>> controls = data.tokenizer.decode(data.batch([0, 1])["actions"])
     """
 

@@ -17,8 +17,10 @@ class GamepadTokenizer(BatchTokenizer):
 
     Example:
         >>> tokenizer = GamepadTokenizer(action_horizon=16, game_mapping=["Celeste"]).eval()
-        >>> inputs = tokenizer.encode({"frames": frames, "game": "Celeste"})
-        >>> controls = tokenizer.decode({"action_tensor": predicted})
+        >>> inputs = tokenizer.encode({"frames": np.zeros((1, 256, 256, 3), "uint8"), "game": "Celeste"})
+        >>> predicted = np.full((1, 16, 25), 0.5)
+        >>> tokenizer.decode({"action_tensor": predicted})["j_left"].shape
+        (1, 16, 2)
     """
 
     def encode(self, data: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Field, Ints
 
 _MEASUREMENT = re.compile(r"depth|(?<![a-z])(seg|mask)", re.IGNORECASE)
 
@@ -39,14 +39,16 @@ def resize_picture(frame: Array, size: tuple[int, int]) -> Array:
     return np.asarray(_resize(frame[None], size, blend=True)[0])
 
 
+def _nearest(old: int, new: int) -> Ints:
+    """For each new pixel along an axis, the old one under its center."""
+    return (2 * np.arange(new) + 1) * old // (2 * new)
+
+
 def _resize(frames: Array, size: tuple[int, int], blend: bool) -> Array:
     if frames.shape[1:3] == size:
         return frames
     if not blend:
-        rows, columns = (
-            (2 * np.arange(new) + 1) * old // (2 * new)
-            for old, new in zip(frames.shape[1:3], size, strict=True)
-        )
+        rows, columns = _nearest(frames.shape[1], size[0]), _nearest(frames.shape[2], size[1])
         return np.asarray(frames.take(rows, 1).take(columns, 2))
     from PIL import Image
 

@@ -28,8 +28,10 @@ class Normalizer:
     maps to 0, and back to its constant. Get one from `dataset.normalizer`, `load` or `from_state_dict`.
 
     Example:
-        >>> normalizer = Normalizer.load("stats.json")
-        >>> action = normalizer.unnormalize_action(policy(normalizer.normalize_obs(obs)))
+        >>> state = {"obs_min": [0], "obs_max": [10], "act_min": [-2], "act_max": [2]}
+        >>> normalizer = Normalizer.from_state_dict(state)
+        >>> normalizer.normalize_obs([7.5]).tolist(), normalizer.unnormalize_action([0.5]).tolist()
+        ([0.5], [1.0])
     """
 
     def __init__(

@@ -34,6 +34,12 @@ def find_field(fields: Mapping[str, Field], key: str) -> Field:
     raise unknown_name("field", key, known)
 
 
+def find_extras(fields: Mapping[str, Field], keys: Sequence[str]) -> dict[str, Field]:
+    """The fields that `extra_keys` names, by key. Here the field `key` goes before `obs/<key>`."""
+    keys = [keys] if isinstance(keys, str) else keys
+    return {key: fields.get(key) or find_field(fields, key) for key in keys}
+
+
 def find_fields(fields: Mapping[str, Field], keys: Sequence[str], kind: str, option: str) -> list[Field]:
     """The fields that an option such as `obs_keys` names, all of which must be of one kind."""
     found = [find_field(fields, key) for key in ([keys] if isinstance(keys, str) else keys)]

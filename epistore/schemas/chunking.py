@@ -40,15 +40,21 @@ def dimensions(option: str, given: Dimensions, width: int) -> tuple[int, ...]:
             return tuple(range(width))
         if re.fullmatch(r"-\d{1,6}", given):
             return dimensions(option, int(given), width)
-        spans = [re.fullmatch(r"\s*(\d{1,6})\s*(?:-\s*(\d{1,6})\s*)?", part) for part in given.split(",")]
-        if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
+        spans = [_span(part) for part in given.split(",")]
+        if not all(spans):
             raise UsageError(f"{option} is '{given}'.", "Give 'all', or dimensions such as 0-5,7-12.")
-        given = [n for span in spans if span for n in range(int(span[1]), int(span[2] or span[1]) + 1)]
+        given = [number for span in spans for number in span]
     listed = given if isinstance(given, Iterable) else [given]
     numbers = sorted({whole_number(f"a dimension of {option}", number, None) for number in listed})
     if outside := [number for number in numbers if not -width <= number < width]:
         raise UsageError(f"{option} names dimension {outside[0]}, but the action's are 0 to {width - 1}.")
     return tuple(sorted({number % width for number in numbers}))
+
+
+def _span(text: str) -> range:
+    """The numbers of `3` or `0-5`. Any other text has none."""
+    match = re.fullmatch(r"\s*(\d{1,6})\s*(?:-\s*(\d{1,6})\s*)?", text)
+    return range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
 
 
 def spell(numbers: tuple[int, ...]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from epistore.prep.observations import find_field, find_fields
+from epistore.prep.observations import find_extras, find_field, find_fields
 from epistore.schemas.contexts import STEERING, ContextSpec
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Field
@@ -53,8 +53,7 @@ def _extras(
 ) -> dict[str, Field]:
     """The fields that `keys` names, or else all that are not observations, actions or `valid`."""
     if keys is not None:
-        keys = [keys] if isinstance(keys, str) else keys
-        return {key: roles.get(key) or fields.get(key) or find_field(fields, key) for key in keys}
+        return find_extras({**fields, **roles}, keys)
     others = [f for f in fields.values() if f.role not in ("observation", "next_observation", "action")]
     extras = {field.name: field for field in others if field not in used} | roles
     extras.pop("valid", None)

@@ -28,6 +28,9 @@ class LiveSource(ContextSource):
     If the producer raises or dies, the next read raises `ProducerError`.
 
     Example:
+        >>> def play():
+        ...     while True:
+        ...         yield {"obs": np.random.rand(50, 3), "action": np.random.rand(50, 2)}
         >>> with LiveSource(play, capacity=10_000) as source:
         ...     batches = list(ContextDataset(source, batch_size=32, max_batches=10))
     """

@@ -76,7 +76,9 @@ def sft_collate_fn(
         multipliers as `sample_mask` float32 [B].
 
     Example:
-        >>> loader = DataLoader(chats, 8, collate_fn=partial(sft_collate_fn, tokenizer=chats.tokenizer))
+        >>> chats = ChatDataset("chats.zarr")
+        >>> collate = partial(sft_collate_fn, tokenizer=chats.tokenizer, only_final=True)
+        >>> batch = next(iter(DataLoader(chats, batch_size=8, collate_fn=collate)))
     """
     return _padded(batch, ("",), tokenizer, make_sequence_length_divisible_by, only_final)
 

@@ -75,7 +75,8 @@ class ChatDataset(Dataset[Item]):
             episodes = episodes[[self._task_names[n] in wanted for n in episodes.tolist()]]
         sides = store.read_episode_field(chat.SIDE.name, episodes)
         if pairs is not None:
-            episodes, sides = (own[(sides != chat.SINGLE) == pairs] for own in (episodes, sides))
+            chosen = (sides != chat.SINGLE) == pairs
+            episodes, sides = episodes[chosen], sides[chosen]
         self._firsts = episodes[sides != chat.REJECTED]
         self._is_pair = sides[sides != chat.REJECTED] == chat.CHOSEN
         self._starts, self._sizes = store.episodes.starts, store.episodes.lengths
@@ -93,7 +94,7 @@ class ChatDataset(Dataset[Item]):
 
     @cached_property
     def collate_fn(self) -> Callable[[Sequence[Item]], dict[str, Any]]:
-        """DPO's for pairs; RL's if most items end with the user's turn; else SFT's."""
+        """The collate that fits the items: DPO's for pairs, RL's if most are prompts, and otherwise SFT's."""
         if self._is_pair.any() and not self._is_pair.all():
             remedy = "Take one kind, with ChatDataset(..., pairs=True) or pairs=False."
             cause = "the dataset mixes preference pairs with other items."

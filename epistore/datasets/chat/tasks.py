@@ -43,12 +43,14 @@ class TaskDataset(Dataset[Item]):
         """
         self.rows, self.tokenizer = rows, tokenizer
         self.max_length = None if max_length is None else whole_number("max_length", max_length)
-        given = processors if isinstance(processors, Mapping) else {}
-        table = {name: (TaskSpec(), task) if callable(task) else task for name, task in given.items()}
-        if not (table or callable(processors)):
+        default_spec = default_spec or TaskSpec()
+        if callable(processors):
+            self._tasks = Tasks(default_spec, processors, {})
+        elif isinstance(processors, Mapping) and processors:
+            table = {name: (TaskSpec(), own) if callable(own) else own for name, own in processors.items()}
+            self._tasks = Tasks(default_spec, auto_processor, table)
+        else:
             raise UsageError(f"processors is {processors!r}.", "Pass a function, or a dict of them by task.")
-        for_all = processors if callable(processors) else auto_processor
-        self._tasks = Tasks(default_spec or TaskSpec(), for_all, table)
 
     def __len__(self) -> int:
         return len(self.rows)

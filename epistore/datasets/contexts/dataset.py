@@ -177,11 +177,14 @@ class ContextDataset(IterableDataset[TensorDictBase]):
             raise UsageError(cause, "Return the batch, and change its shape after loading.")
         result, ids = result.clone(recurse=False), self._prepared().layout.ids
         for key, values in list(result.items(include_nested=True, leaves_only=True)):
-            slots = values.shape[valid.ndim - 1] if values.ndim >= valid.ndim else None
-            if isinstance(values, torch.Tensor) and slots in (valid.shape[-1], self.spec.history_length):
+            if not isinstance(values, torch.Tensor) or values.ndim < valid.ndim:
+                continue
+            slots = values.shape[valid.ndim - 1]
+            if slots in (valid.shape[-1], self.spec.history_length):
                 mask = valid[..., :slots].reshape(*valid.shape[:-1], slots, *[1] * (values.ndim - valid.ndim))
-                fill = -1 if (key if isinstance(key, tuple) else (key,)) in ids else 0
-                result[key] = torch.where(mask.to(values.device), values, values.new_full((), fill))
+                path = key if isinstance(key, tuple) else (key,)
+                fill = values.new_full((), -1 if path in ids else 0)
+                result[key] = torch.where(mask.to(values.device), values, fill)
         kept = result.get("loss_mask", loss_mask)  # a transform may narrow it
         result["valid"] = valid.to(kept.device)
         result["loss_mask"] = loss_mask.to(kept.device) & kept.bool()

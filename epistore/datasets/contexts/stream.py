@@ -48,9 +48,8 @@ class Stream:
         """For the next batch, however often it is asked for until `advance`."""
         if self.generator is not None:
             return np.random.default_rng([self._rank, _draw_seed(self.generator)])
-        return np.random.default_rng(
-            [self._rank, self._current_lap(), self._position + self._own, self._seed]
-        )
+        number = self._position + self._own
+        return np.random.default_rng([self._rank, self._current_lap(), number, self._seed])
 
     def _current_lap(self) -> int:
         return int(self._laps[0]) if self._lap is None else self._lap
@@ -66,7 +65,9 @@ class Stream:
                 raise UsageError(cause, "Leave it out.")
             lap, position = lap - 1, position + whole_number("batches", batches, 0)
         state = {"seed": self._seed, "lap": lap, "position": position}
-        return state | ({} if self.generator is None else {"generator": self.generator.get_state().tolist()})
+        if self.generator is None:
+            return state
+        return state | {"generator": self.generator.get_state().tolist()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         has_generator = self.generator is not None

@@ -16,8 +16,8 @@ _ROTATION_COLUMN = re.compile(r"(arm\d_)?r[01][012]")
 
 def state_fields(fields: Mapping[str, Field], keys: Sequence[str] | None, option: str) -> list[Field]:
     """Those named; else `state` or `qpos`; else the usual observations."""
-    usual = [key for key in ("state", "qpos") if f"obs/{key}" in fields][:1] or default_obs_keys(fields)
-    return find_fields(fields, keys or usual, "array", option)
+    states = [key for key in ("state", "qpos") if f"obs/{key}" in fields]
+    return find_fields(fields, keys or states[:1] or default_obs_keys(fields), "array", option)
 
 
 def delta_keys(
@@ -27,14 +27,14 @@ def delta_keys(
     if not delta:
         return ()
     found = state_fields(fields, keys, option)
-    names, width = tuple(short_name(field.name) for field in found), sum(field.width for field in found)
+    names = tuple(short_name(field.name) for field in found)
+    width = sum(field.width for field in found)
     remedy = f"Name the fields that match the action, in its order, with {option}."
     if not keys and len(found) != 1:
         raise UsageError(f"deltas need a state, and the observations are: {listing(names)}.", remedy)
     if delta[-1] >= width:
-        raise UsageError(
-            f"the state ({listing(names)}) has no dimension {delta[-1]}: its width is {width}.", remedy
-        )
+        cause = f"the state ({listing(names)}) has no dimension {delta[-1]}: its width is {width}."
+        raise UsageError(cause, remedy)
     return names
 
 

@@ -181,4 +181,5 @@ def _filled(template: str, prompt: str, row: Mapping[str, Any]) -> str:
             cause = f"the prompt template {template[:60]!r} has no one place for the prompt."
             raise UsageError(cause, remedy)
         values[""] = prompt
-    return _PLACEHOLDER.sub(lambda m: m[0][0] if m[1] is None else values.get(m[1], m[0]), template)
+    texts = {"{{": "{", "}}": "}"} | {f"{{{name}}}": value for name, value in values.items()}
+    return _PLACEHOLDER.sub(lambda match: texts.get(match[0], match[0]), template)

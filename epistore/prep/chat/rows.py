@@ -103,10 +103,12 @@ class Row:
 
     def _history(self) -> list[Message]:
         turns = self.take("history")[1] or []
-        if isinstance(turns, list) and all(isinstance(turn, list) and len(turn) == 2 for turn in turns):
-            said = [zip(turn, ("user", "assistant"), strict=True) for turn in turns]
-            return [m for turn in said for text, role in turn for m in to_messages(text, role, "history")]
-        return to_messages(turns, "user", "history")
+        if not (isinstance(turns, list) and all(isinstance(turn, list) and len(turn) == 2 for turn in turns)):
+            return to_messages(turns, "user", "history")
+        messages = []
+        for question, answer in turns:
+            messages += to_messages(question, "user", "history") + to_messages(answer, "assistant", "history")
+        return messages
 
     def _system(self) -> list[Message]:
         key, system = self.take("system", "system_prompt")
