@@ -7,7 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from epistore.batches.contexts.source import ContextSource, Held
 from epistore.prep.labels import Labels
 from epistore.schemas.contexts import LANGUAGE
 from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.options.keywords import Keywords
 from epistore.store import reader
 from epistore.store.arrays.columns import ArrayColumn, Column
 from epistore.store.reader import Store
@@ -32,7 +33,11 @@ class StoreSource(ContextSource):
     """
 
     def __init__(
-        self, store: StoreArgument, split: str | None = None, budget: int | None = None, **options: Any
+        self,
+        store: StoreArgument,
+        split: str | None = None,
+        budget: int | None = None,
+        **options: Unpack[Keywords],
     ) -> None:
         """Opens a store. Anything else is converted into a temporary one, whose images are lossless.
 
@@ -49,7 +54,7 @@ class StoreSource(ContextSource):
 
             folder = tempfile.mkdtemp(prefix="epistore-")
             self._remove = weakref.finalize(self, _remove, folder, os.getpid())
-            defaults: dict[str, Any] = {"images": "lossless", "windows": False}
+            defaults = Keywords(images="lossless", windows=False)
             convert(store, Path(folder) / "contexts.zarr", **(defaults | options))
             store = Path(folder) / "contexts.zarr"
         self.store = as_store(store)
