@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import epistore
 from epistore.cli.main import app
+from epistore.jobs.demo.run import run_demo
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -68,6 +69,14 @@ def stored(tmp_path_factory):
         return epistore.open(path)
 
     return convert
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The folder that `epistore demo` fills. Tests work on a copy."""
+    folder = tmp_path_factory.mktemp("demo")
+    list(run_demo(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -45,7 +45,7 @@ def export(
     """Writes episodes in another project's format. The output appears whole or not at all.
 
     Example:
-        >>> epistore.export("demos.zarr", "demos-lerobot", to="lerobot", fps=20)
+        >>> report = epistore.export("reach.zarr", "reach-lerobot", to="lerobot", fps=20)
 
     Args:
         path: A store, or any sources that `convert` takes.

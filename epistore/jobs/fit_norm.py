@@ -85,7 +85,7 @@ def fit_norm(
     """Fits statistics, and gives them in the form that a trainer reads.
 
     Example:
-        >>> epistore.fit_norm("demos.zarr", "assets/", trainer="openpi", horizon=50, delta="0-5")
+        >>> fitted = epistore.fit_norm("reach.zarr", "assets/", trainer="openpi", horizon=50)
 
     Args:
         path: A store, or any sources that `convert` takes.

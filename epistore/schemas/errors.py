@@ -1,9 +1,19 @@
 """Errors that name the place, the cause and the remedy."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self, TypedDict, Unpack
 
 from epistore.schemas.wording import choices, printable
+
+
+class Place(TypedDict, total=False):
+    """Where in the data an error is."""
+
+    file: object
+    line: int | None
+    episode: str | int | None
+    field: str | None
+    row: int | None
 
 
 class EpistoreError(Exception):
@@ -43,7 +53,7 @@ class EpistoreError(Exception):
         self.file = None if file is None else str(file)
         self.episode, self.field, self.row, self.line = episode, field, row, line
 
-    def at(self, **place: Any) -> Self:
+    def at(self, **place: Unpack[Place]) -> Self:
         """Fills in the parts of the place that the code which raised the error could not know.
 
         Args:

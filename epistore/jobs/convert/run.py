@@ -54,8 +54,9 @@ def convert(
     episodes are in the report, and each kind also raises an `EpistoreWarning`.
 
     Example:
-        >>> report = epistore.convert("demos.hdf5", "demos.zarr", val_ratio=0.1)
-        >>> report.episodes, report.steps
+        >>> report = epistore.convert("reach.hdf5", "new.zarr", episodes="0-9", val_ratio=0.1)
+        >>> report.episodes
+        10
 
     Args:
         sources: Files, folders, globs, URLs or stores; or an iterable of `{field: array}` episodes.

@@ -46,7 +46,7 @@ def inspect(
     """Describes a store, or sources as `convert` would understand them, and finds what is wrong.
 
     Example:
-        >>> for finding in epistore.inspect("demos.hdf5", ignore="constant").findings:
+        >>> for finding in epistore.inspect("reach.hdf5", ignore="constant").findings:
         ...     print(finding.kind, finding.message)
 
     Args:

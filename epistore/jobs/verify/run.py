@@ -29,7 +29,7 @@ def verify(
     """Reads every byte of a store, and checks its checksums, episodes, windows, returns and statistics.
 
     Example:
-        >>> epistore.verify("demos.zarr", against="demos.hdf5").ok
+        >>> epistore.verify("reach.zarr", against="reach.hdf5").ok
         True
 
     Args:
