@@ -110,10 +110,8 @@ class Recipe(_Flat, frozen=True, kw_only=True):
 
     def listed_sources(self) -> list[str]:
         """The files that options such as `tasks` add to the sources."""
-        tables = [
-            t for name, own in OPTIONS.items() if own.lists_sources for t in getattr(self, name).values()
-        ]
-        return [file for table in tables for file in table.files]
+        listings = [getattr(self, name) for name, own in OPTIONS.items() if own.lists_sources]
+        return [file for tables in listings for table in tables.values() for file in table.files]
 
     @property
     def mapping(self) -> dict[str, str]:

@@ -62,17 +62,17 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
     ]
     if not actions:
         raise DataError(f"it has no actions, only: {listing(names)}.", "Name them with --map NAME=action.")
-    steps, account, survey_of = actions[0].shape[0], Account(), list[Member]()
+    steps, account = actions[0].shape[0], Account()
+    per_step: list[Member] = []
     metadata: dict[str, Any] = hdf5.attributes(file.root)
     for member in members:
         name, path, _, shape, _ = member
         if name in ("done", "truncated") and (shape[:1] != (steps,) or math.prod(shape) != steps):
             remedy = "Save one flag a step, with the episodes end to end."
             raise DataError(f"expected {steps:,} flags, but found shape {shape}.", remedy, field=path)
-        if role_of(name) != "other" or (
-            shape[:1] in ((steps,), (steps + 1,)) and not path.startswith("metadata/")
-        ):
-            survey_of.append(member)
+        runs_along_time = shape[:1] in ((steps,), (steps + 1,)) and not path.startswith("metadata/")
+        if role_of(name) != "other" or runs_along_time:
+            per_step.append(member)
         elif not recipe.needs(name, path):
             account.left_out[name] = path
         elif math.prod(shape) <= MAX_METADATA_VALUES // 10:
@@ -85,14 +85,9 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
             account.left_out[name] = path
             account.notes.append(f"{path} is left out: it has shape {shape} for {steps:,} steps.")
     survey = FieldInference(label, recipe, account)
-    survey.add("the file", steps, survey.wanted(survey_of))
-    whole = WholeFile(
-        survey.layout(),
-        Origin(label, "d4rl", metadata=metadata),
-        account,
-        file,
-        {n.path for n in nodes if n.picture},
-    )
+    survey.add("the file", steps, survey.wanted(per_step))
+    encoded = {node.path for node in nodes if node.picture}
+    whole = WholeFile(survey.layout(), Origin(label, "d4rl", metadata=metadata), account, file, encoded)
     flags = {m[:2]: file.read(m.source_name, None) for m in members if m.shape and is_mark(*m[:2])}
     marks = Marks.of(Table(steps, flags))
     account.notes.append(f"Read as flat arrays over all steps. {marks.describe(recipe.split_on)}")

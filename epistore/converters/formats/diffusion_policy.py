@@ -56,7 +56,8 @@ class ReplayBuffer(Source):
             raise DataError(f"{_ENDS} is empty or damaged.", "Copy or record it again.")
         if (lengths := np.diff(ends.astype(np.int64), prepend=0)).min() < 0:
             raise DataError(f"{_ENDS} goes backwards.", "Mend it.", episode=int(lengths.argmin()))
-        self.episodes, fields, whole = Episodes.of(lengths), dict[str, Field](), dict[str, Field]()
+        self.episodes = Episodes.of(lengths)
+        fields, whole = dict[str, Field](), dict[str, Field]()
         metadata = to_json(arrays.attributes())
         for path in (path for path in arrays.paths if path != _ENDS):
             group, _, key = path.partition("/")
@@ -90,9 +91,10 @@ class ReplayBuffer(Source):
                     "which Zarr reads as its fill value."
                 )
                 account.warn("absent_chunks", f"{message} Unless they were all zero, the copy is incomplete.")
-            (fields if group == "data" else whole)[name] = (
-                self._narrowed(field, recipe) if group == "data" else field
-            )
+            if group == "data":
+                fields[name] = self._narrowed(field, recipe)
+            else:
+                whole[name] = field
         if "action" not in fields and not recipe.action_keys:
             account.note("There is no action. Join one from other fields with --action-keys.")
         self.fields, self.episode_fields = fields, whole
@@ -101,21 +103,13 @@ class ReplayBuffer(Source):
     def _narrowed(self, field: Field, recipe: Recipe) -> Field:
         """Float pictures are taken for bytes if some frames are. The rest are checked as they are read."""
         as_bytes = field.replace(dtype="uint8")
-        if (
-            recipe.float_images
-            or field.kind != "image"
-            or not field.dtype.startswith("float")
-            or not is_picture(as_bytes)
-        ):
+        is_float_picture = field.kind == "image" and field.dtype.startswith("float") and is_picture(as_bytes)
+        if recipe.float_images or not is_float_picture or not self.episodes.steps:
             return field
-        rows = np.unique(
-            np.linspace(0, self.episodes.steps - 1, _SAMPLED_FRAMES * bool(self.episodes.steps)).astype(int)
-        )
+        rows = np.unique(np.linspace(0, self.episodes.steps - 1, _SAMPLED_FRAMES).astype(int))
         frames = [self._arrays.read(self._paths[field.name], (row, row + 1)) for row in rows.tolist()]
-        if (
-            any(_as_bytes(frame)[1] is not None for frame in frames)
-            or max(map(np.max, frames), default=0) <= 1
-        ):
+        are_bytes = all(_as_bytes(frame)[1] is None for frame in frames)
+        if not are_bytes or max(map(np.max, frames)) <= 1:
             return field
         self.account.note(
             f"{field.name} is {field.dtype} that holds whole numbers 0 to 255, and becomes uint8."
@@ -127,11 +121,10 @@ class ReplayBuffer(Source):
 
     def _rows(self, field: Field, start: int, stop: int) -> Array:
         try:
-            values = self._arrays.read(self._paths[field.name], (start, stop)).reshape(
-                stop - start, *field.shape
-            )
+            values = self._arrays.read(self._paths[field.name], (start, stop))
         except DataError as error:
             raise error.at(file=self._label) from None
+        values = values.reshape(stop - start, *field.shape)
         if values.dtype.kind != "f" or field.dtype != "uint8":
             return values.astype(field.numpy_dtype)
         narrow, row = _as_bytes(values)

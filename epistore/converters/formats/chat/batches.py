@@ -109,12 +109,11 @@ class _Columns:
             raise DataError("a token id is negative, or past 2**31.", "Check the processor.")
         numbers = {role: number for number, role in enumerate(chat.ROLES)} | {"developer": 0}
         roles = [numbers.get(message["role"].lower(), numbers["other"]) for message in self._messages]
+        lengths = [len(message["token_ids"]) for message in self._messages]
         texts, attributes, sides, multipliers = zip(*self._episodes, strict=True)
         return {
             chat.TOKENS.name: tokens.astype(chat.TOKENS.dtype),
-            chat.ROLE.name: np.array(roles, chat.ROLE.dtype).repeat(
-                [len(m["token_ids"]) for m in self._messages]
-            ),
+            chat.ROLE.name: np.array(roles, chat.ROLE.dtype).repeat(lengths),
             chat.MESSAGES.name: np.array(texts, object),
             chat.SIDE.name: np.array(sides, chat.SIDE.dtype),
             chat.MULTIPLIER.name: np.array(multipliers, chat.MULTIPLIER.dtype),

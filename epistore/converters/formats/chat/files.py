@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,17 +43,13 @@ def detect(path: Path) -> bool:
             path.open("rb") as file,
         ):
             types = pl.read_parquet_schema(file)
-            return _is_chat(
-                {
-                    name: "" if kind == pl.String else [] if kind.is_nested() else 0
-                    for name, kind in types.items()
-                }
-            )
+            sample: dict[str, Any] = {name: [] if kind.is_nested() else 0 for name, kind in types.items()}
+            return _is_chat(sample | {name: "" for name, kind in types.items() if kind == pl.String})
         return False
     content = json_text.decode(head, "ignore")
     if not content.lstrip().startswith(("[", "{")):
         return False
-    rows = [row for _, (row, _) in zip(range(_LOOKED_AT), _objects(content), strict=False)]
+    rows = [row for row, _ in islice(_objects(content), _LOOKED_AT)]
     # A first row that is longer than the head, or broken, still shows its keys.
     return any(map(_is_chat, rows or [{key: "" if c == '"' else [] for key, c in _KEY.findall(content)}]))
 
@@ -71,7 +68,9 @@ def _is_chat(row: Any) -> bool:
 
 def _objects(content: str) -> Iterator[tuple[Any, int]]:
     """The rows of a JSON list or of JSON Lines with their offsets, as far as they can be parsed."""
-    place, decode = start.end() if (start := _WRAPPED.match(content)) else 0, json.JSONDecoder().raw_decode
+    decode = json.JSONDecoder().raw_decode
+    start = _WRAPPED.match(content)
+    place = start.end() if start else 0
     while (place := _GAP.match(content, place).end()) < len(content):  # type: ignore[union-attr]
         try:
             row, end = decode(content, place)
@@ -109,7 +108,8 @@ def read(path: Path) -> Rows:
     def lines_of_rows() -> list[int]:
         found, line, before = [], 1, 0
         for _, place in _objects(content):
-            found.append(line := line + len(_lines(content[before:place])) - 1)
+            line += len(_lines(content[before:place])) - 1
+            found.append(line)
             before = place
         return found
 

@@ -39,7 +39,8 @@ def scan_rows(read: Callable[[], Rows], file: str, task: str | None, context: Sc
             raise UsageError("these are conversations, which a store holds as tokens.", remedy, file=file)
         account.note("Without --tokenizer, the tokens are UTF-8 bytes.")
         name = tokenizers.BYTES
-    template, (rows, line) = tokenizers.read_template(recipe.chat_template), read()
+    template = tokenizers.read_template(recipe.chat_template)
+    rows, line = read()
     kinds = _kinds(rows, task, context)
     for own, kind in kinds.items():
         account.note(f"{file} is read by the processor '{kind}'{'' if own is None else f' for {own}'}.")
@@ -47,20 +48,12 @@ def scan_rows(read: Callable[[], Rows], file: str, task: str | None, context: Sc
     jobs = [TokenizeTask(rows[n : n + _BATCH_ROWS], n, task, kinds, name, template) for n in starts]
     if context.processors or len(rows) < _WORTH_A_HELPER:  # a user's function may not be importable
         context = replace(context, runner=None)
-    batches, notes = context.map(tokenize, jobs), dict[str, list[int]]()
-    for batch in batches:
-        for note, numbers in batch.notes.items():
-            notes.setdefault(note, []).extend(numbers)
-        for error in batch.errors:
-            if error.row is not None and (number := line(error.row)):
-                error.line, error.row = number, None
-            account.skip_or_raise(error.at(file=file), recipe)
-    for note, numbers in notes.items():
-        first = f"line {line(numbers[0])}" if line(numbers[0]) else f"row {numbers[0]}"
-        text = f"{note}: {counted(len(numbers), 'row')} of {file}, from {first}."
-        account.note(text) if note == REWRITES else account.warn(
-            "template" if "template" in note else "odd_rows", text
-        )
+    batches = context.map(tokenize, jobs)
+    for error in (error for batch in batches for error in batch.errors):
+        if error.row is not None and (number := line(error.row)):
+            error.line, error.row = number, None
+        account.skip_or_raise(error.at(file=file), recipe)
+    _note_odd_rows(batches, file, line, account)
     if unused := sorted({str(column) for batch in batches for column in batch.unused}):
         account.note(f"Columns that are kept only in each episode's attributes: {listing(unused)}.")
     if not (batches := [batch for batch in batches if batch.episodes]):
@@ -70,6 +63,22 @@ def scan_rows(read: Callable[[], Rows], file: str, task: str | None, context: Sc
         "max_length": recipe.max_length,
     }
     return ChatSource(batches, Origin(file, "chat", metadata=metadata), account)
+
+
+def _note_odd_rows(
+    batches: list[Batch], file: str, line: Callable[[int], int | None], account: Account
+) -> None:
+    notes: dict[str, list[int]] = {}
+    for batch in batches:
+        for note, numbers in batch.notes.items():
+            notes.setdefault(note, []).extend(numbers)
+    for note, numbers in notes.items():
+        first = f"line {line(numbers[0])}" if line(numbers[0]) else f"row {numbers[0]}"
+        text = f"{note}: {counted(len(numbers), 'row')} of {file}, from {first}."
+        if note == REWRITES:
+            account.note(text)
+        else:
+            account.warn("template" if "template" in note else "odd_rows", text)
 
 
 def _kinds(rows: list[Any], task: str | None, context: ScanContext) -> dict[str | None, str]:
@@ -105,20 +114,16 @@ class ChatSource(Source):
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         parts = list(pieces(self._row_ends, start, stop))
-        return {
-            name: np.concatenate(
-                [self.fields[name].empty(0), *(self._get(n, name, (a, b)) for n, a, b in parts)]
-            )
-            for name in names
-        }
+        blocks = {name: [self._get(batch, name, (a, b)) for batch, a, b in parts] for name in names}
+        return {name: self.fields[name].concatenate(blocks[name]) for name in names}
 
     def read_episode_field(self, name: str, episodes: Ints) -> Array:
         result = self.episode_fields[name].empty(len(episodes))
         owners = self._episode_ends.searchsorted(episodes, "right")
         for batch in np.unique(owners).tolist():
-            result[owners == batch] = self._get(batch, name)[
-                episodes[owners == batch] - self._episode_ends[batch]
-            ]
+            own = owners == batch
+            from_the_end = episodes[own] - self._episode_ends[batch]
+            result[own] = self._get(batch, name)[from_the_end]
         return result
 
     def attributes(self, episode: int) -> dict[str, Any]:

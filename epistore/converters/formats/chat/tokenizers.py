@@ -29,7 +29,9 @@ class ByteTokenizer:
         for message in messages:
             calls = json.dumps(message["tool_calls"]) if "tool_calls" in message else ""
             turns.append(self.chat_template.format(role=message["role"], content=message["content"] + calls))
-        return "".join(turns) + "assistant: " * add_generation_prompt
+        if add_generation_prompt:
+            turns.append("assistant: ")
+        return "".join(turns)
 
     def __call__(self, piece: str, **_: Any) -> dict[str, list[int]]:
         return {"input_ids": list(piece.encode())}
@@ -47,22 +49,17 @@ def read_template(path: str | None) -> str | None:
         raise UsageError(
             f"--chat-template cannot be read: {error.strerror}.", "Name a Jinja file.", file=path
         ) from None
-    return (
-        str(json.loads(content)["chat_template"])
-        if content.lstrip().startswith(('{"', "{\n", "{\r"))
-        else content
-    )
+    is_json = content.lstrip().startswith(('{"', "{\n", "{\r"))
+    return str(json.loads(content)["chat_template"]) if is_json else content
 
 
 def load(name: str, template: str | None) -> Any:
     """Kept between batches and files, for as long as a folder's files stay the same."""
     folder = Path(name).expanduser()
-    changed = (
-        tuple(path.stat().st_mtime_ns for path in folder.iterdir() if path.exists())
-        if folder.is_dir()
-        else ()
-    )
-    return _load(str(folder.resolve()) if folder.is_dir() else name, template, changed)
+    if not folder.is_dir():
+        return _load(name, template, ())
+    changed = tuple(path.stat().st_mtime_ns for path in folder.iterdir() if path.exists())
+    return _load(str(folder.resolve()), template, changed)
 
 
 @lru_cache(2)

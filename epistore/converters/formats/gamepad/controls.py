@@ -32,17 +32,8 @@ class Controls:
 
 def read_controls(frame: pl.DataFrame, recipe: Recipe, account: Account) -> Controls:
     columns = {leaf.name: leaf for column in frame for leaf in columnar.leaves(column)}
-    buttons, chosen = names.button_names(recipe.buttons), dict(recipe.mapping)
-    for source, target in recipe.mapping.items():  # a struct, named as a whole
-        chosen |= {name: target + name[len(source) :] for name in columns if name.startswith(f"{source}/")}
-    found = dict(names.assign(tuple(columns), buttons, tuple(chosen.items())))
-    for stick in names.STICKS:  # a stick's name on a single number is its click
-        click = f"{stick.removeprefix('j_').upper()}_THUMB"
-        if stick in found and columns[found[stick]].dtype.is_integer() | (
-            columns[found[stick]].dtype == pl.Boolean
-        ):
-            column = found.pop(stick)
-            found |= {click: column} if click in buttons and click not in found else {}
+    buttons = names.button_names(recipe.buttons)
+    found = _find_controls(columns, buttons, recipe)
     told = recipe.columns or recipe.map or recipe.buttons or recipe.format
     if not (names.is_convincing(found) or (told and found.keys() - {names.GAME, names.EPISODE})):
         raise UnrelatedFile(
@@ -54,13 +45,11 @@ def read_controls(frame: pl.DataFrame, recipe: Recipe, account: Account) -> Cont
         for name in buttons
     ]
     controls = Controls(np.array(down), _sticks(found, columns, len(frame), recipe, account))
-    controls.games, controls.episodes = (
-        columns.get(found.get(key, "")) for key in (names.GAME, names.EPISODE)
-    )
+    controls.games = columns.get(found.get(names.GAME, ""))
+    controls.episodes = columns.get(found.get(names.EPISODE, ""))
     account.understood |= set(columns)
-    if renamed := [
-        f"{column} as {control}" for control, column in found.items() if column.lower() != control.lower()
-    ]:
+    renamed = [f"{name} as {control}" for control, name in found.items() if name.lower() != control.lower()]
+    if renamed:
         account.note(f"Columns are read as: {', '.join(renamed)}.")
     taken = {column for control, column in found.items() if control != names.EPISODE}
     for name in (name for name in columns if name not in taken):
@@ -71,6 +60,21 @@ def read_controls(frame: pl.DataFrame, recipe: Recipe, account: Account) -> Cont
     if others := [name for _, name in controls.fields if name not in found.values()]:
         account.note(f"Columns that are no control are kept as fields: {listing(others, 20)}.")
     return controls
+
+
+def _find_controls(columns: dict[str, pl.Series], buttons: tuple[str, ...], recipe: Recipe) -> dict[str, str]:
+    """For each control that the table has, its column."""
+    chosen = recipe.mapping
+    for source, target in recipe.mapping.items():  # a struct, named as a whole
+        chosen |= {name: target + name[len(source) :] for name in columns if name.startswith(f"{source}/")}
+    found = dict(names.assign(tuple(columns), buttons, tuple(chosen.items())))
+    for stick in [stick for stick in names.STICKS if stick in found]:
+        dtype = columns[found[stick]].dtype
+        if dtype.is_integer() or dtype == pl.Boolean:  # a stick's name on a single number is its click
+            click, column = f"{stick.removeprefix('j_').upper()}_THUMB", found.pop(stick)
+            if click in buttons:
+                found.setdefault(click, column)
+    return found
 
 
 def _field_name(column: str, recipe: Recipe) -> str:

@@ -98,17 +98,12 @@ def find_logs(
 def _loose(folder: str, label: str, name: str, listing: Listing) -> LogFile:
     """What shares a log's name belongs to it, and so does anything in a folder with no other log."""
     stem, is_chunk = Path(name.removesuffix(".gz")).stem, name in _CHUNK_TABLES.values()
-    alone, videos = is_chunk or len(listing.tables) <= 1, listing.all_videos
-    own = listing.videos.get(stem) or (videos if alone and len(videos) == 1 else [])
-    metadata = next(
-        (f"{folder}/{n}" for n in (f"{stem}.json", *[_METADATA] * alone) if n in listing.names), None
-    )
+    is_alone = is_chunk or len(listing.tables) <= 1
+    videos = listing.videos.get(stem, [])
+    if not videos and is_alone and len(listing.all_videos) == 1:
+        videos = listing.all_videos
+    candidates = [f"{stem}.json", _METADATA] if is_alone else [f"{stem}.json"]
+    metadata = next((f"{folder}/{n}" for n in candidates if n in listing.names), None)
     episode = Path(label).resolve().name if is_chunk else stem
-    return LogFile(
-        f"{folder}/{name}",
-        f"{label}/{name}",
-        episode,
-        metadata,
-        tuple(f"{folder}/{v}" for v in own),
-        is_chunk,
-    )
+    paths = tuple(f"{folder}/{video}" for video in videos)
+    return LogFile(f"{folder}/{name}", f"{label}/{name}", episode, metadata, paths, is_chunk)

@@ -44,7 +44,8 @@ def find_footage(
     video_id = str(about.get("video_id") or log.name.partition("_chunk_")[0])
     if not (found := _locate(log, video_id, recipe)):
         return None
-    (path, is_whole), start = found, start_frame(about)
+    path, is_whole = found
+    start = start_frame(about)
     info = video.probe(path)
     if is_whole is None:  # a video beside the log: a clip, unless it reaches as far as the whole would
         is_whole = bool(start) and info.frames >= (start or 0) + rows and info.frames > rows + 2
@@ -81,13 +82,12 @@ def _locate(log: LogFile, video_id: str, recipe: Recipe) -> tuple[Path, bool | N
     """The video, and whether it is the whole original, if that is known."""
     if recipe.videos is not None:
         known = _videos_in(recipe.videos, Path(recipe.videos).expanduser().stat().st_mtime_ns)
-        matches, is_whole = (
-            (known[log.name], False) if log.is_chunk and log.name in known else (known.get(video_id), True)
-        )
-        if not matches:
+        if log.is_chunk and log.name in known:
+            return _only(known[log.name]), False
+        if video_id not in known:
             remedy = "Fetch it, or leave the logs without one out with --skip-bad."
             raise DataError(f"{recipe.videos} has no video named '{video_id}'.", remedy)
-        return _only(matches), is_whole
+        return _only(known[video_id]), True
     if log.videos:
         path = _only([Path(path) for path in log.videos])
         return path, True if log.is_chunk and path.stem == video_id else None

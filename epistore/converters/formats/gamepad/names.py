@@ -47,9 +47,11 @@ def _table() -> dict[str, str]:
         words = {"side": side, "s": side[0], "SIDE": side.upper()}
         for name, aliases in _SIDED.items():
             table |= dict.fromkeys(aliases.format(**words).split(), name.format(**words))
-        whole = _STICK.format(**words).split() + ["stick", "joystick"] * (side == "left")
+        whole = _STICK.format(**words).split()
+        if side == "left":
+            whole += ["stick", "joystick"]
         table |= dict.fromkeys(whole, f"j_{side}")
-        for axis, number in ("x0", "y1"):
+        for axis, number in (("x", "0"), ("y", "1")):
             table |= {stem + axis: f"j_{side}_{axis}" for stem in whole + _AXIS_ONLY.format(**words).split()}
             table |= {stem + number: f"j_{side}_{axis}" for stem in whole if side in stem}
     return table
@@ -79,9 +81,8 @@ def assign(
     found: dict[str, str] = {}
     for column in sorted(columns, key=lambda column: column.lower() not in given):
         name = given.get(column.lower(), column)
-        control = own.get(_key(name)) or (
-            "SOUTH" if is_playstation and _key(name) == "x" else control_of(name)
-        )
+        usual = "SOUTH" if is_playstation and _key(name) == "x" else control_of(name)
+        control = own.get(_key(name)) or usual
         if control is None or (control in BUTTONS and control not in buttons):
             continue
         if (other := found.setdefault(control, column)) == column:

@@ -155,17 +155,10 @@ class _Parser:
         if isinstance(size := metadata.get("chunk_size"), int) and size != length:
             account.warn("chunk_size", f"{log.label} has {length:,} rows, but its metadata says {size:,}.")
         fps = recipe.fps or fps_of(metadata, length) or (frames and video.probe(frames.path).fps) or None
-        games, ids = (
-            None if c is None else c.slice(first, length) for c in (controls.games, controls.episodes)
-        )
-        starts = {0, *(row for column in (games, ids) if column is not None for row in _changes(column))}
-        if ids is not None and len(_changes(ids)) >= ids.n_unique() > 0:
-            account.warn(
-                "ambiguous", f"{log.label} returns to an earlier {ids.name}. Each stretch is an episode."
-            )
-        if games is not None and len(starts) > 1 + len(_changes(ids) if ids is not None else ()):
-            account.note("A new episode starts where the game changes.")
-        for part, (start, stop) in enumerate(pairwise([*sorted(starts), length])):
+        games = None if controls.games is None else controls.games.slice(first, length)
+        ids = None if controls.episodes is None else controls.episodes.slice(first, length)
+        starts = _episode_starts(log, games, ids, account)
+        for part, (start, stop) in enumerate(pairwise([*starts, length])):
             label = games[start] if games is not None and length else None
             own = next((str(game) for game in (label, metadata.get("game")) if game not in (None, "")), None)
             if recipe.game and own not in (None, recipe.game):
@@ -176,5 +169,21 @@ class _Parser:
             yield Piece(name, block, first + start, stop - start, recipe.game or own, attributes, shifted)
 
 
-def _changes(column: pl.Series) -> list[int]:
+def _episode_starts(
+    log: LogFile, games: pl.Series | None, ids: pl.Series | None, account: Account
+) -> list[int]:
+    """The first row, and each at which the game or the episode's id changes."""
+    new_game, new_id = _changes(games), _changes(ids)
+    if ids is not None and len(new_id) >= ids.n_unique() > 0:
+        account.warn(
+            "ambiguous", f"{log.label} returns to an earlier {ids.name}. Each stretch is an episode."
+        )
+    if set(new_game) - set(new_id):
+        account.note("A new episode starts where the game changes.")
+    return sorted({0, *new_game, *new_id})
+
+
+def _changes(column: pl.Series | None) -> list[int]:
+    if column is None:
+        return []
     return (column.tail(-1).ne_missing(column.head(-1)).arg_true() + 1).to_list()

@@ -28,17 +28,16 @@ def scan(path: Path, context: ScanContext) -> Source:
         raise UsageError(f"--buttons names a button twice: {', '.join(packing.buttons)}.")
     if recipe.videos is not None and not Path(recipe.videos).expanduser().is_dir():
         raise UsageError("--videos must name a folder.", file=recipe.videos)
-    folder, others = path if path.is_dir() else None, list[str]()
+    folder = path if path.is_dir() else None
+    others: list[str] = []
     if folder is None and archive.is_tar(path):
         folder = Path(tempfile.mkdtemp(dir=context.scratch))
-        others = [
-            f"{label}/{n}" for n in archive.unpack(path, folder, (*files.TABLES, ".json", *video.SUFFIXES))
-        ]
-    logs = (
-        files.find_logs(str(folder), label, recipe.gamepad_table, others, set())
-        if folder
-        else [files.single_log(path)]
-    )
+        not_unpacked = archive.unpack(path, folder, (*files.TABLES, ".json", *video.SUFFIXES))
+        others = [f"{label}/{name}" for name in not_unpacked]
+    if folder is None:
+        logs = [files.single_log(path)]
+    else:
+        logs = files.find_logs(str(folder), label, recipe.gamepad_table, others, set())
     batches = [logs[start : start + _BATCH] for start in range(0, len(logs), _BATCH)]
     pieces, unrelated = list[Piece](), list[DataError]()
     for parsed in context.map(parse, batches):
@@ -106,13 +105,16 @@ class GamepadSource(EpisodicSource):
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
         piece = self._pieces[episode]
-        (start, stop), block = rows or (0, piece.length), piece.block
-        span, result = (piece.first + start, piece.first + stop), field.empty(stop - start)
+        block = piece.block
+        start, stop = rows or (0, piece.length)
+        span = piece.first + start, piece.first + stop
+        result = field.empty(stop - start)
         if field.name == footage.FIELD and (frames := piece.footage):
             return self._video.read(frames.path, frames.start + start, result, frames.prepare)
         if field.name != "action":
             return block.spool.get(block.fields[field.name, field.source_name or field.name], span)
-        (buttons, sticks), down = self._packing.places, block.spool.get(block.buttons, span)
+        buttons, sticks = self._packing.places
+        down = block.spool.get(block.buttons, span)
         if down.dtype == np.uint8:
             down = np.unpackbits(down.ravel()).reshape(len(down), -1)[:, : len(self._packing.buttons)]
         result[:, buttons], result[:, sticks] = down, block.spool.get(block.sticks, span)

@@ -59,14 +59,14 @@ def _place(job: ClipTask, info: video.Probe) -> dict[int, Placed | DataError]:
                     f"{cause}, but its episodes reach to frame {round(times[1].max() / period):,}.", _REMEDY
                 )
             starts, ends = shown.searchsorted(times - period / 2)
-    return {
-        number: Placed(job.path, start, (info.height, info.width), end - start - length)
-        if end - start >= length
-        else DataError(
-            f"the video {job.path} is short: it has {end - start:,} frames for {length:,} rows.", _REMEDY
-        )
-        for (number, length, _), start, end in zip(episodes, starts.tolist(), ends.tolist(), strict=True)
-    }
+    places: dict[int, Placed | DataError] = {}
+    for (number, length, _), start, end in zip(episodes, starts.tolist(), ends.tolist(), strict=True):
+        if end - start >= length:
+            places[number] = Placed(job.path, start, (info.height, info.width), end - start - length)
+        else:
+            cause = f"the video {job.path} is short: it has {end - start:,} frames for {length:,} rows."
+            places[number] = DataError(cause, _REMEDY)
+    return places
 
 
 def millimetres(settings: Mapping[str, Any]) -> Array | None:

@@ -33,11 +33,9 @@ class Feature(msgspec.Struct):
     def columns(self, width: int) -> tuple[str, ...] | None:
         """Names come as a list, a list in a list, or a dict of lists."""
         names = list(self.names.values()) if isinstance(self.names, dict) else self.names
-        flat = (
-            [n for item in names for n in (item if isinstance(item, list) else [item])]
-            if isinstance(names, list)
-            else []
-        )
+        if not isinstance(names, list):
+            names = []
+        flat = [name for item in names for name in (item if isinstance(item, list) else [item])]
         return tuple(flat) if len(flat) == width and all(isinstance(name, str) for name in flat) else None
 
 
@@ -110,11 +108,8 @@ def read_entries(root: Path, info: Info, cameras: list[str]) -> list[Entry]:
         except DataError:
             raise
         except (KeyError, TypeError, ValueError, OverflowError) as error:
-            cause = (
-                f"an episode in meta/ lacks {error}."
-                if isinstance(error, KeyError)
-                else f"an episode in meta/ is malformed: {error}."
-            )
+            problem = f"lacks {error}" if isinstance(error, KeyError) else f"is malformed: {error}"
+            cause = f"an episode in meta/ {problem}."
             raise DataError(cause, "Mend or download it again.", row=len(entries)) from None
     if len({entry.number for entry in entries}) < len(entries):
         raise DataError("meta/ lists an episode twice.", "Mend or download it again.")
@@ -150,11 +145,11 @@ def _entry(row: dict[str, Any], info: Info, cameras: list[str]) -> Entry:
 def _filled(template: str, **values: Any) -> str:
     """`str.format` would follow attributes and pad to any width, so only plain fields are let through."""
     try:
-        for _, name, spec, conversion in string.Formatter().parse(template):
-            if name is not None and (
-                name not in values or conversion or not re.fullmatch(r"\d{0,2}[ds]?", spec or "")
-            ):
-                raise ValueError(f"it may use only {', '.join(values)}")
+        if not all(
+            name is None or (name in values and not conversion and re.fullmatch(r"\d{0,2}[ds]?", spec or ""))
+            for _, name, spec, conversion in string.Formatter().parse(template)
+        ):
+            raise ValueError(f"it may use only {', '.join(values)}")
         return inside(template.format(**values))
     except DataError:
         raise
@@ -180,9 +175,8 @@ def read_labels(root: Path, kind: str) -> tuple[str | None, ...]:
     if table.exists():
         with columnar.translated_errors():
             frame = pl.read_parquet(table.read_bytes())
-        texts = (
-            [kind] if kind in frame.columns else [c.name for c in frame if c.dtype == pl.String]
-        )  # pandas' index
+        # pandas writes the texts as its index, under a name of its own.
+        texts = [kind] if kind in frame.columns else [c.name for c in frame if c.dtype == pl.String]
         rows = [
             {index: row.get(index), kind: row[texts[0]] if texts else None}
             for row in frame.iter_rows(named=True)
@@ -190,9 +184,8 @@ def read_labels(root: Path, kind: str) -> tuple[str | None, ...]:
     else:
         rows = _lines(root, f"{kind}s") if (root / f"meta/{kind}s.jsonl").exists() else []
     found: dict[Any, Any] = {row.get(index): row.get(kind) for row in rows if isinstance(row.get(index), int)}
-    if len(found) < len(rows) or not all(
-        0 <= n < _MOST_LABELS and isinstance(t, str) for n, t in found.items()
-    ):
+    are_sound = all(0 <= number < _MOST_LABELS and isinstance(text, str) for number, text in found.items())
+    if len(found) < len(rows) or not are_sound:
         raise DataError(
             f"meta/{kind}s must give each {kind} one {index} and a text.", "Mend or download it again."
         )

@@ -15,11 +15,12 @@ from epistore.converters.formats.lerobot import clips, language, meta, tables
 from epistore.converters.formats.lerobot.meta import Entry, Feature, Info, field_name
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.fields import Array, Coding, Field, Ints
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import listing
 
 _FILES_PER_TASK = 32
+Labels = Mapping[str, tuple[str | None, ...]]  # by column
 Places = dict[str, dict[int, clips.Placed | DataError]]  # by camera and episode
 
 
@@ -30,17 +31,7 @@ def scan(root: Path, context: ScanContext) -> Source:
     listed = meta.read_entries(root, info, cameras)
     entries = _present(root, listed, metadata.get("total_episodes"), context, account)
     labels = _labels(root, info, entries)
-    files: dict[str, list[Entry]] = {}
-    for entry in entries:
-        files.setdefault(entry.table, []).append(entry)
-    step, items = _FILES_PER_TASK if len(files) == len(entries) else 1, list(files.items())
-    jobs = [
-        tables.TableTask(root, info.features, labels, items[i : i + step]) for i in range(0, len(items), step)
-    ]
-    found = list[tables.Rows]()
-    for parsed, part in context.map(tables.parse, jobs):
-        found += parsed
-        account.extend(part)
+    found = _read_tables(root, info, labels, entries, context, account)
     places = _places(root, info, cameras, listed, {rows.entry.number for rows in found}, context, account)
     survey, surveyed = FieldInference(str(root), recipe, account), list[tables.Rows]()
     for rows in sorted(found, key=lambda rows: rows.entry.number):
@@ -97,8 +88,8 @@ def _present(
     return [entry for entry in entries if exists[entry.table]]
 
 
-def _labels(root: Path, info: Info, entries: list[Entry]) -> dict[str, tuple[str | None, ...]]:
-    """By column. GR00T's annotations are numbers in the table of tasks."""
+def _labels(root: Path, info: Info, entries: list[Entry]) -> Labels:
+    """GR00T's annotations are numbers in the table of tasks."""
     tasks, subtasks = meta.read_labels(root, "task"), meta.read_labels(root, "subtask")
     if not subtasks and language.PERSISTENT in info.features:
         subtasks = language.spoken_subtasks(
@@ -106,6 +97,23 @@ def _labels(root: Path, info: Info, entries: list[Entry]) -> dict[str, tuple[str
         )
     annotations = [key for key in info.features if key.startswith("annotation.")]
     return dict.fromkeys(["task_index", *annotations], tasks) | {"subtask_index": subtasks}
+
+
+def _read_tables(
+    root: Path, info: Info, labels: Labels, entries: list[Entry], context: ScanContext, account: Account
+) -> list[tables.Rows]:
+    by_file: dict[str, list[Entry]] = {}
+    for entry in entries:
+        by_file.setdefault(entry.table, []).append(entry)
+    files = list(by_file.items())
+    step = _FILES_PER_TASK if len(files) == len(entries) else 1  # a file of one episode is small
+    batches = [files[start : start + step] for start in range(0, len(files), step)]
+    jobs = [tables.TableTask(root, info.features, labels, batch) for batch in batches]
+    found = []
+    for parsed, part in context.map(tables.parse, jobs):
+        found += parsed
+        account.extend(part)
+    return found
 
 
 def _places(
@@ -167,20 +175,15 @@ def _camera(
         unit = "millimetres" if clips.millimetres(feature.settings) is not None else "the video's own codes"
         account.note(f"{name} is depth, and is stored without loss, in {unit}.")
         return Member(name, key, "uint16", (entry.length, *placed.size, 1))
-    return Member(
-        name,
-        key,
-        "uint8",
-        (entry.length, *placed.size, 3),
-        None if feature.settings.get("is_depth_map") else "video",
-    )
+    coding: Coding = None if feature.settings.get("is_depth_map") else "video"
+    return Member(name, key, "uint8", (entry.length, *placed.size, 3), coding)
 
 
 def _is_deep(feature: Feature) -> bool:
     return bool(re.fullmatch(r"gray1\d[lb]e", str(feature.settings.get("pix_fmt"))))
 
 
-def _described(field: Field, info: Info, labels: Mapping[str, tuple[str | None, ...]]) -> Field:
+def _described(field: Field, info: Info, labels: Labels) -> Field:
     key = field.source_name or field.name
     if labels.get(key) and field.dtype.startswith(("int", "uint")):
         return field.replace(labels=labels[key], dtype="int64" if field.dtype != "uint64" else field.dtype)
@@ -226,11 +229,8 @@ class LeRobotSource(EpisodicSource):
             self._video.read(
                 placed.path, placed.start + start, result[..., 0], form=feature.settings["pix_fmt"]
             )
-            return (
-                result
-                if (depths := clips.millimetres(feature.settings)) is None
-                else depths.take(result, mode="clip")
-            )
+            depths = clips.millimetres(feature.settings)
+            return result if depths is None else depths.take(result, mode="clip")
         if self._images is None or self._images[0] != (episode, key):  # parquet gives them by the row group
             span = own.first, own.first + own.entry.length
             self._images = (episode, key), tables.read_images(self._root, own.entry.table, key, *span)

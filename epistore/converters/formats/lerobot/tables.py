@@ -100,7 +100,8 @@ def _read(
                 continue  # older files repeat the video's path and time here
             if not context.recipe.needs(name, key):
                 account.left_out[name] = key
-                wanted += [key] * (key in ("episode_index", "frame_index", "task_index", "timestamp"))
+                if key in ("episode_index", "frame_index", "task_index", "timestamp"):
+                    wanted.append(key)  # to find and check the episodes by
             elif dtype == pl.Binary or (isinstance(dtype, pl.Struct) and "bytes" in dict(dtype)):
                 images.append(key)
             else:
@@ -128,24 +129,25 @@ def _episode(
     spool: Spool,
     context: ScanContext,
 ) -> Rows:
-    (first, length), recipe = spans[0] if spans else (0, 0), context.recipe
+    recipe = context.recipe
+    first, length = spans[0] if spans else (0, 0)
     if len(spans) > 1 or length != entry.length:
-        found = f"{sum(n for _, n in spans):,} rows" + f" in {len(spans)} places" * (len(spans) > 1)
+        found = f"{sum(n for _, n in spans):,} rows"
+        if len(spans) > 1:
+            found += f" in {len(spans)} places"
         raise DataError(
             f"it has {found}, but meta/ gives it {entry.length:,}.", "Download it again, or add --skip-bad."
         )
     rows, arrays = frame.slice(first, length), dict[str, Array]()
     for column in rows:
         if column.name == PERSISTENT:
-            entry.attributes[PERSISTENT] = spans_of_text = (
-                to_json(column.head(1).to_list()[0] if length else None) or []
-            )
+            texts = to_json(column.head(1).to_list()[0] if length else None) or []
+            entry.attributes[PERSISTENT] = texts
             if "subtask_index" not in rows.columns and job.labels.get("subtask_index"):
-                arrays["subtask_index"] = subtask_numbers(spans_of_text, rows, job.labels["subtask_index"])
+                arrays["subtask_index"] = subtask_numbers(texts, rows, job.labels["subtask_index"])
         elif column.name == EVENTS:
-            arrays[EVENTS] = np.array(
-                [json.dumps(to_json(events or [])) for events in column.to_list()], object
-            )
+            by_step = [json.dumps(to_json(events or [])) for events in column.to_list()]
+            arrays[EVENTS] = np.array(by_step, object)
         else:
             arrays |= {leaf.name: columnar.to_numpy(leaf) for leaf in columnar.leaves(column)}
     if "frame_index" in arrays and (back := np.diff(arrays["frame_index"].ravel()) <= 0).any():
@@ -173,10 +175,8 @@ def _task(arrays: Mapping[str, Array], entry: Entry, tasks: tuple[str | None, ..
     if not tasks or not len(numbers) or numbers.dtype.kind not in "iu":
         listed = entry.attributes.get("tasks")
         return listed[0] if isinstance(listed, list) and listed and isinstance(listed[0], str) else None
-    for number in np.unique(numbers).tolist():
-        if not 0 <= number < len(tasks) or tasks[number] is None:
-            row = int((numbers == number).argmax())
-            raise DataError(
-                f"meta/ has no task {number}.", "Mend or download meta/ again.", field="task_index", row=row
-            )
+    unknown = [n for n in np.unique(numbers).tolist() if not 0 <= n < len(tasks) or tasks[n] is None]
+    if unknown:
+        cause, row = f"meta/ has no task {unknown[0]}.", int((numbers == unknown[0]).argmax())
+        raise DataError(cause, "Mend or download meta/ again.", field="task_index", row=row)
     return tasks[int(numbers[0])] or None
