@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 import epistore
-from epistore import datasets
+from epistore import datasets, extend
 from epistore.cli.main import app
 from epistore.jobs.fit_norm import Fitted
 from epistore.schemas import findings, reports
@@ -50,6 +50,7 @@ def promises():
     lines = {f"finding {kind}" for kind in findings.KINDS}
     for module in (epistore, datasets):
         lines |= {line for name in module.__all__ for line in _members(name, getattr(module, name))}
+    lines |= {f"extend.{name}" for name in extend.__all__}
     lines |= {*_members("Episode", Episode), *_members("Fitted", Fitted)}
     lines |= {
         f"Recipe: {name}={value!r}" for name, value in msgspec.structs.asdict(epistore.Recipe()).items()

@@ -11,18 +11,28 @@ from epistore.converters.containers.values import brief
 from epistore.schemas.errors import DataError
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 
-_LABEL = "<iterable>"
+LABEL = "<iterable>"
 
 
-def scan(episodes: Iterable[Any], context: ScanContext) -> Source:
-    """Consumes `episodes` once. Each is on disk before the next is asked for, so buffers may be reused."""
-    spool = EpisodeSpool(_LABEL, context, Account())
+def spool_episodes(episodes: Iterable[Any], context: ScanContext, origin: Origin) -> Source:
+    """A source of episodes that can be parsed only in order. They wait on disk until they are written.
+
+    Args:
+        episodes: Dicts of arrays with a row for each step. Single values become attributes, of which `name`
+            and `task` are the episode's. Each is on disk before the next is asked for, so buffers may be
+            reused. A `DataError` in place of a dict is raised, or with `skip_bad` listed as skipped.
+        context: What the format's `scan` was given.
+        origin: The file that they come from, with the format's name.
+    """
+    spool = EpisodeSpool(origin.path, context, Account())
     for index, episode in enumerate(episodes):
         try:
+            if isinstance(episode, DataError):
+                raise episode
             if not isinstance(episode, Mapping):
                 raise DataError(f"expected a dict of arrays, but found {brief(episode)}.")
             table = to_table(episode, context.recipe, Budget())
             spool.add(table.text("name") or f"episode_{index}", table, Marks.of(table).last_ending())
         except DataError as error:
             spool.refuse(f"episode_{index}", error)
-    return spool.source(Origin(_LABEL, "iterable"))
+    return spool.source(origin)

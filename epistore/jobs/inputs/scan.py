@@ -18,7 +18,7 @@ from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
 from epistore.schemas.options.base import declared
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import INHERITED, Recipe, flag
-from epistore.schemas.source import Account, ScanContext, Source
+from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import listing
 from epistore.store import reader
 from epistore.store.arrays.audit import check_sound
@@ -118,8 +118,10 @@ def _note_differences(parts: Sequence[Source], context: ScanContext, account: Ac
 
 
 def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
-    format = registry.by_rows(context.recipe)
-    source = format.scan_items(episodes, context) if format else iterable.scan(episodes, context)
+    if format := registry.by_rows(context.recipe):
+        source = format.scan_items(episodes, context)
+    else:
+        source = iterable.spool_episodes(episodes, context, Origin(iterable.LABEL, "iterable"))
     return join([source], context.recipe, source.account)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from epistore.converters.formats import iterable
 from epistore.converters.formats.chat import files
 from epistore.converters.formats.chat.source import scan_rows
 from epistore.schemas.source import ScanContext, Source
@@ -18,4 +19,4 @@ def scan(path: Path, context: ScanContext) -> Source:
 
 
 def scan_items(items: Iterable[Any], context: ScanContext) -> Source:
-    return scan_rows(lambda: files.Rows(list(items)), "<iterable>", None, context)
+    return scan_rows(lambda: files.Rows(list(items)), iterable.LABEL, None, context)
