@@ -19,7 +19,15 @@ Result = TypeVar("Result")
 
 
 class Origin(msgspec.Struct, frozen=True):
-    """A file or folder that episodes came from, with what it says of them all (such as `env_args`)."""
+    """A file or folder that episodes came from, with what it says of them all (such as `env_args`).
+
+    Args:
+        path: The path, as the user named it.
+        format: The name of its `Format`.
+        size: Its bytes. epistore fills this in.
+        fingerprint: A digest of its files' names, sizes and times. epistore fills this in.
+        metadata: JSON values that the store keeps. `fps` is the number of steps in a second.
+    """
 
     path: str
     format: str
@@ -41,6 +49,11 @@ class Account:
     companions: set[str] = field(default_factory=set)  # ... unless a source read them beside its own
 
     def note(self, text: str) -> None:
+        """Tells the user, once, how something was understood.
+
+        Args:
+            text: A whole sentence.
+        """
         if text not in self.notes:
             self.notes.append(text)
 
@@ -55,9 +68,21 @@ class Account:
         self.left_out |= other.left_out
 
     def warn(self, kind: str, message: str) -> None:
+        """Adds a finding.
+
+        Args:
+            kind: One of the kinds that `inspect` knows, such as "left_out" or "ambiguous".
+            message: A whole sentence that names the place.
+        """
         self.findings.append(Finding(kind, "warning", message))
 
     def skip_or_raise(self, error: DataError, recipe: Recipe) -> None:
+        """Raises an error, or with `skip_bad` lists its file or episode as skipped.
+
+        Args:
+            error: What is wrong, with its place.
+            recipe: The options of the job.
+        """
         if not recipe.skip_bad:
             raise error
         self.skipped.append(Skipped.of(error))
@@ -65,16 +90,29 @@ class Account:
 
 @dataclass(frozen=True)
 class ScanContext:
-    """What a format gets beside its path. `scratch` is a folder, alive as long as the job, to spool to."""
+    """What a format gets beside its path.
+
+    Args:
+        recipe: The options. `recipe.options(Group)` gives a format its own.
+        scratch: A folder for temporary files, which lives as long as the job.
+        runner: What `map` hands its work to. Without one, it works in this process.
+        only_looking: Whether nothing will be stored, as in `inspect`.
+        processors: The functions that the caller gave as options, by name. They stay in its process.
+    """
 
     recipe: Recipe
     scratch: Path
     runner: Callable[[Any, Any, Any], list[Any]] | None = None
-    only_looking: bool = False  # nothing will be stored
-    processors: Mapping[str, Any] = field(default_factory=dict)  # the caller's own, which stay in its process
+    only_looking: bool = False
+    processors: Mapping[str, Any] = field(default_factory=dict)
 
     def map(self, function: Callable[["ScanContext", Item], Result], items: Sequence[Item]) -> list[Result]:
-        """`function(context, item)` for each item, on several cores where they are free."""
+        """`function(context, item)` for each item, on several cores where they are free.
+
+        Args:
+            function: A function at the top level of its module, so that other processes can import it.
+            items: Values that can be pickled.
+        """
         if self.runner is None:
             return [function(self, item) for item in items]
         return self.runner(function, replace(self, runner=None), items)
