@@ -11,7 +11,21 @@ from epistore.schemas.source import Source
 
 
 class Episode(Mapping[str, Array]):
-    """`episode["action"]` is that field's rows, in an array of the caller's own."""
+    """One episode, as a mapping from a field's name to its rows. `Store.episode` makes one.
+
+    A field is read each time that it is asked for, into an array of the caller's own. `len(episode)` is the
+    number of fields, and `steps` is the episode's length.
+
+    Attributes:
+        index: Its number in the store.
+        start: Its first row, counted over all episodes.
+        stop: One past its last row.
+
+    Example:
+        >>> episode = epistore.open("reach.zarr").episode(0)
+        >>> actions = episode["action"]  # [episode.steps, A]
+        >>> arrays = dict(episode)  # reads every field
+    """
 
     def __init__(self, source: Source, index: int, start: int, stop: int) -> None:
         self._source, self.index, self.start, self.stop = source, index, start, stop
@@ -35,10 +49,12 @@ class Episode(Mapping[str, Array]):
 
     @property
     def steps(self) -> int:
+        """Its length."""
         return self.stop - self.start
 
     @property
     def name(self) -> str:
+        """What its source called it, such as "demo_3"."""
         return self._source.episodes.names[self.index]
 
     @property
@@ -48,6 +64,7 @@ class Episode(Mapping[str, Array]):
 
     @property
     def task(self) -> str | None:
+        """Its instruction or the name of its task, if it has one."""
         return self._source.episodes.tasks[self.index]
 
     @property
@@ -58,6 +75,7 @@ class Episode(Mapping[str, Array]):
 
     @property
     def game(self) -> str | None:
+        """The game that was played, if it has that label."""
         return self.labels.get(GAME)
 
     @property
@@ -67,6 +85,7 @@ class Episode(Mapping[str, Array]):
 
     @property
     def attributes(self) -> dict[str, Any]:
+        """Whatever else its source said of it, as JSON values."""
         return self._source.attributes(self.index)
 
     @property

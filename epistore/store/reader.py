@@ -33,7 +33,18 @@ from epistore.store.stats import read_stats, stats_names
 
 
 def open(path: str | PathLike[str] | Remote) -> "Store":
-    """Opens a store for reading. Only the manifest is read now, whatever the store's size."""
+    """Opens a store for reading. Only the manifest is read now, whatever the store's size.
+
+    Example:
+        >>> store = epistore.open("reach.zarr")
+        >>> actions = store.episode(0)["action"]
+
+    Args:
+        path: The store's folder, or an `s3://`, `gs://` or `https://` URL.
+
+    Raises:
+        StoreError: No store is there, or it is unfinished, damaged or of a newer format.
+    """
     root = resolved(path)
     recover(root)
     return Store(root, read_manifest(root))
@@ -52,10 +63,24 @@ def files_at(root: Location, store_id: str = "") -> Files:
 
 
 class Store(Source):
-    """A finished store, read with NumPy alone.
+    """A finished store, read with NumPy alone. `epistore.open` makes one.
+
+    Its episodes lie end to end, and a row is a step counted over all of them. `len(store)` is the number
+    of episodes, and iterating gives each `Episode`.
 
     It is safe to share between threads, to use after a fork, and to pickle, which leaves its maps and
     open files behind. If the store on disk is replaced, every later read raises StoreError.
+
+    Attributes:
+        path: Its folder or URL.
+        fields: By name, the `Field` of each array that has a row for each step.
+        episode_fields: The same for the arrays that have a row for each episode.
+        origins: The files and folders that it was converted from.
+        manifest: All that it says of itself, such as its `recipe` and `notes`.
+
+    Example:
+        >>> with epistore.open("reach.zarr") as store:
+        ...     returns = [episode["reward"].sum() for episode in store]
     """
 
     def __init__(self, path: Location, manifest: Manifest) -> None:
@@ -65,6 +90,7 @@ class Store(Source):
         self.close()
 
     def close(self) -> None:
+        """Lets go of its maps and open files. A later read opens them again."""
         self.files = files_at(self.path, self.manifest.store_id)
         self.tree = Tree(self.files, self.manifest.integrity)
         self._columns: dict[str, Column] = {}
@@ -89,10 +115,12 @@ class Store(Source):
 
     @property
     def label(self) -> str:
+        """Its path, as messages name it."""
         return str(self.path)
 
     @property
     def steps(self) -> int:
+        """The number of steps in all episodes together."""
         return self.manifest.steps
 
     @property
@@ -112,6 +140,7 @@ class Store(Source):
 
     @property
     def game_ids(self) -> Ints:
+        """For each episode, its game's id in `game_mapping`."""
         return read_label_ids(self.tree, self.manifest, GAME)
 
     @cached_property
@@ -121,14 +150,23 @@ class Store(Source):
 
     @cached_property
     def episodes(self) -> Episodes:  # type: ignore[override]
+        """The table of all episodes: their names, lengths, tasks, endings and labels."""
         return read_episodes(self.tree, self.manifest)
 
     @property
     def splits(self) -> dict[str, Ints]:
+        """By name, the episode numbers of each split."""
         return {name: self.split(name) for name in self.manifest.splits}
 
     def split(self, name: str | None) -> Ints:
-        """The episodes of a split; all of them for None."""
+        """The sorted episode numbers of a split.
+
+        Example:
+            >>> training = [store.episode(index) for index in store.split("train")]
+
+        Args:
+            name: One of `splits`, or None for all episodes.
+        """
         if name is None:
             return np.arange(len(self))
         if not self.manifest.splits:
@@ -146,6 +184,14 @@ class Store(Source):
         return None if self.manifest.windows is None else self.tree.load(WINDOWS)
 
     def episode(self, index: int) -> Episode:
+        """One episode, of which no field is read yet.
+
+        Example:
+            >>> last_actions = store.episode(-1)["action"]
+
+        Args:
+            index: Its number, from 0. A negative one counts from the end.
+        """
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"episode {index} is out of range: the store has {len(self)} episodes")
         index = int(index) % len(self)
@@ -154,9 +200,18 @@ class Store(Source):
 
     @property
     def stats_names(self) -> list[str]:
+        """The names that `stats` takes. Of a store on a web server, only "default" is listed."""
         return stats_names(self.path)
 
     def stats(self, name: str = "default") -> Stats:
+        """A set of statistics, with the mean, deviation, range and quantiles of each dimension.
+
+        Example:
+            >>> mean = store.stats()["action"].mean
+
+        Args:
+            name: "default" for those of the conversion, or a name that `fit_norm` has saved.
+        """
         return read_stats(self.files, name)
 
     def normalizer(
@@ -166,35 +221,88 @@ class Store(Source):
         obs_keys: Sequence[str] | None = None,
         stats: str = "default",
     ) -> Normalizer:
+        """What scales observations and actions for a model, and its actions back.
+
+        Example:
+            >>> state = store.normalizer("zscore").state_dict()  # to keep with a checkpoint
+
+        Args:
+            normalize: "minmax", "zscore", "quantile" or None; or these by field, where "obs" stands for
+                every observation.
+            obs_keys: The observations to join, in order. The default is the store's `obs_keys`.
+            stats: The name of the statistics to take the scales from.
+        """
         keys = self.obs_keys if obs_keys is None else obs_keys
         return Normalizer.fit(self.fields, self.stats(stats), keys, normalize)
 
     def read(self, names: Sequence[str], start: int = 0, stop: int | None = None) -> dict[str, Array]:
+        """Consecutive rows of some fields, in arrays of the caller's own.
+
+        Example:
+            >>> actions = store.read(["action", "reward"], 0, 100)["action"]
+
+        Args:
+            names: The fields, or the name of one.
+            start: The first row, counted over all episodes.
+            stop: One past the last row. The default is the store's end.
+
+        Returns:
+            By name, each field's rows: [stop - start, *its shape].
+        """
         stop = self.steps if stop is None else stop
-        if not 0 <= start <= stop <= self.steps:
-            raise IndexError(f"rows {start}:{stop} are out of range: the store has {self.steps} steps")
+        self._check_rows(start, stop)
+        if isinstance(names, str):
+            names = [names]
         self.files.check()
-        return {
-            name: self.column(name).slice(start, stop)
-            for name in ([names] if isinstance(names, str) else names)
-        }
+        return {name: self.column(name).slice(start, stop) for name in names}
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
-        if not isinstance(column := self.column(name), BlobColumn):
+        """Consecutive frames as JPEG files, without decoding them.
+
+        Args:
+            name: A field whose `coding` is "jpeg".
+            start: The first row, counted over all episodes.
+            stop: One past the last row.
+        """
+        self._check_rows(start, stop)
+        column = self.column(name)
+        if not isinstance(column, BlobColumn) or self.fields[name].coding is None:
             raise KeyError(name)
         self.files.check()
         return list(column.encoded_slice(start, stop))
 
     def read_final(self, name: str, episodes: Ints) -> Array:
+        """The row after the last step of some episodes. It is zeros where `has_final` is false.
+
+        Args:
+            name: A field that has such rows, as `manifest.final_fields` lists.
+            episodes: Episode numbers.
+        """
         return self._take_episodes(under("final", name), episodes)
 
     def read_episode_field(self, name: str, episodes: Ints) -> Array:
+        """An array that belongs to an episode as a whole, for some episodes.
+
+        Args:
+            name: One of `episode_fields`.
+            episodes: Episode numbers.
+        """
         return self._take_episodes(under("meta/arrays", name), episodes)
 
     def attributes(self, episode: int) -> dict[str, Any]:
+        """Whatever else the source said of an episode, as JSON values.
+
+        Args:
+            episode: Its number.
+        """
         return dict(json.loads(self.attribute_texts(np.array([episode]))[0]))
 
     def attribute_texts(self, episodes: Ints) -> Array:
+        """The `attributes` of many episodes at once, each as JSON text.
+
+        Args:
+            episodes: Episode numbers.
+        """
         return self._take_episodes("meta/attributes", episodes)
 
     def check_files(self) -> None:
@@ -204,11 +312,25 @@ class Store(Source):
             self.files.require([(file.name, file.size) for file in files])
 
     def has_final(self, name: str) -> Array:
-        """Which episodes have a row of this field after their last step."""
+        """Which episodes have a row of this field after their last step, as bool [episodes].
+
+        Args:
+            name: The field.
+        """
         return read_has_final(self.tree, self.manifest, name)
 
     def column(self, name: str) -> Column:
-        """Unchecked access to a field's rows, for datasets, which call `files.check()` once a batch."""
+        """Random access to a field's rows, as the datasets use it.
+
+        For speed it does not check that rows are in range, or that the store is still the one that was
+        opened: call `store.files.check()` once a batch.
+
+        Example:
+            >>> actions = store.column("action").take(np.array([[7, 8], [0, 1]]))  # [2, 2, A]
+
+        Args:
+            name: The field.
+        """
         if name not in self.fields:
             raise unknown_name("field", name, list(self.fields)).at(file=self.path)
         if name in self.manifest.next_fields:
@@ -216,16 +338,25 @@ class Store(Source):
         return self._column(under("data", name), self.steps)
 
     def next_column(self, name: str) -> Column:
-        """The row after each row of a field, in episodes that have its next or final observations."""
+        """The row after each row of a field, in episodes that have its next or final observations.
+
+        Args:
+            name: The observation, such as "obs/state".
+        """
         recorded = next_name(name) in self.manifest.next_fields
         if next_name(name) in self.fields and not recorded:
             return self.column(next_name(name))
-        if (key := under("next", name)) not in self._columns:
+        key = under("next", name)
+        if key not in self._columns:
             final = self._column(under("final", name), len(self))
             self._columns[key] = NextColumn(
                 self.tree, name, self.column(name), final, self.episode_ends, recorded
             )
         return self._columns[key]
+
+    def _check_rows(self, start: int, stop: int) -> None:
+        if not 0 <= start <= stop <= self.steps:
+            raise IndexError(f"rows {start}:{stop} are out of range: the store has {self.steps} steps")
 
     def _column(self, path: str, rows: int) -> Column:
         if path not in self._columns:
