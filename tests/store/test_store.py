@@ -1,6 +1,8 @@
+import doctest
 import json
 import os
 import pickle
+import resource
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -136,19 +138,46 @@ def test_large_batches_of_small_frames_from_many_threads(stored, monkeypatch, no
             np.testing.assert_array_equal(found, frames[rows])
 
 
+def bytes_from_disk():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock * 512
+
+
 @pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="the page cache cannot be emptied")
 @pytest.mark.parametrize("images", ["raw", "lossless", "jpeg"])
-def test_frames_are_the_same_from_the_disk_and_from_the_page_cache(stored, images):
-    rng = np.random.default_rng(0)
-    frames = rng.integers(0, 256, (60, 64, 64, 3), np.uint8)
-    path = stored([{"action": np.zeros(60), "obs/front": frames}], images=images).path
+def test_a_cold_batch_takes_little_more_from_the_disk_than_its_frames(stored, images):
+    frames = np.random.default_rng(0).integers(0, 256, (600, 64, 64, 3), np.uint8)
+    path = stored([{"action": np.zeros(600), "obs/front": frames}], images=images).path
     expected = epistore.open(path).read("obs/front")["obs/front"]
-    for file in (path / "data/obs/front").rglob("c.*"):
+    for file in filter(Path.is_file, path.rglob("*")):
         with file.open("rb") as stream:
             os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    column = epistore.open(path).column("obs/front")
-    for rows in [np.array([40, 41, 7, 8, 8, 59]), *rng.integers(0, 60, (50, 6))]:
-        np.testing.assert_array_equal(column.take(rows), expected[rows])
+    column, rows = epistore.open(path).column("obs/front"), np.arange(590, 0, -30)
+    column.take(np.array([0]))  # reads the index
+    before = bytes_from_disk()
+    found = column.take(rows)
+    taken = bytes_from_disk() - before
+    np.testing.assert_array_equal(found, expected[rows])
+    if not taken:
+        pytest.skip("this file system is not on a disk")
+    assert taken < 3 * found.nbytes  # unless frames are asked for ahead, each page fault reads far round it
+
+
+def test_the_examples_in_docstrings_run():
+    epistore.convert(random_episodes([40, 50, 60]), "reach.zarr", val_ratio=0.3)
+    names = {"epistore": epistore, "np": np, "store": epistore.open("reach.zarr")}
+    for module in (epistore.store.reader, epistore.store.episode):
+        failed, attempted = doctest.testmod(module, extraglobs=names)
+        assert attempted
+        assert not failed
+
+
+def test_only_jpeg_within_the_store_is_read_as_jpeg(stored):
+    store = stored([e | {"note": ["a"] * 9} for e in random_episodes([9], camera=True)], images="jpeg")
+    assert [frame[:2] for frame in store.read_jpeg("obs/front", 7, 9)] == [b"\xff\xd8"] * 2
+    with pytest.raises(IndexError, match="rows 7:10 are out of range"):
+        store.read_jpeg("obs/front", 7, 10)
+    with pytest.raises(KeyError):
+        store.read_jpeg("note", 0, 1)
 
 
 @pytest.mark.parametrize("place", [5, 13, 21, -20, -12])
