@@ -1,1 +1,4 @@
-"""One object for each encoding. To add one, subclass `base.Codec` and list it in `registry`."""
+"""One object for each encoding.
+
+To add one, subclass `base.Codec`, name it in `schemas.manifest.Encoding`, and have `registry` choose it.
+"""
