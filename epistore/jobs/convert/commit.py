@@ -96,4 +96,6 @@ def commit(
 
 def _has_final(plan: Plan, name: str) -> Array:
     episodes = plan.source.episodes
-    return np.asarray(episodes.finals.get(name, False) | ((episodes.lengths > 0) & (name in plan.nexts)))
+    if name in plan.nexts:  # the last next observation serves as one
+        return np.asarray(episodes.finals.get(name, False) | (episodes.lengths > 0))
+    return episodes.finals[name]

@@ -37,8 +37,8 @@ class _Shared(NamedTuple):
     recipe: Recipe
     split: str | None
     arrays: Mapping[str, tuple[ArraySpec, list[int]]]  # by path, with the sizes of its chunks
-    threads: int
-    scratch: Path | None
+    threads: int = 1
+    scratch: Path | None = None
 
     def column(self, name: str) -> Column:
         spec, sizes = self.arrays[under("data", name)]
@@ -54,13 +54,18 @@ def derive(
     executor: Executor,
     progress: Progress,
 ) -> Stats:
-    def each(function: Callable[[_Shared, Any], Any], items: Sequence[Any], done: Any = None) -> list[Any]:
-        place = (1, None) if executor.is_cluster else (executor.workers, scratch)
-        shared = _Shared(plan.root, episodes, plan.recipe, split, tree.written(), *place)
-        runner = executor if executor.is_cluster else Executor(1)  # here, threads do the sorting
-        return runner.map(function, shared, items, done)
+    """Writes the returns and the window index into `tree`, and fits the statistics on `split`."""
+    episodes = plan.source.episodes
+    fitted = [field for field in fields.values() if has_stats(field)]
 
-    episodes, fitted = plan.source.episodes, [field for field in fields.values() if has_stats(field)]
+    def each(function: Callable[[_Shared, Any], Any], items: Sequence[Any], done: Any = None) -> list[Any]:
+        shared = _Shared(plan.root, episodes, plan.recipe, split, tree.written())
+        if executor.is_cluster:
+            return executor.map(function, shared, items, done)
+        # On one machine, threads do the sorting, in place of processes.
+        shared = shared._replace(threads=executor.workers, scratch=scratch)
+        return Executor(1).map(function, shared, items, done)
+
     progress.start("Statistics", episodes.steps * sum(field.row_bytes for field in fitted), "bytes")
     if "rtg" in fields and "rtg" not in plan.data:
         tree.record(each(_write_returns, [None])[0])

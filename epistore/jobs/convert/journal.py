@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Sequence
+from itertools import compress
 
 import msgspec
 import xxhash
@@ -55,9 +56,8 @@ class Journal:
             changes = ["Episodes from Python cannot be compared with the earlier ones."]
         else:
             changes = [*earlier.changes(job, self._stage.target)]
-            changes += [f"epistore was {earlier.version}, and is {job.version}."] * (
-                earlier.version != job.version
-            )
+            if earlier.version != job.version:
+                changes.append(f"epistore was {earlier.version}, and is {job.version}.")
         if changes:
             remedy = "Undo that, or leave --resume out to start afresh."
             raise UsageError(
@@ -73,25 +73,19 @@ class Journal:
 
     def finished(self, plan: Plan, executor: Executor) -> dict[int, Outcome]:
         """The tasks whose files are still as they were written. All other files are removed."""
-        self._plan = xxhash.xxh3_64_hexdigest(
-            encode([plan.specs, plan.tasks]) + plan.source.episodes.ends.tobytes()
-        )
-        done = {
-            entry.task: entry.outcome for entry in self._entries if entry.plan == self._plan and entry.outcome
-        }
-        sound = (
-            self._stage.intact([outcome.chunks for outcome in done.values()], executor.map) if done else []
-        )
-        done = {
-            task: outcome for (task, outcome), is_sound in zip(done.items(), sound, strict=True) if is_sound
-        }
+        layout = encode([plan.specs, plan.tasks]) + plan.source.episodes.ends.tobytes()
+        self._plan = xxhash.xxh3_64_hexdigest(layout)
+        entries = [entry for entry in self._entries if entry.plan == self._plan]
+        done = {entry.task: entry.outcome for entry in entries if entry.outcome}
+        if done:
+            intact = self._stage.intact([outcome.chunks for outcome in done.values()], executor.map)
+            done = dict(compress(done.items(), intact))
         self.keep_only(list(done.values()))
         return done
 
     def keep_only(self, outcomes: Sequence[Outcome]) -> None:
-        self._stage.keep_only(
-            {name for own in outcomes for chunk in own.chunks for name, _, _ in chunk.files}
-        )
+        chunks = [chunk for outcome in outcomes for chunk in outcome.chunks]
+        self._stage.keep_only({file.name for chunk in chunks for file in chunk.files})
 
     def task_done(self, task: int, outcome: Outcome) -> None:
         self._stage.record(encode(_Entry(self._plan, task, outcome)))

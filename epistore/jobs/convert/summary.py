@@ -36,10 +36,10 @@ def of_plan(
         field.stored_bytes, field.final = by_field.get(name, 0), name in plan.finals
     if built:
         parts["findings"] = built.findings + parts["findings"]
-    elif isinstance(target, Path) and (
-        warning := disk_warning(plan, next(filter(Path.exists, target.parents)))
-    ):
-        parts["findings"].insert(0, Finding("disk", "warning", warning))
+    elif isinstance(target, Path):
+        nearest_folder = next(filter(Path.exists, target.parents))
+        if warning := disk_warning(plan, nearest_folder):
+            parts["findings"].insert(0, Finding("disk", "warning", warning))
     numbers = plan.source.episodes.numbers
     if numbers[-1] >= len(numbers) and any(finding.episode is not None for finding in parts["findings"]):
         parts["notes"].append("Findings number episodes as --episodes does. The store counts its own from 0.")

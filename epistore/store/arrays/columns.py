@@ -39,9 +39,8 @@ class ArrayColumn(Column):
     def take_windows(self, rows: Ints) -> Array:
         if rows.shape[1] < 8 or not self._values.size:
             return self.take(rows)
-        return copy_windows(
-            self._values, rows[:, 0], rows[:, -1] - rows[:, 0] != rows.shape[1] - 1, rows, self.take
-        )
+        broken = rows[:, -1] - rows[:, 0] != rows.shape[1] - 1
+        return copy_windows(self._values, rows[:, 0], broken, rows, self.take)
 
 
 class RawColumn(Column):
@@ -84,25 +83,19 @@ class FetchedColumn(Column):
 
     def take(self, rows: Ints) -> Array:
         wanted, places = np.unique(rows, return_inverse=True)
-        return self._read(wanted, True).take(places.reshape(rows.shape), 0)
+        return self._read(wanted, again=True).take(places.reshape(rows.shape), 0)
 
     def slice(self, start: int, stop: int) -> Array:
-        return self._read(np.arange(start, stop), False)
+        return self._read(np.arange(start, stop), again=False)
 
     def _read(self, rows: Ints, again: bool) -> Array:
         spec, size = self._spec, self._spec.row_bytes
         chunks, places = np.divmod(rows, spec.chunk_rows)
         firsts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (places == 0))
-        runs = zip(
-            chunks[firsts].tolist(),
-            places[firsts].tolist(),
-            np.diff(firsts, append=len(rows)).tolist(),
-            strict=True,
-        )
+        runs = np.column_stack([chunks[firsts], places[firsts], np.diff(firsts, append=len(rows))]).tolist()
         spans = [
             (spec.file(chunk), spec.chunk_rows * size, place * size, count * size)
             for chunk, place, count in runs
         ]
-        return np.frombuffer(bytearray().join(self._files.spans(spans, again)), spec.numpy_dtype).reshape(
-            -1, *spec.shape
-        )
+        data = bytearray().join(self._files.spans(spans, again))
+        return np.frombuffer(data, spec.numpy_dtype).reshape(-1, *spec.shape)

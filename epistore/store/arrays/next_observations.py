@@ -61,7 +61,7 @@ class NextColumn(Column):
     def take(self, rows: Ints) -> Array:
         episodes = self._ends.searchsorted(rows, "right")
         last = self._ends.take(episodes) == rows + 1
-        result = self._base.take(rows + ~last)
+        result = self._base.take(np.where(last, rows, rows + 1))
         if last.any():
             result[last] = self._final.take(episodes[last])
         if self._any:

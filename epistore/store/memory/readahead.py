@@ -32,9 +32,8 @@ def of_map(mapped: Array, starts: Ints, lengths: Ints | int) -> None:
     firsts = (starts[order] + address) // mmap.PAGESIZE * mmap.PAGESIZE
     stops = np.maximum.accumulate((starts + lengths)[order] + address)
     apart = firsts[1:] > stops[:-1]
-    for first, stop in zip(
-        firsts[np.r_[True, apart]].tolist(), stops[np.r_[apart, True]].tolist(), strict=True
-    ):
+    run_firsts, run_stops = firsts[np.r_[True, apart]], stops[np.r_[apart, True]]
+    for first, stop in zip(run_firsts.tolist(), run_stops.tolist(), strict=True):
         pages.will_need(first, stop - first)
 
 

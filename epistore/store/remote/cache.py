@@ -62,9 +62,9 @@ class Cache:
         return block
 
     def _paths(self, digest: bytes) -> list[Path]:
-        slots = [
-            int.from_bytes(digest[4 * way : 4 * way + 4]) % self._slots for way in range(_WAYS) if self._slots
-        ]
+        if not self._slots:
+            return []
+        slots = [int.from_bytes(digest[4 * way : 4 * way + 4]) % self._slots for way in range(_WAYS)]
         return [self._folder / f"{slot // _FOLDER_SLOTS}/{slot}" for slot in slots]
 
 
@@ -83,9 +83,8 @@ def current() -> Cache:
         raise UsageError(
             "EPISTORE_CACHE_BYTES is no number.", "Set it to bytes, such as 20e9, or to 0."
         ) from None
-    return _cache(
-        Path(os.environ.get("EPISTORE_CACHE_DIR") or home).expanduser(), max(0, budget), os.getpid()
-    )
+    folder = Path(os.environ.get("EPISTORE_CACHE_DIR") or home).expanduser()
+    return _cache(folder, max(0, budget), os.getpid())
 
 
 @cache

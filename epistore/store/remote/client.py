@@ -70,9 +70,8 @@ def _store(base: str, _: object) -> Any:
 def _profile() -> dict[str, Any]:
     """obstore reads variables and instance roles, but not the files of `aws configure`."""
     usual = Path(os.environ.get("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")).expanduser()
-    if os.environ.keys() & {"AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE"} or not (
-        "AWS_PROFILE" in os.environ or usual.exists()
-    ):
+    has_profile = "AWS_PROFILE" in os.environ or usual.exists()
+    if not has_profile or os.environ.keys() & {"AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE"}:
         return {}
     if find_spec("boto3") is None:
         raise UsageError(missing_extra("boto3", "cloud"))

@@ -30,9 +30,9 @@ def check_remote_target(target: Remote, overwrite: bool) -> None:
     names = {name.partition("/")[0] for name in target.listing()} - {""}
     if NODE in names:
         raise UsageError("a store exists there already.", "Choose another prefix.", file=str(target))
-    if foreign := sorted(
-        names - {REMOTE_WORK} - (TOP_LEVEL if (target / REMOTE_WORK / JOB).exists() else set())
-    ):
+    if (target / REMOTE_WORK / JOB).exists():  # an unfinished conversion wrote these
+        names -= TOP_LEVEL
+    if foreign := sorted(names - {REMOTE_WORK}):
         raise UsageError(f"the prefix holds {listing(foreign)}.", "Choose an empty one.", file=str(target))
 
 
@@ -53,9 +53,8 @@ class RemoteStaging(Staging):
         (self._notes / f"done/{uuid.uuid4().hex}").write_bytes(entry)
 
     def records(self) -> list[bytes]:
-        return threads.in_parallel(
-            Remote.read_bytes, [self._notes / "done" / name for name in (self._notes / "done").listing()]
-        )
+        done = self._notes / "done"
+        return threads.in_parallel(Remote.read_bytes, [done / name for name in done.listing()])
 
     def keep_only(self, names: Collection[str]) -> None:
         self._check_lease()
@@ -89,9 +88,8 @@ class RemoteStaging(Staging):
 @contextlib.contextmanager
 def remote_staging(target: Remote, scratch: Path | None) -> Iterator[Staging]:
     """Its local folder is named after the target, so that a resumed run finds its downloads."""
-    folder = (
-        scratch or Path(tempfile.gettempdir())
-    ) / f"epistore-{xxhash.xxh3_64_hexdigest(str(target).encode())}"
+    digest = xxhash.xxh3_64_hexdigest(str(target).encode())
+    folder = (scratch or Path(tempfile.gettempdir())) / f"epistore-{digest}"
     with leased(target / REMOTE_WORK / "lock", target) as check:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         stage = RemoteStaging(target, folder, check)
