@@ -19,19 +19,18 @@ is_own = replay_buffer.detect
 
 
 def write(source: Source, path: Path, job: ExportContext) -> None:
-    folder, episodes = path.with_name("folder") if path.suffix.lower() == ".zip" else path, source.episodes
+    folder = path.with_name("folder") if path.suffix.lower() == ".zip" else path
+    episodes = source.episodes
     fields = [field for field in source.fields.values() if not is_derived(source, field)]
-    kept = [
-        field for field in fields if field.kind != "text" and field.role != "next_observation" and field.width
-    ]
-    whole = [
-        f for f in source.episode_fields.values() if f.kind != "text" and f.width and f.name != "episode_ends"
-    ]
-    job.left_out += [
-        field.name for field in (*fields, *source.episode_fields.values()) if field not in kept + whole
-    ]
+    episode_fields = list(source.episode_fields.values())
+    kept = [f for f in fields if f.kind != "text" and f.width and f.role != "next_observation"]
+    whole = [f for f in episode_fields if f.kind != "text" and f.width and f.name != "episode_ends"]
+    job.left_out += [field.name for field in fields + episode_fields if field not in kept + whole]
     job.leave_out_finals(source)
-    job.left_out += ["splits"] * bool(episodes.splits) + ["tasks"] * any(episodes.tasks)
+    if episodes.splits:
+        job.left_out.append("splits")
+    if any(episodes.tasks):
+        job.left_out.append("tasks")
     root = zarr.create_group(str(folder), zarr_format=2)
     data, meta = root.create_group("data"), root.create_group("meta")
     # zarr 2 would read an absent chunk as zeros too, but could not tell it from a lost one.
@@ -48,14 +47,13 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
         )
         for first, values in job.blocks(source, field, 0, episodes.steps, 8 * rows):
             array[first : first + len(values)] = values
-    arrays = {
-        name: source.read_episode_field(f.name, np.arange(len(episodes)))
-        for name, f in distinct(whole, _name).items()
-    }
+    numbers = np.arange(len(episodes))
+    arrays = {name: source.read_episode_field(f.name, numbers) for name, f in distinct(whole, _name).items()}
     for name, values in (arrays | {"episode_ends": episodes.ends}).items():
-        meta.create_array(name, shape=values.shape, dtype=values.dtype, chunks=values.shape, **options)[:] = (
-            values
+        array = meta.create_array(
+            name, shape=values.shape, dtype=values.dtype, chunks=values.shape, **options
         )
+        array[:] = values
     if folder != path:
         with zipfile.ZipFile(path, "w") as archive:
             for file in sorted(file for file in folder.rglob("*") if file.is_file()):

@@ -23,49 +23,53 @@ def is_own(path: Path) -> bool:
 
 
 def write(source: Source, path: Path, job: ExportContext) -> None:
-    episodes, repeated = source.episodes, dict[str, None]()
+    episodes = source.episodes
+    repeated: dict[str, None] = {}
     fields = distinct([field for field in source.fields.values() if not is_derived(source, field)], _name)
     whole = distinct(list(source.episode_fields.values()), _name)
     job.start(source, list(fields.values()))
     with h5py.File(path, "w") as file:
         data = file.create_group("data")
         _set(data, {"env_args": _env_args(job), **job.metadata, "total": episodes.steps})
-        for number, (start, stop) in enumerate(
-            zip(episodes.starts.tolist(), episodes.ends.tolist(), strict=True)
-        ):
-            demo, one, task = data.create_group(f"demo_{number}"), np.array([number]), episodes.tasks[number]
-            _set(
-                demo,
-                {**source.attributes(number), "num_samples": stop - start} | ({"lang": task} if task else {}),
-            )
+        for number, length in enumerate(episodes.lengths.tolist()):
+            demo = data.create_group(f"demo_{number}")
+            _set(demo, {**source.attributes(number), "num_samples": length})
+            if task := episodes.tasks[number]:
+                _set(demo, {"lang": task})
             for name, field in whole.items():
-                demo.create_dataset(
-                    name, data=source.read_episode_field(field.name, one)[0], dtype=_dtype(field)
-                )
+                values = source.read_episode_field(field.name, np.array([number]))
+                demo.create_dataset(name, data=values[0], dtype=_dtype(field))
             for name, field in fields.items():
-                has_final = field.name in episodes.finals and episodes.finals[field.name][number]
-                final = source.read_final(field.name, one) if has_final else None
-                is_observation = field.role == "observation"
-                length = stop - start + (final is not None and not is_observation)
-                targets = [demo.create_dataset(name, (length, *field.shape), _dtype(field))]
-                if is_observation and next_name(field.name) not in source.fields:
-                    targets.append(
-                        demo.create_dataset(next_name(name), (length, *field.shape), _dtype(field))
-                    )
-                    repeated |= {field.name: None} if final is None else {}
-                for first, values in job.blocks(source, field, start, stop):
-                    _put(targets[0], first, values)
-                    for following in targets[1:]:
-                        _put(following, max(0, first - 1), values[first == 0 :])
-                        _put(following, first + len(values) - 1, values[-1:])
-                if final is not None and length and (len(targets) > 1 or not is_observation):
-                    _put(targets[-1], length - 1, final)
+                if _write_steps(demo, name, source, field, number, job):
+                    repeated[field.name] = None
         for name, members in episodes.splits.items():
             file[f"mask/{flat_name(name, '_')}"] = np.array([f"demo_{n}" for n in members.tolist()], "S24")
     if repeated:
         job.notes.append(
             f"The last next_obs repeats the last observation where none came after it: {listing(repeated)}."
         )
+
+
+def _write_steps(demo: Any, name: str, source: Source, field: Field, number: int, job: ExportContext) -> bool:
+    """Writes one field of one episode. Returns whether its `next_obs` had to repeat the last row."""
+    episodes = source.episodes
+    start, stop = int(episodes.starts[number]), int(episodes.ends[number])
+    length = stop - start
+    has_final = field.name in episodes.finals and episodes.finals[field.name][number]
+    final = source.read_final(field.name, np.array([number])) if has_final else field.empty(0)
+    tail = field.empty(0) if field.role == "observation" else final
+    dataset = demo.create_dataset(name, (length + len(tail), *field.shape), _dtype(field))
+    _put(dataset, length, tail)
+    shifted = None
+    if field.role == "observation" and next_name(field.name) not in source.fields:
+        shifted = demo.create_dataset(next_name(name), dataset.shape, _dtype(field))
+    for first, values in job.blocks(source, field, start, stop):
+        _put(dataset, first, values)
+        if shifted is not None:
+            _put(shifted, max(0, first - 1), values if first else values[1:])
+            last = final if has_final else values[-1:]  # the next block, if any, writes over it
+            _put(shifted, first + len(values) - 1, last)
+    return shifted is not None and not has_final
 
 
 def _name(field: Field) -> str:
@@ -92,6 +96,6 @@ def _set(node: Any, attributes: Mapping[str, Any]) -> None:
     for key, value in attributes.items():
         is_plain = isinstance(value, int | float) or (isinstance(value, str) and "\0" not in value)
         written = value if is_plain else json.dumps(value)
-        node.attrs[key or "_"] = (
-            written.encode("utf-8", "replace").decode() if isinstance(written, str) else written
-        )
+        if isinstance(written, str):
+            written = written.encode("utf-8", "replace").decode()
+        node.attrs[key or "_"] = written

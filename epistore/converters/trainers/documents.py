@@ -61,9 +61,8 @@ def lerobot(fit: Fit) -> Document:
         is_image = field.kind == "image"
         shape = (-1, 1, 1) if is_image else field.shape or (1,)
         scale = 255 if is_image and field.dtype == "uint8" else 1
-        document[name] = {m: v.reshape(shape) / scale for m, v in _pick(of, MEASURES).items()} | {
-            "count": [of.count]
-        }
+        measures = {m: values.reshape(shape) / scale for m, values in _pick(of, MEASURES).items()}
+        document[name] = {**measures, "count": [of.count]}
     return document
 
 
@@ -106,7 +105,8 @@ def openvla(fit: Fit, names: tuple[str, ...] = _SIX) -> Document:
     def side(of: FieldStats) -> Document:
         return dict(zip(names, _pick(of, _SIX).values(), strict=True))
 
-    action, states = side(fit.stats["action"] if fit.stats.left_alone else fit.action), fit.states
+    action = side(fit.stats["action"] if fit.stats.left_alone else fit.action)
+    states = fit.states
     if fit.stats.left_alone:
         action["mask"] = ~np.isin(np.arange(len(fit.action.mean)), fit.stats.left_alone)
     proprio = side(fit.joined(states)) if states else dict.fromkeys(names, np.zeros(len(fit.action.mean)))
@@ -121,22 +121,24 @@ def octo(fit: Fit) -> Document:
 
 def diffusion_policy(fit: Fit) -> Document:
     """`obs` is for its policies on vectors, and the keys by name for those on images."""
-    named = distinct(
-        _observed(fit, "array") + _observed(fit, "image"), lambda f: short_name(f.name).replace(".", "_")
-    )
-    for key in named.keys() & {"obs", "action"}:
-        raise UsageError(f"'{named[key].name}' would take the key '{key}'.", "Leave it out with --drop.")
+    observed = _observed(fit, "array") + _observed(fit, "image")
+    named = distinct(observed, lambda field: short_name(field.name).replace(".", "_"))
+    if taken := [key for key in ("obs", "action") if key in named]:
+        cause = f"'{named[taken[0]].name}' would take the key '{taken[0]}'."
+        raise UsageError(cause, "Leave it out with --drop.")
     sides = {key: fit.stats[field.name] for key, field in named.items() if field.kind == "array"}
     if joined := find_fields(fit.source.fields, fit.obs_keys, "array", "--obs-keys"):
         sides["obs"] = fit.joined(joined)
     entries = {}
     for key, of in (sides | {"action": fit.action}).items():
         std = _sample_std(of, fit.stats.left_alone if key == "action" else ())
-        size = std if fit.mode == "zscore" else of.max - of.min
-        scale = np.where(
-            size < _NO_RANGE, 1, (1 if fit.mode == "zscore" else 2) / np.maximum(size, _NO_RANGE)
-        )
-        offset = -of.mean * scale if fit.mode == "zscore" else -of.min * scale - (size >= _NO_RANGE)
+        if fit.mode == "zscore":
+            scale = np.where(std < _NO_RANGE, 1, 1 / np.maximum(std, _NO_RANGE))
+            offset = -of.mean * scale
+        else:
+            size = of.max - of.min
+            scale = np.where(size < _NO_RANGE, 1, 2 / np.maximum(size, _NO_RANGE))
+            offset = np.where(size < _NO_RANGE, -of.min, -of.min * scale - 1)
         entries[key] = scale, offset, of.min, of.max, of.mean, std
     pixels = tuple(np.array([[2], [-1], [0], [1], [0.5], [12**-0.5]]))  # 0...1 onto -1...1, whatever the data
     entries |= {key: pixels for key, field in named.items() if field.kind == "image"}
@@ -157,25 +159,26 @@ def robomimic(fit: Fit) -> Document:
         scale = np.where(flat, 1, (action.max - action.min) / 1.999998)
         offset = action.min + np.where(flat, 0, 0.999999 * scale)
         offset[alone], scale[alone] = 0, 1
-    observed = {
-        short_name(f.name): {
-            "offset": of.mean.reshape(1, *f.shape or (1,)),
-            "scale": of.std.reshape(1, *f.shape or (1,)) + 1e-3,
+    observed = {}
+    for field in _observed(fit, "array"):
+        of = fit.stats[field.name]
+        shape = (1, *(field.shape or (1,)))
+        observed[short_name(field.name)] = {
+            "offset": of.mean.reshape(shape),
+            "scale": of.std.reshape(shape) + 1e-3,
         }
-        for f, of in ((field, fit.stats[field.name]) for field in _observed(fit, "array"))
-    }
     actions = {"actions": {"offset": offset[None], "scale": scale[None]}}
     return {"obs_normalization_stats": observed, "action_normalization_stats": actions}
 
 
 def act(fit: Fit) -> Document:
-    document, states, episodes = dict[str, Array](), fit.states, fit.source.episodes
+    states, episodes = fit.states, fit.source.episodes
+    document: dict[str, Array] = {}
     for key, of, alone in (("action", fit.action, fit.stats.left_alone), ("qpos", fit.joined(states), ())):
         document |= {f"{key}_mean": of.mean, f"{key}_std": np.maximum(_sample_std(of, alone), 1e-2)}
     last = fit.stats.episodes[episodes.lengths[fit.stats.episodes] > 0][-1]
-    rows = fit.source.read(
-        [field.name for field in states], int(episodes.starts[last]), int(episodes.ends[last])
-    )
+    start, stop = int(episodes.starts[last]), int(episodes.ends[last])
+    rows = fit.source.read([field.name for field in states], start, stop)
     document["example_qpos"] = np.hstack([rows[field.name].reshape(-1, field.width) for field in states])
     return {key: values.astype(np.float32) for key, values in document.items()}
 
@@ -185,9 +188,8 @@ def _pick(of: FieldStats, measures: Iterable[str]) -> dict[str, Array]:
 
 
 def _sample_std(of: FieldStats, alone: tuple[int, ...]) -> Array:
-    return (
-        replace(of, std=of.std * np.sqrt(of.finite / np.maximum(of.finite - 1, 1))).with_identity(alone).std
-    )
+    correction = np.sqrt(of.finite / np.maximum(of.finite - 1, 1))
+    return replace(of, std=of.std * correction).with_identity(alone).std
 
 
 def _observed(fit: Fit, kind: str) -> list[Field]:

@@ -19,13 +19,9 @@ def plain(value: Any, key: str = "") -> Any:
         raise DataError(
             f"{key} is not finite, and the trainer could not use it.", "`epistore inspect` tells where."
         )
-    return (
-        value.tolist()
-        if isinstance(value, np.ndarray)
-        else list(value)
-        if isinstance(value, tuple)
-        else value
-    )
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return list(value) if isinstance(value, tuple) else value
 
 
 def encode(document: dict[str, Any], file: str) -> bytes:
@@ -47,8 +43,6 @@ class _ArrayPickler(pickle.Pickler):
     """NumPy 2's own pickles name a module that ACT's NumPy 1 lacks."""
 
     def reducer_override(self, value: Any) -> Any:
-        return (
-            (np.array, (value.tolist(), value.dtype.name))
-            if isinstance(value, np.ndarray)
-            else NotImplemented
-        )
+        if isinstance(value, np.ndarray):
+            return np.array, (value.tolist(), value.dtype.name)
+        return NotImplemented

@@ -35,16 +35,14 @@ def blow_ups(trainer: str, modes: Mapping[str, Formula], field: Field, stats: Fi
         for n in np.flatnonzero(~(np.abs(mapped) <= _TOO_LARGE).all(0) & (stats.finite > 0)).tolist():
             side = int(np.abs(mapped[:, n]).argmax())
             value, result = (stats.min, stats.max)[side][n], mapped[side, n]
-            what = (
-                f"clips its {value:.6g} and cannot give it back"
-                if np.isnan(result)
-                else f"maps its {value:.6g} to {result:,.0f}"
-            )
-            why = (
-                f"q01 is {stats.q01[n]:.6g} and q99 {stats.q99[n]:.6g}"
-                if mode == "quantile"
-                else f"std is {stats.std[n]:.6g}"
-            )
+            if np.isnan(result):
+                what = f"clips its {value:.6g} and cannot give it back"
+            else:
+                what = f"maps its {value:.6g} to {result:,.0f}"
+            if mode == "quantile":
+                why = f"q01 is {stats.q01[n]:.6g} and q99 {stats.q99[n]:.6g}"
+            else:
+                why = f"std is {stats.std[n]:.6g}"
             name = f" ({field.columns[n]})" if field.columns else ""
             remedy = "Use another mode" + (f", or add --leave-alone {n}." if field.name == "action" else ".")
             yield f"{field.name}, dimension {n}{name}: {why}, so {trainer} in {mode} mode {what}. {remedy}"

@@ -16,5 +16,9 @@ def is_video(field: Field) -> bool:
 def feature_name(field: Field) -> str:
     if re.match(r"(observation|next|action|annotation)\.", field.source_name or ""):
         return flat_name(field.source_name or "", ".")
-    prefix = "observation.images." if is_video(field) else "observation." * (field.role == "observation")
-    return _NAMES.get(field.name) or prefix + flat_name(short_name(field.name), ".")
+    if field.name in _NAMES:
+        return _NAMES[field.name]
+    name = flat_name(short_name(field.name), ".")
+    if is_video(field):
+        return f"observation.images.{name}"
+    return f"observation.{name}" if field.role == "observation" else name

@@ -36,7 +36,8 @@ def save_labels(labels: list[str], kind: str, root: Path) -> None:
     ]
     about = {"index_columns": [kind], "column_indexes": [], "columns": columns}
     frame = pl.DataFrame({f"{kind}_index": range(len(labels)), kind: labels})
-    save(frame, path := root / f"meta/{kind}s.parquet", {"pandas": json.dumps(about)})
+    path = root / f"meta/{kind}s.parquet"
+    save(frame, path, {"pandas": json.dumps(about)})
     # pyarrow ignores that metadata beside an Arrow schema, and polars cannot leave the schema out, so its
     # key is renamed. Another writer (pyarrow, arro3) would add over 30 MB to every install for this line.
     path.write_bytes(b"arrow_schema".join(path.read_bytes().rsplit(b"ARROW:schema", 1)))

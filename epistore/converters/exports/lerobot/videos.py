@@ -35,7 +35,8 @@ class VideoWriter:
         for frames in blocks:
             for pixels in frames:
                 frame = self._convert(av.VideoFrame.from_ndarray(pixels, "rgb24"), format=self.pixels)
-                frame.pts, self._frames = self._frames, self._frames + 1
+                frame.pts = self._frames
+                self._frames += 1
                 self._encode(frame)
                 counts += _histogram(pixels)
         return self._file, float(first / self._rate), float(self._frames / self._rate), counts

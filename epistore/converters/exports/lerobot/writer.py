@@ -41,25 +41,20 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
 
 class _Writer:
     def __init__(self, source: Source, root: Path, job: ExportContext) -> None:
-        self.source, self.root, self.job, self.fps = source, root, job, _fps(source, job)
-        episodes, own_tasks = source.episodes, source.fields.get("task_index")
+        self.source, self.root, self.job = source, root, job
+        self.fps = _fps(source, job)
+        episodes = source.episodes
         fields = [field for field in source.fields.values() if not is_derived(source, field)]
-        kept = [
-            field
-            for field in fields
-            if field.role != "next_observation" and field.width and len(field.shape) <= 5
-        ]
+        kept = [f for f in fields if f.role != "next_observation" and f.width and len(f.shape) <= 5]
         job.left_out += [field.name for field in fields if field not in kept] + list(source.episode_fields)
         job.leave_out_finals(source)
+        own_tasks = source.fields.get("task_index")
         self.task_field = own_tasks if own_tasks and own_tasks.labels else None
-        named = distinct(
-            [field for field in kept if field is not self.task_field and not self._is_counter(field)], _name
-        )
+        named = distinct([f for f in kept if f is not self.task_field and not self._is_counter(f)], _name)
         self.cameras = {name: field for name, field in named.items() if is_video(field)}
         self.columns = {name: field for name, field in named.items() if name not in self.cameras}
-        self.tasks = [
-            t or "" for t in (self.task_field.labels if self.task_field else dict.fromkeys(episodes.tasks))
-        ]
+        tasks = self.task_field.labels if self.task_field else dict.fromkeys(episodes.tasks)
+        self.tasks = [task or "" for task in tasks]
         self.task_numbers = {task: number for number, task in enumerate(self.tasks)}
         self.numbers = np.flatnonzero(episodes.lengths).tolist()
         if empty := len(episodes) - len(self.numbers):
@@ -68,11 +63,9 @@ class _Writer:
             )
         if self.cameras:
             job.notes.append(f"Cameras become H.264 video at CRF {videos.CRF}, which is lossy.")
-        self.states = (
-            []
-            if "observation.state" in named
-            else [find_field(source.fields, key).name for key in job.state_keys]
-        )
+        self.states: list[str] = []
+        if "observation.state" not in named:
+            self.states = [find_field(source.fields, key).name for key in job.state_keys]
         if "observation.state" not in named and not self.states:
             job.notes.append(
                 "There is no observation.state, which LeRobot's policies read: --obs-keys joins one."
@@ -97,26 +90,14 @@ class _Writer:
         stats = {name: column_stats(np.concatenate(parts)) for name, parts in counters.items()}
         features = {name: _feature(field) for name, field in self.columns.items()}
         if self.states:
-            features["observation.state"] = _feature(
-                Field.of("state", "float32", counters["observation.state"][0].shape[1:])
-            )
+            shape = counters["observation.state"][0].shape[1:]
+            features["observation.state"] = _feature(Field.of("state", "float32", shape))
         for name, field in self.cameras.items():
             features[name], stats[name] = self._write_videos(name, field, rows)
-        numeric = {name: field for name, field in self.columns.items() if field.kind != "text"}
-        fitted = self.job.fit(
-            [field.replace(kind="array") if field.width < 4096 else field for field in numeric.values()]
-        )
-        for name, field in numeric.items():
-            of = fitted[field.name]
-            shape = (-1, 1, 1) if len(of.mean) != field.width else field.shape or (1,)
-            stats[name] = {m: np.nan_to_num(getattr(of, m)).reshape(shape).tolist() for m in MEASURES} | {
-                "count": [of.count]
-            }
+        stats |= self._fitted_stats()
         features |= {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in _COUNTERS.items()}
-        save(
-            pl.DataFrame(rows, infer_schema_length=None),
-            self.root / f"meta/episodes/{_FILE.format(**_place(0))}.parquet",
-        )
+        table = pl.DataFrame(rows, infer_schema_length=None)
+        save(table, self.root / f"meta/episodes/{_FILE.format(**_place(0))}.parquet")
         save_labels(self.tasks, "task", self.root)
         if (subtasks := self.source.fields.get("subtask_index")) and subtasks.labels:
             save_labels([label or "" for label in subtasks.labels], "subtask", self.root)
@@ -129,106 +110,102 @@ class _Writer:
             if document is not None:
                 (self.root / f"meta/{name}.json").write_text(json.dumps(document, indent=4))
 
+    def _fitted_stats(self) -> dict[str, dict[str, list[Any]]]:
+        numeric = {name: field for name, field in self.columns.items() if field.kind != "text"}
+        fitted = self.job.fit([f.replace(kind="array") if f.width < 4096 else f for f in numeric.values()])
+        stats = {}
+        for name, field in numeric.items():
+            of = fitted[field.name]
+            shape = (-1, 1, 1) if len(of.mean) != field.width else field.shape or (1,)
+            stats[name] = {m: np.nan_to_num(getattr(of, m)).reshape(shape).tolist() for m in MEASURES}
+            stats[name]["count"] = [of.count]
+        return stats
+
     def _write_tables(self) -> tuple[list[dict[str, Any]], dict[str, list[Array]]]:
-        """The table of episodes, and the values of the counting columns."""
-        episodes, rows, pending, file = self.source.episodes, list[dict[str, Any]](), list[pl.DataFrame](), 0
-        counters: dict[str, list[Array]] = {name: [] for name in _COUNTERS}
-        size = 0.0
+        """The table of episodes, and the values of the columns that are made here."""
+        rows: list[dict[str, Any]] = []
+        pending: list[pl.DataFrame] = []
+        counters: dict[str, list[Array]] = {}
+        file, megabytes = 0, 0.0
         for index, number in enumerate(self.numbers):
-            start, stop = int(episodes.starts[number]), int(episodes.ends[number])
-            steps = np.arange(stop - start)
+            start, stop = self._span(number)
             arrays = {
-                name: np.concatenate(
-                    [values for _, values in self.job.blocks(self.source, field, start, stop)]
-                )
+                name: np.concatenate([block for _, block in self.job.blocks(self.source, field, start, stop)])
                 for name, field in self.columns.items()
             }
-            if self.task_field:
-                tasks = self.source.read(["task_index"], start, stop)["task_index"].ravel()
-            else:
-                tasks = np.full(len(steps), self.task_numbers[episodes.tasks[number] or ""])
-            own = (steps / self.fps, steps, np.full(len(steps), index), steps + start, tasks)
-            for (name, dtype), values in zip(_COUNTERS.items(), own, strict=True):
-                arrays[name] = values.astype(dtype)
-                counters[name].append(arrays[name])
-            if self.states:
-                parts = self.source.read(self.states, start, stop)
-                state = np.hstack([parts[name].reshape(len(steps), -1) for name in self.states]).astype(
-                    np.float32
-                )
-                counters.setdefault("observation.state", []).append(
-                    arrays.setdefault("observation.state", state)
-                )
+            for name, values in self._made_columns(index, number).items():
+                arrays[name] = values
+                counters.setdefault(name, []).append(values)
+            tasks = [self.tasks[task] for task in dict.fromkeys(arrays["task_index"].tolist())]
+            row = {"episode_index": index, "tasks": tasks, "length": stop - start, **_place(file, "data/")}
+            row |= {"dataset_from_index": start, "dataset_to_index": stop, **_place(0, "meta/episodes/")}
+            for name, values in arrays.items():
+                if values.dtype != object and values.ndim <= 2:
+                    row |= {f"stats/{name}/{m}": value for m, value in column_stats(values).items()}
+            rows.append(row)
             pending.append(pl.DataFrame([column_of(name, values) for name, values in arrays.items()]))
-            row = {
-                "episode_index": index,
-                "tasks": [self.tasks[t] for t in dict.fromkeys(tasks.tolist())],
-                "length": len(steps),
-            }
-            row |= (
-                _place(file, "data/")
-                | {"dataset_from_index": start, "dataset_to_index": stop}
-                | _place(0, "meta/episodes/")
-            )
-            small = {name: v for name, v in arrays.items() if v.dtype != object and v.ndim <= 2}
-            rows.append(
-                row
-                | {
-                    f"stats/{n}/{m}": v
-                    for n, values in small.items()
-                    for m, v in column_stats(values).items()
-                }
-            )
-            if (size := size + pending[-1].estimated_size("mb")) >= _DATA_MB or number == self.numbers[-1]:
+            megabytes += pending[-1].estimated_size("mb")
+            if megabytes >= _DATA_MB or number == self.numbers[-1]:
                 save(pl.concat(pending), self.root / _DATA.format(**_place(file)))
-                pending, size, file = [], 0, file + 1
+                pending, megabytes = [], 0
+                file += 1
         return rows, counters
+
+    def _span(self, number: int) -> tuple[int, int]:
+        return int(self.source.episodes.starts[number]), int(self.source.episodes.ends[number])
+
+    def _made_columns(self, index: int, number: int) -> dict[str, Array]:
+        """The counters and joined state of the source's episode `number`, which becomes `index`."""
+        start, stop = self._span(number)
+        steps = np.arange(stop - start)
+        if self.task_field:
+            tasks = self.source.read(["task_index"], start, stop)["task_index"].ravel()
+        else:
+            tasks = np.full(len(steps), self.task_numbers[self.source.episodes.tasks[number] or ""])
+        counts = (steps / self.fps, steps, np.full(len(steps), index), steps + start, tasks)
+        made = {name: own.astype(_COUNTERS[name]) for name, own in zip(_COUNTERS, counts, strict=True)}
+        if self.states:
+            parts = self.source.read(self.states, start, stop)
+            state = np.hstack([parts[name].reshape(len(steps), -1) for name in self.states])
+            made["observation.state"] = state.astype(np.float32)
+        return made
 
     def _write_videos(
         self, name: str, field: Field, rows: list[dict[str, Any]]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The camera's feature and statistics. Its times and statistics for each episode go into `rows`."""
-        path_of, episodes = partial(_video_path, self.root, name), self.source.episodes
+        writer = videos.VideoWriter(
+            partial(_video_path, self.root, name), field.shape, self.fps, _VIDEO_MB << 20
+        )
         total = np.zeros((3, 256), np.int64)
-        with contextlib.closing(
-            videos.VideoWriter(path_of, field.shape, self.fps, _VIDEO_MB << 20)
-        ) as writer:
+        with contextlib.closing(writer):
             for number, row in zip(self.numbers, rows, strict=True):
-                blocks = self.job.blocks(
-                    self.source, field, int(episodes.starts[number]), int(episodes.ends[number])
-                )
+                blocks = self.job.blocks(self.source, field, *self._span(number))
                 file, start, stop, counts = writer.add(frames for _, frames in blocks)
                 row |= _place(file, f"videos/{name}/")
                 row |= {f"videos/{name}/from_timestamp": start, f"videos/{name}/to_timestamp": stop}
                 row |= {f"stats/{name}/{m}": v for m, v in pixel_stats(counts, row["length"]).items()}
                 total += counts
-        settings = {
-            "height": field.shape[0],
-            "width": field.shape[1],
-            "codec": "h264",
-            "pix_fmt": writer.pixels,
-        }
+        height, width, _ = field.shape
+        settings = {"height": height, "width": width, "codec": "h264", "pix_fmt": writer.pixels}
         settings |= {"is_depth_map": False, "fps": self.fps, "channels": 3}
         info = {f"video.{key}": value for key, value in settings.items()} | {"has_audio": False}
-        feature = {
-            "dtype": "video",
-            "shape": field.shape,
-            "names": ["height", "width", "channels"],
-            "info": info,
-        }
-        return feature, pixel_stats(total, episodes.steps)
+        feature = {"dtype": "video", "shape": field.shape, "names": ["height", "width", "channels"]}
+        return feature | {"info": info}, pixel_stats(total, self.source.episodes.steps)
 
-    def _info(self, features: dict[str, Any]) -> dict[str, Any]:
+    def _splits(self) -> dict[str, str]:
         splits = {}
         for name, members in self.source.episodes.splits.items():
             own = np.flatnonzero(np.isin(self.numbers, members))
-            splits[name] = (
-                f"{own[0]}:{own[-1] + 1}" if len(own) and own[-1] - own[0] + 1 == len(own) else None
-            )
-        if None in splits.values():
-            self.job.notes.append(
-                "LeRobot's splits are ranges of episodes, and these are not: all are 'train'."
-            )
+            if not len(own) or own[-1] - own[0] + 1 != len(own):
+                self.job.notes.append(
+                    "LeRobot's splits are ranges of episodes, and these are not: all are 'train'."
+                )
+                return {}
+            splits[name] = f"{own[0]}:{own[-1] + 1}"
+        return splits
+
+    def _info(self, features: dict[str, Any]) -> dict[str, Any]:
         return {
             "codebase_version": "v3.0",
             "robot_type": self.job.metadata.get("robot_type"),
@@ -239,9 +216,7 @@ class _Writer:
             "data_files_size_in_mb": _DATA_MB,
             "video_files_size_in_mb": _VIDEO_MB,
             "fps": self.fps,
-            "splits": splits
-            if splits and None not in splits.values()
-            else {"train": f"0:{len(self.numbers)}"},
+            "splits": self._splits() or {"train": f"0:{len(self.numbers)}"},
             "data_path": _DATA,
             "video_path": _VIDEO if self.cameras else None,
             "features": features,
@@ -252,16 +227,17 @@ def _fps(source: Source, job: ExportContext) -> float:
     known = [job.fps, job.metadata.get("fps"), source.attributes(0).get("fps")]
     with contextlib.suppress(KeyError, TypeError, ValueError):
         known.append(json.loads(job.metadata["env_args"])["env_kwargs"]["control_freq"])
-    fps = next((rate for rate in known if isinstance(rate, int | float) and rate > 0), None)
-    if fps is None:
-        job.notes.append(
-            f"The source gives no frame rate, so it is written as {_DEFAULT_FPS}. Set it with --fps."
-        )
-    return int(fps) if fps and fps == int(fps) else fps or _DEFAULT_FPS
+    for rate in known:
+        if isinstance(rate, int | float) and rate > 0:
+            return int(rate) if rate == int(rate) else rate
+    job.notes.append(
+        f"The source gives no frame rate, so it is written as {_DEFAULT_FPS}. Set it with --fps."
+    )
+    return _DEFAULT_FPS
 
 
 def _name(field: Field) -> str:
-    return "source_" * (field.name in _COUNTERS) + feature_name(field)
+    return f"source_{feature_name(field)}" if field.name in _COUNTERS else feature_name(field)
 
 
 def _place(file: int, prefix: str = "") -> dict[str, int]:
