@@ -19,9 +19,14 @@ _MOST_DETAILS = 8
 
 def signature(fields: Iterable[Field], episode_fields: Iterable[Field] = ()) -> Signature:
     def form(field: Field) -> str:
-        pixels = {"text": " of text", "image": " of bytes" if field.dtype == "uint8" else ""}
-        named = f" with columns {listing(field.columns, 32)}" if field.columns else ""
-        return f"shape {field.shape}{pixels.get(field.kind, '')}{named}{' with texts' * bool(field.labels)}"
+        words = f"shape {field.shape}"
+        if field.kind == "text":
+            words += " of text"
+        elif field.kind == "image" and field.dtype == "uint8":
+            words += " of bytes"
+        if field.columns:
+            words += f" with columns {listing(field.columns, 32)}"
+        return f"{words} with texts" if field.labels else words
 
     per_step = [(field.name, f"steps of {form(field)}") for field in fields]
     return tuple(sorted(per_step + [(field.name, f"one array of {form(field)}") for field in episode_fields]))
@@ -68,12 +73,15 @@ def disagreement(cause: str, problems: Problems, names: Iterable[str], unit: str
 def merged(versions: Sequence[Field], account: Account) -> Field:
     """One field from its versions, which agree in all but their dtype, coding and labels."""
     dtypes = sorted({field.dtype for field in versions})
-    codings, tables = {field.coding for field in versions}, dict.fromkeys(field.labels for field in versions)
+    codings = {field.coding for field in versions}
+    tables = dict.fromkeys(field.labels for field in versions)
     labels = versions[0].labels
     if len(tables) > 1:
         labels = tuple(dict.fromkeys(label for table in tables for label in table if label is not None))
         account.note(f"{versions[0].name} is numbered anew, over the texts of all sources.")
-    coding: Coding = None if None in codings else "jpeg" if codings == {"jpeg"} else "video"
+    coding: Coding = None
+    if None not in codings:
+        coding = "jpeg" if codings == {"jpeg"} else "video"
     field = versions[0].replace(dtype=widest(dtypes), coding=coding, labels=labels)
     if len(dtypes) > 1:
         account.notes.append(f"{field.name} is widened to {field.dtype}: the source has {listing(dtypes)}.")

@@ -55,15 +55,14 @@ class Marks:
                 other[:-1] |= values[1:] > 0.5
             else:
                 kind = "terminal" if key in TERMINALS else name
-                {"terminal": terminal, "truncated": timeout, "done": done}.get(kind, other)[values > 0.5] = (
-                    True
-                )
+                flags = {"terminal": terminal, "truncated": timeout, "done": done}.get(kind, other)
+                flags[values > 0.5] = True
                 named.add(kind)
             columns.append(path)
         if any(key.lower() in TERMINALS and value is True for key, value in table.attributes.items()):
             terminal[-1:] = True
         # A plain `done` may stand for a timeout, unless timeouts are told apart.
-        certain = terminal | (done & ~timeout & ("truncated" in named))
+        certain = terminal | (done & ~timeout) if "truncated" in named else terminal
         reasons = np.where(certain, TERMINATED, np.where(timeout, TRUNCATED, UNKNOWN)).astype(np.uint8)
         return cls(terminal | done, timeout, other, columns, reasons)
 
@@ -72,9 +71,8 @@ class Marks:
             return "They are one episode."
         if not self.columns:
             return "They are one episode, as nothing marks an end: name a flag with --map KEY=done."
-        return (
-            f"Episodes end by {' or '.join(self.columns) if split_on == 'both' else f'the {split_on} flag'}."
-        )
+        marks = " or ".join(self.columns) if split_on == "both" else f"the {split_on} flag"
+        return f"Episodes end by {marks}."
 
     def last_ending(self) -> int:
         return int(self.reasons[-1]) if len(self.reasons) else UNKNOWN

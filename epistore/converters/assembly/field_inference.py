@@ -151,19 +151,7 @@ class FieldInference:
 
     def _agreeing(self, forms: list[_Form], readings: list[_Reading]) -> list[int]:
         """The episodes to keep: all, or with `--skip-bad` the sound ones of the most common kind."""
-        signatures = [agreement.signature(r.fields, r.episode_fields) for r in readings]
-        lengths = [form.length for form in forms]
-        if any(lengths):  # an episode without steps has no rows to disagree about
-            full = {
-                agreement.signature([], r.episode_fields): s
-                for r, s, n in zip(readings, signatures, lengths, strict=True)
-                if n
-            }
-            for number, reading in enumerate(readings):
-                if not lengths[number] and not reading.finals:
-                    signatures[number] = full.get(
-                        agreement.signature([], reading.episode_fields), signatures[number]
-                    )
+        signatures = _signatures(forms, readings)
         groups: dict[Signature, list[str]] = {}
         for name, number in self._episodes:
             if not (self._recipe.skip_bad and readings[number].faults):
@@ -174,9 +162,8 @@ class FieldInference:
             raise self._error(readings, groups)
         expected, kept = agreement.usual(groups), []
         for index, (name, number) in enumerate(self._episodes):
-            reason = " ".join(
-                f"{field}: {fault}." for field, fault in list(readings[number].faults.items())[:3]
-            )
+            faults = list(readings[number].faults.items())
+            reason = " ".join(f"{field}: {fault}." for field, fault in faults[:3])
             if not reason and signatures[number] == expected:
                 kept.append(index)
                 continue
@@ -201,13 +188,24 @@ class FieldInference:
         return agreement.disagreement(cause, problems, names, "episodes").at(file=self._file)
 
 
+def _signatures(forms: list[_Form], readings: list[_Reading]) -> list[Signature]:
+    """An episode without steps has no rows to disagree about, so it takes the signature of one like it."""
+    signatures = [agreement.signature(reading.fields, reading.episode_fields) for reading in readings]
+    stepless = [agreement.signature([], reading.episode_fields) for reading in readings]
+    with_steps = {stepless[n]: signatures[n] for n, form in enumerate(forms) if form.length}
+    for number, form in enumerate(forms):
+        if not form.length and not readings[number].finals:
+            signatures[number] = with_steps.get(stepless[number], signatures[number])
+    return signatures
+
+
 def _read(form: _Form, per_step: set[str]) -> _Reading:
     reading = _Reading([], [], set(), {})
     for name, source_name, dtype, shape, coding in form.members:
-        field = Field.of(
-            name, dtype, step_shape(name, shape[1:]) if name in per_step else shape, source_name=source_name
-        ).replace(coding=coding)
-        (reading.fields if name in per_step else reading.episode_fields).append(field)
+        stored_shape = step_shape(name, shape[1:]) if name in per_step else shape
+        field = Field.of(name, dtype, stored_shape, source_name=source_name).replace(coding=coding)
+        fields = reading.fields if name in per_step else reading.episode_fields
+        fields.append(field)
         if fault := field_fault(field):
             reading.faults[name] = fault
         elif name not in per_step or shape[:1] == (form.length,):

@@ -89,7 +89,8 @@ class GroupScan:
         self._namer = namer
         self._flagged = flagged
         self.account = Account()
-        self._survey, self._groups = FieldInference(label, recipe, self.account), list[_Group]()
+        self._survey = FieldInference(label, recipe, self.account)
+        self._groups: list[_Group] = []
         self._shared: dict[_Extras, _Extras] = {}
         self._names: dict[tuple[str, ...], Mapping[str, str | None]] = {}
 
@@ -169,11 +170,8 @@ class GroupScan:
         """That of the actions: counts in attributes are often wrong, and a done flag may not end it."""
         for wanted in ("action", *self._recipe.action_keys):
             for member in arrays:
-                if member.shape and wanted in (
-                    member.name,
-                    member.name.partition("/")[0],
-                    member.source_name,
-                ):
+                spellings = (member.name, member.name.partition("/")[0], member.source_name)
+                if member.shape and wanted in spellings:
                     return member.shape[0]
         found = [member.source_name for member in arrays]
         if self._recipe.action_keys:

@@ -32,7 +32,8 @@ def store_names(paths: Iterable[str], given: Mapping[str, str] | None = None) ->
     for name, tiers in _SPELLINGS.items():
         taken = rename("", name) in chosen.values()
         used = next((found for tier in tiers if (found := heads.intersection(tier))), set())
-        renamed |= {} if taken else dict.fromkeys(used, name)
+        if not taken:
+            renamed |= dict.fromkeys(used, name)
     return {
         path: chosen.get(path) or rename(path, renamed.get(path.partition("/")[0].lower())) for path in paths
     }
@@ -50,7 +51,9 @@ def mapped(path: str, given: Mapping[str, str]) -> str | None:
 
 def rename(path: str, head: str | None) -> str:
     """`path` with another first level. An observation without a name of its own is called `state`."""
-    first, _, rest = path.partition("/")
+    if not head:
+        return path
+    rest = path.partition("/")[2]
     if head in ("obs", "next_obs"):
         return f"{head}/{rest or 'state'}"
-    return "/".join(filter(None, [head or first, rest])) if head else path
+    return f"{head}/{rest}" if rest else head

@@ -59,16 +59,17 @@ class Cuts(NamedTuple):
 
 def cut(source: Source, runs: Sequence[Cuts], listed: bool) -> Source:
     """`source` has one episode for each of `runs`. Runs that are `listed` as episodes are finished."""
-    table, counts = source.episodes, np.array([len(run.ends) for run in runs])
-    owners, tails = np.repeat(np.arange(len(runs)), counts), counts.cumsum() - 1
+    table = source.episodes
+    counts = np.array([len(run.ends) for run in runs])
+    owners = np.repeat(np.arange(len(runs)), counts)  # each episode's run
+    tails = counts.cumsum() - 1  # each run's last episode
     endings = np.concatenate([run.endings for run in runs])
     if not listed or counts.max() > 1:
         endings[tails[[run.is_open for run in runs]]] = UNFINISHED
-    names = [
-        f"episode_{part}" if not listed else name if count == 1 else f"{name}.{part}"
-        for name, count in zip(table.names, counts.tolist(), strict=True)
-        for part in range(count)
-    ]
+    names = []
+    for name, count in zip(table.names, counts.tolist(), strict=True):
+        stem = f"{name}." if listed else "episode_"
+        names += [name] if listed and count == 1 else [f"{stem}{part}" for part in range(count)]
     is_tail = np.isin(np.arange(len(owners)), tails)
     episodes = Episodes.of(
         np.concatenate([np.diff(run.ends, prepend=0) for run in runs]),
@@ -80,12 +81,12 @@ def cut(source: Source, runs: Sequence[Cuts], listed: bool) -> Source:
     gaps = table.numbers - np.arange(len(table))  # how many runs were skipped before each
     numbered = len(episodes) + table.numbered - len(table)
     episodes = episodes.replace(numbers=episodes.numbers + gaps[owners], numbered=numbered)
-    result, spoiled = Segmented(source, episodes, owners, owners), dict[int, Skipped]()
+    result = Segmented(source, episodes, owners, owners)
+    spoiled: dict[int, Skipped] = {}
     for run, first in zip(runs, (tails - counts + 1).tolist(), strict=True):
         for row, fault in sorted(run.faults.items()):
             number = first + min(int(run.ends.searchsorted(row, "right")), len(run.ends) - 1)
-            spoiled.setdefault(
-                number, Skipped.of(fault.at(file=source.origins[0].path, episode=names[number]))
-            )
+            placed = fault.at(file=source.origins[0].path, episode=names[number])
+            spoiled.setdefault(number, Skipped.of(placed))
     result.spoiled = spoiled
     return result

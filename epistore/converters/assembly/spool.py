@@ -55,13 +55,9 @@ class Spool:
     def _append(self, data: Array, values: Array) -> Entry:
         with Path(self._path).open("ab") as file:
             file.write(data.data)
+        offset = self._size
         self._size += len(data)
-        return (
-            self._size - len(data),
-            len(data),
-            _BYTES if _is_bytes(values) else dtype_name(values),
-            values.shape,
-        )
+        return offset, len(data), _BYTES if _is_bytes(values) else dtype_name(values), values.shape
 
     def get(self, entry: Entry, rows: tuple[int, int] | None = None) -> Array:
         offset, _, dtype, shape = entry
@@ -99,7 +95,8 @@ class EpisodeSpool:
 
     def __init__(self, file: str, context: ScanContext, account: Account) -> None:
         self._file, self._account, self._recipe = file, account, context.recipe
-        self._spool, self._survey = Spool(context.scratch), FieldInference(file, context.recipe, account)
+        self._spool = Spool(context.scratch)
+        self._survey = FieldInference(file, context.recipe, account)
         self._records = array("q")  # per episode, where its entries and its attributes lie in the spool
         self._about: list[tuple[str, int, str | None]] = []
 

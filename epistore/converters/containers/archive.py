@@ -20,7 +20,8 @@ def is_tar(path: Path) -> bool:
 
 def unpack(path: Path, folder: Path, suffixes: tuple[str, ...]) -> list[str]:
     """Writes regular files only, all inside `folder`. Returns the names of the other files."""
-    budget, others, links = Budget(path.stat().st_size), [], []
+    budget = Budget(path.stat().st_size)
+    others, links = [], []
     try:
         with compression.opened(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
@@ -67,10 +68,7 @@ def _inside(path: str, member: str) -> str:
         raise DataError(
             cause, "Nothing was written there. Do not trust the archive: fetch it from its makers."
         )
-    if (
-        len(levels) > MAX_NESTING
-        or len(os.fsencode(normal)) > 1024
-        or max(len(os.fsencode(x)) for x in levels) > 255
-    ):
+    longest = max(len(os.fsencode(level)) for level in levels)
+    if len(levels) > MAX_NESTING or len(os.fsencode(normal)) > 1024 or longest > 255:
         raise DataError(f"the path of its member '{member[:60]}...' is past the limit.", "Pack it again.")
     return normal

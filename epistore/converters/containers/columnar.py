@@ -57,17 +57,16 @@ def to_numpy(column: pl.Series, remedy: str = _MEND) -> Array:
                 raise DataError(cause, remedy, field=column.name, row=place // per_row)
         else:
             width = values.dtype.size
-        shape, per_row = [*shape, width], per_row * width
+        shape.append(width)
+        per_row *= width
         values = values.explode() if per_row and len(values) else pl.Series([], dtype=values.dtype.inner)
     if values.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Date, pl.Datetime, pl.Time):
         return np.asarray(values.cast(pl.String).fill_null("").to_numpy(), object).reshape(shape)
     _check_no_nulls(values, per_row, column.name, remedy)
     if values.dtype == pl.Binary and len(shape) == 1:
         return np.fromiter(values, object, len(values))
-    if (
-        not (values.dtype.is_float() or values.dtype == pl.Boolean or values.dtype.is_integer())
-        or values.dtype == pl.Int128
-    ):
+    is_number = values.dtype.is_float() or values.dtype.is_integer() or values.dtype == pl.Boolean
+    if not is_number or values.dtype == pl.Int128:
         cause = f"its values of type {values.dtype} are neither plain numbers nor text."
         raise DataError(cause, "Leave the column out with --drop.", field=column.name)
     return values.to_numpy().reshape(shape)

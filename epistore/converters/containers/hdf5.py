@@ -92,9 +92,8 @@ def open_file(path: Path) -> Any:
     names = 0
     with contextlib.suppress(KeyError, OSError, RuntimeError, ValueError):  # the scan tells what is wrong
         names = len(file)
-        if file.id.links.get_info(b"data").type == h5py.h5l.TYPE_HARD and isinstance(
-            file["data"], h5py.Group
-        ):
+        is_hard_link = file.id.links.get_info(b"data").type == h5py.h5l.TYPE_HARD
+        if is_hard_link and isinstance(file["data"], h5py.Group):
             names = len(file["data"])
     cache.min_size = cache.initial_size = cache.max_size = min(_METADATA_CACHE_BYTES + 48 * names, 128 << 20)
     file.id.set_mdc_config(cache)
@@ -227,9 +226,9 @@ class LazyFile:
                     del self._datasets[next(iter(self._datasets))]
                 self._datasets[path] = h5d.open(self.root.id, encode(path))
             dataset = self._datasets[path]
-            return (
-                read_encoded(dataset, rows or (0, dataset.shape[0])) if encoded else read_rows(dataset, rows)
-            )
+            if encoded:
+                return read_encoded(dataset, rows or (0, dataset.shape[0]))
+            return read_rows(dataset, rows)
 
     def close(self) -> None:
         self._datasets.clear()

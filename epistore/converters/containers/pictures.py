@@ -60,16 +60,14 @@ def decode(encoded: Array, field: Field, first_row: int) -> Array:
             if _checked(data, field).coding:
                 from simplejpeg import decode_jpeg
 
-                decode_jpeg(
-                    _unpadded(data), "RGB" if field.shape[2:] == (3,) else "GRAY", buffer=result[place]
-                )
+                colours = "RGB" if field.shape[2:] == (3,) else "GRAY"
+                decode_jpeg(_unpadded(data), colours, buffer=result[place])
                 continue
             from PIL import Image
 
             with Image.open(io.BytesIO(data)) as image:
-                result[place] = np.asarray(image.convert("RGB") if image.mode == "P" else image).reshape(
-                    field.shape
-                )
+                pixels = np.asarray(image.convert("RGB") if image.mode == "P" else image)
+                result[place] = pixels.reshape(field.shape)
     return result
 
 
@@ -96,11 +94,8 @@ def _checked(data: bytes, field: Field) -> Picture:
     except DataError as error:
         error.row = None
         raise
-    if (
-        found.shape != field.shape
-        or not np.can_cast(found.dtype, field.dtype)
-        or field.row_bytes > MAX_ROW_BYTES
-    ):
+    fits = found.shape == field.shape and np.can_cast(found.dtype, field.dtype)
+    if not fits or field.row_bytes > MAX_ROW_BYTES:
         cause = f"the image is {found.dtype} {found.shape}, but the first is {field.dtype} {field.shape}."
         raise DataError(cause, "Give every frame of a camera one size.")
     return found

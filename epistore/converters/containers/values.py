@@ -186,13 +186,13 @@ def _row_by_row(values: Sequence[Any], budget: Budget, faults: Faults | None) ->
         rows, shapes = [None if row is None else row.reshape(()) for row in rows], Counter([()])
     usual = shapes.most_common(1)[0][0] if shapes else None
     texts = sum(isinstance(value, str | bytes) for value in values) > shapes.total()
-    good = (
-        [isinstance(v, str | bytes) for v in values]
-        if texts
-        else [getattr(r, "shape", 0) == usual for r in rows]
-    )
-    for number in (number for number, fits in enumerate(good) if not fits):
-        value, row = values[number], rows[number]
+    if texts:
+        good = [isinstance(value, str | bytes) for value in values]
+    else:
+        good = [row is not None and row.shape == usual for row in rows]
+    for number, (value, row) in enumerate(zip(values, rows, strict=True)):
+        if good[number]:
+            continue
         if row is None or texts:
             cause = unfit("text" if texts else "numbers", value).cause
         else:
@@ -207,7 +207,9 @@ def _row_by_row(values: Sequence[Any], budget: Budget, faults: Faults | None) ->
 
 
 def _shaped(shape: tuple[int, ...]) -> str:
-    return "one number" if not shape else counted(shape[0], "number") if len(shape) == 1 else f"shape {shape}"
+    if len(shape) > 1:
+        return f"shape {shape}"
+    return counted(shape[0], "number") if shape else "one number"
 
 
 def brief(value: Any) -> str:
@@ -236,9 +238,8 @@ def to_json(value: Any, budget: Budget | None = None, depth: int = 0) -> Any:
     if depth > MAX_NESTING:
         raise too_deep()
     if budget is not None:
-        budget.spend(
-            256 + (len(value) if isinstance(value, str | bytes) else getattr(value, "nbytes", 0) * 8)
-        )
+        size = len(value) if isinstance(value, str | bytes) else 8 * getattr(value, "nbytes", 0)
+        budget.spend(256 + size)
     if isinstance(value, Inert):
         value = plain(value)
     if isinstance(value, np.ndarray | np.generic) and value.dtype != np.longdouble:

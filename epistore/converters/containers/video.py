@@ -6,6 +6,7 @@ summed, and a frame that fails to appear is an error instead of a shift.
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,10 +53,9 @@ def _decoding(path: Path) -> Iterator[None]:
 
 def _open(path: Path) -> Any:
     # A playlist that calls itself a video would have FFmpeg open whatever it names.
-    av, options = library(), {"format_whitelist": "mov,matroska,avi"}
-    lenient = (
-        {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
-    )  # gone in 19
+    av = library()
+    options = {"format_whitelist": "mov,matroska,avi"}
+    lenient = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
     container = av.open(f"file:{path}", options=options, **lenient)
     if not container.streams.video or container.streams.video[0].codec_context is None:
         container.close()
@@ -134,7 +134,7 @@ class VideoReader:
             self._container.seek(int(info.times[key]), stream=stream)
             self._frames = self._container.decode(stream)
             if (first := next(self._frames, None)) is not None and first.pts <= info.times[start]:
-                self._frames = _chained(first, self._frames)
+                self._frames = itertools.chain([first], self._frames)
                 self._next = int(info.times.searchsorted(first.pts))
                 return
             self._next = -1
@@ -159,8 +159,3 @@ class VideoReader:
             self._frames = iter(())
             self._container.close()
         self._path, self._container, self._next = None, None, 0
-
-
-def _chained(first: Any, rest: Iterator[Any]) -> Iterator[Any]:
-    yield first
-    yield from rest

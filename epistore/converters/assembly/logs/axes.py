@@ -30,13 +30,11 @@ def first_axis(found: Mapping[str, Any], budget: Budget) -> str:
     lengths = [_lengths(found[role]) for role in ("action", *scalars[-1:])]
     if len(set(lengths[0])) > 1 and lengths[0] == lengths[-1] and (scalars or len(action) > 2):
         return "episodes"
-    if (
-        len(action) < 2
-        or action[1] == 1
-        or shapes.get("obs", action)[1:2] not in (action[1:2], (action[1] + 1,))
-    ):
+    if len(action) < 2 or action[1] == 1:
         return "steps"
-    if not (all(shapes[role][:2] == action[:2] for role in scalars) if scalars else len(action) > 2):
+    obs_agree = shapes.get("obs", action)[1:2] in (action[1:2], (action[1] + 1,))
+    scalars_agree = all(shapes[role][:2] == action[:2] for role in scalars) if scalars else len(action) > 2
+    if not (obs_agree and scalars_agree):
         return "steps"
     if "done" in found and (done := to_array(found["done"], budget)).dtype != object:
         done = done.reshape(*action[:2], -1).max(2, initial=0) > 0.5

@@ -20,11 +20,8 @@ def roles(table: Mapping[Any, Any], recipe: Recipe) -> dict[str, Any]:
         value: Any = entries
         for level in source.split("/"):
             inner = plain(value)
-            value = (
-                next((v for k, v in inner.items() if folded(k) == level.lower()), None)
-                if isinstance(inner, Mapping)
-                else None
-            )
+            items = inner.items() if isinstance(inner, Mapping) else ()
+            value = next((item for key, item in items if folded(key) == level.lower()), None)
         if "/" in source and value is not None:
             entries[source] = value
     found: dict[str, Any] = {}

@@ -48,5 +48,8 @@ def under(key: Any, run: Run, value: Any) -> Columns:
     if (own := next((name for name in table if folded(name) == folded(key)), None)) is None:
         raise DataError("the key is missing.", "Give every episode the same keys.", field=text_of(key))
     inner = run.columns(table.pop(own))
+    if not inner:
+        return inner
     taken = {folded(name) for name in inner}
-    return inner and {f"episode_{k}" if folded(k) in taken else k: v for k, v in table.items()} | dict(inner)
+    beside = {f"episode_{name}" if folded(name) in taken else name: item for name, item in table.items()}
+    return beside | dict(inner)

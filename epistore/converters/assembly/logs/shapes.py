@@ -43,11 +43,8 @@ class Finder:
 
     def find(self, value: Any) -> Log:
         for level in filter(None, (self._recipe.root or "").split("/")):
-            entries = (
-                {text_of(k): v for k, v in found.items()}
-                if isinstance(found := plain(value), Mapping)
-                else {}
-            )
+            found = plain(value)
+            entries = {text_of(k): v for k, v in found.items()} if isinstance(found, Mapping) else {}
             if level not in entries:
                 raise UnrelatedFile(
                     f"it has no key '{level}', which --root names.", choices(level, list(entries))
@@ -55,11 +52,10 @@ class Finder:
             value = entries[level]
         if log := self._log(value, 0, wanted=True):
             return log
-        content = (
-            f"its keys are {listing(dict.fromkeys(self._keys), 12)}"
-            if self._keys
-            else f"it holds {brief(plain(value))}"
-        )
+        if self._keys:
+            content = f"its keys are {listing(dict.fromkeys(self._keys), 12)}"
+        else:
+            content = f"it holds {brief(plain(value))}"
         raise self._near or UnrelatedFile(
             f"there are no steps with an action and an observation or reward: {content}.",
             "If they have other names, say so with --map, such as --map u=action --map x=obs.",
@@ -118,11 +114,13 @@ class Finder:
 
     def _steps(self, samples: list[Any], wanted: bool) -> Run | None:
         """The layout of a list whose items are single steps."""
-        tables = [keys.roles(sample, self._recipe) for sample in samples if isinstance(sample, Mapping)]
+        dicts = [sample for sample in samples if isinstance(sample, Mapping)]
+        tables = [keys.roles(sample, self._recipe) for sample in dicts]
         if steps := [found for found in tables if keys.holds_steps(found)]:
             return Run("step dicts", transpose) if self._are_steps(steps) else None
         if tuples := _most(samples, rows.is_tuple):
-            tuples = [step for step in tuples if len(step) == Counter(map(len, tuples)).most_common(1)[0][0]]
+            usual = Counter(map(len, tuples)).most_common(1)[0][0]
+            tuples = [step for step in tuples if len(step) == usual]
             if all(outline(item, True).shape not in ((), (1,)) for item in tuples[0]) and len(tuples[0]) > 2:
                 return None  # every place is an array: these are episodes
             if not wanted and len(tuples[0]) < 3:
@@ -138,8 +136,8 @@ class Finder:
             if wanted or any(len(row) == sum(layout.values()) for row in flat):
                 words = ", ".join(f"{width} {name}" for name, width in layout.items())
                 return Run(f"flat rows ({words})", rows.row_columns, flat_rows=True)
-        for sample, found in zip((s for s in samples if isinstance(s, Mapping)), tables[:1], strict=False):
-            self._note_keys(sample, found)
+        if dicts:
+            self._note_keys(dicts[0], tables[0])
         return None
 
     def _episodes(self, samples: list[Any], depth: int, wanted: bool) -> Run | None:
@@ -170,7 +168,8 @@ class Finder:
             isinstance(column, (np.ndarray, *SEQUENCES)) and outline(column).shape for column in columns
         ):
             return None
-        lengths, rows_alike = [len(c) for c in columns], len({outline(c).shape[1:] for c in columns}) == 1
+        lengths = [len(column) for column in columns]
+        rows_alike = len({outline(column).shape[1:] for column in columns}) == 1
         if not 0 < max(lengths) - 1 <= min(lengths) or rows_alike:
             return None
         try:

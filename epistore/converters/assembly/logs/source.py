@@ -78,9 +78,8 @@ class _Reading:
         whole = self._spool.source(Origin(self._label, format, metadata=self._metadata()))
         runs = [runs[index] for index in whole.kept]
         assert marks is not None
-        account.notes.insert(
-            0, f"Read as {log.words}. {'' if log.listed else marks.describe(recipe.split_on)}".strip()
-        )
+        reading = f"Read as {log.words}."
+        account.notes.insert(0, reading if log.listed else f"{reading} {marks.describe(recipe.split_on)}")
         if empty:
             account.notes.append(f"{self._label} has {counted(empty, 'empty list')}, which make no episode.")
         if log.listed and recipe.items != "envs":
@@ -125,25 +124,25 @@ class _Reading:
 
     def _trim_unfilled(self, table: Table) -> None:
         """A replay buffer is allocated whole, and says how far it is filled."""
-        levels = {
-            key: n
-            for key in _FILL_LEVELS
-            if type(n := table.attributes.get(key)) is int and 0 < n < table.length
-        }
-        for key, filled in levels.items():
-            long = {name: values for name, values in table.arrays.items() if len(values) == table.length}
-            if any(values[filled + 1 :].any() for values in long.values() if values.dtype != object):
-                self._account.warn(
-                    "ambiguous",
-                    f"{self._label} may be a ring buffer: if its '{key}' of {filled:,} is where it writes, "
-                    "the steps before and after that row do not belong together.",
-                )
-            else:
-                unfilled = f"{counted(table.length - filled, 'row')} past its '{key}' of {filled:,}"
-                self._account.warn("left_out", f"{self._label} has {unfilled}, never filled and left out.")
-                table.arrays |= {name: values[:filled] for name, values in long.items()}
-                table.length = filled
+        levels = {key: table.attributes.get(key) for key in _FILL_LEVELS}
+        partly = [
+            (key, level) for key, level in levels.items() if type(level) is int and 0 < level < table.length
+        ]
+        if not partly:
             return
+        key, filled = partly[0]
+        long = {name: values for name, values in table.arrays.items() if len(values) == table.length}
+        if any(values[filled + 1 :].any() for values in long.values() if values.dtype != object):
+            self._account.warn(
+                "ambiguous",
+                f"{self._label} may be a ring buffer: if its '{key}' of {filled:,} is where it writes, "
+                "the steps before and after that row do not belong together.",
+            )
+        else:
+            unfilled = f"{counted(table.length - filled, 'row')} past its '{key}' of {filled:,}"
+            self._account.warn("left_out", f"{self._label} has {unfilled}, never filled and left out.")
+            table.arrays |= {name: values[:filled] for name, values in long.items()}
+            table.length = filled
 
     def _check_inner_ends(self, runs: list[Cuts]) -> None:
         if not (inner := sum(len(run.ends) > 1 for run in runs)):

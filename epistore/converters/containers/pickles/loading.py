@@ -57,7 +57,9 @@ class _Unpickler(pickle.Unpickler):
 
 class _Loader:
     def __init__(self, size: int) -> None:
-        self.size, self._budget, self._classes = size, Budget(size), dict[str, type]()
+        self.size = size
+        self._budget = Budget(size)
+        self._classes: dict[str, type] = {}
 
     def stand_in(self, module: str, name: str) -> Any:
         """An inert class, or one of our builders: wrapped, as a pickle can alter what it holds."""
@@ -82,7 +84,8 @@ class _Loader:
 
     def torch_archive(self, archive: Zip) -> Any:
         main = min((name for name in archive.names if name.endswith("data.pkl")), key=len)
-        folder, storages = main.removesuffix("data.pkl"), dict[str, Storage]()
+        folder = main.removesuffix("data.pkl")
+        storages: dict[str, Storage] = {}
         if f"{folder}byteorder" in archive.names and archive.read(f"{folder}byteorder") != b"little":
             raise ValueError("it was saved on a big-endian machine")
 
