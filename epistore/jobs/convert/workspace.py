@@ -32,26 +32,23 @@ def check_output(
 @contextlib.contextmanager
 def workspace(target: Location, scratch: Path | None) -> Iterator[Staging]:
     stage = None
+    opening = staging(target, scratch) if isinstance(target, Path) else remote_staging(target, scratch)
     try:
-        with (
-            staging(target, scratch) if isinstance(target, Path) else remote_staging(target, scratch)
-        ) as stage:
+        with opening as stage:
             yield stage
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        if stage is not None and not full:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            remedy = "Free some space, or store less with --drop or --images jpeg."
+        elif stage is None:
+            remedy = "Choose another output."
+        else:
             raise
-        remedy = (
-            "Free some space, or store less with --drop or --images jpeg."
-            if full
-            else "Choose another output."
-        )
-        remedy += f" {_RESUME}" * bool(stage and stage.resumable)
-        raise StoreError(
-            f"the store cannot be written: {error.strerror}.", remedy, file=str(target)
-        ) from error
+        if stage and stage.resumable:
+            remedy += f" {_RESUME}"
+        raise StoreError(f"the store cannot be written: {error.strerror}.", remedy, file=target) from error
     except EpistoreError as error:
-        error.remedy += f" {_RESUME}" * bool(stage and stage.resumable and not isinstance(error, UsageError))
+        if stage and stage.resumable and not isinstance(error, UsageError):
+            error.remedy += f" {_RESUME}"
         raise
     except KeyboardInterrupt as error:
         if stage and stage.resumable:
@@ -65,7 +62,9 @@ def clear_finished(target: Location) -> bool:
     if not work.exists():
         return False
     with contextlib.suppress(StoreError), workspace(target, None) as stage:
-        if (earlier := stage.earlier()) is None or earlier[0] == (raw_manifest(target) or {}).get("store_id"):
+        earlier = stage.earlier()
+        published = raw_manifest(target) or {}
+        if earlier is None or earlier[0] == published.get("store_id"):
             stage.discard()
             return earlier is not None
     return False

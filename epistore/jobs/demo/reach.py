@@ -9,13 +9,14 @@ _SPEED = 0.04
 
 
 def play(rng: np.random.Generator) -> dict[str, Array]:
-    """One episode. `hand`, `cube` and `camera` have a row more than `action` and `reward`."""
+    """One episode. `hand`, `cube` and `camera` have a row more than the others."""
     hand, cube = rng.uniform(-0.9, 0.9, 2), rng.uniform(-0.7, 0.7, 2)
     hands, actions, held = [hand], [], 0
     while held < 10:
         gap = cube - hand
         distance = float(np.linalg.norm(gap))
-        held += distance < 0.05
+        if distance < 0.05:
+            held += 1
         move = np.clip(gap / max(distance, 0.15) + rng.normal(0, 0.08, 2), -1, 1)
         actions.append([*move, 1.0 if held else -1.0])
         hand = hand + _SPEED * move
@@ -28,6 +29,7 @@ def play(rng: np.random.Generator) -> dict[str, Array]:
         "camera": np.stack([draw(at, cube, shut) for at, shut in zip(hands, closed, strict=True)]),
         "action": action,
         "reward": closed[1:].astype(float),
+        "done": np.arange(len(action)) == len(action) - 1,
     }
 
 

@@ -39,7 +39,7 @@ def _flat() -> dict[str, Array]:
         "observations": [np.hstack([e["hand"], e["cube"]])[:-1] for e in episodes],
         "actions": [e["action"] for e in episodes],
         "rewards": [e["reward"] for e in episodes],
-        "terminals": [np.arange(len(e["reward"]), 0, -1) == 1 for e in episodes],
+        "terminals": [e["done"] for e in episodes],
     }
     return {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
@@ -93,19 +93,19 @@ def aloha(path: Path) -> dict[str, Any]:
     return {}
 
 
-def _write_groups(path: Path, prefix: str, keys: tuple[str, str]) -> None:
-    """Episodes with one more observation than actions, under the `keys` for those and for their end."""
+def _write_groups(path: Path, prefix: str, obs_key: str, done_key: str) -> None:
+    """Episodes with one more observation than actions."""
     rng = np.random.default_rng(4)
     with h5py.File(path, "w") as file:
         for number in range(6):
             episode, group = play(rng), file.create_group(f"{prefix}_{number}")
-            group[keys[0]] = np.hstack([episode["hand"], episode["cube"]])
+            group[obs_key] = np.hstack([episode["hand"], episode["cube"]])
             group["actions"], group["rewards"] = episode["action"], episode["reward"]
-            group[keys[1]] = np.arange(len(episode["reward"]), 0, -1) == 1
+            group[done_key] = episode["done"]
 
 
 def maniskill(path: Path) -> dict[str, Any]:
-    _write_groups(path, "traj", ("obs", "terminated"))
+    _write_groups(path, "traj", "obs", "terminated")
     episodes = [{"episode_id": number, "success": number != 2} for number in range(6)]
     path.with_suffix(".json").write_text(json.dumps({"env_info": {"env_id": "Reach"}, "episodes": episodes}))
     return {}
@@ -113,24 +113,26 @@ def maniskill(path: Path) -> dict[str, Any]:
 
 def minari(path: Path) -> dict[str, Any]:
     (path / "data").mkdir(parents=True, exist_ok=True)
-    _write_groups(path / "data/main_data.hdf5", "episode", ("observations", "terminations"))
+    _write_groups(path / "data/main_data.hdf5", "episode", "observations", "terminations")
     (path / "data/metadata.json").write_text(json.dumps({"total_episodes": 6, "data_format": "hdf5"}))
     return {}
 
 
 def chats(path: Path) -> dict[str, Any]:
-    turns = (("system", "You add numbers."), ("user", "What is {a} + {b}?"), ("assistant", "It is {total}."))
-    sums = [{"a": a, "b": 3**a, "total": a + 3**a} for a in range(20)]
-    rows = [
-        {"messages": [{"role": role, "content": text.format(**own)} for role, text in turns]} for own in sums
-    ]
+    rows = []
+    for a in range(20):
+        b = 3**a
+        turns = {"system": "You add numbers.", "user": f"What is {a} + {b}?", "assistant": f"It is {a + b}."}
+        rows.append({"messages": [{"role": role, "content": text} for role, text in turns.items()]})
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return {"tokenizer": "bytes", "val_ratio": 0.1}
 
 
 def _exported(to: str, path: Path) -> dict[str, Any]:
     """From the first recording. Without the video extra, LeRobot's has no camera."""
-    dropped = ["next_obs"] + ["obs/camera"] * (to == "lerobot" and find_spec("av") is None)
+    dropped = ["next_obs"]
+    if to == "lerobot" and find_spec("av") is None:
+        dropped.append("obs/camera")
     export(path.with_name("reach.hdf5"), path, to=to, overwrite=True, fps=30, drop=dropped, episodes="0-5")
     return {}
 

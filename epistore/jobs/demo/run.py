@@ -27,9 +27,9 @@ def run_demo(folder: Path) -> Iterator[Step]:
     """Replaces only what an earlier demo wrote in `folder`."""
     pairs = [(folder / name, (folder / name).with_suffix(".zarr")) for name in RECORDINGS]
     written = [folder / "maniskill.json", *(path for pair in pairs for path in pair)]
-    if not (folder / _MARKER).exists():
-        for path in (path for path in written if path.exists()):
-            raise UsageError("the demo would replace this.", "Give it another folder.", file=path)
+    existing = [path for path in written if path.exists()]
+    if existing and not (folder / _MARKER).exists():
+        raise UsageError("the demo would replace this.", "Give it another folder.", file=existing[0])
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
     for source, store in pairs:

@@ -24,51 +24,53 @@ _PART = re.compile(r"(.*part[_ -]?)\d+(\..*)", re.IGNORECASE)
 
 def check_no_doubles(parts: Sequence[Source], inputs: Sequence[Input]) -> None:
     """Refuses a folder that may hold the same steps twice. Files that are named or matched are as meant."""
-    walked, folders = {str(entry.path) for entry in inputs if entry.walked}, dict[Path, dict[Path, str]]()
-    for origin in (part.origins[0] for part in parts if isinstance(part, Segmented)):
-        if origin.format in _LOGS and origin.path in walked:
-            folders.setdefault(Path(origin.path).parent, {})[Path(origin.path)] = origin.format
-    shards = {
-        Path(p.origins[0].path)
-        for p in parts
-        if p.origins[0].format == "gamepad" and p.origins[0].path in walked
-    }
+    walked = {str(entry.path) for entry in inputs if entry.walked}
+    shards = set()
+    folders: dict[Path, dict[Path, str]] = {}  # the format of each log
+    for part in parts:
+        origin = part.origins[0]
+        path = Path(origin.path)
+        if origin.path in walked and origin.format == "gamepad":
+            shards.add(path)
+        elif origin.path in walked and origin.format in _LOGS and isinstance(part, Segmented):
+            folders.setdefault(path.parent, {})[path] = origin.format
     for path in sorted(shards):
-        if (unpacked := path.with_name(path.name.partition(".")[0])) in shards - {path}:
+        unpacked = path.with_name(path.name.partition(".")[0])
+        if unpacked != path and unpacked in shards:
             cause = f"it lies beside {unpacked}, which may hold the same steps."
-            raise DataError(
-                cause, f"Choose with a glob, such as '{path.parent}/*{''.join(path.suffixes)}'.", file=path
-            )
+            pattern = f"{path.parent}/*{''.join(path.suffixes)}"
+            raise DataError(cause, f"Choose with a glob, such as '{pattern}'.", file=path)
     for folder, formats in folders.items():
-        numbered = [match for path in formats if (match := _PART.fullmatch(path.name))]
-        first = next(iter(formats))
-        stems = {re.sub(r"\.(gz|bz2|xz)$", "", path.name).rpartition(".")[0] for path in formats}
-        if len(set(formats.values())) > 1:
-            what = " and ".join(sorted(set(formats.values()))) + " logs"
-        elif 0 < len(numbered) < len(formats):
-            what = "numbered parts and a whole"
-        elif len(stems) < len(formats):
-            what = "files of one name in two forms"
-        else:
-            continue
-        names = listing(path.name for path in formats)
-        pattern = f"{numbered[0][1]}*{numbered[0][2]}" if numbered else f"*{first.suffix}"
-        raise DataError(
-            f"the folder has both {what}, which may hold the same steps twice: {names}.",
-            f"Choose the files with a glob, such as {shlex.quote(str(folder / pattern))}.",
-            file=folder,
-        )
+        _check_logs(folder, formats)
+
+
+def _check_logs(folder: Path, formats: dict[Path, str]) -> None:
+    names = [path.name for path in formats]
+    numbered = [match for name in names if (match := _PART.fullmatch(name))]
+    stems = {re.sub(r"\.(gz|bz2|xz)$", "", name).rpartition(".")[0] for name in names}
+    if len(set(formats.values())) > 1:
+        what = " and ".join(sorted(set(formats.values()))) + " logs"
+    elif 0 < len(numbered) < len(names):
+        what = "numbered parts and a whole"
+    elif len(stems) < len(names):
+        what = "files of one name in two forms"
+    else:
+        return
+    pattern = numbered[0].expand(r"\1*\2") if numbered else f"*{Path(names[0]).suffix}"
+    raise DataError(
+        f"the folder has both {what}, which may hold the same steps twice: {listing(names)}.",
+        f"Choose the files with a glob, such as {shlex.quote(str(folder / pattern))}.",
+        file=folder,
+    )
 
 
 def continue_episodes(source: Joined, inputs: Sequence[Input], recipe: Recipe) -> Source:
     """Applies `join_files`, and then leaves out the episodes that have a bad row."""
     episodes, account = source.episodes, source.account
     firsts = np.cumsum([0, *(len(part.episodes) for part in source.parts)])
-    spoiled = {
-        int(first) + n: why
-        for part, first in zip(source.parts, firsts, strict=False)
-        for n, why in part.spoiled.items()
-    }
+    spoiled = {}
+    for part, first in zip(source.parts, firsts.tolist(), strict=False):
+        spoiled.update({first + episode: why for episode, why in part.spoiled.items()})
     is_log = np.repeat([isinstance(part, Segmented) for part in source.parts], np.diff(firsts))
     runs_on = (episodes.endings[:-1] == UNFINISHED) & is_log[:-1] & is_log[1:]
     if recipe.join_files and recipe.items != "envs":
@@ -92,10 +94,11 @@ def _after_a_gap(source: Joined, inputs: Sequence[Input]) -> Ints:
     """For each episode but the first, whether something that was skipped lies before it."""
     skipped = {entry.file for entry in source.account.skipped}
     lost = np.cumsum([str(entry.path) in skipped for entry in inputs]).tolist()
-    before = {str(entry.path): count for entry, count in zip(inputs, lost, strict=True)}
-    counts = np.array([before.get(origin.path, 0) for origin in source.origins])[source.episodes.origins]
-    damaged = np.array([origin.path in skipped for origin in source.origins])[source.episodes.origins]
-    gaps = (np.diff(counts) != 0) | damaged[:-1] | damaged[1:]
+    lost_before = {str(entry.path): count for entry, count in zip(inputs, lost, strict=True)}
+    files = source.episodes.origins
+    follows_lost_file = np.diff(np.array([lost_before.get(o.path, 0) for o in source.origins])[files]) != 0
+    is_damaged = np.array([origin.path in skipped for origin in source.origins])[files]
+    gaps = follows_lost_file | is_damaged[:-1] | is_damaged[1:]
     if gaps.any():
         message = "Episodes are not joined across what was skipped, so the one after it may lack its start."
         source.account.warn("unfinished", message)

@@ -31,38 +31,38 @@ def find_downloads(places: Iterable[Location]) -> list[Download]:
 
 
 def _objects(url: Remote) -> dict[Remote, Entry]:
-    folder = url
-    while any(mark in folder.key for mark in "*?[") and not url.is_web:
-        folder = folder.parent
-    if folder != url:
-        found = {
-            folder / name: entry for name, entry in folder.listing().items() if _under(folder / name, url)
-        }
-    elif url.key and (entry := url.entry()) is not None:
-        found = {url: entry}
-    else:
-        found = {url / name: entry for name, entry in url.listing().items()}
+    found = _matching(url)
     if not found:
-        raise UsageError(
-            "there is no such object or prefix.", "Check the URL, and that you may read it.", file=str(url)
-        )
+        remedy = "Check the URL, and that you may read it."
+        raise UsageError("there is no such object or prefix.", remedy, file=url)
     if url.is_web and "?" in url.base:  # signed for this one object
         return found
-    named = [
-        own for own in found if own == url or (folder != url and own.key.count("/") == url.key.count("/"))
-    ]
-    beside = {
-        own.parent / name
-        for own in named
-        for name in (f"{PurePosixPath(own.name).stem}.json", "metadata.json")
-    }
-    found |= {own: entry for own in beside - found.keys() if (entry := own.entry())}
-    holders = {str(own.parent) for own in found}  # some tools write an empty object for each folder
-    return {
-        own: entry
-        for own, entry in found.items()
-        if str(own) not in holders and (entry[0] or "." in own.name)
-    }
+    companions: set[Remote] = set()
+    for own in found:
+        is_named = own == url or (_is_pattern(url) and own.key.count("/") == url.key.count("/"))
+        if is_named:
+            companions |= {own.parent / f"{PurePosixPath(own.name).stem}.json", own.parent / "metadata.json"}
+    found |= {own: entry for own in companions - found.keys() if (entry := own.entry())}
+    folders = {str(own.parent) for own in found}  # some tools write an empty object for each folder
+    files = [own for own, (size, _) in found.items() if str(own) not in folders and (size or "." in own.name)]
+    return {own: found[own] for own in files}
+
+
+def _matching(url: Remote) -> dict[Remote, Entry]:
+    """The objects that a pattern matches, the one that is named, or all under a prefix."""
+    if _is_pattern(url):
+        folder = url.parent
+        while _is_pattern(folder):
+            folder = folder.parent
+        listed = folder.listing()
+        return {folder / name: entry for name, entry in listed.items() if _under(folder / name, url)}
+    if url.key and (entry := url.entry()) is not None:
+        return {url: entry}
+    return {url / name: entry for name, entry in url.listing().items()}
+
+
+def _is_pattern(url: Remote) -> bool:
+    return not url.is_web and any(mark in url.key for mark in "*?[")
 
 
 def _under(own: Remote, pattern: Remote) -> bool:
@@ -84,12 +84,12 @@ class Mirror:
     def fetch(self, downloads: Sequence[Download], executor: Executor, progress: Progress) -> None:
         wanted = {url: entry for download in downloads for url, entry in download.objects.items()}
         items = [(url, entry, self.path(url)) for url, entry in wanted.items()]
-        if stale := set(self._folder.rglob("*")) - {path for _, _, path in items}:
-            for path in filter(Path.is_file, stale):
-                path.unlink()
+        stale = set(self._folder.rglob("*")) - {path for _, _, path in items}
+        for path in filter(Path.is_file, stale):
+            path.unlink()
         if items:
             executor.expect(len(items) // 4)
-            progress.start("Downloading", sum(entry[0] for entry in wanted.values()), "bytes")
+            progress.start("Downloading", sum(size for size, _ in wanted.values()), "bytes")
             executor.map(_download, None, items, lambda item, _: progress.advance(item[1][0]))
 
     def __enter__(self) -> "Mirror":
@@ -113,7 +113,8 @@ class Mirror:
         def renamed(entry: Any, *names: str) -> Any:
             return replace(entry, **{name: self.as_urls(getattr(entry, name)) for name in names})
 
-        account, source.origins = source.account, [renamed(origin, "path") for origin in source.origins]
+        source.origins = [renamed(origin, "path") for origin in source.origins]
+        account = source.account
         account.notes[:] = map(self.as_urls, account.notes)
         account.findings[:] = [renamed(finding, "message") for finding in account.findings]
         account.skipped[:] = [renamed(skipped, "file", "reason") for skipped in account.skipped]
@@ -121,8 +122,9 @@ class Mirror:
 
     def as_urls(self, value: Any) -> Any:
         """A text, with each copy's path as its URL."""
-        for scheme in ("s3", "gs", "https", "http") if isinstance(value, str) else ():
-            value = value.replace(f"{self._folder}/{scheme}/", f"{scheme}://")
+        if isinstance(value, str):
+            for scheme in ("s3", "gs", "https", "http"):
+                value = value.replace(f"{self._folder}/{scheme}/", f"{scheme}://")
         return value
 
 

@@ -16,17 +16,15 @@ from epistore.schemas.source import Account, Source
 
 def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
     """All episodes of `parts`, which must agree on the fields that the recipe needs."""
-    tables = [
-        (_needed(p.fields.values(), recipe, account), _needed(p.episode_fields.values(), recipe, account))
-        for p in parts
+    per_step, per_episode = [], []
+    for part in parts:
+        per_step.append(_needed(part.fields.values(), recipe, account))
+        per_episode.append(_needed(part.episode_fields.values(), recipe, account))
+    _share_column_names(per_step)
+    signatures = [
+        agreement.signature(fields.values(), episode_fields.values())
+        for fields, episode_fields in zip(per_step, per_episode, strict=True)
     ]
-    # Columns that one source leaves unnamed take the names that another gives them.
-    named = {
-        (name, f.shape): f.columns for steps, _ in tables[::-1] for name, f in steps.items() if f.columns
-    }
-    for steps, _ in tables:
-        steps |= {n: f.replace(columns=named.get((n, f.shape))) for n, f in steps.items() if not f.columns}
-    signatures = [agreement.signature(steps.values(), whole.values()) for steps, whole in tables]
     groups: dict[agreement.Signature, list[str]] = {}
     for part, signature in zip(parts, signatures, strict=True):
         groups.setdefault(signature, []).append(part.label)
@@ -40,14 +38,22 @@ def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
             reason = agreement.how_it_differs(signature, expected)
             account.skip_or_raise(DataError(reason, file=part.label), recipe)
     kept = [index for index, signature in enumerate(signatures) if signature == expected]
-    fields, episode_fields = (
-        {
-            name: agreement.merged([tables[i][side][name] for i in kept], account)
-            for name in tables[kept[0]][side]
-        }
-        for side in (0, 1)
-    )
+    fields = _merged([per_step[index] for index in kept], account)
+    episode_fields = _merged([per_episode[index] for index in kept], account)
     return Joined([parts[index] for index in kept], fields, episode_fields, account)
+
+
+def _share_column_names(tables: list[dict[str, Field]]) -> None:
+    """Columns that one source leaves unnamed take the names that the first to name them gives."""
+    named = {(f.name, f.shape): f.columns for table in reversed(tables) for f in table.values() if f.columns}
+    for table in tables:
+        for name, field in table.items():
+            if not field.columns:
+                table[name] = field.replace(columns=named.get((name, field.shape)))
+
+
+def _merged(tables: list[dict[str, Field]], account: Account) -> dict[str, Field]:
+    return {name: agreement.merged([table[name] for table in tables], account) for name in tables[0]}
 
 
 def _needed(fields: Iterable[Field], recipe: Recipe, account: Account) -> dict[str, Field]:
@@ -75,8 +81,8 @@ class Joined(Source):
         self.reads_together = any(part.reads_together for part in parts)
         self._open: Source | None = None
         tables = [part.episodes for part in parts]
-        self._part = np.repeat(np.arange(len(parts)), [len(table) for table in tables])
-        self._local = np.concatenate([np.arange(len(table)) for table in tables])
+        self._part = np.repeat(np.arange(len(parts)), [len(table) for table in tables])  # of each episode
+        self._local = np.concatenate([np.arange(len(table)) for table in tables])  # its place in that part
         self._part_ends = np.cumsum([table.steps for table in tables])
         episodes = Episodes.concat(tables)
         first_origin = np.cumsum([0, *(len(part.origins) for part in parts)])

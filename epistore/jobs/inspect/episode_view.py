@@ -16,7 +16,7 @@ _MOST_DIMENSIONS = 32  # of one field
 _MOST_FIELDS = 12
 
 
-def check_number(source: Source, episode: int) -> int:
+def position_of(source: Source, episode: int) -> int:
     """The position of the episode with that number. A negative number counts back from the last."""
     numbers = source.episodes.numbers.tolist()
     if episode in numbers:
@@ -33,15 +33,7 @@ def check_number(source: Source, episode: int) -> int:
 
 def view_episode(source: Source, episode: int, points: int) -> EpisodeReport:
     episodes = source.episodes
-    vectors = [
-        f for f in source.fields.values() if f.kind == "array" and f.width and episodes.lengths[episode]
-    ]
-    shown = [
-        f
-        for role in ("action", "reward", "observation")
-        for f in vectors
-        if f.role == role or (f.name, role) == ("states", "observation")
-    ]
+    shown = _plotted_fields(source) if episodes.lengths[episode] else []
     return EpisodeReport(
         index=int(episodes.numbers[episode]),
         name=episodes.names[episode],
@@ -55,6 +47,14 @@ def view_episode(source: Source, episode: int, points: int) -> EpisodeReport:
     )
 
 
+def _plotted_fields(source: Source) -> list[Field]:
+    vectors = [field for field in source.fields.values() if field.kind == "array" and field.width]
+    actions = [field for field in vectors if field.role == "action"]
+    rewards = [field for field in vectors if field.role == "reward"]
+    states = [field for field in vectors if field.role == "observation" or field.name == "states"]
+    return actions + rewards + states
+
+
 def _curves(source: Source, episode: int, field: Field, points: int) -> list[Curve]:
     """Each point has the least and the most of its steps, so that no spike is lost."""
     first, length = int(source.episodes.starts[episode]), int(source.episodes.lengths[episode])
@@ -64,15 +64,16 @@ def _curves(source: Source, episode: int, field: Field, points: int) -> list[Cur
         values = source.read([field.name], first + start, first + stop)[field.name].reshape(stop - start, -1)
         places, firsts = np.unique(np.arange(start, stop) * points // length, return_index=True)
         with np.errstate(invalid="ignore"):
-            for extreme, found in ((np.minimum, lows), (np.maximum, highs)):
-                found[places] = extreme(
-                    found[places], extreme.reduceat(values[:, :width].astype(float), firsts)
-                )
+            values = values[:, :width].astype(float)
+            lows[places] = np.minimum(lows[places], np.minimum.reduceat(values, firsts))
+            highs[places] = np.maximum(highs[places], np.maximum.reduceat(values, firsts))
     return [
-        Curve(field.name, label(field, n), json_numbers(lows[:, n]), json_numbers(highs[:, n]))
+        Curve(field.name, dimension_label(field, n), json_numbers(lows[:, n]), json_numbers(highs[:, n]))
         for n in range(width)
     ]
 
 
-def label(field: Field, dimension: int) -> str:
-    return field.columns[dimension] if field.columns else str(dimension) if field.width > 1 else ""
+def dimension_label(field: Field, dimension: int) -> str:
+    if field.columns:
+        return field.columns[dimension]
+    return str(dimension) if field.width > 1 else ""

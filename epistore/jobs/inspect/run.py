@@ -13,7 +13,7 @@ from epistore.jobs.inputs.opening import Opened, Sources, find_sources, open_sou
 from epistore.jobs.inputs.recipes import RecipeArgument
 from epistore.jobs.inspect.checks.ranges import read_ranges
 from epistore.jobs.inspect.checks.run import run_checks
-from epistore.jobs.inspect.episode_view import check_number, view_episode
+from epistore.jobs.inspect.episode_view import position_of, view_episode
 from epistore.jobs.inspect.outline import describe, describe_store
 from epistore.jobs.outputs import check_output, write_output
 from epistore.prep.observations import chosen_obs_keys
@@ -70,7 +70,7 @@ def inspect(
         if html is not None:
             check_output(Path(html), opened.paths)
         if episode is not None:
-            episode = check_number(source, whole_number("episode", episode, None))
+            episode = position_of(source, whole_number("episode", episode, None))
         report = _outline(opened)
         _check_kinds(ignored, report)
 

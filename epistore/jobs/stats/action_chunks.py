@@ -21,31 +21,34 @@ def fit_chunks(
     source: Source, episodes: Ints, chunking: ActionChunks, per_offset: bool, threads: int, progress: Progress
 ) -> FieldStats:
     """Over all slots together, or `per_offset` with the slots side by side as dimensions."""
-    index, slots = WindowIndex(source.episodes.ends, chunking.window, episodes), chunking.window.length
+    window = chunking.window
+    index = WindowIndex(source.episodes.ends, window, episodes)
     if not len(index):
-        raise DataError(
-            f"no episode has the {chunking.window.min_steps} steps of a chunk.", "Shorten the horizon."
-        )
-    width = source.fields["action"].width
-    states = [find_field(source.fields, key).name for key in chunking.state_keys]
-    progress.start("Chunks", len(index) * slots * width * 8, "bytes")
+        raise DataError(f"no episode has the {window.min_steps} steps of a chunk.", "Shorten the horizon.")
+    slots, width = window.length, source.fields["action"].width
+    chunk_bytes = slots * width * 8
+    count, dimensions = (len(index), slots * width) if per_offset else (len(index) * slots, width)
+    progress.start("Chunks", len(index) * chunk_bytes, "bytes")
 
     def chunks() -> Iterator[tuple[str, Array]]:
-        for start, stop in blocks(0, len(index), slots * width * 8, 64):
-            origin, first, last, _ = index.locate(np.arange(start, stop))
-            rows = slot_rows(origin, first, last, np.arange(slots))[0]
-            for part in np.split(
-                rows, np.flatnonzero(np.diff(origin) > 4 * slots) + 1
-            ):  # not across other splits
-                low = int(part[0, 0])
-                found = source.read(["action", *states], low, int(part[-1, -1]) + 1)
-                values = found["action"][part - low]
-                if chunking.delta:
-                    values = to_deltas(
-                        values, [found[n][part[:, chunking.anchor] - low] for n in states], chunking.delta
-                    )
-                yield "action", values.reshape(-1, width * (slots if per_offset else 1))
-            progress.advance((stop - start) * slots * width * 8)
+        for start, stop in blocks(0, len(index), chunk_bytes, 64):
+            origins, firsts, lasts, _ = index.locate(np.arange(start, stop))
+            rows = slot_rows(origins, firsts, lasts, np.arange(slots))[0]
+            gaps = np.flatnonzero(np.diff(origins) > 4 * slots) + 1  # other splits, which need not be read
+            for near_rows in np.split(rows, gaps):
+                yield "action", _read_chunks(source, near_rows, chunking).reshape(-1, dimensions)
+            progress.advance((stop - start) * chunk_bytes)
 
-    count = len(index) * (1 if per_offset else slots)
-    return fit_blocks(chunks(), {"action": width * (slots if per_offset else 1)}, count, threads)["action"]
+    return fit_blocks(chunks(), {"action": dimensions}, count, threads)["action"]
+
+
+def _read_chunks(source: Source, rows: Ints, chunking: ActionChunks) -> Array:
+    """The actions at `rows` [chunks, slots], as deltas where `chunking` says so."""
+    states = [find_field(source.fields, key).name for key in chunking.state_keys]
+    first = int(rows[0, 0])
+    found = source.read(["action", *states], first, int(rows[-1, -1]) + 1)
+    actions: Array = found["action"][rows - first]
+    if not chunking.delta:
+        return actions
+    anchors = rows[:, chunking.anchor] - first
+    return to_deltas(actions, [found[name][anchors] for name in states], chunking.delta)

@@ -50,7 +50,7 @@ def fit_stats(
     fitted: dict[str, FieldStats] = {}
 
     def rows_of(group: Sequence[Field]) -> Iterator[tuple[str, Array]]:
-        for field, rows in _blocks(read, group, episodes, chosen):
+        for field, rows in _chosen_rows(read, group, episodes, chosen):
             yield field.name, _by_dimension(field, rows)
             progress.advance(len(rows) * field.row_bytes)
 
@@ -81,7 +81,7 @@ def fit_blocks(
         return {name: total.result(count) for name, total in totals.items()}
 
 
-def _blocks(
+def _chosen_rows(
     read: Read, group: Sequence[Field], episodes: Episodes, chosen: Ints
 ) -> Iterator[tuple[Field, Array]]:
     wanted = np.zeros(len(episodes), bool)
@@ -89,17 +89,20 @@ def _blocks(
     least = 1 if group[0].kind == "image" else 256
     for start, stop in blocks(0, episodes.steps, sum(field.row_bytes for field in group), least):
         first, last = episodes.ends.searchsorted([start, stop - 1], "right")
-        inside = np.diff(np.minimum(episodes.ends[first : last + 1], stop), prepend=start)
-        keep = np.repeat(wanted[first : last + 1], inside)
+        rows_by_episode = np.diff(np.minimum(episodes.ends[first : last + 1], stop), prepend=start)
+        keep = np.repeat(wanted[first : last + 1], rows_by_episode)
         if keep.any():
-            found, whole = read([field.name for field in group], start, stop), keep.all()
-            yield from ((field, found[field.name] if whole else found[field.name][keep]) for field in group)
+            found = read([field.name for field in group], start, stop)
+            for field in group:
+                yield field, found[field.name] if keep.all() else found[field.name][keep]
 
 
 def _dimensions(field: Field) -> int:
     if field.kind != "image":
         return field.width
-    return 1 if len(field.shape) == 2 else field.shape[0 if channels_first(field) else 2]
+    if len(field.shape) == 2:
+        return 1
+    return field.shape[0 if channels_first(field) else 2]
 
 
 def _by_dimension(field: Field, rows: Array) -> Array:

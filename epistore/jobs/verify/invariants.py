@@ -39,28 +39,26 @@ def _episodes(store: Store) -> Iterator[str]:
     if episodes.endings.max() >= len(ENDINGS) or episodes.origins.max() >= len(manifest.sources):
         yield "meta/ending or meta/source has a number that stands for nothing."
     for name, members in episodes.splits.items():
-        if (
-            len(members) != manifest.splits[name]
-            or (np.diff(members, prepend=-1, append=len(episodes)) < 1).any()
-        ):
+        is_rising = (np.diff(members, prepend=-1, append=len(episodes)) > 0).all()
+        if len(members) != manifest.splits[name] or not is_rising:
             yield f"The split '{name}' is not {manifest.splits[name]:,} sorted episodes of the store."
     for name, field in store.fields.items():
         row = store.read([name], store.steps - 1)[name]
         if (row.dtype, row.shape[1:]) != (field.numpy_dtype, field.shape):
             yield f"{name} is {row.dtype} {row.shape[1:]}, but the manifest says {field.dtype} {field.shape}."
-    domain_of(store).groups(store)
+    domain_of(store).groups(store)  # raises if a group has lost a member
 
 
 def _windows(store: Store) -> Iterator[Finding]:
-    if (spec := store.manifest.windows) is not None:
-        index = WindowIndex(store.episode_ends, spec)
-        stored = store.tree.column(WINDOWS, len(index))
-        for start, stop in blocks(0, len(index), 32):
-            if len(wrong := np.flatnonzero((stored.slice(start, stop) != index.table(start, stop)).any(1))):
-                yield Finding(
-                    "windows", "error", f"Row {start + wrong[0]:,} of {WINDOWS} is not that window's."
-                )
-                return
+    if store.manifest.windows is None:
+        return
+    index = WindowIndex(store.episode_ends, store.manifest.windows)
+    stored = store.tree.column(WINDOWS, len(index))
+    for start, stop in blocks(0, len(index), 32):
+        wrong = np.flatnonzero((stored.slice(start, stop) != index.table(start, stop)).any(1))
+        if len(wrong):
+            yield Finding("windows", "error", f"Row {start + wrong[0]:,} of {WINDOWS} is not that window's.")
+            return
 
 
 def _returns(store: Store) -> Iterator[Finding]:
@@ -70,11 +68,13 @@ def _returns(store: Store) -> Iterator[Finding]:
     gamma, ends = store.manifest.recipe.gamma, store.episode_ends
     for start, stop in blocks(0, store.steps, 16):
         rtg, reward = store.read(["rtg", "reward"], start, min(stop + 1, store.steps)).values()
-        later = np.append(rtg[1:], 0)[: stop - start] if gamma else np.zeros(stop - start)
-        later[ends[slice(*ends.searchsorted([start, stop], "right"))] - 1 - start] = 0
+        count = stop - start
+        later = np.append(rtg[1:], 0)[:count] if gamma else np.zeros(count)
+        first, last = ends.searchsorted([start, stop], "right")
+        later[ends[first:last] - 1 - start] = 0  # nothing follows an episode's last step
         with np.errstate(all="ignore"):
-            expected = reward[: stop - start].astype(float) + gamma * later
-            wrong = np.flatnonzero(~np.isclose(rtg[: stop - start], expected, 1e-12, 1e-12, equal_nan=True))
+            expected = reward[:count].astype(float) + gamma * later
+            wrong = np.flatnonzero(~np.isclose(rtg[:count], expected, rtol=1e-12, atol=1e-12, equal_nan=True))
         if len(wrong):
             episode, step = store.episodes.locate(start + int(wrong[0]))
             what = f"has an rtg at step {step} that is not its reward plus the next one."
@@ -93,11 +93,9 @@ def _statistics(store: Store, name: str, threads: int, progress: Progress) -> It
         found["action"] = fit_chunks(store, stats.episodes, stats.chunking, False, threads, progress)
     for field, own in stats.fields.items():
         slack = 1e-9 * np.nan_to_num(own.std, posinf=0)
-        if wrong := [
-            m
-            for m in MEASURES
-            if not np.allclose(getattr(own, m), getattr(found[field], m), 1e-9, slack, True)
-        ]:
-            yield Finding(
-                "statistics", "error", f"stats/{name} has another {wrong[0]} of {field} than its rows.", field
-            )
+        for measure in MEASURES:
+            stored, fitted = getattr(own, measure), getattr(found[field], measure)
+            if not np.allclose(stored, fitted, rtol=1e-9, atol=slack, equal_nan=True):
+                message = f"stats/{name} has another {measure} of {field} than its rows."
+                yield Finding("statistics", "error", message, field)
+                break

@@ -1,6 +1,7 @@
 """Cameras that are black or frozen."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -19,6 +20,7 @@ _BLACK = 8  # of 255, for the brightest value
 _CODEC_NOISE = 3
 _FROZEN_STEPS = 10
 _MOVED = 0.25  # of a dimension's bulk
+_MOVED_DIMENSIONS = 0.3
 
 
 def check_cameras(
@@ -26,47 +28,61 @@ def check_cameras(
 ) -> tuple[list[Finding], list[str]]:
     """The findings, and a note if frames were sampled."""
     episodes = source.episodes
-    cameras = [
-        f
-        for f in source.fields.values()
-        if f.kind == "image" and f.role != "next_observation" and is_picture(f)
-    ]
+    cameras = [field for field in camera_fields(source) if is_picture(field)]
     size = episodes.steps * sum(field.row_bytes for field in cameras)
-    stride = 1 if all_frames else max(1, -(-size // SAMPLED_BYTES))
+    stride = 1 if all_frames else max(1, math.ceil(size / SAMPLED_BYTES))
     black, frozen = Places("black_camera", episodes), Places("frozen_camera", episodes)
     progress.start("Frames", size, "bytes")
     for field, episode in itertools.product(cameras, np.flatnonzero(episodes.lengths).tolist()):
-        start = int(episodes.starts[episode])
-        length = int(episodes.lengths[episode])
-        noise = _CODEC_NOISE * bool(field.coding)
-        held, stretches = None, list[list[int]]()
-        for step, frame in _frames(source, field, start, length, stride):
-            if frame.max() <= _BLACK:
-                black.add(episode, f"has a black {field.name} at step {step}.", field.name, step)
-                held = None
-            elif held is not None and (np.maximum(frame, held) - np.minimum(frame, held)).max() <= noise:
-                stretches[-1][1] = step
-            else:
-                held, stretches = frame, [*(s for s in stretches if s[1] > s[0]), [step, step]]
-        for first, last in stretches:
-            is_whole = last - first + 1 == length > 4
-            if is_whole or (
-                last - first + 1 >= _FROZEN_STEPS and _moves(source, observed, start + first, start + last)
-            ):
-                frozen.add(
-                    episode, f"has a frozen {field.name} in steps {first} to {last}.", field.name, first
-                )
+        name, start, length = field.name, int(episodes.starts[episode]), int(episodes.lengths[episode])
+        noise = _CODEC_NOISE if field.coding else 0
+        first_black, stills = _black_and_still(_frames(source, field, start, length, stride), noise)
+        if first_black is not None:
+            black.add(episode, f"has a black {name} at step {first_black}.", name, first_black)
+        for first, last in stills.items():
+            steps = last - first + 1
+            is_whole = steps == length and length > 4
+            if is_whole or (steps >= _FROZEN_STEPS and _moves(source, observed, start + first, start + last)):
+                frozen.add(episode, f"has a frozen {name} in steps {first} to {last}.", name, first)
         progress.advance(length * field.row_bytes)
-    notes = [f"Cameras were checked at one step in {stride:,}: --all-frames checks all."] * (stride > 1)
-    return black.findings() + frozen.findings(), notes
+    note = f"Cameras were checked at one step in {stride:,}: --all-frames checks all."
+    return black.findings() + frozen.findings(), [note] if stride > 1 else []
+
+
+def camera_fields(source: Source) -> list[Field]:
+    return [f for f in source.fields.values() if f.kind == "image" and f.role != "next_observation"]
+
+
+def _black_and_still(frames: Iterator[tuple[int, Array]], noise: int) -> tuple[int | None, dict[int, int]]:
+    """The first black step, and the last step of each stretch of equal frames by its first."""
+    first_black = None
+    stills = {}
+    held, held_since = None, 0
+    for step, frame in frames:
+        if frame.max() <= _BLACK:
+            held = None
+            if first_black is None:
+                first_black = step
+        elif held is not None and (np.maximum(frame, held) - np.minimum(frame, held)).max() <= noise:
+            stills[held_since] = step
+        else:
+            held, held_since = frame, step
+    return first_black, stills
 
 
 def _frames(
     source: Source, field: Field, start: int, length: int, stride: int
 ) -> Iterator[tuple[int, Array]]:
-    sampled = np.linspace(0, length - 1, min(length, max(3, length // stride))).round().astype(int).tolist()
-    for first, stop in blocks(0, length, field.row_bytes) if stride == 1 else ((n, n + 1) for n in sampled):
+    spans = blocks(0, length, field.row_bytes)
+    if stride > 1:
+        spans = ((step, step + 1) for step in evenly_spaced(length, max(3, length // stride)))
+    for first, stop in spans:
         yield from enumerate(source.read([field.name], start + first, start + stop)[field.name], first)
+
+
+def evenly_spaced(length: int, most: int) -> list[int]:
+    """Steps of an episode, from its first to its last."""
+    return [round(step) for step in np.linspace(0, length - 1, min(length, most)).tolist()]
 
 
 def _moves(source: Source, observed: Sequence[Spread], first: int, last: int) -> bool:
@@ -77,4 +93,5 @@ def _moves(source: Source, observed: Sequence[Spread], first: int, last: int) ->
         values = source.read([name], first, min(last + 1, first + 4096))[name].astype(float)
         with np.errstate(invalid="ignore"):
             moved.append((np.ptp(values, axis=0).ravel() > _MOVED * spread.bulk)[~spread.is_constant])
-    return bool(len(found := np.concatenate(moved)) and found.mean() >= 0.3)
+    by_dimension = np.concatenate(moved)
+    return bool(len(by_dimension) and by_dimension.mean() >= _MOVED_DIMENSIONS)

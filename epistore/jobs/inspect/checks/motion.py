@@ -5,38 +5,61 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from epistore.jobs.inspect.checks.passes import Block, Places
+from epistore.jobs.inspect.checks.passes import Block, Places, each_block
 from epistore.jobs.inspect.checks.spread import Spread
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array
 from epistore.schemas.findings import Finding
+from epistore.schemas.progress import Progress
+from epistore.schemas.source import Source
 
 _SMOOTH = 0.06  # the most that a smooth dimension usually changes in a step, as a share of its bulk
-_JUMP_CHANGES, _JUMP_SHARE, _JUMP_DIMENSIONS = 10, 0.1, 0.4
+_JUMP_CHANGES = 10  # a jump is this many usual changes,
+_JUMP_SHARE = 0.1  # and this share of the bulk,
+_JUMP_DIMENSIONS = 0.4  # in this share of the smooth dimensions
 _JUMP_NEIGHBOURS = 4  # quick motion lasts, and a spike comes back
-_STILL = 0.02
+_STILL = 0.02  # of the bulk
 _IDLE_STEPS, _IDLE_SHARE = 20, 0.2
+
+
+def check_motion(
+    source: Source, observed: Sequence[Spread], action: Spread | None, progress: Progress
+) -> list[Finding]:
+    """Jumps and idle starts, in one pass."""
+    jumps = Jumps(observed, source.episodes)
+    checks: list[Jumps | IdleStarts] = [jumps] if jumps.names else []
+    names = [spread.field.name for spread in observed]
+    if action is not None and not action.is_constant.all():
+        checks.append(IdleStarts(action, observed, source.episodes))
+        names.append("action")
+    for block in each_block(source, names if checks else [], progress):
+        for check in checks:
+            check.see(block)
+    return [finding for check in checks for finding in check.findings()]
 
 
 class Jumps:
     """A reset moves much of the state at once. A gripper, an impact or an angle that wraps does not."""
 
     def __init__(self, observed: Sequence[Spread], episodes: Episodes) -> None:
-        self._places, self._limits, self._count = Places("jump", episodes), {}, 0
+        self._places = Places("jump", episodes)
+        self._limits = {}
+        self._smooth = 0  # dimensions
         for spread in observed:
             smooth = (spread.usual_change < _SMOOTH * spread.bulk) & ~spread.is_constant & ~spread.is_switch
             limit = np.maximum(_JUMP_CHANGES * spread.usual_change, _JUMP_SHARE * spread.bulk)
             if smooth.any():
                 self._limits[spread.field.name] = np.where(smooth, limit, np.inf)
-                self._count += int(smooth.sum())
+                self._smooth += int(smooth.sum())
         self.names = list(self._limits)
 
     def see(self, block: Block) -> None:
         counts = np.stack([self._jumping(block, name).sum(1) for name in self.names], 1)
-        needed = max(min(2, self._count), math.ceil(_JUMP_DIMENSIONS * self._count))
+        needed = max(min(2, self._smooth), math.ceil(_JUMP_DIMENSIONS * self._smooth))
         for row in np.flatnonzero(counts.sum(1) >= needed).tolist():
-            if not self._places.has(episode := int(block.owners[row])):
-                step, moved = int(block.steps[row]), f"{counts[row].sum()} of {self._count} smooth dimensions"
+            episode, step = int(block.owners[row]), int(block.steps[row])
+            if not self._places.has(episode):
+                moved = f"{counts[row].sum()} of {self._smooth} smooth dimensions"
                 what = f"jumps at step {step} in {moved}, as at a missed reset."
                 self._places.add(episode, what, self.names[counts[row].argmax()], step)
 
@@ -75,14 +98,15 @@ class IdleStarts:
         self._idle[owners] = np.minimum(self._idle[owners], block.steps[active[firsts]])
 
     def _stays(self, block: Block, spread: Spread) -> Array:
-        name, origins = spread.field.name, np.arange(len(block.steps)) - block.steps
-        first = block.values[name][origins.clip(0)].astype(float)
-        first[origins < 0] = self._first.get(name, 0)
+        """Where the values are those of the episode's first step, which may lie in an earlier block."""
+        name = spread.field.name
+        starts = np.arange(len(block.steps)) - block.steps
+        first = block.values[name][starts.clip(0)].astype(float)
+        first[starts < 0] = self._first.get(name, 0)
         self._first[name] = first[-1]
         with np.errstate(invalid="ignore"):
-            return np.asarray(
-                (np.abs(block.values[name] - first) <= _STILL * spread.bulk) | spread.is_constant
-            )
+            is_near = np.abs(block.values[name] - first) <= _STILL * spread.bulk
+        return np.asarray(is_near | spread.is_constant)
 
     def findings(self) -> list[Finding]:
         places, lengths = Places("idle_start", self._episodes), self._episodes.lengths
@@ -94,13 +118,10 @@ class IdleStarts:
 
 def frozen_states(observed: Sequence[Spread], action: Spread | None, episodes: Episodes) -> list[Finding]:
     """Episodes in which the action changes and no observed vector does, though they do in most."""
-    places, moves = Places("frozen_state", episodes), np.any([spread.moves for spread in observed], 0)
+    places = Places("frozen_state", episodes)
+    moves = np.any([spread.moves for spread in observed], 0)
     if action is not None and observed and moves.mean() > 0.5:
+        what = "has observations that never change, though its actions do."
         for episode in np.flatnonzero(~moves & action.moves & (episodes.lengths >= _IDLE_STEPS)).tolist():
-            places.add(
-                episode,
-                "has observations that never change, though its actions do.",
-                observed[0].field.name,
-                0,
-            )
+            places.add(episode, what, observed[0].field.name, 0)
     return places.findings()

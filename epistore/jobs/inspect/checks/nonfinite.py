@@ -1,6 +1,7 @@
 """Finding NaN and infinity, with their places."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,16 +9,23 @@ from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.findings import Finding
 from epistore.schemas.limits import MAX_FINDINGS
-from epistore.schemas.wording import counted, listing
+from epistore.schemas.wording import counted, listing, plural
 
-Place = tuple[int, int, int, str]  # episode, first step, one past the last step, what the first holds
+
+class Stretch(NamedTuple):
+    """Neighbouring steps that are not finite, and `what` the first of them holds."""
+
+    episode: int
+    first: int
+    stop: int
+    what: str
 
 
 @dataclass
 class NonFinite:
     """Per field: the first stretches of steps that hold such values, and the number of all such steps."""
 
-    places: dict[str, list[Place]] = field(default_factory=dict)
+    places: dict[str, list[Stretch]] = field(default_factory=dict)
     steps: dict[str, int] = field(default_factory=dict)
 
     def check(self, name: str, values: Array, start: int, episodes: Episodes) -> None:
@@ -35,18 +43,19 @@ class NonFinite:
         firsts = np.flatnonzero((np.diff(steps, prepend=-2) != 1) | (np.diff(owners, prepend=-1) != 0))
         sizes = np.diff(firsts, append=len(bad))
         places = [
-            (int(owners[i]), int(steps[i]), int(steps[i] + size), _describe(values[bad[i]]))
+            Stretch(int(owners[i]), int(steps[i]), int(steps[i] + size), _describe(values[bad[i]]))
             for i, size in zip(firsts[: MAX_FINDINGS + 1], sizes, strict=False)
         ]
         self.merge(NonFinite({name: places}, {name: len(bad)}))
 
     def merge(self, other: "NonFinite") -> None:
         for name, places in other.places.items():
-            joined: list[Place] = []
+            joined: list[Stretch] = []
             for place in sorted(self.places.get(name, []) + places):
-                if joined and (joined[-1][0], joined[-1][2]) == place[:2]:
-                    place = (*joined[-1][:2], place[2], joined.pop()[3])
-                joined.append(place)
+                if joined and (joined[-1].episode, joined[-1].stop) == (place.episode, place.first):
+                    joined[-1] = joined[-1]._replace(stop=place.stop)
+                else:
+                    joined.append(place)
             self.places[name] = joined[: MAX_FINDINGS + 1]
             self.steps[name] = self.steps.get(name, 0) + other.steps[name]
 
@@ -79,4 +88,4 @@ def _describe(row: Array) -> str:
     where = np.flatnonzero(~np.isfinite(flat))
     if np.ndim(row) != 1:
         return " and ".join(kinds)
-    return f"{' and '.join(kinds)} (dimension{'s' * (len(where) > 1)} {listing(where, 4)})"
+    return f"{' and '.join(kinds)} ({plural(len(where), 'dimension')} {listing(where, 4)})"

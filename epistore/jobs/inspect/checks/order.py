@@ -15,16 +15,16 @@ _SKIP = 1.75  # usual steps; a lost frame makes two
 
 class Order:
     def __init__(self, source: Source) -> None:
-        fields = {
-            name: field for name, field in source.fields.items() if field.kind == "array" and field.width
-        }
-        own = {name: field for name, field in fields.items() if field.role != "next_observation"}
-        self._periods = {
-            name: 0.0 for name, field in own.items() if field.width == 1 and _CLOCK.fullmatch(name)
-        }
-        self._followed = [
-            n for n in own if next_name(n) in fields and fields[next_name(n)].shape == own[n].shape
-        ]
+        vectors = {name: f for name, f in source.fields.items() if f.kind == "array" and f.width}
+        self._periods: dict[str, float] = {}  # of each clock; 0 until it is known
+        self._followed = []  # the fields that have a next observation
+        for name, field in vectors.items():
+            if field.role == "next_observation":
+                continue
+            if field.width == 1 and _CLOCK.fullmatch(name):
+                self._periods[name] = 0.0
+            if next_name(name) in vectors and vectors[next_name(name)].shape == field.shape:
+                self._followed.append(name)
         self.names = [*self._periods, *self._followed, *map(next_name, self._followed)]
         self._times, self._nexts = Places("timestamp", source.episodes), Places("next_obs", source.episodes)
 
@@ -44,25 +44,20 @@ class Order:
             return
 
         def what(row: int) -> str:
-            how = "goes back" if changes[row] < 0 else "skips" if changes[row] else "stands still"
-            return (
-                f"has a {name} that {how} at step {block.steps[row]}: by "
-                f"{changes[row]:.4g}, not {period:.4g}."
-            )
+            step, change = block.steps[row], changes[row]
+            how = {-1: "goes back", 0: "stands still", 1: "skips"}[np.sign(change)]
+            return f"has a {name} that {how} at step {step}: by {change:.4g}, not {period:.4g}."
 
         self._times.add_rows(block, inside & ((changes <= 0) | (changes > _SKIP * period)), name, what)
 
     def _see_next(self, block: Block, name: str, inside: Array) -> None:
         following, foretold = block.values[name][1:], block.values[next_name(name)][:-1]
-        differs = ~np.isclose(following, foretold, 1e-5, 1e-6, equal_nan=True).all(1) & inside[1:]
-        self._nexts.add_rows(
-            block,
-            np.append(differs, False),
-            next_name(name),
-            lambda row: (
-                f"has a {next_name(name)} at step {block.steps[row]} that is not the following {name}."
-            ),
-        )
+        differs = ~np.isclose(following, foretold, rtol=1e-5, atol=1e-6, equal_nan=True).all(1) & inside[1:]
+
+        def what(row: int) -> str:
+            return f"has a {next_name(name)} at step {block.steps[row]} that is not the following {name}."
+
+        self._nexts.add_rows(block, np.append(differs, False), next_name(name), what)
 
     def findings(self) -> list[Finding]:
         return self._times.findings() + self._nexts.findings()

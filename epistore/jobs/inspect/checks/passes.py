@@ -1,6 +1,7 @@
 """Passing over a source's vectors, and collecting places."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,11 @@ import numpy as np
 from epistore.jobs.blocks import blocks
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Field, Ints
-from epistore.schemas.findings import Finding, capped
+from epistore.schemas.findings import Finding, Severity, capped
 from epistore.schemas.limits import MAX_FINDINGS
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
-from epistore.schemas.wording import listing
+from epistore.schemas.wording import listing, plural
 
 
 class Block(NamedTuple):
@@ -33,30 +34,38 @@ class Block(NamedTuple):
         return np.nan_to_num(result, copy=False, posinf=0, neginf=0)
 
 
-def each_block(source: Source, names: Sequence[str], progress: Progress, label: str) -> Iterator[Block]:
-    episodes, size = source.episodes, sum(source.fields[name].width for name in names) * 8
-    progress.start(label, episodes.steps * size, "bytes")
-    for start, stop in blocks(0, episodes.steps if names else 0, size):
-        rows = np.arange(max(0, start - 1), stop)
-        owners, found = episodes.ends.searchsorted(rows, "right"), source.read(names, int(rows[0]), stop)
+def each_block(source: Source, names: Sequence[str], progress: Progress) -> Iterator[Block]:
+    episodes = source.episodes
+    size = sum(source.fields[name].width for name in names) * 8
+    progress.start("Checking", episodes.steps * size, "bytes")
+    if not names:
+        return
+    for start, stop in blocks(0, episodes.steps, size):
+        first = max(0, start - 1)
+        rows = np.arange(first, stop)
+        owners = episodes.ends.searchsorted(rows, "right")
+        found = source.read(names, first, stop)
         values = {name: own.reshape(len(rows), -1) for name, own in found.items()}
-        yield Block(values, owners, rows - episodes.starts[owners], start - int(rows[0]))
+        yield Block(values, owners, rows - episodes.starts[owners], start - first)
         progress.advance((stop - start) * size)
 
 
 class Places:
-    """The places of one kind of finding: the first in each episode and field."""
+    """The places of one kind of finding. Of those in a field, only each episode's first counts."""
 
-    def __init__(self, kind: str, episodes: Episodes) -> None:
-        self._kind, self._episodes, self._total = kind, episodes, 0
+    def __init__(self, kind: str, episodes: Episodes, severity: Severity = "warning") -> None:
+        self._finding = partial(Finding.at, kind, episodes, severity=severity)
         self._found: list[Finding] = []
-        self._latest: dict[str | None, int] = {}
+        self._total = 0
+        self._latest: dict[str | None, int] = {}  # for each field, the episode of its last place
 
     def add(self, episode: int, what: str, field: str | None = None, step: int | None = None) -> None:
-        if self._latest.get(field) != episode:
-            self._latest[field], self._total = episode, self._total + 1
-            if len(self._found) < MAX_FINDINGS:
-                self._found.append(Finding.at(self._kind, self._episodes, episode, what, field, step))
+        if field is not None and self._latest.get(field) == episode:
+            return
+        self._latest[field] = episode
+        self._total += 1
+        if len(self._found) < MAX_FINDINGS:
+            self._found.append(self._finding(episode, what, field, step))
 
     def has(self, episode: int) -> bool:
         return episode in self._latest.values()
@@ -75,4 +84,4 @@ def dimensions(field: Field, numbers: Sequence[int] | Ints) -> str:
     if field.width == 1:
         return field.name
     names = [f"{n} ({field.columns[n]})" if field.columns else str(n) for n in numbers]
-    return f"{field.name}, dimension{'s' * (len(names) > 1)} {listing(names, 8)}"
+    return f"{field.name}, {plural(len(names), 'dimension')} {listing(names, 8)}"

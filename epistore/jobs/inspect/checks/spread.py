@@ -15,41 +15,49 @@ _FEW_STEPS = 300  # up to here, a single outlier moves q99
 
 
 class Spread:
+    """Of one field. `range` and `bulk` have each dimension's whole width, and that without its tails."""
+
     def __init__(self, field: Field, stats: FieldStats, episodes: int) -> None:
-        self.moves = np.zeros(episodes, bool)
-        self._reach = np.zeros(episodes, np.float32)  # from the median, as a share of the range
         self.field, self.stats = field, stats
         with np.errstate(over="ignore"):
             self.range: Array = np.nan_to_num(stats.max - stats.min)
-        self.counts = np.zeros((field.width, BINS), np.int64)
-        self._travel = np.zeros(field.width)
-        low, high, share = (
-            (stats.q01, stats.q99, 1) if stats.count > _FEW_STEPS else (stats.q10, stats.q90, 0.4)
-        )
-        self.bulk: Array = np.nan_to_num(high - low)
+        is_long = stats.count > _FEW_STEPS
+        self.bulk: Array = np.nan_to_num(stats.q99 - stats.q01 if is_long else stats.q90 - stats.q10)
+        least_bulk = (_SQUASHED if is_long else 0.4 * _SQUASHED) * self.range
         self.is_constant = self.range < _TINY
-        is_squashed = (self.bulk < share * _SQUASHED * self.range) & ~self.is_constant
+        is_squashed = (self.bulk < least_bulk) & ~self.is_constant
         self._is_stuck = is_squashed & (stats.q99 - stats.q01 < _TINY * self.range)
         self._has_outliers = is_squashed & ~self._is_stuck & (self.bulk > _TINY * self.range)
         self._extremes = np.where(stats.max - stats.q50 > stats.q50 - stats.min, stats.max, stats.min)
-        self._places: dict[int, tuple[int, int]] = {}
+
+        self.counts = np.zeros((field.width, BINS), np.int64)
+        self.moves = np.zeros(episodes, bool)
+        self._reach = np.zeros(episodes, np.float32)  # from the median, as a share of the range
+        self._travel = np.zeros(field.width)
+        self._places: dict[int, tuple[int, int]] = {}  # by dimension, the episode and step of its extreme
 
     def see(self, block: Block) -> None:
-        values, width = block.values[self.field.name][block.lead :], self.field.width
-        with np.errstate(invalid="ignore", over="ignore"):
-            bins = (values - self.stats.min) * (BINS / np.where(self.range > 0, self.range, 1))
-            bins = np.minimum(bins, BINS - 1).astype(np.int64) + BINS * np.arange(width)
-        self.counts += np.bincount(
-            bins[np.isfinite(values)].clip(0, width * BINS - 1), minlength=width * BINS
-        ).reshape(width, BINS)
-        self._travel += (changes := np.abs(block.changes(self.field.name))).sum(0)
+        values = block.values[self.field.name][block.lead :]
+        owners, steps = block.owners[block.lead :], block.steps[block.lead :]
+        self._count(values)
+        changes = np.abs(block.changes(self.field.name))
+        self._travel += changes.sum(0)
         self.moves[block.owners[changes.any(1)]] = True
         with np.errstate(invalid="ignore", over="ignore"):
             reach = np.abs(values - self.stats.q50) / np.where(self.is_constant, np.inf, self.range)
-        np.maximum.at(self._reach, block.owners[block.lead :], np.nan_to_num(reach, posinf=0).max(1))
+        np.maximum.at(self._reach, owners, np.nan_to_num(reach, posinf=0).max(1))
         for column in set(np.flatnonzero(self._has_outliers | self._is_stuck).tolist()) - self._places.keys():
-            for row in np.flatnonzero(values[:, column] == self._extremes[column])[:1] + block.lead:
-                self._places[column] = int(block.owners[row]), int(block.steps[row])
+            rows = np.flatnonzero(values[:, column] == self._extremes[column])
+            if len(rows):
+                self._places[column] = int(owners[rows[0]]), int(steps[rows[0]])
+
+    def _count(self, values: Array) -> None:
+        """Adds to the histograms of all dimensions at once, as if they stood end to end."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            bins = (values - self.stats.min) * (BINS / np.where(self.range > 0, self.range, 1))
+            bins = np.minimum(bins, BINS - 1).astype(np.int64) + BINS * np.arange(self.field.width)
+        bins = bins[np.isfinite(values)].clip(0, self.counts.size - 1)
+        self.counts += np.bincount(bins, minlength=self.counts.size).reshape(self.counts.shape)
 
     @property
     def usual_change(self) -> Array:
@@ -61,16 +69,15 @@ class Spread:
         return np.asarray(np.sort(self.counts, 1)[:, -4:].sum(1) >= 0.85 * self.counts.sum(1))
 
     def findings(self, episodes: Episodes) -> list[Finding]:
-        field, stats, found = self.field, self.stats, []
-        if len(columns := np.flatnonzero(self.is_constant & (stats.finite > 1))):
+        field = self.field
+        found = []
+        if len(columns := np.flatnonzero(self.is_constant & (self.stats.finite > 1))):
             how = f"varies by less than {_TINY:g}" if self.range[columns].any() else "never changes"
             found.append(Finding("constant", "warning", f"{dimensions(field, columns)}: {how}.", field.name))
         if len(columns := np.flatnonzero(self._is_stuck)):
             episode, step = self._places[int(columns[0])]
-            what = (
-                f"has a rare value at step {step} of "
-                f"{dimensions(field, columns)}: q01 and q99 are all but equal."
-            )
+            where = dimensions(field, columns)
+            what = f"has a rare value at step {step} of {where}: q01 and q99 are all but equal."
             found.append(Finding.at("nearly_constant", episodes, episode, what, field.name, step))
         for column in np.flatnonzero(self._has_outliers).tolist():
             episode, step = self._places[column]
@@ -83,8 +90,6 @@ class Spread:
         is_usual = len(reach) > 3 and self.moves.mean() > 0.7  # a gripper that seldom closes is no fault
         if not self._places and is_usual and np.quantile(reach, 0.7, method="lower") < _SQUASHED:
             what = f"has {field.name} on another scale than most episodes, as if in other units."
-            found += [
-                Finding.at("scale", episodes, n, what, field.name)
-                for n in np.flatnonzero(self._reach > 0.4).tolist()
-            ]
+            for episode in np.flatnonzero(self._reach > 0.4).tolist():
+                found.append(Finding.at("scale", episodes, episode, what, field.name))
         return found

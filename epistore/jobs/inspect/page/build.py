@@ -12,8 +12,9 @@ import msgspec
 import numpy as np
 from PIL import Image
 
+from epistore.jobs.inspect.checks.cameras import camera_fields, evenly_spaced
 from epistore.jobs.inspect.checks.spread import BINS, Spread
-from epistore.jobs.inspect.episode_view import label, view_episode
+from epistore.jobs.inspect.episode_view import dimension_label, position_of, view_episode
 from epistore.prep.images import channels_first
 from epistore.prep.returns import episode_returns
 from epistore.schemas.fields import Array, Field
@@ -23,8 +24,10 @@ from epistore.schemas.source import Source
 from epistore.schemas.stats import json_numbers
 from epistore.schemas.wording import byte_size, counted, printable
 
-_EPISODES, _CAMERAS, _FRAMES, _SIDE, _POINTS, _CURVES = 6, 3, 40, 160, 200, 48
+_EPISODES, _CAMERAS, _FRAMES, _CURVES = 6, 3, 40, 48  # the most that are shown of each
 _DIMENSIONS, _FIELDS, _ROWS, _CHARACTERS = 48, 24, 200, 4000
+_SIDE = 160  # pixels of a frame
+_POINTS = 200  # of a curve
 
 
 def build_page(source: Source, report: Report, spreads: Sequence[Spread]) -> str:
@@ -47,12 +50,11 @@ def build_page(source: Source, report: Report, spreads: Sequence[Spread]) -> str
         ],
         "overview": overview,
         "distributions": [_distribution(spread) for spread in spreads[:_FIELDS]],
-        "episodes": [_episode(source, number) for number in _chosen(source, report)],
+        "episodes": [_episode(source, position) for position in _chosen(source, report)],
     }
     data = json.dumps(_tidy(msgspec.to_builtins(content)), separators=(",", ":")).replace("<", "\\u003c")
-    page, style, script = (
-        files(__package__).joinpath(f"page.{s}").read_text("utf-8") for s in ("html", "css", "js")
-    )
+    folder = files(__package__)
+    page, style, script = ((folder / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return page.format(style=style, script=script, digest=digest, data=data)
 
@@ -64,7 +66,9 @@ def _tidy(value: Any, key: str = "") -> Any:
     if isinstance(value, list | tuple):
         return [_tidy(item, key) for item in value]
     if isinstance(value, str) and key != "frames":
-        return "\n".join(map(printable, value[:_CHARACTERS].split("\n"))) + "…" * (len(value) > _CHARACTERS)
+        if len(value) > _CHARACTERS:
+            value = f"{value[:_CHARACTERS]}…"
+        return "\n".join(map(printable, value.split("\n")))
     return float(f"{value:.6g}") if isinstance(value, float) else value
 
 
@@ -75,43 +79,38 @@ def _histogram(title: str, values: Array) -> dict[str, Any]:
 
 
 def _distribution(spread: Spread) -> dict[str, Any]:
+    field = spread.field
     lows, highs = json_numbers(spread.stats.min), json_numbers(spread.stats.max)
     shown = [
-        {
-            "label": label(spread.field, n),
-            "min": lows[n],
-            "max": highs[n],
-            "counts": spread.counts[n].tolist(),
-        }
-        for n in range(min(spread.field.width, _DIMENSIONS))
+        {"label": dimension_label(field, n), "min": lows[n], "max": highs[n], "counts": counts}
+        for n, counts in enumerate(spread.counts[:_DIMENSIONS].tolist())
     ]
-    return {"field": spread.field.name, "width": spread.field.width, "dimensions": shown}
+    return {"field": field.name, "width": field.width, "dimensions": shown}
 
 
 def _chosen(source: Source, report: Report) -> list[int]:
     """Positions of the one asked for, one for each kind of finding, and the first, longest and shortest."""
-    episodes = source.episodes
-    numbers: list[int | None] = [report.episode.index] if report.episode else []
-    for findings in by_kind(f for f in report.findings if f.episode is not None).values():
-        numbers.append(findings[0].episode)
-    positions = [int(np.flatnonzero(episodes.numbers == number)[0]) for number in numbers]
-    positions += [0, int(episodes.lengths.argmax()), int(episodes.lengths.argmin())]
+    lengths = source.episodes.lengths
+    positions = [position_of(source, report.episode.index)] if report.episode else []
+    for findings in by_kind(report.findings).values():
+        numbers = [finding.episode for finding in findings if finding.episode is not None]
+        if numbers:
+            positions.append(position_of(source, numbers[0]))
+    positions += [0, int(lengths.argmax()), int(lengths.argmin())]
     return list(dict.fromkeys(positions))[:_EPISODES]
 
 
-def _episode(source: Source, number: int) -> dict[str, Any]:
-    view, first = view_episode(source, number, _POINTS), int(source.episodes.starts[number])
-    view.curves, view.messages = view.curves[:_CURVES], view.messages[:_FRAMES]
-    view.messages = [{key: m[key] for key in ("role", "content", "tokens", "trained")} for m in view.messages]
-    steps = np.linspace(0, view.steps - 1, min(view.steps, _FRAMES)).round().astype(int).tolist()
-    cameras = [f for f in source.fields.values() if f.kind == "image" and f.role != "next_observation"]
-    films = [
-        {
-            "name": f.name,
-            "frames": [_jpeg(source.read([f.name], first + n, first + n + 1)[f.name][0], f) for n in steps],
-        }
-        for f in cameras[:_CAMERAS]
-    ]
+def _episode(source: Source, position: int) -> dict[str, Any]:
+    view = view_episode(source, position, _POINTS)
+    view.curves = view.curves[:_CURVES]
+    keys = ("role", "content", "tokens", "trained")
+    view.messages = [{key: message[key] for key in keys} for message in view.messages[:_FRAMES]]
+    steps = evenly_spaced(view.steps, _FRAMES)
+    rows = [int(source.episodes.starts[position]) + step for step in steps]
+    films = []
+    for field in camera_fields(source)[:_CAMERAS]:
+        frames = [_jpeg(source.read([field.name], row, row + 1)[field.name][0], field) for row in rows]
+        films.append({"name": field.name, "frames": frames})
     return {**msgspec.to_builtins(view), "shots": steps, "cameras": films}
 
 
