@@ -51,7 +51,18 @@ class Episodes:
         labels: Mapping[str, Sequence[str | None]] | None = None,
         games: Sequence[str | None] | None = None,
     ) -> "Episodes":
-        """The episodes of one file. `games` is short for `labels={"game": games}`."""
+        """The episodes of one file.
+
+        Args:
+            lengths: The steps of each.
+            names: The default is episode_0, episode_1 and so on.
+            endings: Why each ended: 0 unknown, 1 terminated, 2 truncated or 3 unfinished.
+            tasks: What each was meant to do, in words.
+            splits: The sorted episode numbers of each split.
+            finals: For each field that has any, which episodes have a row after their last step.
+            labels: Named columns of texts that sort the episodes into kinds.
+            games: Short for `labels={"game": games}`.
+        """
         count = len(lengths)
         labels = dict(labels or {})
         if games is not None:

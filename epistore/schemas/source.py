@@ -135,22 +135,48 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
-        """Rows `start:stop` of some fields, counted over all episodes."""
+        """Rows `start:stop` of some fields, counted over all episodes.
+
+        Args:
+            names: Keys of `fields`.
+            start: The first row.
+            stop: The row after the last.
+        """
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
-        """The rows of a field whose `coding` is jpeg, as they are."""
+        """The rows of a field whose `coding` is jpeg, as they are.
+
+        Args:
+            name: A key of `fields`.
+            start: The first row.
+            stop: The row after the last.
+        """
         raise KeyError(name)
 
     def read_final(self, name: str, episodes: Ints) -> Array:
-        """The row after the last step, for episodes that `episodes.finals[name]` marks."""
+        """The row after the last step, for episodes that `episodes.finals[name]` marks.
+
+        Args:
+            name: A key of `episodes.finals`.
+            episodes: The episodes' places in this source.
+        """
         raise KeyError(name)
 
     def read_episode_field(self, name: str, episodes: Ints) -> Array:
-        """One of `episode_fields`, for some episodes."""
+        """One of `episode_fields`, for some episodes.
+
+        Args:
+            name: A key of `episode_fields`.
+            episodes: The episodes' places in this source.
+        """
         raise KeyError(name)
 
     def attributes(self, episode: int) -> dict[str, Any]:
-        """Whatever else the source says of one episode, as JSON values."""
+        """Whatever else the source says of one episode, as JSON values.
+
+        Args:
+            episode: The episode's place in this source.
+        """
         return {}
 
     def close(self) -> None:  # noqa: B027 (a source with no handles has nothing to close)
@@ -161,7 +187,11 @@ class Source(ABC):
         return [self]
 
     def read_groups(self, names: Sequence[str]) -> list[tuple[str, ...]]:
-        """`names` in the groups that are best read by one call each."""
+        """`names` in the groups that are best read by one call each.
+
+        Args:
+            names: Keys of `fields`.
+        """
         together = tuple(n for n in names if self.reads_together and self.fields[n].kind != "image")
         return [*([together] if together else []), *((name,) for name in names if name not in together)]
 
@@ -171,7 +201,11 @@ class Source(ABC):
         return self.origins[0].path
 
     def episode_label(self, episode: int) -> str:
-        """An episode's name, with its file where there are several."""
+        """An episode's name, with its file where there are several.
+
+        Args:
+            episode: The episode's place in this source.
+        """
         name = self.episodes.names[episode]
         if len(self.origins) == 1:
             return name
