@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import cache
 from os import PathLike, fspath
-from types import SimpleNamespace
 from typing import Any, ClassVar, Literal, dataclass_transform, get_args, get_origin, get_type_hints
 
 import msgspec
@@ -113,7 +112,7 @@ def option(
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-class Options(SimpleNamespace):
+class Options:
     """A group of options. A subclass declares its fields with `option`, and an instance holds their values.
 
     The field `sample_rate` is the flag `--sample-rate`, the key `sample-rate` of a recipe file and the
@@ -133,11 +132,14 @@ class Options(SimpleNamespace):
 
     def __init__(self, **values: Any) -> None:  # a dataclass for each group would slow --help by a tenth
         defaults = {name: own.default for name, own in declared(type(self)).items()}
-        super().__init__(**defaults | values)
+        vars(self).update(defaults | values)
         self.__post_init__()
 
     def __post_init__(self) -> None:
         """Checks the rules that span several options."""
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"options are frozen, so {name} cannot be set")
