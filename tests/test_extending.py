@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 import tomllib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,9 +55,10 @@ def test_the_option_is_a_flag_a_recipe_key_and_a_keyword(rover, cli):
         cli(*shlex.split(line)[1:])
     Path("recipe.toml").write_text("ticks-per-metre = 250")
     cli("convert", "monday.rover", "-o", "key.zarr", "--config", "recipe.toml")
-    epistore.convert("monday.rover", "keyword.zarr", config="recipe.toml", ticks_per_metre=2)
-    epistore.convert("monday.rover", "typed.zarr", format_options={"ticks_per_metre": 4})
-    epistore.convert("monday.rover", "default.zarr")
+    convert = partial(epistore.convert, "monday.rover", windows=False)
+    convert("keyword.zarr", config="recipe.toml", ticks_per_metre=2)
+    convert("typed.zarr", format_options={"ticks_per_metre": 4})
+    convert("default.zarr")
     for name, ticks in {"rover": 500, "key": 250, "keyword": 2, "typed": 4, "default": 1000}.items():
         np.testing.assert_array_equal(wheels(f"{name}.zarr"), WHEELS / ticks)
 
@@ -111,7 +113,24 @@ def test_other_formats_convert_beside_one_with_an_option(install, cli, declared)
 def test_other_formats_convert_beside_a_broken_one(install):
     install("import a_package_that_is_absent")
     with pytest.warns(epistore.EpistoreWarning, match="'rover' cannot be loaded"):
-        assert epistore.convert("other.npz", "a.zarr").steps == 3
+        assert epistore.convert("other.npz", "a.zarr", windows=False).steps == 3
+
+
+def test_a_switch_and_a_list_of_paths(install, cli):
+    more = """
+    smooth: bool = option(True, "Smooth the ticks.")
+    tables: tuple[str, ...] = option((), "Calibration.", "FILE", repeatable=True, is_path=True)
+"""
+    install(blocks("python")[0].replace("\n\nFORMAT", f"{more}\nFORMAT"))
+    Path("recipe.toml").write_text("no-smooth = true")
+    Path("right.txt").write_text("1")
+    convert = ("convert", "monday.rover", "-o", "a.zarr", "--tables", "left.txt", "--tables", "right.txt")
+    cli(*convert, "--no-smooth")
+    with epistore.open("a.zarr") as store:
+        assert store.manifest.recipe.format_options == {"smooth": False, "tables": ["left.txt", "right.txt"]}
+    cli(*convert, "--config", "recipe.toml")
+    Path("right.txt").write_text("22")
+    assert "right.txt has changed" in cli(*convert, "--no-smooth", status=2).err
 
 
 def test_a_source_of_ones_own(install, cli):

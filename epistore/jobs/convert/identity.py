@@ -44,7 +44,8 @@ class Conversion(msgspec.Struct, frozen=True):
             str(url): Stamp(*entry) for download in downloads for url, entry in download.objects.items()
         }
         values = recipe.changed()
-        paths = [values.get(name) for name, own in registry.all_options().items() if own.is_path]
+        given = [values.get(name) for name, own in registry.all_options().items() if own.is_path]
+        paths = [path for value in given for path in (value if isinstance(value, list | tuple) else [value])]
         named = [Path(path).expanduser() for path in paths if path]
         return cls(recipe, stamps, _stamps([path for path in named if path.exists()], target))
 

@@ -59,10 +59,10 @@ class Given:
 def read_options(config: RecipeArgument, options: Mapping[str, Any]) -> Given:
     """`options` over the recipe or recipe file `config`."""
     if config is None or isinstance(config, Recipe):
-        return Given(_resolved(options, Path()), config or Recipe())
+        return Given(_resolved(options), config or Recipe())
     try:
-        own = _resolved(_read(Path(config)), Path(config).parent)
-        return Given(own | _resolved(options, Path()), file=config)
+        own = {name: value for name, value in _read(Path(config)).items() if options.get(name) is None}
+        return Given(_resolved(own, Path(config).parent) | _resolved(options), file=config)
     except UsageError as error:
         raise error.at(file=config) from None
 
@@ -89,8 +89,8 @@ def take_functions(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str
     return all_named(options), functions
 
 
-def _resolved(options: Mapping[str, Any], home: Path) -> dict[str, Any]:
-    """The options that are given, flat, with the files that they name found from the folder `home`."""
+def _resolved(options: Mapping[str, Any], home: Path | None = None) -> dict[str, Any]:
+    """The options that are given, flat, with the files that they name. `home` is a recipe file's folder."""
     options = dict(options)
     nested = options.pop("format_options", None) or {}
     if not isinstance(nested, Mapping):
@@ -102,10 +102,10 @@ def _resolved(options: Mapping[str, Any], home: Path) -> dict[str, Any]:
             raise unknown_name("option", name, list(known))
         own = known[name]
         if own.lists_sources and isinstance(value, Mapping):
-            value = {key: _with_files(key, table, home) for key, table in value.items()}
+            value = {key: _with_files(key, table, home or Path()) for key, table in value.items()}
         elif own.is_document and isinstance(value, str | PathLike):
             value = _read_document(name, Path(value).expanduser())
-        elif own.beside_recipe and isinstance(value, str) and home != Path() and (home / value).exists():
+        elif own.beside_recipe and isinstance(value, str) and home and (home / value).exists():
             value = str(home / value)
         if value is not None:
             resolved[name] = value
