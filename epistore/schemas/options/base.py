@@ -1,7 +1,6 @@
 """How an option is declared, and how a given value becomes the one that a recipe holds."""
 
 from collections.abc import Callable
-from functools import cache
 from os import PathLike, fspath
 from typing import Any, ClassVar, Literal, dataclass_transform, get_args, get_origin, get_type_hints
 
@@ -111,7 +110,7 @@ def option(
     return Option(default, help, metavar, parse, must, repeatable, is_path, **traits)
 
 
-@dataclass_transform(frozen_default=True, kw_only_default=True)
+@dataclass_transform(eq_default=False, frozen_default=True, kw_only_default=True)
 class Options:
     """A group of options. A subclass declares its fields with `option`, and an instance holds their values.
 
@@ -145,8 +144,7 @@ class Options:
         raise AttributeError(f"options are frozen, so {name} cannot be set")
 
 
-@cache
-def declared(group: Any) -> dict[str, Option]:
+def declared(group: type[Options]) -> dict[str, Option]:
     """A group's options by name. A field with a plain default is an option with no help."""
     options = {}
     for name, kind in get_type_hints(group).items():
