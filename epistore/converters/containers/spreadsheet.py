@@ -73,7 +73,7 @@ def _decoded(data: bytes) -> str:
 
     # The first that decodes every byte is taken. Libraries that guess from statistics misread short files.
     expected = json.detect_encoding(data)
-    found = UnicodeDammit(data or "", user_encodings=[expected, *_CODE_PAGES])
+    found = UnicodeDammit(data or b"\n", user_encodings=[expected, *_CODE_PAGES])
     if found.original_encoding in _CODE_PAGES and (expected != "utf-8" or b"\0" in data):
         cause = f"it is not valid {expected.removesuffix('-sig').upper()}."
         raise DataError(cause, "Save the file as UTF-8, and check that it is whole.")
