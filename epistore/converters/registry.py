@@ -59,22 +59,40 @@ class Format:
         return type("Options", (Options,), fields | {"__annotations__": dict.fromkeys(fields, Any)})
 
     def may_be(self, path: Path) -> bool:
-        """Whether `path` has one of the suffixes or markers."""
+        """Whether `path` has one of the suffixes or markers.
+
+        Args:
+            path: A file or folder, whose content is not read.
+        """
         if path.is_dir():
             return any((path / marker).exists() for marker in self.markers)
         return path.name.lower().endswith(self.suffixes)
 
     def detect(self, path: Path) -> bool:
-        """Whether the content of `path` is in this format."""
+        """Whether the content of `path` is in this format.
+
+        Args:
+            path: A file or folder.
+        """
         return bool(import_module(self.module).detect(path))
 
     def scan(self, path: Path, context: "ScanContext") -> "Source":
-        """The episodes of `path`, read as `context` asks."""
+        """The episodes of `path`, read as `context` asks.
+
+        Args:
+            path: A file or folder in this format.
+            context: The options of the scan, and its scratch folder.
+        """
         source: Source = import_module(self.module).scan(path, context)
         return source
 
     def scan_items(self, items: Iterable[Any], context: "ScanContext") -> "Source":
-        """The episodes of rows that come from Python, read as `context` asks."""
+        """The episodes of rows that come from Python, read as `context` asks.
+
+        Args:
+            items: The rows.
+            context: The options of the scan, and its scratch folder.
+        """
         source: Source = import_module(self.module).scan_items(items, context)
         return source
 

@@ -16,15 +16,22 @@ GAME = "game"  # the label that gamepad recordings give their episodes
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """One entry per episode, in columns, so that a million episodes stay small.
-
-    `origins` index the source's files. `splits` hold sorted positions. `finals` tell, for each
-    field that has any, which episodes have a row after their last step. `labels` are named columns of
-    texts that sort episodes into kinds, such as their game; None marks an episode that has no such label.
+    """One entry per episode, in columns, so that a million episodes stay small. `Episodes.of` makes one.
 
     Code finds an episode by its position in the table. Users know it by its entry in `numbers`, which
     `--episodes` takes and every message shows. The two differ once a filter has left some episodes out.
-    `numbered` counts the episodes that were given a number, whether they are still there or not.
+
+    Attributes:
+        lengths: The steps of each.
+        names: The name of each.
+        endings: Why each ended, as a place in `ENDINGS`.
+        tasks: What each was meant to do, in words.
+        origins: The place of each one's file among the source's.
+        splits: The sorted positions of each split's episodes.
+        finals: For each field that has any, which episodes have a row after their last step.
+        labels: Named columns of texts that sort episodes into kinds, such as their game. None is no label.
+        numbers: The number by which users know each.
+        numbered: How many episodes were given a number, whether they are still there or not.
     """
 
     lengths: Ints
@@ -82,7 +89,11 @@ class Episodes:
 
     @classmethod
     def concat(cls, tables: Sequence["Episodes"]) -> "Episodes":
-        """Tables end to end, each numbered on from the last. Splits of the same name become one."""
+        """Tables end to end, each numbered on from the last. Splits of the same name become one.
+
+        Args:
+            tables: At least one table.
+        """
         firsts = np.cumsum([0, *map(len, tables)])
         splits: dict[str, list[Ints]] = {}
         finals: dict[str, Array] = {}
@@ -113,29 +124,46 @@ class Episodes:
 
     @cached_property
     def ends(self) -> Ints:
+        """One past each episode's last row."""
         return np.cumsum(self.lengths)
 
     @cached_property
     def starts(self) -> Ints:
+        """Each episode's first row."""
         return self.ends - self.lengths
 
     @property
     def steps(self) -> int:
+        """The steps of all episodes."""
         return int(self.ends[-1]) if len(self) else 0
 
     @cached_property
     def games(self) -> Sequence[str | None]:
+        """Each episode's game, or None."""
         return self.label(GAME)
 
     def label(self, name: str) -> Sequence[str | None]:
-        """One of `labels`, or None for each episode if there is no such column."""
+        """One of `labels`, or None for each episode if there is no such column.
+
+        Args:
+            name: The column, such as "game".
+        """
         return self.labels[name] if name in self.labels else [None] * len(self)
 
     def replace(self, **changes: Any) -> "Episodes":
+        """A copy with some columns changed.
+
+        Args:
+            **changes: New values, by attribute.
+        """
         return replace(self, **changes)
 
     def take(self, chosen: Ints) -> "Episodes":
-        """The table of the episodes at some positions. They keep their `numbers`."""
+        """The table of the episodes at some positions. They keep their `numbers`.
+
+        Args:
+            chosen: The positions, in the order wanted.
+        """
         picks = chosen.tolist()
         return Episodes(
             self.lengths[chosen],
@@ -151,11 +179,19 @@ class Episodes:
         )
 
     def title(self, episode: int) -> str:
-        """How a message names the episode at a position, such as `8 (demo_8)`."""
+        """How a message names the episode at a position, such as `8 (demo_8)`.
+
+        Args:
+            episode: Its position in this table.
+        """
         return f"{self.numbers[episode]} ({self.names[episode]})"
 
     def locate(self, row: int) -> tuple[int, int]:
-        """The episode that holds a row, and the row's step in it."""
+        """The episode that holds a row, and the row's step in it.
+
+        Args:
+            row: A row, counted over all episodes.
+        """
         episode = int(np.searchsorted(self.ends, row, "right"))
         return episode, row - int(self.starts[episode])
 

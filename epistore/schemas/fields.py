@@ -86,15 +86,27 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.width * (256 if self.dtype == TEXT else self.numpy_dtype.itemsize)
 
     def empty(self, rows: int) -> Array:
-        """An array for `rows` steps, with nothing in it yet."""
+        """An array for `rows` steps, with nothing in it yet.
+
+        Args:
+            rows: The length of its first axis.
+        """
         return np.empty((rows, *self.shape), self.numpy_dtype)
 
     def concatenate(self, blocks: list[Array]) -> Array:
-        """Blocks of this field's rows as one array, which is empty if there are none."""
+        """Blocks of this field's rows as one array, which is empty if there are none.
+
+        Args:
+            blocks: Arrays in the order of their rows. A single one is returned without a copy.
+        """
         return blocks[0] if len(blocks) == 1 else np.concatenate([self.empty(0), *blocks])
 
     def replace(self, **changes: Any) -> "Field":
-        """A copy with some attributes changed."""
+        """A copy with some attributes changed.
+
+        Args:
+            **changes: New values, by attribute.
+        """
         return msgspec.structs.replace(self, **changes)
 
 

@@ -38,15 +38,25 @@ class Origin(msgspec.Struct, frozen=True):
 
 @dataclass
 class Account:
-    """What was understood, changed, left out and skipped on the way from the files to the fields."""
+    """What was understood, changed, left out and skipped on the way from the files to the fields.
+
+    Attributes:
+        notes: Sentences on how the data was understood.
+        findings: What deserves a look before training.
+        skipped: What `--skip-bad` left out, and why.
+        left_out: The source's own name for each field that was not kept.
+        understood: The source's names that went into other fields.
+        ignored: Paths that have no recordings.
+        companions: Paths that a source read beside its own, and that so do not count as ignored.
+    """
 
     notes: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    left_out: dict[str, str | None] = field(default_factory=dict)  # field name to source name
-    understood: set[str] = field(default_factory=set)  # source names that went into other fields
-    ignored: list[str] = field(default_factory=list)  # paths with no recordings ...
-    companions: set[str] = field(default_factory=set)  # ... unless a source read them beside its own
+    left_out: dict[str, str | None] = field(default_factory=dict)
+    understood: set[str] = field(default_factory=set)
+    ignored: list[str] = field(default_factory=list)
+    companions: set[str] = field(default_factory=set)
 
     def note(self, text: str) -> None:
         """Tells the user, once, how something was understood.
@@ -58,6 +68,11 @@ class Account:
             self.notes.append(text)
 
     def extend(self, other: "Account") -> None:
+        """Adds all that another account holds.
+
+        Args:
+            other: The account of another file or step.
+        """
         for note in other.notes:
             self.note(note)
         self.understood |= other.understood

@@ -28,6 +28,14 @@ class Episode(Mapping[str, Array]):
     """
 
     def __init__(self, source: Source, index: int, start: int, stop: int) -> None:
+        """Reads nothing yet. Use `Store.episode`, which finds the rows.
+
+        Args:
+            source: The store that holds it.
+            index: Its number there.
+            start: Its first row.
+            stop: One past its last row.
+        """
         self._source, self.index, self.start, self.stop = source, index, start, stop
 
     def __getitem__(self, name: str) -> Array:

@@ -84,6 +84,12 @@ class Store(Source):
     """
 
     def __init__(self, path: Location, manifest: Manifest) -> None:
+        """Reads nothing yet. Use `epistore.open`, which finds and checks the manifest.
+
+        Args:
+            path: The store's folder or URL.
+            manifest: The manifest that was read there.
+        """
         self.path, self.manifest = path, manifest
         self.fields, self.episode_fields = manifest.fields, manifest.episode_fields
         self.origins, self.account = manifest.sources, Account()

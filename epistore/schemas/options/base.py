@@ -130,6 +130,11 @@ class Options:
     title: ClassVar[str] = "Other formats"
 
     def __init__(self, **values: Any) -> None:  # a dataclass for each group would slow --help by a tenth
+        """Holds the values as they are given.
+
+        Args:
+            **values: Options of this group, by name. The others get their defaults.
+        """
         defaults = {name: own.default for name, own in declared(type(self)).items()}
         vars(self).update(defaults | values)
         self.__post_init__()
