@@ -6,6 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import typer.main
+
+from epistore.cli.main import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -30,3 +33,14 @@ def test_examples_run(cli, demo, name):
 def test_links_lead_somewhere(name):
     links = re.findall(r"\]\(([^)#:]+)[)#]", PAGES[name].read_text())
     assert [link for link in links if not (PAGES[name].parent / link).exists()] == []
+
+
+def test_the_design_page_names_a_file_for_every_flag():
+    page = PAGES["design.md"].read_text()
+    commands = typer.main.get_command(app).commands.values()
+    flags = {option.opts[0] for command in commands for option in command.params}
+    assert [flag for flag in flags if flag.startswith("--") and f"`{flag}`" not in page] == []
+    paths = re.findall(r"`([\w/]+/(?:\w+\.py)?)`", page)
+    assert [
+        path for path in paths if not (ROOT / "epistore" / path).exists() and not (ROOT / path).exists()
+    ] == []
