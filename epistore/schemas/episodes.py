@@ -65,7 +65,7 @@ class Episodes:
             names: The default is episode_0, episode_1 and so on.
             endings: Why each ended: 0 unknown, 1 terminated, 2 truncated or 3 unfinished.
             tasks: What each was meant to do, in words.
-            splits: The sorted episode numbers of each split.
+            splits: For each split, the sorted positions of its episodes.
             finals: For each field that has any, which episodes have a row after their last step.
             labels: Named columns of texts that sort the episodes into kinds.
             games: Short for `labels={"game": games}`.
