@@ -69,6 +69,36 @@ def test_each_is_found_where_it_was_planted(stored, monkeypatch, plant, expected
     assert places(epistore.inspect(source)) == [expected] * bool(expected)
 
 
+def in_other_units(episode, factor):
+    for name in ("obs/pos", "next_obs/pos", "action"):
+        episode[name] *= factor
+
+
+def with_a_wild_value(episode):
+    episode["obs/turns"][10, 1] = 1e9
+    episode["action"][10, 1] = 1e9
+
+
+@pytest.mark.parametrize(
+    ("spoil", "kind"),
+    [
+        (lambda episode: in_other_units(episode, 57.3), "scale"),
+        (lambda episode: in_other_units(episode, 1 / 57.3), "scale"),
+        (with_a_wild_value, "outlier"),
+    ],
+    ids=["degrees", "radians", "spike"],
+)
+@pytest.mark.parametrize("number", [3, 4, 9, 11, 15], ids=["outlier", "jump", "idle", "camera", "none"])
+def test_a_bad_episode_neither_hides_faults_nor_spreads_blame(monkeypatch, spoil, kind, number):
+    plant, expected = PLANTS[number]
+    plant(episodes := sound_episodes())
+    spoil(episodes[4])
+    monkeypatch.setattr("epistore.jobs.blocks.BLOCK_BYTES", 10_000)
+    found = places(epistore.inspect(write_robomimic("a.hdf5", episodes)))
+    assert {place[0] for place in found if place[2] == 4} == {kind}
+    assert [place for place in found if place[2] != 4] == ([expected] if expected else [])
+
+
 def test_a_gripper_alone_that_snaps_shut_is_no_jump(stored):
     episodes = [
         {"obs": np.hstack([e["obs/grip"], e["obs/pos"][:, :1]]), "action": e["action"]}

@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.jobs.blocks import blocks
 from epistore.jobs.inspect.checks.passes import Places
-from epistore.jobs.inspect.checks.spread import Spread
+from epistore.jobs.inspect.checks.yardstick import Yardstick
 from epistore.prep.images import is_picture
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.findings import Finding
@@ -24,7 +24,7 @@ _MOVED_DIMENSIONS = 0.3
 
 
 def check_cameras(
-    source: Source, observed: Sequence[Spread], all_frames: bool, progress: Progress
+    source: Source, observed: Sequence[Yardstick], all_frames: bool, progress: Progress
 ) -> tuple[list[Finding], list[str]]:
     """The findings, and a note if frames were sampled."""
     episodes = source.episodes
@@ -85,13 +85,13 @@ def evenly_spaced(length: int, most: int) -> list[int]:
     return [round(step) for step in np.linspace(0, length - 1, min(length, most)).tolist()]
 
 
-def _moves(source: Source, observed: Sequence[Spread], first: int, last: int) -> bool:
+def _moves(source: Source, observed: Sequence[Yardstick], first: int, last: int) -> bool:
     """A still scene gives equal frames too, so the observations must show that it was not still."""
     moved = [np.empty(0, bool)]
-    for spread in observed:
-        name = spread.field.name
+    for usual in observed:
+        name = usual.field.name
         values = source.read([name], first, min(last + 1, first + 4096))[name].astype(float)
         with np.errstate(invalid="ignore"):
-            moved.append((np.ptp(values, axis=0).ravel() > _MOVED * spread.bulk)[~spread.is_constant])
+            moved.append((np.ptp(values, axis=0).ravel() > _MOVED * usual.bulk)[~usual.is_constant])
     by_dimension = np.concatenate(moved)
     return bool(len(by_dimension) and by_dimension.mean() >= _MOVED_DIMENSIONS)

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from epistore.jobs.inspect.checks.passes import Block, Places, each_block
+from epistore.jobs.inspect.checks.passes import Block, Places
 from epistore.jobs.inspect.checks.spread import Spread
+from epistore.jobs.inspect.checks.yardstick import Yardstick
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array
 from epistore.schemas.findings import Finding
-from epistore.schemas.progress import Progress
-from epistore.schemas.source import Source
 
 _SMOOTH = 0.06  # the most that a smooth dimension usually changes in a step, as a share of its bulk
 _JUMP_CHANGES = 10  # a jump is this many usual changes,
@@ -22,34 +21,18 @@ _STILL = 0.02  # of the bulk
 _IDLE_STEPS, _IDLE_SHARE = 20, 0.2
 
 
-def check_motion(
-    source: Source, observed: Sequence[Spread], action: Spread | None, progress: Progress
-) -> list[Finding]:
-    """Jumps and idle starts, in one pass."""
-    jumps = Jumps(observed, source.episodes)
-    checks: list[Jumps | IdleStarts] = [jumps] if jumps.names else []
-    names = [spread.field.name for spread in observed]
-    if action is not None and not action.is_constant.all():
-        checks.append(IdleStarts(action, observed, source.episodes))
-        names.append("action")
-    for block in each_block(source, names if checks else [], progress):
-        for check in checks:
-            check.see(block)
-    return [finding for check in checks for finding in check.findings()]
-
-
 class Jumps:
     """A reset moves much of the state at once. A gripper, an impact or an angle that wraps does not."""
 
-    def __init__(self, observed: Sequence[Spread], episodes: Episodes) -> None:
+    def __init__(self, observed: Sequence[Yardstick], episodes: Episodes) -> None:
         self._places = Places("jump", episodes)
         self._limits = {}
         self._smooth = 0  # dimensions
-        for spread in observed:
-            smooth = (spread.usual_change < _SMOOTH * spread.bulk) & ~spread.is_constant & ~spread.is_switch
-            limit = np.maximum(_JUMP_CHANGES * spread.usual_change, _JUMP_SHARE * spread.bulk)
+        for usual in observed:
+            smooth = (usual.usual_change < _SMOOTH * usual.bulk) & ~usual.is_constant & ~usual.is_switch
+            limit = np.maximum(_JUMP_CHANGES * usual.usual_change, _JUMP_SHARE * usual.bulk)
             if smooth.any():
-                self._limits[spread.field.name] = np.where(smooth, limit, np.inf)
+                self._limits[usual.field.name] = np.where(smooth, limit, np.inf)
                 self._smooth += int(smooth.sum())
         self.names = list(self._limits)
 
@@ -81,32 +64,34 @@ class Jumps:
 class IdleStarts:
     """Idle: the action stays at its first value, and that is zero or the observations stay too."""
 
-    def __init__(self, action: Spread, observed: Sequence[Spread], episodes: Episodes) -> None:
+    def __init__(self, action: Yardstick, observed: Sequence[Yardstick], episodes: Episodes) -> None:
         self._action, self._observed, self._episodes = action, observed, episodes
-        self._idle = episodes.lengths.copy()
+        self._idle = np.zeros(len(episodes), np.int64)  # an episode that is never seen is not idle
         self._first: dict[str, Array] = {}
 
     def see(self, block: Block) -> None:
         action = self._action
         zero = (np.abs(block.values["action"]) <= _STILL * action.bulk) | action.is_constant
-        still = [self._stays(block, spread)[:, ~spread.is_constant] for spread in self._observed]
+        still = [self._stays(block, usual)[:, ~usual.is_constant] for usual in self._observed]
         resting = zero[:, ~action.is_switch].all(1) & (~action.is_switch).any()
         if sum(part.shape[1] for part in still):
             resting |= np.hstack(still).mean(1) >= 0.8
         active = np.flatnonzero(~(self._stays(block, action).all(1) & resting))
+        begun = block.owners[block.lead :][block.steps[block.lead :] == 0]
+        self._idle[begun] = self._episodes.lengths[begun]
         owners, firsts = np.unique(block.owners[active], return_index=True)
         self._idle[owners] = np.minimum(self._idle[owners], block.steps[active[firsts]])
 
-    def _stays(self, block: Block, spread: Spread) -> Array:
+    def _stays(self, block: Block, usual: Yardstick) -> Array:
         """Where the values are those of the episode's first step, which may lie in an earlier block."""
-        name = spread.field.name
+        name = usual.field.name
         starts = np.arange(len(block.steps)) - block.steps
         first = block.values[name][starts.clip(0)].astype(float)
         first[starts < 0] = self._first.get(name, 0)
         self._first[name] = first[-1]
         with np.errstate(invalid="ignore"):
-            is_near = np.abs(block.values[name] - first) <= _STILL * spread.bulk
-        return np.asarray(is_near | spread.is_constant)
+            is_near = np.abs(block.values[name] - first) <= _STILL * usual.bulk
+        return np.asarray(is_near | usual.is_constant)
 
     def findings(self) -> list[Finding]:
         places, lengths = Places("idle_start", self._episodes), self._episodes.lengths

@@ -33,6 +33,12 @@ class Block(NamedTuple):
         result[self.steps == 0] = 0
         return np.nan_to_num(result, copy=False, posinf=0, neginf=0)
 
+    def without(self, episodes: Sequence[int]) -> "Block":
+        """The rows of the other episodes."""
+        keep = ~np.isin(self.owners, episodes)
+        values = {name: rows[keep] for name, rows in self.values.items()}
+        return Block(values, self.owners[keep], self.steps[keep], int(keep[: self.lead].sum()))
+
 
 def each_block(source: Source, names: Sequence[str], progress: Progress) -> Iterator[Block]:
     episodes = source.episodes

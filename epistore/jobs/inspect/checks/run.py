@@ -1,18 +1,22 @@
 """Running the checks that read values."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from epistore.jobs.domains import domain_of
 from epistore.jobs.inspect.checks.cameras import check_cameras
 from epistore.jobs.inspect.checks.episodes import Duplicates, shared_by_splits, unfinished
-from epistore.jobs.inspect.checks.motion import check_motion, frozen_states
+from epistore.jobs.inspect.checks.extremes import Outliers, Scale
+from epistore.jobs.inspect.checks.motion import IdleStarts, Jumps, frozen_states
 from epistore.jobs.inspect.checks.order import Order
-from epistore.jobs.inspect.checks.passes import each_block
+from epistore.jobs.inspect.checks.passes import Places, each_block
 from epistore.jobs.inspect.checks.spread import Spread
+from epistore.jobs.inspect.checks.yardstick import Yardstick, measure
 from epistore.jobs.stats.fitting import fit_stats, has_stats
 from epistore.schemas.findings import Finding, by_kind, capped
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
+from epistore.schemas.stats import Stats
 
 
 class Checked(NamedTuple):
@@ -31,28 +35,62 @@ def run_checks(source: Source, all_frames: bool, threads: int, progress: Progres
     groups = [[fields[name] for name in names] for names in source.read_groups(list(fields))]
     stats = fit_stats(source.read, groups, episodes, None, threads, progress)
     spreads = {name: Spread(field, stats[name], len(episodes)) for name, field in fields.items()}
-    observed = [spreads[field.name] for field in states]
+    observed = [measure(source, field, stats[field.name]) for field in states if episodes.steps]
+    action = None
+    if "action" in fields and domain.judges_actions and episodes.steps:
+        action = measure(source, fields["action"], stats["action"])
+    judged = [*observed, action] if action else observed
 
     order = Order(source)
+    scales = [Scale(usual, episodes) for usual in judged]
     duplicates = Duplicates(source, list(domain.identifying_fields or spreads))
+    checks: list[Spread | Order | Scale | Duplicates] = [*spreads.values(), order, *scales]
+    if duplicates.names:
+        checks.append(duplicates)
     for block in each_block(source, sorted({*spreads, *order.names, *duplicates.names}), progress):
-        for spread in spreads.values():
-            spread.see(block)
-        order.see(block)
-        if duplicates.names:
-            duplicates.see(block)
+        for check in checks:
+            check.see(block)
 
-    action = spreads.get("action") if domain.judges_actions else None
-    judged = [*observed, action] if action else observed
-    by_motion = check_motion(source, observed, action, progress)
+    off_scale = sorted({episode for scale in scales for episode in scale.odd_episodes()})
+    by_motion, outliers = _check_steps(source, observed, action, stats, off_scale, progress)
     findings = shared_by_splits(episodes)
     if duplicates.names:
         findings += duplicates.findings()
     by_camera, notes = check_cameras(source, observed, all_frames, progress)
     findings += by_camera + order.findings() + by_motion
-    findings += frozen_states(observed, spreads.get("action"), episodes)
-    by_spread = by_kind(finding for spread in judged for finding in spread.findings(episodes))
-    for kind in ("scale", "outlier", "nearly_constant", "constant"):
+    findings += frozen_states([spreads[field.name] for field in states], spreads.get("action"), episodes)
+    by_scale = Places("scale", episodes)
+    for scale in scales:
+        scale.report(by_scale)
+    findings += by_scale.findings() + capped(outliers, len(outliers))
+    by_spread = by_kind(found for usual in judged for found in spreads[usual.field.name].findings(episodes))
+    for kind in ("nearly_constant", "constant"):
         if kind in by_spread:
             findings += capped(by_spread[kind], len(by_spread[kind]))
     return Checked(findings + unfinished(episodes), notes, list(spreads.values()), duplicates.count)
+
+
+def _check_steps(
+    source: Source,
+    observed: Sequence[Yardstick],
+    action: Yardstick | None,
+    stats: Stats,
+    off_scale: Sequence[int],
+    progress: Progress,
+) -> tuple[list[Finding], list[Finding]]:
+    """The findings on motion, and the outliers. No yardstick fits the episodes that are off scale."""
+    episodes = source.episodes
+    judged = [*observed, action] if action else observed
+    jumps = Jumps(observed, episodes)
+    motion: list[Jumps | IdleStarts] = [jumps] if jumps.names else []
+    if action is not None and not action.is_constant.all():
+        motion.append(IdleStarts(action, observed, episodes))
+    outliers = [Outliers(usual, stats[usual.field.name], episodes) for usual in judged]
+    checks: list[Jumps | IdleStarts | Outliers] = [*motion, *outliers]
+    for whole in each_block(source, [usual.field.name for usual in judged], progress):
+        block = whole.without(off_scale) if off_scale else whole
+        if len(block.steps):
+            for check in checks:
+                check.see(block)
+    by_motion = [finding for check in motion for finding in check.findings()]
+    return by_motion, [finding for check in outliers for finding in check.findings()]
