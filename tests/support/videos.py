@@ -1,5 +1,7 @@
 """Videos whose frames show their own number, as twelve black or white bars."""
 
+import struct
+
 import av
 import numpy as np
 
@@ -26,3 +28,11 @@ def write_video(path, frames, fps=60, codec="libx264", **options):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
     return path
+
+
+def set_display_matrix(path, a, b, c, d):
+    """Writes the matrix into an MP4's track header, where a phone does."""
+    data = bytearray(path.read_bytes())
+    a, b, c, d = (round(value * 65536) for value in (a, b, c, d))
+    struct.pack_into(">9i", data, data.rindex(b"tkhd") + 44, a, b, 0, c, d, 0, 0, 0, 1 << 30)
+    path.write_bytes(data)

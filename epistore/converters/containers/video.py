@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from epistore.converters.containers.video_frames import Orientation, colour_settings
 from epistore.schemas.errors import DataError, UsageError, missing_extra
 from epistore.schemas.fields import Array, Ints
 
@@ -20,7 +21,10 @@ SUFFIXES = (".mp4", ".mkv", ".webm", ".mov", ".avi", ".m4v")
 
 
 class Probe(NamedTuple):
-    """`times` are the frames' timestamps in order, in units of `tick` seconds. `keys` index the keyframes."""
+    """`times` are the frames' timestamps in order, in units of `tick` seconds. `keys` index the keyframes.
+
+    The height and the width are those of a frame as it is shown, after `orientation`.
+    """
 
     height: int
     width: int
@@ -29,6 +33,7 @@ class Probe(NamedTuple):
     times: Ints
     keys: Ints
     seekable: bool
+    orientation: Orientation
 
     @property
     def frames(self) -> int:
@@ -65,7 +70,7 @@ def _open(path: Path) -> Any:
 
 
 def probe(path: Path) -> Probe:
-    """Reads every packet and decodes none."""
+    """Reads every packet and decodes only the first frame."""
     status = path.stat()
     return _probe(path.absolute(), status.st_size, status.st_mtime_ns)
 
@@ -82,7 +87,24 @@ def _probe(path: Path, *_: int) -> Probe:
         keys = np.flatnonzero(np.array([key for _, key in packets], bool)[order])
         fps, context = float(stream.average_rate or stream.guessed_rate or 0), stream.codec_context
         tick = float(stream.time_base) if seekable else 1 / (fps or 1)
-        return Probe(context.height, context.width, fps, tick, times[order], keys, seekable)
+        height, width = context.height, context.width
+    orientation = _orientation(path)
+    if orientation.transposes:
+        height, width = width, height
+    return Probe(height, width, fps, tick, times[order], keys, seekable, orientation)
+
+
+def _orientation(path: Path) -> Orientation:
+    """PyAV gives a stream's display matrix only with a decoded frame."""
+    with _decoding(path), _open(path) as container:
+        first = next(container.decode(video=0), None)
+        orientation = Orientation() if first is None else Orientation.of(first)
+    if orientation is None:
+        raise DataError(
+            f"the video {path} is to be shown at an angle that is no multiple of 90 degrees.",
+            "Encode it again with ffmpeg, which turns the pixels.",
+        )
+    return orientation
 
 
 class VideoReader:
@@ -113,7 +135,7 @@ class VideoReader:
                 while self._next < start + len(result):
                     frame = self._advance(path, info)
                     if self._next > start:
-                        pixels = self._convert.reformat(frame, format=form).to_ndarray()
+                        pixels = info.orientation.apply(self._pixels(frame, form))
                         if pixels.shape[:2] != (info.height, info.width):
                             cause = f"the video {path} changes its size at frame {self._next - 1:,}."
                             raise DataError(cause, "Encode it again at one size.")
@@ -122,6 +144,10 @@ class VideoReader:
             self.close()
             raise
         return result
+
+    def _pixels(self, frame: Any, form: str) -> Array:
+        colours = colour_settings(frame) if form == "rgb24" else {}
+        return np.asarray(self._convert.reformat(frame, format=form, **colours).to_ndarray())
 
     def _approach(self, path: Path, info: Probe, start: int) -> None:
         keys = info.keys[(info.keys <= start) & (info.keys > 0)].tolist() if info.seekable else []

@@ -7,9 +7,10 @@ import polars as pl
 import pytest
 
 import epistore
+from tests.support.language import add_language, spoken
 from tests.support.recordings import assert_holds, random_episodes
 from tests.support.robots import CAMERA, decoded, encoded, write_lerobot
-from tests.support.videos import numbered, numbers_in, write_video
+from tests.support.videos import numbered, numbers_in, set_display_matrix, write_video
 
 
 def edit_info(root, **changes):
@@ -181,3 +182,60 @@ def test_subtasks_given_as_timed_texts(stored, tmp_path):
     pl.DataFrame({"subtask": ["reach"], "subtask_index": [0]}).write_parquet(root / "meta/subtasks.parquet")
     with pytest.raises(epistore.DataError, match="no subtask 'grasp'"):
         stored(root)
+
+
+def edit_episodes(root, change):
+    path = root / "meta/episodes/chunk-000/file-000.parquet"
+    change(pl.read_parquet(path.read_bytes())).write_parquet(path)
+
+
+@pytest.mark.parametrize("changed", [[0, 1, 2], [1], [2]])
+def test_a_clip_may_end_on_its_last_frames_own_time(cli, stored, tmp_path, changed):
+    root = write_lerobot(tmp_path / "set", random_episodes(), video=True)
+    end = pl.col(f"videos/{CAMERA}/to_timestamp")
+    edit_episodes(root, lambda rows: rows.with_columns(end - pl.col("episode_index").is_in(changed) / 30))
+    assert numbers_in(stored(root).read("obs/top")["obs/top"]) == list(range(42))
+    write_video(min(root.rglob("*.mp4")), map(numbered, range(41)), 30)
+    assert "is short" in cli("inspect", root, status=1).err
+
+
+def test_a_clip_that_lacks_a_frame_does_not_borrow_the_next(cli, tmp_path):
+    root = write_lerobot(tmp_path / "set", random_episodes([5, 5]), video=True)
+    times = {f"videos/{CAMERA}/from_timestamp": [0, 4 / 30], f"videos/{CAMERA}/to_timestamp": [4 / 30, 0.3]}
+    edit_episodes(root, lambda rows: rows.with_columns(pl.DataFrame(times, strict=False)))
+    write_video(min(root.rglob("*.mp4")), map(numbered, range(9)), 30)
+    assert "it has 4 frames for 5 rows" in cli("inspect", root, status=1).err
+
+
+def test_chunk_index_in_an_old_template(stored, tmp_path):
+    root = write_lerobot(tmp_path / "set", episodes := random_episodes(), "v2.1", video=True)
+    info = root / "meta/info.json"
+    info.write_text(info.read_text().replace("episode_chunk", "chunk_index"))
+    assert_holds(stored(root), episodes)
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_files_that_macos_leaves(stored, tmp_path, version):
+    root = write_lerobot(tmp_path / "set", episodes := random_episodes(), version, video=True)
+    for path in list(root.rglob("*")):
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\x16\7Mac OS X")
+    assert_holds(stored(root), episodes)
+
+
+def test_a_phones_video_is_upright(cli, tmp_path):
+    root = write_lerobot(tmp_path / "set", random_episodes(), video=True)
+    set_display_matrix(min(root.rglob("*.mp4")), 0, 1, -1, 0)  # a quarter turn clockwise
+    assert "display matrix" in cli("convert", root, "-o", "a.zarr").text
+    frames = epistore.open("a.zarr").read("obs/top")["obs/top"]
+    assert numbers_in(np.rot90(frames, axes=(1, 2))) == list(range(42))
+
+
+def test_language_columns_as_lerobot_types_them(stored, tmp_path):
+    root = write_lerobot(tmp_path / "set", random_episodes([2, 1]))
+    add_language(root, [spoken("reach", timestamp=0.0)], [[], [spoken("stop", tool_calls=['{"a": 1}'])], []])
+    episode = stored(root).episode(0)
+    assert episode.attributes["language_persistent"] == [spoken("reach", timestamp=0.0)]
+    assert list(map(json.loads, episode["language_events"])) == [
+        [],
+        [spoken("stop", tool_calls=['{"a": 1}'])],
+    ]

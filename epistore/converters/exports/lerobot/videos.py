@@ -12,6 +12,9 @@ from epistore.schemas.fields import Array
 
 CRF = 18
 KEYFRAME_INTERVAL = 2  # training reads frames at random
+# BT.601 in the limited range is what a reader that ignores the tags assumes, as LeRobot's PyAV does.
+_BT601_TAG, _LIMITED_RANGE = 6, 1
+_COLOURS = {"dst_colorspace": "ITU601", "src_color_range": "JPEG", "dst_color_range": "MPEG"}
 
 
 class VideoWriter:
@@ -34,7 +37,8 @@ class VideoWriter:
         first, counts = self._frames, np.zeros((3, 256), np.int64)
         for frames in blocks:
             for pixels in frames:
-                frame = self._convert(av.VideoFrame.from_ndarray(pixels, "rgb24"), format=self.pixels)
+                rgb = av.VideoFrame.from_ndarray(pixels, "rgb24")
+                frame = self._convert(rgb, format=self.pixels, **_COLOURS)
                 frame.pts = self._frames
                 self._frames += 1
                 self._encode(frame)
@@ -52,6 +56,7 @@ class VideoWriter:
         codec = self._stream.codec_context
         codec.thread_type = "FRAME"  # the encoder works while the next frames are read
         codec.height, codec.width, codec.pix_fmt = *self._shape[:2], self.pixels
+        codec.colorspace, codec.color_range = _BT601_TAG, _LIMITED_RANGE
 
     def _encode(self, frame: Any) -> None:
         for packet in self._stream.encode(frame):

@@ -10,7 +10,7 @@ import numpy as np
 from epistore.converters.containers import video
 from epistore.converters.formats.lerobot.meta import Clip
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array
+from epistore.schemas.fields import Array, Ints
 from epistore.schemas.source import ScanContext
 
 _REMEDY = "Download it again, or leave its episodes out with --skip-bad."
@@ -29,6 +29,7 @@ class Placed(NamedTuple):
     start: int
     size: tuple[int, int]
     spare: int  # frames of an episode's own video past its last row
+    is_turned: bool  # by the video's display matrix
 
 
 def place(context: ScanContext, job: ClipTask) -> dict[int, Placed | DataError]:
@@ -51,6 +52,7 @@ def _place(job: ClipTask, info: video.Probe) -> dict[int, Placed | DataError]:
         times = np.array([clip[1:] for _, _, clip in episodes], float).T
         if not np.isfinite(times).all() or not info.frames:
             raise DataError(f"the video {job.path} has no frames at the times in meta/.", _REMEDY)
+        times[1] += _ends_on_last_frame(times, lengths, info) / (info.fps or math.inf)
         if ends[-1] != info.frames or (abs((times[1] - times[0]) * info.fps - lengths) > 0.5).any():
             shown, period = (info.times - info.times[0]) * info.tick, 1 / (info.fps or math.inf)
             if times[1].max() > shown[-1] + 1.5 * period:  # where the frames are missing cannot be told
@@ -62,11 +64,25 @@ def _place(job: ClipTask, info: video.Probe) -> dict[int, Placed | DataError]:
     places: dict[int, Placed | DataError] = {}
     for (number, length, _), start, end in zip(episodes, starts.tolist(), ends.tolist(), strict=True):
         if end - start >= length:
-            places[number] = Placed(job.path, start, (info.height, info.width), end - start - length)
+            size, spare = (info.height, info.width), end - start - length
+            places[number] = Placed(job.path, start, size, spare, is_turned=any(info.orientation))
         else:
             cause = f"the video {job.path} is short: it has {end - start:,} frames for {length:,} rows."
             places[number] = DataError(cause, _REMEDY)
     return places
+
+
+def _ends_on_last_frame(times: Array, lengths: Ints, info: video.Probe) -> Array:
+    """Which clips give their last frame's own time as their end, where LeRobot gives the time after it.
+
+    A clip that lacks a frame is as long, but the next one starts right at its end.
+    """
+    starts, ends = np.rint(times * info.fps)
+    is_one_less = np.rint((times[1] - times[0]) * info.fps) == lengths - 1
+    gaps = np.append(starts[1:], info.frames) - ends
+    if is_one_less.all() and (gaps[:-1] >= 1).all():  # so do all, whichever episodes were deleted
+        return np.asarray(is_one_less)
+    return np.asarray(is_one_less & (gaps == 1))
 
 
 def millimetres(settings: Mapping[str, Any]) -> Array | None:

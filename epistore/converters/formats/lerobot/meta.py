@@ -118,7 +118,8 @@ def read_entries(root: Path, info: Info, cameras: list[str]) -> list[Entry]:
 
 def _old_entry(row: dict[str, Any], info: Info, cameras: list[str]) -> Entry:
     number = int(row["episode_index"])
-    place = {"episode_index": number, "episode_chunk": number // info.chunks_size}
+    chunk = number // info.chunks_size
+    place = {"episode_index": number, "episode_chunk": chunk, "chunk_index": chunk}
     clips = {key: Clip(_filled(info.video_path or "", video_key=key, **place)) for key in cameras}
     return Entry(number, int(row["length"]), _filled(info.data_path, **place), clips, row)
 
@@ -207,7 +208,8 @@ def _lines(root: Path, name: str) -> list[dict[str, Any]]:
 
 
 def _episode_rows(root: Path) -> Iterator[dict[str, Any]]:
-    if not (paths := sorted(root.glob("meta/episodes/*/*.parquet"), key=lambda p: natural_key(str(p)))):
+    tables = root.glob("meta/episodes/[!.]*/[!.]*.parquet")  # macOS leaves a `._name` beside each file
+    if not (paths := sorted(tables, key=lambda p: natural_key(str(p)))):
         raise DataError("meta/episodes holds no table.", "Download the dataset's meta folder again.")
     for path in paths:
         try:

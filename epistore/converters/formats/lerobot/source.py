@@ -171,6 +171,8 @@ def _camera(
         )
         account.warn("video_misfit", f"{message} Row i gets frame i, and the rest are not used.")
     name, feature = field_name(key, info.features, context.recipe), info.features[key]
+    if placed.is_turned:
+        account.note(f"{name} is turned or mirrored as its video's display matrix says, as players show it.")
     if _is_deep(feature):
         unit = "millimetres" if clips.millimetres(feature.settings) is not None else "the video's own codes"
         account.note(f"{name} is depth, and is stored without loss, in {unit}.")
