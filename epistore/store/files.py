@@ -9,6 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from epistore.schemas.errors import StoreError
 from epistore.store.memory import readahead
 from epistore.store.paths import NODE
@@ -16,6 +18,7 @@ from epistore.store.paths import NODE
 Span = tuple[str, int, int, int]  # a file, its size, and the offset and length of some bytes in it
 
 _RESTORE = "Copy the store again, or make it again from its original sources."
+_HASHED_BYTES = 1 << 20  # of a file that is being verified, in memory at once
 _soft_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 MAX_OPEN_FILES = 512 if _soft_limit == resource.RLIM_INFINITY else max(4, min(512, _soft_limit // 4))
 
@@ -36,14 +39,22 @@ def _cached(files: "weakref.ref[Files]", epoch: int, name: str, size: int) -> Ha
 
 
 class Files:
-    """The files under `root`. `same_store` tells whether the manifest there is still the one opened."""
+    """The files under `root`. `same_store` tells whether the manifest there is still the one opened.
+
+    Files that `verify` are never mapped: reading a map of a file that was cut short kills the process.
+    """
 
     root: Any
     can_map = True
+    verifies = False
     _epochs = itertools.count()
 
-    def __init__(self, root: Path, same_store: Callable[[], bool] | None = None) -> None:
+    def __init__(
+        self, root: Path, same_store: Callable[[], bool] | None = None, verify: bool = False
+    ) -> None:
         self.root, self._same_store = root, same_store
+        self.verifies, self.can_map = verify, not verify
+        self._unverified: dict[str, int] = {}
         self._manifest = os.fspath(root / NODE)
         self._seen: tuple[int, int] | None = None
         self._self, self._epoch = weakref.ref(self), next(self._epochs)
@@ -70,7 +81,23 @@ class Files:
             raise self.damaged(name, "is missing") from None
         self.check()  # after opening, which proves that the file is this store's
         self.check_size(name, os.fstat(handle.fd).st_size, size)
+        self._verify(name, handle)
         return handle
+
+    def expect(self, checksums: dict[str, int]) -> None:
+        """Each of these files must match its checksum before any of its bytes are given out."""
+        self._unverified.update(checksums)
+
+    def _verify(self, name: str, handle: Handle) -> None:
+        if (checksum := self._unverified.get(name)) is None:
+            return
+        found, offset = xxhash.xxh3_64(), 0
+        while data := os.pread(handle.fd, _HASHED_BYTES, offset):
+            found.update(data)
+            offset += len(data)
+        if found.intdigest() != checksum:
+            raise self.damaged(name, "fails its checksum")
+        self._unverified.pop(name, None)
 
     def check_size(self, name: str, found: int, size: int | None) -> None:
         if size is not None and found != size:
@@ -89,7 +116,10 @@ class Files:
                 readahead.of_file(handle.fd, offset, length)
         for name, size, offset, length in spans:
             handle = self.cached(name, size)
-            yield os.pread(handle.fd, length, offset)
+            data = os.pread(handle.fd, length, offset)
+            if len(data) != length:
+                raise self.damaged(name, "is cut short")
+            yield data
 
     def replaced(self) -> StoreError:
         remedy = "Open it again: its rows may no longer be the same."

@@ -32,7 +32,7 @@ from epistore.store.staging import recover
 from epistore.store.stats import read_stats, stats_names
 
 
-def open(path: str | PathLike[str] | Remote) -> "Store":
+def open(path: str | PathLike[str] | Remote, *, verify: bool = False) -> "Store":
     """Opens a store for reading. Only the manifest is read now, whatever the store's size.
 
     Example:
@@ -41,13 +41,18 @@ def open(path: str | PathLike[str] | Remote) -> "Store":
 
     Args:
         path: The store's folder, or an `s3://`, `gs://` or `https://` URL.
+        verify: Checks each file's checksum when it is first used, by reading all of it. Without this, a
+            flipped bit in a field's rows goes unnoticed.
 
     Raises:
         StoreError: No store is there, or it is unfinished, damaged or of a newer format.
     """
     root = resolved(path)
     recover(root)
-    return Store(root, read_manifest(root))
+    store = Store(root, read_manifest(root), verify)
+    if verify:
+        store.tree.checked_attributes()
+    return store
 
 
 def is_store(path: str | PathLike[str] | Remote) -> bool:
@@ -56,10 +61,12 @@ def is_store(path: str | PathLike[str] | Remote) -> bool:
     return raw_manifest(root) is not None or looks_like_store(root)
 
 
-def files_at(root: Location, store_id: str = "") -> Files:
+def files_at(root: Location, store_id: str = "", verify: bool = False) -> Files:
     """With an id, reading fails once another store is there."""
     same_store = partial(has_id, root, store_id) if store_id else None
-    return Files(root, same_store) if isinstance(root, Path) else RemoteFiles(root, same_store, store_id)
+    if isinstance(root, Path):
+        return Files(root, same_store, verify)
+    return RemoteFiles(root, same_store, store_id, verify)
 
 
 class Store(Source):
@@ -83,26 +90,27 @@ class Store(Source):
         ...     returns = [episode["reward"].sum() for episode in store]
     """
 
-    def __init__(self, path: Location, manifest: Manifest) -> None:
+    def __init__(self, path: Location, manifest: Manifest, verify: bool = False) -> None:
         """Reads nothing yet. Use `epistore.open`, which finds and checks the manifest.
 
         Args:
             path: The store's folder or URL.
             manifest: The manifest that was read there.
+            verify: Checks each file's checksum when it is first used.
         """
-        self.path, self.manifest = path, manifest
+        self.path, self.manifest, self._verify = path, manifest, verify
         self.fields, self.episode_fields = manifest.fields, manifest.episode_fields
         self.origins, self.account = manifest.sources, Account()
         self.close()
 
     def close(self) -> None:
         """Lets go of its maps and open files. A later read opens them again."""
-        self.files = files_at(self.path, self.manifest.store_id)
+        self.files = files_at(self.path, self.manifest.store_id, self._verify)
         self.tree = Tree(self.files, self.manifest.integrity)
         self._columns: dict[str, Column] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.path, self.manifest), {"fields": self.fields}
+        return Store, (self.path, self.manifest, self._verify), {"fields": self.fields}
 
     def __enter__(self) -> "Store":
         return self

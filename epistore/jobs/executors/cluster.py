@@ -20,6 +20,7 @@ from epistore.schemas.errors import EpistoreError, UsageError
 from epistore.schemas.version import __version__
 
 _RETRIES = 5
+_UV_SWITCH = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
 _loaded: dict[str, Any] = {}  # in a worker, the function and the shared argument of the latest map
 
 
@@ -46,6 +47,23 @@ def _environment(values: dict[str, str]) -> Iterator[None]:
                 del os.environ[name]
             else:
                 os.environ[name] = value
+
+
+@contextlib.contextmanager
+def _without_upload() -> Iterator[None]:
+    """Under `uv run`, Ray would copy the working folder, with any datasets in it, to every node.
+
+    Ray reads the variable that turns this off when it is imported, which the caller may have done already.
+    """
+    settings = import_module("ray._private.ray_constants")
+    if _UV_SWITCH in os.environ or not getattr(settings, _UV_SWITCH, False):
+        yield
+        return
+    setattr(settings, _UV_SWITCH, False)
+    try:
+        yield
+    finally:
+        setattr(settings, _UV_SWITCH, True)
 
 
 class RayExecutor(Executor):
@@ -83,7 +101,7 @@ class RayExecutor(Executor):
             )
             self._home = str(Path.home())
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))  # where Ray tells of a node that died
-        with _environment(values):
+        with _environment(values), _without_upload():
             import ray
 
             stack.callback(ray.shutdown)

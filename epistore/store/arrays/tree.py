@@ -121,7 +121,10 @@ class TreeWriter:
 
 
 class Tree:
-    """Reads the arrays under `prefix`, whose integrity table has the given checksum."""
+    """Reads the arrays under `prefix`, whose integrity table has the given checksum.
+
+    With files that verify, each node and chunk is checked when it is first used.
+    """
 
     def __init__(self, files: Files, checksum: str, prefix: str = "") -> None:
         self.files, self._checksum, self.prefix = files, checksum, prefix
@@ -135,11 +138,36 @@ class Tree:
             raise self.files.damaged(name, "fails its checksum")
         return np.frombuffer(data, "<u8").reshape(-1, 2)
 
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """By path, the digest of each array's node. Reading them checks the root's node too."""
+        expected = self.checked_attributes().get("arrays_checksum")
+        name = f"{self.prefix}{INTEGRITY}/{NODE}"
+        arrays = self._attributes(name).get("arrays")
+        if digest(arrays) != expected:
+            raise self.files.damaged(name, "fails its checksum")
+        return dict(arrays or {})
+
+    def checked_attributes(self) -> dict[str, Any]:
+        """What the tree says of itself, such as a store's manifest."""
+        own = self._attributes(self.prefix + NODE)
+        if own.pop("checksum", None) != digest(own):
+            raise self.files.damaged(self.prefix + NODE, "fails its checksum")
+        return own
+
+    def _attributes(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self.files.read(name))["attributes"]["epistore"])
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise self.files.damaged(name, f"is not what epistore wrote ({error})") from None
+
     def describe(self, path: str) -> tuple[ArraySpec, Array]:
         """An array's spec and its part of the integrity table: [chunks, files per chunk, 2]."""
         name = f"{self.prefix}{path}/{NODE}"
         try:
             node = json.loads(self.files.read(name))
+            if self.files.verifies and digest(node) != self.digests[path]:
+                raise self.files.damaged(name, "fails its checksum")
             own = node["attributes"]["epistore"]
             codec = CODECS[own["encoding"]]()
             spec = codec.parse(self.prefix + path, node)
@@ -153,6 +181,8 @@ class Tree:
         spec, entries = self.describe(path)
         if rows is not None and spec.rows != rows:
             raise self.files.damaged(spec.path, f"has {spec.rows:,} rows, but the manifest says {rows:,}")
+        if self.files.verifies:
+            self.files.expect({file.name: file.checksum for file in stored_files(spec, entries)})
         return codec_of(spec).column(self.files, spec, entries[:, 0, 0].tolist())
 
     def load(self, path: str) -> Array:

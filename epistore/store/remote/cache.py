@@ -32,14 +32,16 @@ class Cache:
                 with contextlib.suppress(OSError):
                     path.unlink()
 
-    def get(self, key: str) -> bytes | None:
+    def get(self, key: str, size: int) -> bytes | None:
+        """A block on disk that is damaged, or has another size, is removed. Any release may have put it."""
         if (block := self._recent.get(key)) is not None:
             return block
         digest = xxhash.xxh3_128_digest(key.encode())
         for path in self._paths(digest):
             with contextlib.suppress(OSError), path.open("rb", buffering=0) as file:
                 if (header := file.read(_HEADER))[:16] == digest:
-                    if header[16:] == xxhash.xxh3_64_digest(data := file.read()):
+                    data = file.read()
+                    if len(data) == size and header[16:] == xxhash.xxh3_64_digest(data):
                         os.utime(file.fileno())
                         return self._remember(key, data)
                     path.unlink()
@@ -53,6 +55,15 @@ class Cache:
             with contextlib.suppress(OSError):
                 path.unlink(missing_ok=True)  # first, so that the two never take room together
                 atomic.replace(path, digest + xxhash.xxh3_64_digest(block) + block)
+
+    def forget(self, key: str) -> None:
+        with self._lock:
+            self._recent.pop(key, None)
+        digest = xxhash.xxh3_128_digest(key.encode())
+        for path in self._paths(digest):
+            with contextlib.suppress(OSError), path.open("rb", buffering=0) as file:
+                if file.read(len(digest)) == digest:
+                    path.unlink()
 
     def _remember(self, key: str, block: bytes) -> bytes:
         with self._lock:

@@ -5,6 +5,7 @@ import os
 import re
 from datetime import timedelta
 from functools import cache
+from http import HTTPStatus
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,11 @@ from urllib.parse import urlsplit
 
 from epistore.schemas.errors import RemoteError, UsageError, missing_extra
 from epistore.store.memory import threads
+from epistore.store.remote import aws
 
-Entry = tuple[int, str]  # an object's size and version
+Entry = tuple[int, str]  # an object's size, and a tag that changes with its content
+Revision = dict[str, str | None]  # for a conditional write: S3 goes by its `e_tag`, and GCS by its `version`
+_STATUS = re.compile(r"status code: (\d{3})")
 _SECRET = re.compile(r"SECRET|TOKEN|ACCESS_KEY|ACCOUNT_KEY")
 _IN_URL = re.compile(r"(?<=://)[^/\s@]*@|\?[^\s\"']*")
 _REMEDY = "Check the URL, the endpoint and the credentials in the environment."
@@ -33,7 +37,7 @@ def perform(base: str, verb: str, key: str, *arguments: Any) -> Any:
         verb = "peek" if verb == "head" and "?" in base else verb  # a URL is signed for GET alone
         return _VERBS[verb](_store(base, settings), key, *arguments)
     except FileNotFoundError as error:
-        if "NoSuchBucket" in str(error):
+        if "<Code>NoSuchBucket</Code>" in str(error):
             raise RemoteError("there is no such bucket.", _REMEDY, file=place) from None
         raise FileNotFoundError(errno.ENOENT, "No such object", place) from None
     except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
@@ -63,35 +67,28 @@ def _store(base: str, _: object) -> Any:
     }
     scheme, host, *_ = urlsplit(base)
     if scheme == "s3":
-        return store.S3Store(host, **options, **_profile())
+        return store.S3Store(host, **options, **aws.profile_options())
     return store.GCSStore(host, **options) if scheme == "gs" else store.HTTPStore.from_url(base, **options)
-
-
-def _profile() -> dict[str, Any]:
-    """obstore reads variables and instance roles, but not the files of `aws configure`."""
-    usual = Path(os.environ.get("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")).expanduser()
-    has_profile = "AWS_PROFILE" in os.environ or usual.exists()
-    if not has_profile or os.environ.keys() & {"AWS_ACCESS_KEY_ID", "AWS_SKIP_SIGNATURE"}:
-        return {}
-    if find_spec("boto3") is None:
-        raise UsageError(missing_extra("boto3", "cloud"))
-    from botocore.exceptions import BotoCoreError
-    from obstore.auth.boto3 import Boto3CredentialProvider
-
-    try:
-        return {"credential_provider": Boto3CredentialProvider()}
-    except BotoCoreError as error:
-        raise ValueError(error) from None
 
 
 def _entry(meta: Any) -> Entry:
     return meta["size"], meta["e_tag"] or str(meta["last_modified"])
 
 
-def _get(store: Any, key: str) -> tuple[bytes, Entry]:
+def _revision(meta: Any) -> Revision:
+    return {"e_tag": meta["e_tag"], "version": meta["version"]}
+
+
+def _status(error: Exception) -> int | None:
+    """obstore gives it only as text: after the URL, which has no spaces, and before the server's words."""
+    found = _STATUS.search(str(error))
+    return int(found[1]) if found else None
+
+
+def _get(store: Any, key: str) -> tuple[bytes, Revision]:
     reply = store.get(key)
-    entry = _entry(reply.meta)
-    return bytes(reply.bytes()), entry
+    revision = _revision(reply.meta)
+    return bytes(reply.bytes()), revision
 
 
 def _ranges(store: Any, prefix: str, requests: list[tuple[str, int, int]]) -> list[tuple[bytes | None, int]]:
@@ -106,15 +103,15 @@ def _ranges(store: Any, prefix: str, requests: list[tuple[str, int, int]]) -> li
         except FileNotFoundError:
             return None, 0
         except Exception as error:
-            if "416" not in str(error):  # the range is past the end
+            if _status(error) != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                 raise
             return b"", store.head(key)["size"]
 
     return threads.in_parallel(fetch, requests)
 
 
-def _put(store: Any, key: str, content: bytes | Path, mode: Any) -> str:
-    return str(store.put(key, content, mode=mode, use_multipart=False)["e_tag"])
+def _put(store: Any, key: str, content: bytes | Path, mode: Any) -> Revision:
+    return _revision(store.put(key, content, mode=mode, use_multipart=False))
 
 
 def _list(store: Any, key: str) -> dict[str, Entry]:

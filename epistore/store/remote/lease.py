@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator
 
 from epistore.schemas.errors import RemoteError, StoreError
+from epistore.store.remote.client import Revision
 from epistore.store.remote.location import Remote
 
 BEAT_SECONDS, SILENT_SECONDS = 2.0, 20.0
@@ -28,24 +29,27 @@ def leased(lock: Remote, target: Remote) -> Iterator[Callable[[], None]]:
     """Yields a function that raises if another writer has taken over."""
     stop, lost, holder = threading.Event(), threading.Event(), uuid.uuid4().hex
 
-    def beat(mode: object) -> str:
+    def beat(mode: str | Revision) -> Revision:
         about = {"host": socket.gethostname(), "pid": os.getpid(), "holder": holder, "time": time.time()}
         return lock.write_bytes(json.dumps(about).encode(), mode)
 
-    def is_ours() -> bool:
+    def own_revision() -> Revision | None:
+        """None if the lock is another writer's, or is gone because that one has finished."""
         with contextlib.suppress(FileNotFoundError):
-            return holder.encode() in lock.read_bytes()
-        return False
+            data, revision = lock.read_with_revision()
+            if holder.encode() in data:
+                return revision
+        return None
 
-    def keep(version: str) -> None:
+    def keep(revision: Revision) -> None:
         while not stop.wait(BEAT_SECONDS):
-            with contextlib.suppress(RemoteError, FileNotFoundError):
+            with contextlib.suppress(RemoteError):
                 try:
-                    version = beat({"e_tag": version})
-                except FileExistsError:  # or the reply to the last beat was lost
-                    data, (_, version) = lock.ask("get")
-                    if holder.encode() not in data:
+                    revision = beat(revision)
+                except (FileExistsError, FileNotFoundError):
+                    if (current := own_revision()) is None:
                         return lost.set()
+                    revision = current  # only the reply to the last beat was lost
 
     def check() -> None:
         if lost.is_set():
@@ -62,27 +66,27 @@ def leased(lock: Remote, target: Remote) -> Iterator[Callable[[], None]]:
         stop.set()
         keeper.join()
         with contextlib.suppress(RemoteError):
-            if is_ours():
+            if own_revision():
                 lock.parent.delete([lock.name])
 
 
-def _claim(lock: Remote) -> object:
+def _claim(lock: Remote) -> str | Revision:
     """How to write the lock: as new, or over that of a holder who is dead or stays silent."""
     try:
-        data, (_, version) = lock.ask("get")
+        data, revision = lock.read_with_revision()
+        holder, deadline = json.loads(data), time.monotonic() + SILENT_SECONDS
+        while time.monotonic() < deadline and _may_run(holder["host"], holder["pid"]):
+            time.sleep(BEAT_SECONDS / 4)
+            if lock.read_bytes() != data:
+                raise FileExistsError
     except FileNotFoundError:
         return "create"
-    holder, deadline = json.loads(data), time.monotonic() + SILENT_SECONDS
-    while time.monotonic() < deadline and (holder["host"] != socket.gethostname() or _runs(holder["pid"])):
-        time.sleep(BEAT_SECONDS / 4)
-        if (entry := lock.entry()) is None:
-            return "create"
-        if entry[1] != version:
-            raise FileExistsError
-    return {"e_tag": version}
+    return revision
 
 
-def _runs(pid: int) -> bool:
+def _may_run(host: str, pid: int) -> bool:
+    if host != socket.gethostname():
+        return True
     try:
         os.kill(pid, 0)
     except OSError as error:

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from epistore.schemas.errors import UsageError
-from epistore.store.remote.client import Entry
+from epistore.store.remote.client import Entry, Revision
 from epistore.store.remote.relay import request
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]*://")
@@ -60,11 +60,15 @@ class Remote:
         return request(self.base, verb, self.key, *arguments)
 
     def read_bytes(self) -> bytes:
-        return bytes(self.ask("get")[0])
+        return self.read_with_revision()[0]
 
-    def write_bytes(self, content: bytes | Path, mode: Any = "overwrite") -> str:
-        """Returns the new version. `mode` may be "create", or {"e_tag": the version to replace}."""
-        return str(self.ask("put", content, mode))
+    def read_with_revision(self) -> tuple[bytes, Revision]:
+        data, revision = self.ask("get")
+        return data, revision
+
+    def write_bytes(self, content: bytes | Path, mode: str | Revision = "overwrite") -> Revision:
+        """Returns the new revision. `mode` may be "create", or the only revision that may be replaced."""
+        return dict(self.ask("put", content, mode))
 
     def entry(self) -> Entry | None:
         try:

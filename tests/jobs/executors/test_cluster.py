@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import epistore
 from epistore.jobs.executors.cluster import private_cluster
 from tests.support.formats import WRITERS
 from tests.support.recordings import tree_of, write_robomimic
-from tests.support.services import running, until
+from tests.support.services import kill_tree, running, until
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
@@ -71,3 +72,26 @@ def test_a_cluster_of_its_own_reads_spooled_files_and_stores(tmp_path):
         out, err = driver.communicate(timeout=200)
     assert "6 episodes" in out, err
     assert tree_of(Path("a.zarr")) == tree_of(Path("clean.zarr"))
+
+
+def test_under_uv_run_the_working_folder_is_not_uploaded():
+    """Ray knows `uv run` by a parent's command line, which here is that of a shell."""
+    Path("run").write_text('"$@"; exit $?')
+    script = """
+import ray
+from epistore.jobs.executors.cluster import RayExecutor
+from ray._private import ray_constants
+
+with RayExecutor(1, None):
+    print("uploaded" if ray.get_runtime_context().runtime_env.get("working_dir") else "left alone")
+print(ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV)
+"""
+    words = ["uv", "run", sys.executable, "-c", script]
+    env = os.environ | private_cluster(Path.cwd())  # since the script imports Ray first
+    with subprocess.Popen(words, executable="/bin/sh", env=env, text=True, **PIPES) as driver:
+        try:
+            out, err = driver.communicate(timeout=200)
+        finally:
+            kill_tree(driver)
+    assert "left alone" in err
+    assert out == "True\n"  # for the caller's own use of Ray
