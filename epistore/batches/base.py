@@ -67,8 +67,8 @@ class StoreBatches(Batches):
 
     _index: WindowIndex
 
-    def __init__(self, store: StoreArgument, split: str | None) -> None:
-        self.store = as_store(store)
+    def __init__(self, store: StoreArgument, split: str | None, verify: bool = False) -> None:
+        self.store = as_store(store, verify)
         self.split = split
 
     def __len__(self) -> int:
@@ -109,8 +109,13 @@ class StoreBatches(Batches):
         return self.store.fields["action"]
 
 
-def as_store(store: StoreArgument) -> Store:
-    return store if isinstance(store, Store) else reader.open(store)
+def as_store(store: StoreArgument, verify: bool = False) -> Store:
+    """An open store that does not verify is left as it is, and a second reader of it is made."""
+    if not isinstance(store, Store):
+        return reader.open(store, verify=verify)
+    if verify and not store.files.verifies:
+        return Store(store.path, store.manifest, verify=True)
+    return store
 
 
 def item_of(batch: Item, index: int) -> Item:

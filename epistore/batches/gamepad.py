@@ -29,6 +29,7 @@ class GamepadChunks(StoreBatches):
         frame_spacing: int = 1,
         action_shift: int = 1,
         image_key: str | None = None,
+        verify: bool = False,
         **options: Unpack[TokenizerOptions],
     ) -> None:
         """Opens a store of gamepad logs. Episodes that give no item raise a warning.
@@ -42,9 +43,10 @@ class GamepadChunks(StoreBatches):
             frame_spacing: Steps from one frame to the next.
             action_shift: Action k of the chunk is that of step t + `action_shift` + k.
             image_key: The camera, where the store has several.
+            verify: Checks each file's checksum when it is first used, as in `epistore.open`.
             **options: Keywords of `GamepadTokenizer`, such as `action_horizon`.
         """
-        super().__init__(store, split)
+        super().__init__(store, split, verify)
         fields, packing = self.store.fields, Packing.of(self.store.fields)
         if packing is None:
             cause = "the store's action is no gamepad's."

@@ -62,6 +62,7 @@ class Returns(StoreBatches):
         scale: float | None = None,
         max_ep_len: int | None = None,
         stats: str = "default",
+        verify: bool = False,
     ) -> None:
         """Opens a store that has rewards. Returns are discounted by the gamma of its conversion.
 
@@ -77,8 +78,9 @@ class Returns(StoreBatches):
             scale: In the paper's style, what returns are divided by. The default is 1000.
             max_ep_len: In the paper's style, timesteps stop at one less than this. The default is 1000.
             stats: In the paper's style, the name of the saved statistics that normalize the states.
+            verify: Checks each file's checksum when it is first used, as in `epistore.open`.
         """
-        super().__init__(store, split)
+        super().__init__(store, split, verify)
         fields = self.store.fields
         if style not in _STYLES:
             raise unknown_name("style", str(style), _STYLES)

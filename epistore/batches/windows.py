@@ -39,6 +39,7 @@ class WindowOptions(TypedDict, total=False):
     goal_obs: bool
     delta: Dimensions
     state_keys: Sequence[str] | None
+    verify: bool
 
 
 class Windows(StoreBatches):
@@ -81,6 +82,7 @@ class Windows(StoreBatches):
         goal_obs: bool = False,
         delta: Dimensions = None,
         state_keys: Sequence[str] | None = None,
+        verify: bool = False,
     ) -> None:
         """Opens the store and numbers its windows. Episodes that give none raise a warning.
 
@@ -106,8 +108,9 @@ class Windows(StoreBatches):
             delta: The action's dimensions to give relative to the state in the last observed slot: "all",
                 text such as "0-5,7-12", or numbers.
             state_keys: The fields that make up that state. By default `state` or `qpos`.
+            verify: Checks each file's checksum when it is first used, as in `epistore.open`.
         """
-        super().__init__(store, split)
+        super().__init__(store, split, verify)
         fields, recipe = self.store.fields, self.store.manifest.recipe
         self.pred_horizon = recipe.pred_horizon if pred_horizon is None else pred_horizon
         self.obs_horizon = recipe.obs_horizon if obs_horizon is None else obs_horizon

@@ -37,6 +37,8 @@ class StoreSource(ContextSource):
         store: StoreArgument,
         split: str | None = None,
         budget: int | None = None,
+        *,
+        verify: bool = False,
         **options: Unpack[Keywords],
     ) -> None:
         """Opens a store. Anything else is converted into a temporary one, whose images are lossless.
@@ -45,6 +47,7 @@ class StoreSource(ContextSource):
             store: An open store, or the path or URL of a store or of any dataset.
             split: A split's name, such as "train". None is all episodes.
             budget: The most contexts that each episode gives. None is no limit.
+            verify: Checks each file's checksum when it is first used, as in `epistore.open`.
             **options: Keywords of `epistore.convert`. With any of them, a store is converted too.
         """
         super().__init__(budget)
@@ -57,7 +60,7 @@ class StoreSource(ContextSource):
             defaults = Keywords(images="lossless", windows=False)
             convert(store, Path(folder) / "contexts.zarr", **(defaults | options))
             store = Path(folder) / "contexts.zarr"
-        self.store = as_store(store)
+        self.store = as_store(store, verify)
         episodes, chosen = self.store.episodes, self.store.split(split)
         self._held = Held(chosen, episodes.starts[chosen], episodes.lengths[chosen], episodes.origins[chosen])
         self._fields = {name: field for name, field in self.store.fields.items() if field.kind != "text"}

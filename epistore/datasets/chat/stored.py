@@ -46,6 +46,7 @@ class ChatDataset(Dataset[Item]):
         tasks: Sequence[str] | None = None,
         *,
         pairs: bool | None = None,
+        verify: bool = False,
     ) -> None:
         """Opens a store that was converted with a tokenizer.
 
@@ -56,8 +57,9 @@ class ChatDataset(Dataset[Item]):
                 The default is the conversion's.
             tasks: Takes only the items of these tasks.
             pairs: True takes only the preference pairs, and False only the other items.
+            verify: Checks each file's checksum when it is first used, as in `epistore.open`.
         """
-        self.store = store = as_store(store)
+        self.store = store = as_store(store, verify)
         if not chat.is_chat(store.fields):
             remedy = "Convert some with --tokenizer."
             raise UsageError("the store holds no conversations.", remedy, file=store.path)

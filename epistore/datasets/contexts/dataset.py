@@ -54,6 +54,7 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         extra_keys: Sequence[str] | None = None,
         history_images: bool = False,
         steering: Mapping[str, str] | None = None,
+        verify: bool = False,
     ) -> None:
         """Batch n depends on the seed, the rank and n alone, whatever the number of workers.
 
@@ -72,6 +73,7 @@ class ContextDataset(IterableDataset[TensorDictBase]):
             extra_keys: The other fields to give. None is all of them.
             history_images: Gives cameras over the history's slots only. The batch shape then has no slots.
             steering: The fields that play steering roles, such as `{"segment_id": "task_index"}`.
+            verify: For a store or a path, checks each file's checksum when it is first used.
         """
         self.spec = ContextSpec() if spec is None else spec
         self.transform = transform
@@ -82,7 +84,7 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         self.batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
         self.max_batches = None if max_batches is None else whole_number("max_batches", max_batches)
         self._stream, self._history_images = Stream(generator, seed, rank), history_images
-        self.source = _as_source(source, split)
+        self.source = _as_source(source, split, verify)
         self._choice = Choice(obs_keys, image_keys, extra_keys, steering or {})
         self._sampler: Sampler | None = None
         if isinstance(self.source, StoreSource | TensorSource):  # a live one has no fields yet
@@ -246,11 +248,13 @@ class ContextDataset(IterableDataset[TensorDictBase]):
             ledger.spent = np.maximum(ledger.spent, state["spent"])
 
 
-def _as_source(source: Any, split: str | None) -> ContextSource:
+def _as_source(source: Any, split: str | None, verify: bool) -> ContextSource:
     if isinstance(source, str | PathLike | Store):
-        return StoreSource(source, split)
+        return StoreSource(source, split, verify=verify)
     if split is not None:
         raise UsageError("split is for a store or a path.", "Pass it to StoreSource, or leave it out.")
+    if verify:
+        raise UsageError("verify is for a store or a path.", "Pass it to StoreSource, or leave it out.")
     if callable(source) and not isinstance(source, Mapping):
         raise UsageError("the source is a function.", "Wrap it in LiveSource, which you can then close.")
     return source if isinstance(source, ContextSource) else TensorSource(source)
