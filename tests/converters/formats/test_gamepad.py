@@ -156,6 +156,31 @@ def test_own_buttons_and_the_older_layout(stored):
     assert store.metadata["gamepad"] == {"layout": "sticks-first", "buttons": ["DPAD_UP", "SOUTH"]}
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("w,a,s,d", "w,a,s,d"),
+        ("W,A,S,D,X", "W,A,S,D,X"),
+        ("left,right,space,south", "left,right,space,SOUTH"),
+        ("a,b,z,l,r,turbo", "SOUTH,EAST,z,l,r,turbo"),
+        ("x,circle,square,triangle", "SOUTH,EAST,WEST,NORTH"),
+    ],
+)
+def test_a_button_is_named_by_the_company_it_keeps(stored, given, expected):
+    pressed = np.eye(given.count(",") + 1, dtype=int)
+    np.savetxt("keys.csv", pressed, "%d", ",", header=given, comments="")
+    store = stored("keys.csv", buttons=given)
+    assert store.metadata["gamepad"]["buttons"] == expected.split(",")
+    np.testing.assert_array_equal(store.episode(0)["action"][:, :-4], pressed)
+
+
+def test_the_a_of_wasd_is_no_gamepad_button_unless_mapped(stored):
+    Path("keys.csv").write_text("w,a,s,d,lx,ly\n0,1,0,0,0,0\n1,0,0,0,0,0\n")
+    episode = stored("keys.csv").episode(0)
+    assert (episode["a"].tolist(), episode["action"][:, 18].tolist()) == ([1, 0], [0, 0])
+    assert stored("keys.csv", map=["a=SOUTH"]).episode(0)["action"][:, 18].tolist() == [1, 0]
+
+
 CSV = "south,left_trigger,dpad_up,lx,ly,rx,ry\n1,0,0,-1,1,0,0\n0,0.75,1,0.5,0.25,1,-0.5\n"
 SEMICOLONS = CSV.replace(",", ";").replace(".", ",")
 

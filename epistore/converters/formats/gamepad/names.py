@@ -34,6 +34,10 @@ _STICK = (
 _AXIS_ONLY = "{s} {side} {s}s thumb{s} {side}thumb axis{s} axis{side} {side}axis"
 # Words that also name other things: one or two of these do not make a table a gamepad log.
 _COMMON = "a b x y start back left right up down home view menu mode share create options select"
+# Keys of a keyboard that no gamepad has, and those that have a gamepad button's name.
+_KEYBOARD_ONLY = {*"defghijkmnopqstuvw", "space", "shift", "ctrl", "alt", "enter", "tab", "esc", "escape"}
+_KEY_OR_BUTTON = {*"abxy", "up", "down", "left", "right", "home", "menu"}
+_PLAYSTATION = {"circle", "square", "triangle"}  # beside these, x is the cross
 
 
 def _key(name: str) -> str:
@@ -67,8 +71,19 @@ def control_of(name: str) -> str | None:
 
 
 def button_names(given: Sequence[str]) -> tuple[str, ...]:
-    """`--buttons`, with the usual ones under their own names."""
-    return tuple(known if (known := control_of(name)) in BUTTONS else name for name in given) or BUTTONS
+    """`--buttons`, with a gamepad's under their usual names. A keyboard's keys keep their own."""
+    keys = set(map(_key, given))
+    buttons = []
+    for name in given:
+        is_key = _key(name) in _KEY_OR_BUTTON and not keys.isdisjoint(_KEYBOARD_ONLY)
+        control = _control_among(name, keys)
+        buttons.append(control if control in BUTTONS and not is_key else name)
+    return tuple(buttons) or BUTTONS
+
+
+def _control_among(name: str, keys: set[str]) -> str | None:
+    """What a name stands for, given the names beside it."""
+    return "SOUTH" if _key(name) == "x" and keys >= _PLAYSTATION else control_of(name)
 
 
 @lru_cache(64)
@@ -77,12 +92,14 @@ def assign(
 ) -> Mapping[str, str]:
     """For each control that the table has, its column. `chosen` is `--map`."""
     own, given = {_key(name): name for name in buttons}, {source.lower(): field for source, field in chosen}
-    is_playstation = {"circle", "square", "triangle"} <= set(map(_key, columns))
+    keys = set(map(_key, columns))
+    has_wasd = buttons == BUTTONS and keys >= set("wasd")
     found: dict[str, str] = {}
     for column in sorted(columns, key=lambda column: column.lower() not in given):
         name = given.get(column.lower(), column)
-        usual = "SOUTH" if is_playstation and _key(name) == "x" else control_of(name)
-        control = own.get(_key(name)) or usual
+        if has_wasd and _key(name) == "a" and column.lower() not in given:
+            continue
+        control = own.get(_key(name)) or _control_among(name, keys)
         if control is None or (control in BUTTONS and control not in buttons):
             continue
         if (other := found.setdefault(control, column)) == column:
