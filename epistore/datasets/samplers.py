@@ -9,7 +9,8 @@ from epistore.batches.samplers.shuffle import ShuffleOrder
 class ShuffleSampler(ShuffleOrder, Sampler[int]):
     """Shuffles any number of items in constant memory, shares them among ranks, and can be resumed.
 
-    The order depends on the seed and the epoch alone.
+    The order depends on the seed and the epoch alone. Where Accelerate or Lightning shares the loader among
+    ranks, the sampler leaves the sharing to it.
 
     Example:
         >>> data = WindowDataset("reach.zarr")

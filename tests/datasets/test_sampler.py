@@ -1,3 +1,4 @@
+import copy
 import itertools
 import tracemalloc
 
@@ -6,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader
+from torchdata.stateful_dataloader import StatefulDataLoader
 
 from epistore import UsageError
-from epistore.datasets import ShuffleSampler
+from epistore.datasets import LengthGroupedBatchSampler, ShuffleSampler
 
 
 @given(st.integers(0, 3000), st.integers(1, 4), st.sampled_from([None, 1, 7, 5000]), st.booleans())
@@ -53,3 +55,69 @@ def test_epochs_and_resuming():
     assert [list(resumed), list(resumed)] == [epochs[1][10:], epochs[2]]
     with pytest.raises(UsageError, match="size 50"):
         ShuffleSampler(51).load_state_dict(resumed.state_dict())
+
+
+def test_a_state_saved_after_an_epoch_begins_the_next():
+    for make in (lambda: ShuffleSampler(10), lambda: LengthGroupedBatchSampler(range(10), 3)):
+        sampler, resumed = make(), make()
+        list(sampler)
+        resumed.load_state_dict(sampler.state_dict())
+        assert list(resumed) == list(copy.deepcopy(sampler)) == list(sampler)
+
+
+def test_a_batch_sampler_refuses_the_state_of_other_batches():
+    with pytest.raises(UsageError, match="batch_size 3"):
+        LengthGroupedBatchSampler(range(10), 4).load_state_dict(
+            LengthGroupedBatchSampler(range(10), 3).state_dict()
+        )
+
+
+LOADERS = {
+    "full batches": lambda: {"sampler": ShuffleSampler(6), "batch_size": 3},
+    "a short batch": lambda: {"sampler": ShuffleSampler(5), "batch_size": 3},
+    "a dropped batch": lambda: {"sampler": ShuffleSampler(7), "batch_size": 3, "drop_last": True},
+    "no batches": lambda: {"sampler": ShuffleSampler(5, rank=1, world_size=2), "batch_size": None},
+    "by length": lambda: {"batch_sampler": LengthGroupedBatchSampler(range(8), 3, pool=1)},
+}
+
+
+@pytest.mark.filterwarnings("ignore:'set_vital' is deprecated")
+@pytest.mark.parametrize("sets_epoch", [False, True])
+@pytest.mark.parametrize("kind", LOADERS)
+def test_a_stateful_loader_resumes_from_every_checkpoint(kind, sets_epoch):
+    check_every_checkpoint(kind, sets_epoch)
+
+
+@pytest.mark.filterwarnings("ignore:'set_vital' is deprecated")
+@pytest.mark.parametrize(
+    ("kind", "persistent"), [("a dropped batch", False), ("full batches", True), ("by length", False)]
+)
+def test_a_stateful_loader_with_workers_resumes_from_every_checkpoint(kind, persistent):
+    check_every_checkpoint(kind, False, num_workers=1, persistent_workers=persistent)
+
+
+def check_every_checkpoint(kind, sets_epoch, **options):
+    def train(state, first_epoch, checkpoints):
+        """Returns (epoch, batch) for each step. A checkpoint is (state, epoch, steps before it)."""
+        parts = LOADERS[kind]()
+        loader, steps = StatefulDataLoader(range(8), collate_fn=copy.copy, **parts, **options), []
+        loader.load_state_dict(state)
+        if checkpoints is not None:
+            checkpoints.append((copy.deepcopy(loader.state_dict()), 0, 0))
+        for epoch in range(first_epoch, 3):
+            if sets_epoch:
+                parts.get("sampler", loader.batch_sampler).set_epoch(epoch)
+            for batch in loader:
+                steps.append((epoch, batch))
+                if checkpoints is not None and epoch < 2:
+                    checkpoints.append((copy.deepcopy(loader.state_dict()), epoch, len(steps)))
+            if checkpoints is not None and epoch < 2:
+                checkpoints.append((copy.deepcopy(loader.state_dict()), epoch + 1, len(steps)))
+        return steps
+
+    checkpoints = []
+    uninterrupted = train({}, 0, checkpoints)
+    plain = DataLoader(range(8), collate_fn=copy.copy, **LOADERS[kind]())
+    assert uninterrupted == [(epoch, batch) for epoch in range(3) for batch in plain]
+    for state, epoch, done in checkpoints:
+        assert train(state, epoch, None) == uninterrupted[done:], (epoch, done)

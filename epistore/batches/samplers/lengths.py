@@ -1,15 +1,17 @@
 """Batches of items of about one length."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from epistore.batches.samplers.ranks import Ranks
+from epistore.batches.samplers.order import Order
+from epistore.batches.samplers.wrappers import Wrapper
+from epistore.schemas.fields import Array
 from epistore.schemas.windows import whole_number
 
 
-class LengthGroupedOrder:
+class LengthGroupedOrder(Order[list[int]]):
     """Shuffles, sorts each `pool` batches' worth of items by length, and shuffles the batches."""
 
     def __init__(
@@ -35,33 +37,52 @@ class LengthGroupedOrder:
             rank: This process's number. By default that of torch.distributed, or else `RANK`.
             world_size: The number of processes. By default that of torch.distributed, or else `WORLD_SIZE`.
         """
+        super().__init__(seed, rank, world_size)
         self._lengths = np.asarray(getattr(lengths, "lengths", lengths))
         self.batch_size = whole_number("batch_size", batch_size)
         self._pool = whole_number("pool", pool)
-        self._seed = whole_number("seed", seed, 0)
         self._drop_last = drop_last
-        self._ranks = Ranks(rank, world_size)
-        self._epoch = 0
 
-    def set_epoch(self, epoch: int) -> None:
-        """Chooses the order of the next pass.
+    @property
+    def sampler(self) -> Self:
+        """Itself, since Accelerate and Lightning call `set_epoch` on a batch sampler's `sampler`."""
+        return self
 
-        Args:
-            epoch: The epoch's number, from 0.
-        """
-        self._epoch = whole_number("epoch", epoch, 0)
+    def _length(self, wrapper: Wrapper | None) -> int:
+        if wrapper is None:
+            return self._ranks.steps(len(self._lengths), self.batch_size, self._drop_last)
+        return -(-self._used(self._stride(wrapper)) // self.batch_size)
 
-    def __len__(self) -> int:
-        return self._ranks.steps(len(self._lengths), self.batch_size, self._drop_last)
+    def _stride(self, wrapper: Wrapper) -> int:
+        return 1 if wrapper.splits_batches else wrapper.ranks
 
-    def __iter__(self) -> Iterator[list[int]]:
-        rng = np.random.default_rng([self._epoch, self._seed])
-        rank, ranks = self._ranks.both()
-        self._epoch += 1
-        step = self.batch_size * ranks
-        order = rng.permutation(len(self._lengths))[: len(self) * step]
-        pools = np.arange(len(order)) // (step * self._pool)
+    def _entries(self, epoch: int, start: int, wrapper: Wrapper | None) -> Iterator[list[int]]:
+        if wrapper is None:
+            rank, ranks = self._ranks.both()
+            for step in self._steps(epoch, ranks)[start:]:
+                yield np.resize(step, max(ranks, len(step)))[rank::ranks].tolist()
+            return
+        # Accelerate drops a step that has a short batch, unless it is the last.
+        steps = sorted(self._steps(epoch, self._stride(wrapper)), key=len, reverse=True)
+        size = self.batch_size
+        batches = [step[first : first + size] for step in steps for first in range(0, len(step), size)]
+        for batch in batches[start:]:
+            yield batch.tolist()
+
+    def _used(self, ranks: int) -> int:
+        """The number of items in an epoch."""
+        count = len(self._lengths)
+        return count - count % (self.batch_size * ranks) if self._drop_last else count
+
+    def _steps(self, epoch: int, ranks: int) -> list[Array]:
+        """For each step, the items of all ranks."""
+        rng = np.random.default_rng([epoch, self._seed])
+        size = self.batch_size * ranks
+        order = rng.permutation(len(self._lengths))[: self._used(ranks)]
+        pools = np.arange(len(order)) // (size * self._pool)
         order = order[np.lexsort((-self._lengths[order], pools))]
-        for number in rng.permutation(len(self)).tolist():
-            shared = order[number * step : (number + 1) * step]
-            yield np.resize(shared, max(ranks, len(shared)))[rank::ranks].tolist()
+        firsts = rng.permutation(np.arange(0, len(order), size))
+        return [order[first : first + size] for first in firsts.tolist()]
+
+    def _layout(self) -> dict[str, int]:
+        return {"size": len(self._lengths), "batch_size": self.batch_size, "pool": self._pool}

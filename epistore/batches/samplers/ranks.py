@@ -13,24 +13,25 @@ class Ranks:
 
     def __init__(self, rank: int | None = None, world_size: int | None = None) -> None:
         self._rank = None if rank is None else whole_number("rank", rank, 0)
-        self._size = None if world_size is None else whole_number("world_size", world_size)
+        self.given_size = None if world_size is None else whole_number("world_size", world_size)
+        self._inherited: tuple[int, int] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_rank": self.rank, "_size": self.world_size}  # a spawned worker is in no process group
+        """A spawned worker is in no process group, and keeps its parent's. A spawned rank joins its own."""
+        return self.__dict__ | {"_inherited": _place_in_group() or self._inherited}
 
     @property
     def rank(self) -> int:
-        if self._rank is not None:
-            return self._rank
-        group = _process_group()
-        return int(group.get_rank()) if group else int(os.environ.get("RANK", 0))
+        return self._found()[0] if self._rank is None else self._rank
 
     @property
     def world_size(self) -> int:
-        if self._size is not None:
-            return self._size
-        group = _process_group()
-        return int(group.get_world_size()) if group else int(os.environ.get("WORLD_SIZE", 1))
+        return self._found()[1] if self.given_size is None else self.given_size
+
+    def _found(self) -> tuple[int, int]:
+        if place := _place_in_group() or self._inherited:
+            return place
+        return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 
     def steps(self, items: int, each: int, drop_last: bool) -> int:
         """How many steps use up `items`, when every rank takes `each` in a step."""
@@ -43,7 +44,9 @@ class Ranks:
         return self.rank, self.world_size
 
 
-def _process_group() -> Any:
-    """torch.distributed, if it runs. Whoever started it has imported it."""
+def _place_in_group() -> tuple[int, int] | None:
+    """The rank and world size of torch.distributed, if it runs. Whoever started it has imported it."""
     module = sys.modules.get("torch.distributed")
-    return module if module and module.is_available() and module.is_initialized() else None
+    if module and module.is_available() and module.is_initialized():
+        return int(module.get_rank()), int(module.get_world_size())
+    return None
