@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import tempfile
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -13,7 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from epistore.schemas.errors import EpistoreError, EpistoreWarning
+from epistore.schemas import interrupts
+from epistore.schemas.errors import EpistoreError, EpistoreWarning, StoreError
+from epistore.schemas.full_disk import lack_of_space, writing
 from epistore.schemas.wording import printable
 
 if TYPE_CHECKING:
@@ -36,14 +39,37 @@ def say(message: str, label: str = "", style: str = "") -> None:
 
 
 def print_json(document: Any) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
+    with printing():
+        print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_error_json(error: EpistoreError) -> None:
+    place = {part: getattr(error, part) for part in ("file", "line", "episode", "field", "row")}
+    with contextlib.suppress(StoreError, BrokenPipeError):  # stderr has the error, even if stdout is lost
+        print_json({"error": {"type": type(error).__name__, "message": str(error), **place}})
+
+
+@contextlib.contextmanager
+def printing() -> Iterator[None]:
+    """Surrounds writing to stdout, so that a failure shows here and not while Python exits."""
+    with writing("stdout"):
+        try:
+            yield
+            sys.stdout.flush()
+        except OSError:
+            _discard_stdout()
+            raise
+
+
+def _discard_stdout() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextlib.contextmanager
 def reporting(as_json: bool, debug: bool) -> Iterator[None]:
     """Runs a command's body. Its warnings are in its report, so Python's own display of them is off."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), interrupts.watched():
             warnings.simplefilter("ignore", EpistoreWarning)
             yield
     except typer.Exit:
@@ -54,7 +80,7 @@ def reporting(as_json: bool, debug: bool) -> Iterator[None]:
         say(f"Interrupted. {' '.join(notes)}")
         raise typer.Exit(128 + signal.SIGINT) from None
     except BrokenPipeError:  # such as `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_stdout()
         raise typer.Exit(128 + signal.SIGPIPE) from None
     except Exception as caught:
         if debug:
@@ -62,12 +88,14 @@ def reporting(as_json: bool, debug: bool) -> Iterator[None]:
         error = _explained(caught)
         say(str(error), "Error", "bold red")
         if as_json:
-            place = {part: getattr(error, part) for part in ("file", "line", "episode", "field", "row")}
-            print_json({"error": {"type": type(error).__name__, "message": str(error), **place}})
+            print_error_json(error)
         raise typer.Exit(error.exit_status) from None
 
 
 def _explained(error: Exception) -> EpistoreError:
+    if cause := lack_of_space(error):
+        remedy = f"Free some space. Temporary files go to {tempfile.gettempdir()}, which TMPDIR changes."
+        return StoreError(f"{cause}.", remedy, file=getattr(error, "filename", None))
     if isinstance(error, EpistoreError):
         return error
     if isinstance(error, OSError):

@@ -1,19 +1,34 @@
-"""--help, grouped by panel.
+"""The parser's classes: --help grouped by panel, and usage errors as JSON.
 
-Typer's own takes twice as long to lay out this many flags, and shows switches as if they took a value.
+Typer's own help takes twice as long to lay out this many flags, and shows switches as if they took a value.
 """
 
+import contextlib
+import itertools
 import shutil
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from epistore.cli.console import print_error_json
+from epistore.schemas.errors import UsageError
+
 Panels = dict[str, list[tuple[str, str]]]
 
 
 class Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["as_json"] = "--json" in itertools.takewhile(lambda word: word != "--", args)
+        with _usage_errors_as_json(ctx):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _usage_errors_as_json(ctx):
+            return super().invoke(ctx)
+
     def format_help(self, ctx: Any, formatter: Any) -> None:
         listed = [(name, command.help or "") for name, command in self.commands.items()]
         _write(self, ctx, formatter, "COMMAND", {"Commands": listed})
@@ -41,6 +56,18 @@ class Command(TyperCommand):
     def format_help(self, ctx: Any, formatter: Any) -> None:
         shown = [p for p in _shown(self, ctx) if p.required or p.param_type_name == "argument"]
         _write(self, ctx, formatter, " ".join(_spelling(param, 1) for param in shown), {})
+
+
+@contextlib.contextmanager
+def _usage_errors_as_json(ctx: Any) -> Iterator[None]:
+    """With --json, what the parser refuses is a document on stdout too. Typer prints it on stderr."""
+    try:
+        yield
+    except Exception as error:
+        # Typer does not export the class of these errors, whose home depends on its version.
+        if ctx.meta["as_json"] and hasattr(error, "format_message"):
+            print_error_json(UsageError(error.format_message()))
+        raise
 
 
 def _write(command: Any, ctx: Any, formatter: Any, needed: str, panels: Panels) -> None:

@@ -2,18 +2,18 @@
 
 import io
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from epistore.cli.console import console, print_json, reporting, say
+from epistore.cli.console import console, print_json, printing, reporting, say
 from epistore.cli.help import Command, Commands
 from epistore.cli.options import FITTING, RUNNING, Config, Debug, Json, Workers, recipe_flags
 from epistore.cli.progress import shown_progress
 from epistore.jobs.executors.allocator import keep_freed_memory
+from epistore.schemas import interrupts
 from epistore.schemas.errors import UsageError
 from epistore.schemas.version import __version__
 from epistore.schemas.wording import printable
@@ -257,12 +257,13 @@ def _show(report: Any, as_json: bool) -> None:
     else:
         from epistore.cli.printing.reports import show_report
 
-        show_report(console(), report)
+        with printing():
+            show_report(console(), report)
 
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no job uses BLAS, and its threads slow the start
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a scheduler's stop cleans up too
+    interrupts.stop_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     keep_freed_memory()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from epistore.cli.console import console, say
+from epistore.schemas import interrupts
 from epistore.schemas.progress import Progress, Unit
 from epistore.schemas.wording import byte_size
 
@@ -21,6 +22,7 @@ class _Meter(Progress):
         self.show()
 
     def advance(self, amount: int) -> None:
+        super().advance(amount)
         self.done += amount
         self.show()
 
@@ -67,11 +69,12 @@ class _Bar(_Meter):
 @contextlib.contextmanager
 def shown_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield _Log()
+        with interrupts.watched():  # so that no report is printed
+            yield _Log()
         return
     from rich import progress
 
     columns = "{task.description}", progress.BarColumn(20), "{task.fields[status]}"
     display = progress.Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False)
-    with display:
+    with display, interrupts.watched():
         yield _Bar(display)

@@ -1,8 +1,6 @@
 """`export`: a store, or any source, in another project's format."""
 
 import os
-import shutil
-import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
@@ -16,8 +14,10 @@ from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.discover import PathArgument
 from epistore.jobs.inputs.opening import Opened, Sources, find_sources, open_sources
 from epistore.jobs.inputs.recipes import RecipeArgument
+from epistore.jobs.outputs import staged_output
 from epistore.jobs.stats.fitting import fit_stats
 from epistore.prep.observations import chosen_obs_keys
+from epistore.schemas import interrupts
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Field
 from epistore.schemas.options.keywords import ExportKeywords
@@ -28,8 +28,10 @@ from epistore.schemas.stats import Stats
 from epistore.store.arrays.audit import check_sound
 from epistore.store.manifest import raw_manifest
 from epistore.store.reader import Store
+from epistore.store.temporary import clear_abandoned
 
 
+@interrupts.watched()
 def export(
     path: Sources,
     output: PathArgument,
@@ -73,6 +75,7 @@ def export(
     with open_sources(find_sources(path, config, options), workers, progress) as opened:
         source = opened.source
         _check_sources(opened, target)
+        clear_abandoned(target.parent)  # which brings back an output whose replacement was killed
         is_taken = target.exists() and (target.is_file() or any(target.iterdir()))
         if is_taken and not overwrite:
             raise UsageError("the output exists.", "Add --overwrite to replace it.", file=output)
@@ -87,18 +90,8 @@ def export(
         keys = opened.recipe.obs_keys
         state_keys = chosen_obs_keys(source.fields, keys) if keys else ()
         job = ExportContext(shared_metadata(source.origins), progress, fit, fps, state_keys)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        work = Path(tempfile.mkdtemp(".partial", f".{target.name}.", target.parent))
-        try:
-            (work / "new").mkdir()
-            writer.write(source, work / "new" / target.name, job)
-            if target.is_dir():
-                target.rename(work / "old")
-            (work / "new" / target.name).replace(target)
-        finally:
-            if not target.exists() and (work / "old").exists():
-                (work / "old").rename(target)
-            shutil.rmtree(work)
+        with staged_output(target) as staged:
+            writer.write(source, staged, job)
         size, files = measure(target)
         return ExportReport(
             path=os.fspath(output),

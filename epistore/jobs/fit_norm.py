@@ -21,9 +21,11 @@ from epistore.jobs.stats.fitting import fit_stats, has_stats
 from epistore.prep.actions.deltas import delta_keys, name_mismatch
 from epistore.prep.observations import chosen_obs_keys, find_fields
 from epistore.prep.splits import fitting_split
+from epistore.schemas import interrupts
 from epistore.schemas.chunking import ActionChunks, Dimensions, Pooling, dimensions
 from epistore.schemas.errors import DataError, UsageError, unknown_name
 from epistore.schemas.fields import short_name
+from epistore.schemas.full_disk import writing
 from epistore.schemas.limits import MAX_STAT_DIMS
 from epistore.schemas.options.keywords import FitKeywords
 from epistore.schemas.progress import Progress
@@ -59,6 +61,7 @@ class Fitted(NamedTuple):
     state_keys: list[str]
 
 
+@interrupts.watched()
 def fit_norm(
     path: Sources,
     output: PathArgument | None = None,
@@ -151,7 +154,8 @@ def fit_norm(
 
         fitted = _write(fit, trainer, mode, target)
         if store is not None and save is not None:
-            write_stats(store.files, save, fit.stats)
+            with writing(store.path), interrupts.publishing():
+                write_stats(store.files, save, fit.stats)
         return fitted
 
 

@@ -1,13 +1,16 @@
 """Writing a command's own file, whole or not at all, and never over its input."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from epistore.schemas import interrupts
 from epistore.schemas.errors import UsageError
-from epistore.store import atomic
+from epistore.schemas.full_disk import writing
 from epistore.store.manifest import raw_manifest
 from epistore.store.remote.location import Location, resolved
+from epistore.store.temporary import set_aside, temporary_folder
 
 
 def check_output(output: Path, sources: Sequence[Location]) -> None:
@@ -22,6 +25,23 @@ def check_output(output: Path, sources: Sequence[Location]) -> None:
 
 def write_output(output: Path, data: bytes) -> None:
     if output.exists() and not output.is_file():  # a pipe or a device must not be renamed over
-        output.write_bytes(data)
+        with writing(output), interrupts.publishing():
+            output.write_bytes(data)
     else:
-        atomic.replace(output.resolve(), data)
+        with staged_output(output.resolve()) as path:
+            path.write_bytes(data)
+
+
+@contextlib.contextmanager
+def staged_output(target: Path) -> Iterator[Path]:
+    """Gives a path at which to write a file or folder. It replaces `target` unless the block fails."""
+    with writing(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with temporary_folder(target.parent) as work:
+            path = work / "new" / target.name
+            path.parent.mkdir()
+            yield path
+            with interrupts.publishing():
+                if target.is_dir():
+                    set_aside(target, work)
+                path.replace(target)

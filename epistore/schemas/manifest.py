@@ -6,13 +6,14 @@ import msgspec
 
 from epistore.schemas.episodes import GAME
 from epistore.schemas.fields import Field
-from epistore.schemas.findings import Skipped
+from epistore.schemas.findings import Finding, Skipped
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Origin
 from epistore.schemas.windows import WindowSpec
 
 Encoding = Literal["raw", "zstd", "lz4", "jpeg", "text"]
 LabelNumbers = dict[str, dict[str, int]]  # for each label, the numbers of its texts, from 1
+_FOUND_ANEW = ("non_finite", "unsplit", "frame_rate")  # kinds that depend on the episodes and options chosen
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,9 +38,15 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     notes: list[str]
     left_out: list[str]
     skipped: list[Skipped]
+    findings: list[Finding] = []
     game_mapping: dict[str, int] = {}
     label_mappings: dict[str, dict[str, int]] | msgspec.UnsetType = msgspec.UNSET
     integrity: str = ""
+
+    @property
+    def inherited_findings(self) -> list[Finding]:
+        """The findings that also hold for whatever is made from this store."""
+        return [finding for finding in self.findings if finding.kind not in _FOUND_ANEW]
 
     @property
     def label_numbers(self) -> LabelNumbers:

@@ -3,6 +3,7 @@
 import warnings
 from typing import Literal
 
+from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreWarning
 
 Unit = Literal["bytes", "files", "batches"]
@@ -20,3 +21,4 @@ class Progress:
 
     def advance(self, amount: int) -> None:
         """`amount` more of the stage is done."""
+        interrupts.check()

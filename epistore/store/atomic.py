@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from epistore.schemas import interrupts
 from epistore.store.remote.location import Location, Remote
 
 
@@ -62,6 +63,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def clear_partials(folder: Path) -> None:
+    """Removes what kills left of `replacing`, in a tree that no other job writes to."""
+    for partial in folder.rglob(f".{'[0-9a-f]' * 32}.partial"):
+        partial.unlink(missing_ok=True)
+
+
 def replace(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
@@ -70,6 +77,7 @@ def replace(path: Path, data: bytes) -> None:
 
 def commit(path: Location, data: bytes) -> None:
     """The file appears whole or not at all, and lasts."""
+    interrupts.check()
     if isinstance(path, Remote):
         try:
             path.write_bytes(data, "create")

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import fcntl
 import os
 import re
 import shutil
@@ -16,11 +15,12 @@ import xxhash
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.wording import listing
 from epistore.store.arrays.chunks import Written, intact
-from epistore.store.atomic import commit, flush
+from epistore.store.atomic import clear_partials, commit, flush
 from epistore.store.manifest import raw_manifest, read_manifest
 from epistore.store.paths import JOB, NODE, TOP_LEVEL, work_folder
 from epistore.store.remote.lease import busy
 from epistore.store.remote.location import Location
+from epistore.store.temporary import locked
 
 
 def check_target(target: Path, overwrite: bool, sources: Sequence[Path]) -> None:
@@ -73,6 +73,7 @@ class Staging:
         self.resumable = self.precious = self.earlier() is not None
         for spool in self.folder.glob("*.scratch"):
             shutil.rmtree(spool, ignore_errors=True)
+        clear_partials(self.folder)  # of downloads that were killed
         self.scratch.mkdir(parents=True)
         try:
             yield
@@ -156,7 +157,9 @@ class Staging:
 
 @contextlib.contextmanager
 def staging(target: Path, scratch: Path | None) -> Iterator[Staging]:
-    with _locked(work := work_folder(target)) as held:
+    work = work_folder(target)
+    work.mkdir(parents=True, exist_ok=True)
+    with locked(work) as held:
         if not held:
             raise busy(target)
         recover(target)
@@ -180,21 +183,6 @@ def recover(target: Location) -> None:
 def _complete_swap(target: Path) -> None:
     with contextlib.suppress(FileNotFoundError):  # another process may just have done it
         (work_folder(target) / "new").rename(target)
-
-
-@contextlib.contextmanager
-def _locked(work: Path) -> Iterator[bool]:
-    """The system drops the lock with its process, so a dead conversion never blocks a new one."""
-    work.mkdir(parents=True, exist_ok=True)
-    with (work / "lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            held = os.path.samestat(os.fstat(lock.fileno()), (work / "lock").stat())
-        except (BlockingIOError, FileNotFoundError):
-            held = False
-        except OSError:  # some cluster file systems have no locks
-            held = True
-        yield held
 
 
 def _exchange(first: Path, second: Path) -> bool:

@@ -2,8 +2,6 @@
 
 import json
 import re
-import shutil
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +17,7 @@ from epistore.store.atomic import create, flush
 from epistore.store.files import Files
 from epistore.store.paths import NODE
 from epistore.store.remote.location import Location, Remote
+from epistore.store.temporary import temporary_folder
 
 _ROWS = ("finite", *MEASURES)
 _NAME = re.compile(r"(?!zarr\.json$)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
@@ -55,22 +54,25 @@ def write_stats(files: Files, name: str, stats: Stats) -> None:
     if not (group / NODE).exists():
         create(group / NODE, json.dumps(group_node()).encode())
         flush(group / NODE)
-    staged = group / (name if isinstance(group, Remote) else f".{uuid.uuid4().hex}")  # its node commits it
+    if isinstance(group, Remote):
+        _write_tree(group / name, stats)  # its node commits it
+        files.check()
+        return
+    with temporary_folder(group) as work:
+        _write_tree(work / "new", stats)
+        files.check()
+        (work / "new").rename(group / name)
+    flush(group)
+
+
+def _write_tree(root: Location, stats: Stats) -> None:
     columns = [np.stack([getattr(of, row) for row in _ROWS]) for of in stats.fields.values()]
     fields = [{"name": key, "width": len(of.mean), "count": of.count} for key, of in stats.fields.items()]
-    try:
-        with TreeWriter(staged) as tree:
-            tree.write("values", np.concatenate([np.empty((len(_ROWS), 0)), *columns], 1))
-            tree.write("episodes", stats.episodes)
-            about = {"split": stats.split, "rows": _ROWS, "fields": fields, "left_alone": stats.left_alone}
-            tree.finish(about | {"chunking": msgspec.to_builtins(stats.chunking)})
-        files.check()
-        if isinstance(staged, Path):
-            staged.rename(group / name)
-            flush(group)
-    finally:
-        if isinstance(staged, Path):
-            shutil.rmtree(staged, ignore_errors=True)
+    with TreeWriter(root) as tree:
+        tree.write("values", np.concatenate([np.empty((len(_ROWS), 0)), *columns], 1))
+        tree.write("episodes", stats.episodes)
+        about = {"split": stats.split, "rows": _ROWS, "fields": fields, "left_alone": stats.left_alone}
+        tree.finish(about | {"chunking": msgspec.to_builtins(stats.chunking)})
 
 
 def stats_tree(files: Files, name: str) -> tuple[Tree, dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from epistore.jobs.convert.commit import commit
+from epistore.jobs.convert.commit import commit, non_finite
 from epistore.jobs.convert.estimate import disk_warning
 from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal, encode
@@ -19,7 +19,6 @@ from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.discover import Input, fingerprint
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.opening import Found
-from epistore.jobs.inspect.checks.nonfinite import NonFinite
 from epistore.jobs.transforms.pipeline import apply_recipe
 from epistore.jobs.transforms.unreadable import find_unreadable
 from epistore.prep.observations import chosen_obs_keys
@@ -134,10 +133,7 @@ class Builder:
             tree.write(JOB_ARRAY, np.array([record], object))
             obs_keys = chosen_obs_keys(source.fields, plan.recipe.obs_keys)
             commit(plan, ordered, tree, stage, obs_keys, executor, progress)
-        non_finite = NonFinite()
-        for outcome in ordered:
-            non_finite.merge(outcome.non_finite)
-        return Built(plan, non_finite.findings(plan.source.episodes), len(plan.tasks) - len(waiting))
+        return Built(plan, non_finite(ordered, plan.source.episodes), len(plan.tasks) - len(waiting))
 
 
 def _run(plan: Plan, number: int) -> Outcome:

@@ -11,8 +11,12 @@ from epistore.jobs.convert.labels import label_numbers
 from epistore.jobs.convert.plan import Plan, plan_notes
 from epistore.jobs.convert.write import Outcome
 from epistore.jobs.executors.local import Executor
+from epistore.jobs.inspect.checks.nonfinite import NonFinite
 from epistore.prep.splits import fitting_split
+from epistore.schemas import interrupts
+from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Field
+from epistore.schemas.findings import Finding
 from epistore.schemas.manifest import Encoding, Manifest
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Origin
@@ -47,6 +51,14 @@ def shared_metadata(origins: Sequence[Origin]) -> dict[str, Any]:
     return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
 
 
+def non_finite(outcomes: Sequence[Outcome], episodes: Episodes) -> list[Finding]:
+    """The NaNs and infinities that the tasks came across."""
+    places = NonFinite()
+    for outcome in outcomes:
+        places.merge(outcome.non_finite)
+    return places.findings(episodes)
+
+
 def commit(
     plan: Plan,
     outcomes: Sequence[Outcome],
@@ -69,6 +81,7 @@ def commit(
     finals: dict[str, Literal["all", "some"]] = {
         name: "all" if present.all() else "some" for name, present in episodes.finals.items()
     }
+    as_stored = episodes.replace(numbers=np.arange(len(episodes)))
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         store_id=stage.store_id,
@@ -89,7 +102,9 @@ def commit(
         notes=plan_notes(plan),
         left_out=sorted(source.account.left_out),
         skipped=source.account.skipped,
+        findings=non_finite(outcomes, as_stored) + source.account.findings,
     ).with_label_numbers(labels)
+    interrupts.check()
     stage.before_commit()
     tree.finish(msgspec.to_builtins(manifest))
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +21,7 @@ from epistore.jobs.inputs.discover import PathArgument
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.opening import Found, Sources, find_sources, scan_sources
 from epistore.jobs.inputs.recipes import RecipeArgument
+from epistore.schemas import interrupts
 from epistore.schemas.errors import StoreError, UsageError
 from epistore.schemas.options.keywords import Keywords
 from epistore.schemas.progress import Progress
@@ -31,8 +31,10 @@ from epistore.store.manifest import raw_manifest
 from epistore.store.paths import JOB_ARRAY
 from epistore.store.remote.location import Location, locate, resolved
 from epistore.store.staging import recover
+from epistore.store.temporary import temporary_folder
 
 
+@interrupts.watched()
 def convert(
     sources: Sources,
     output: PathArgument,
@@ -94,16 +96,16 @@ def convert(
     if changes == []:
         was_interrupted = (resume or not overwrite) and clear_finished(target)
         if was_interrupted or not overwrite:
-            return summary.of_store(reader.open(target), shown, started)
+            return summary.warned(summary.of_store(reader.open(target), shown, started))
     check_output(target, overwrite, dry_run, [entry.path for entry in found.inputs], changes or [])
 
     home = _scratch_folder(scratch)
     if dry_run:
         with (
-            tempfile.TemporaryDirectory(prefix="epistore-", dir=home) as folder,
-            _builder(found, Mirror(Path(folder)), Path(folder), runner, progress) as builder,
+            temporary_folder(home) as folder,
+            _builder(found, Mirror(folder), folder, runner, progress) as builder,
         ):
-            return summary.warned(summary.of_plan(builder.plan(Path(folder)), shown, target, started))
+            return summary.warned(summary.of_plan(builder.plan(folder), shown, target, started))
 
     with workspace(target, home) as stage:
         journal = Journal(stage, job, resume, progress)
@@ -111,7 +113,8 @@ def convert(
             built = builder.build(stage, journal, job)
             if isinstance(target, Path):  # something may have appeared there in the meantime
                 check_output(target, overwrite, False, [], [])
-            stage.publish()
+            with interrupts.publishing():
+                stage.publish()
             return summary.warned(summary.of_plan(built.plan, shown, target, started, built))
 
 

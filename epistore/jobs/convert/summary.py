@@ -76,5 +76,5 @@ def warned(report: ConvertReport) -> ConvertReport:
         kinds.setdefault("skipped", []).append(f"Skipped {place}: {skipped.reason}")
     for first, *rest in kinds.values():
         more = f" The report has {counted(len(rest), 'more place')}." if rest else ""
-        warnings.warn(printable(first + more), EpistoreWarning, stacklevel=3)
+        warnings.warn(printable(first + more), EpistoreWarning, stacklevel=4)
     return report

@@ -1,11 +1,12 @@
 """Where a conversion works, and what it says when it has to stop."""
 
 import contextlib
-import errno
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreError, StoreError, UsageError
+from epistore.schemas.full_disk import lack_of_space
 from epistore.store.manifest import raw_manifest
 from epistore.store.paths import JOB, REMOTE_WORK, work_folder
 from epistore.store.remote.location import Location
@@ -34,22 +35,21 @@ def workspace(target: Location, scratch: Path | None) -> Iterator[Staging]:
     stage = None
     opening = staging(target, scratch) if isinstance(target, Path) else remote_staging(target, scratch)
     try:
-        with opening as stage:
+        with opening as stage, interrupts.watched():
             yield stage
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    except Exception as error:
+        resume = f" {_RESUME}" if stage and stage.resumable else ""
+        if cause := lack_of_space(error):
             remedy = "Free some space, or store less with --drop or --images jpeg."
-        elif stage is None:
-            remedy = "Choose another output."
+            if stage and (scratch or not isinstance(target, Path)):
+                remedy += f" Temporary files go to {stage.folder.parent}, which --scratch changes."
+        elif isinstance(error, OSError) and stage is None:
+            cause, remedy = error.strerror, "Choose another output."
         else:
+            if isinstance(error, EpistoreError) and not isinstance(error, UsageError):
+                error.remedy += resume
             raise
-        if stage and stage.resumable:
-            remedy += f" {_RESUME}"
-        raise StoreError(f"the store cannot be written: {error.strerror}.", remedy, file=target) from error
-    except EpistoreError as error:
-        if stage and stage.resumable and not isinstance(error, UsageError):
-            error.remedy += f" {_RESUME}"
-        raise
+        raise StoreError(f"the store cannot be written: {cause}.", remedy + resume, file=target) from error
     except KeyboardInterrupt as error:
         if stage and stage.resumable:
             error.add_note(_RESUME)

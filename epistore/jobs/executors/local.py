@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from epistore.jobs.executors.allocator import keep_freed_memory
+from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreError
 from epistore.schemas.windows import whole_number
 from epistore.store.processes import Helper, HelperDied
@@ -86,6 +87,7 @@ class _TaskQueue:
 
     def work(self, run: Callable[[Any], Any]) -> None:
         while True:
+            interrupts.check()
             with self._changed:
                 if not self.waiting or self._errors:
                     return

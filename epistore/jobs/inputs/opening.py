@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +23,7 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, ScanContext, Source
 from epistore.store import reader
 from epistore.store.remote.location import Location, Remote, locate
+from epistore.store.temporary import temporary_folder
 
 Paths = PathArgument | reader.Store | Iterable[PathArgument | reader.Store]
 Sources = Paths | Iterable[Mapping[str, Any]]
@@ -105,7 +105,7 @@ def open_sources(found: Found, workers: int | None, progress: Progress) -> Itera
             yield Opened(store, store.manifest.recipe, [found.inputs[0].path])
         return
     with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="epistore-")))
+        scratch = stack.enter_context(temporary_folder())
         with Executor(workers) as executor:
             scanning = scan_sources(found, Mirror(scratch), scratch, executor, progress, only_looking=True)
             scanned, inputs = stack.enter_context(scanning)

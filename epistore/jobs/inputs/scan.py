@@ -15,6 +15,7 @@ from epistore.jobs.inputs.discover import Input, fingerprint, note_ignored
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.joined import Joined, join
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
+from epistore.schemas.full_disk import lack_of_space
 from epistore.schemas.options.base import declared
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import INHERITED, Recipe, flag
@@ -130,10 +131,16 @@ def _scan_input(context: ScanContext, entry: Input) -> Source | DataError:
     try:
         return _open(entry.path, context)
     except OSError as error:
-        if error.filename is None or Path(error.filename).is_relative_to(context.scratch):
+        if (
+            lack_of_space(error)
+            or error.filename is None
+            or Path(error.filename).is_relative_to(context.scratch)
+        ):
             raise
         failure = DataError(f"cannot be read: {error.strerror}.", "Check the file and its permissions.")
     except DataError as error:
+        if lack_of_space(error):  # no fault of the file's, so it is never skipped
+            raise
         failure = error
     if context.recipe.skip_bad or (isinstance(failure, UnrelatedFile) and not entry.named):
         return failure.at(file=entry.path)
@@ -150,6 +157,7 @@ def _open(path: Path, context: ScanContext) -> Source:
             raise DataError(error.cause, error.remedy) from None
         if "reward" in store.fields:  # computed anew from the rewards
             store.fields = {name: field for name, field in store.fields.items() if name != "rtg"}
+        store.account.findings += store.manifest.inherited_findings
         return store
     size, _, digest = fingerprint(path)
     source = registry.format_of(path, registry.implied(context.recipe)).scan(path, context)

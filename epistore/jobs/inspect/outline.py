@@ -61,6 +61,7 @@ def describe_store(store: Store) -> Report:
     manifest, (size, files, by_field) = store.manifest, store_sizes(store)
     parts = describe(store, dict(store.fields), manifest.recipe)
     parts |= {"notes": manifest.notes, "left_out": manifest.left_out, "skipped": manifest.skipped}
+    parts["findings"] = manifest.findings + parts["findings"]
     for name, field in parts["fields"].items():
         field.encoding, field.stored_bytes = manifest.encodings.get(name, "differences"), by_field[name]
     parts |= {"path": str(store.path), "format": "epistore", "bytes": size, "files": files}

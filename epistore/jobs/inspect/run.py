@@ -17,6 +17,7 @@ from epistore.jobs.inspect.episode_view import position_of, view_episode
 from epistore.jobs.inspect.outline import describe, describe_store
 from epistore.jobs.outputs import check_output, write_output
 from epistore.prep.observations import chosen_obs_keys
+from epistore.schemas import interrupts
 from epistore.schemas.errors import unknown_name
 from epistore.schemas.findings import KINDS
 from epistore.schemas.options.keywords import Keywords
@@ -31,6 +32,7 @@ from epistore.store.reader import open as open_store
 _PLOT_POINTS = 40
 
 
+@interrupts.watched()
 def inspect(
     path: Sources,
     *,
@@ -113,7 +115,9 @@ def _outline(opened: Opened) -> Report:
     source, recipe, paths = opened
     if isinstance(source, Store):
         source.check_files()
-        return replace(describe_store(source), path=str(paths[0]))
+        report = describe_store(source)
+        findings = [finding for finding in report.findings if finding.kind != "non_finite"]  # measured anew
+        return replace(report, path=str(paths[0]), findings=findings)
     sizes = [measure(path) if isinstance(path, Path) else store_sizes(open_store(path))[:2] for path in paths]
     origins = [origin.path for origin in source.origins]
     is_local = paths and not any("://" in origin for origin in origins)
