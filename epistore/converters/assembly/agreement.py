@@ -72,6 +72,7 @@ def disagreement(cause: str, problems: Problems, names: Iterable[str], unit: str
 
 def merged(versions: Sequence[Field], account: Account) -> Field:
     """One field from its versions, which agree in all but their dtype, coding and labels."""
+    account.understood |= {field.source_name or field.name for field in versions}
     dtypes = sorted({field.dtype for field in versions})
     codings = {field.coding for field in versions}
     tables = dict.fromkeys(field.labels for field in versions)

@@ -1,19 +1,20 @@
 """HDF5 files that hold each episode as a group of arrays."""
 
-import contextlib
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
-from h5py import h5a, h5g, h5o
+from h5py import h5a, h5g
 
 from epistore.converters.assembly.cutting import Marks
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
+from epistore.converters.assembly.naming import JSON_WITH_LANGUAGE, LANGUAGE_KEYS, language
 from epistore.converters.assembly.tables import Table
+from epistore.converters.assembly.unwritten import Absent, absent_rows, warn_of_unwritten
 from epistore.converters.containers import hdf5
+from epistore.converters.containers.hdf5_storage import BrokenLink, file_of, open_member
 from epistore.schemas.episodes import UNKNOWN, Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array, Field
@@ -22,14 +23,13 @@ from epistore.schemas.source import Account, Origin, Source
 from epistore.schemas.wording import choices, listing
 
 Namer = Callable[[list[str]], Mapping[str, str | None]]  # field names for paths; None for what is no data
-_LANGUAGE_KEYS = ("lang", "language_instruction", "language", "language_raw", "instruction", "task")
-_JSON_WITH_LANGUAGE = ("ep_meta", "problem_info", "env_args")  # RoboCasa, LIBERO, robomimic
 
 
 class _Extras(NamedTuple):
     values: tuple[str, ...]  # datasets that are kept as attributes
     annotated: tuple[str, ...]  # nodes that have attributes
     encoded: frozenset[str]  # datasets of JPEG or PNG bytes
+    paths: tuple[tuple[str, str], ...]  # of each field, which other episodes may spell otherwise
 
 
 class _Group(NamedTuple):
@@ -39,6 +39,7 @@ class _Group(NamedTuple):
     task: str | None
     ending: int
     attributes: Mapping[str, Any] | None
+    absent: Absent | None
 
 
 class GroupSource(EpisodicSource):
@@ -55,7 +56,8 @@ class GroupSource(EpisodicSource):
         self._file, self._groups = file, groups
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
-        group, path = self._groups[episode], field.source_name or field.name
+        group = self._groups[episode]
+        path = dict(group.extras.paths).get(field.name, field.source_name or field.name)
         return self._file.read(f"{group.path}/{path}", rows, path in group.extras.encoded)
 
     def attributes(self, episode: int) -> dict[str, Any]:
@@ -99,6 +101,8 @@ class GroupScan:
             with hdf5.translated_errors():
                 self._add(name, path, attributes)
         except DataError as error:
+            if isinstance(error, BrokenLink):  # so that its return counts as a change
+                self.account.companions.add(error.target)
             self.account.skip_or_raise(error.at(file=self._label, episode=name), self._recipe)
             self.pass_over()
 
@@ -117,25 +121,29 @@ class GroupScan:
             reasons = [f"{skipped.episode}: {skipped.reason}" for skipped in self.account.skipped[:3]]
             found = f"no usable {unit}" if reasons else f"no {unit}"
             raise DataError(f"it holds {found}.", "Check that the recording was saved.", details=reasons)
-        layout, task = self._survey.layout(), language(origin.metadata)
+        layout = self._survey.layout()
         kept = [self._groups[index] for index in layout.kept]
         episodes = layout.episodes(
             [group.name for group in kept],
             endings=[group.ending for group in kept],
-            tasks=[group.task or task for group in kept],
+            tasks=[group.task for group in kept],
             splits={
                 mask: np.flatnonzero([g.name in listed for g in kept])
                 for mask, listed in (masks or {}).items()
             },
         )
-        return GroupSource(layout, episodes, origin, self.account, self._file, kept)
+        source = GroupSource(layout, episodes, origin, self.account, self._file, kept)
+        warn_of_unwritten(source, {place: group.absent for place, group in enumerate(kept) if group.absent})
+        return source
 
     def _add(self, name: str, home: str, attributes: Mapping[str, Any] | None) -> None:
-        if not isinstance(group := h5o.open(self._file.root.id, hdf5.encode(home)), h5g.GroupID):
+        if not isinstance(group := open_member(self._file.root.id, hdf5.encode(home)), h5g.GroupID):
             raise DataError(
                 "expected a group of arrays, but it is one array.", "Leave it out with --skip-bad."
             )
+        self.account.companions |= self._file.others([file_of(group)])
         nodes = hdf5.walk(group)
+        self.account.companions |= self._file.others(file for node in nodes for file in node.files)
         datasets = [node for node in nodes if node.dtype is not None and node.shape is not None]
         if (paths := tuple(node.path for node in datasets)) not in self._names:
             self._names[paths] = self._namer(list(paths))
@@ -151,15 +159,17 @@ class GroupScan:
         ]
         empty = [node.path for node in nodes if node.dtype is not None and node.shape is None]
         annotated = tuple(node.path for node in nodes if node.has_attributes)
-        extras = _Extras((*texts, *empty), annotated, frozenset(node.path for node in nodes if node.picture))
-        keys = [key for key in (*_LANGUAGE_KEYS, *_JSON_WITH_LANGUAGE) if h5a.exists(group, key.encode())]
+        encoded = frozenset(node.path for node in nodes if node.picture)
+        keys = [key for key in (*LANGUAGE_KEYS, *JSON_WITH_LANGUAGE) if h5a.exists(group, key.encode())]
         words = {key: hdf5.value_of(h5py.Group(group).attrs[key]) for key in keys}
-        words |= {key: hdf5.value_of(h5py.Group(group)[key][()]) for key in texts if key in _LANGUAGE_KEYS}
+        words |= {key: hdf5.value_of(h5py.Group(group)[key][()]) for key in texts if key in LANGUAGE_KEYS}
         ending = self._ending(home, arrays, length) if self._flagged and length else UNKNOWN
-        self._survey.add(name, length, self._survey.wanted(m for m in arrays if m.source_name not in texts))
-        self._groups.append(
-            _Group(name, home, self._shared.setdefault(extras, extras), language(words), ending, attributes)
-        )
+        wanted = self._survey.wanted(m for m in arrays if m.source_name not in texts)
+        self._survey.add(name, length, wanted)
+        extras = _Extras((*texts, *empty), annotated, encoded, tuple(member[:2] for member in wanted))
+        extras = self._shared.setdefault(extras, extras)
+        absent = absent_rows(nodes) or None
+        self._groups.append(_Group(name, home, extras, language(words), ending, attributes, absent))
 
     def _ending(self, home: str, arrays: list[Member], length: int) -> int:
         flags = [m for m in arrays if m.name in ("done", "truncated") and m.shape[:1] == (length,)]
@@ -181,18 +191,3 @@ class GroupScan:
             f"it has no array 'actions', only: {listing(found)}.",
             "Name the actions with --action-keys, or leave the episode out with --skip-bad.",
         )
-
-
-def language(attributes: Mapping[str, Any]) -> str | None:
-    tables = [attributes]
-    for key in _JSON_WITH_LANGUAGE:
-        with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
-            tables.append(dict(json.loads(attributes[key])))
-    for table in tables:
-        for key in _LANGUAGE_KEYS:
-            text = table.get(key)
-            if isinstance(text, list) and all(isinstance(part, str) for part in text):
-                text = " ".join(text)
-            if isinstance(text, str) and text and text != "dummy":
-                return text
-    return None

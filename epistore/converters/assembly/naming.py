@@ -1,6 +1,10 @@
 """The usual spellings of keys, and the one name that each gets in a store."""
 
+import contextlib
+import json
+import re
 from collections.abc import Iterable, Mapping, Set
+from typing import Any
 
 # For each name, its spellings in tiers. Only the first tier that a source uses is renamed, so a
 # source with both `done` and `terminated` keeps the two apart.
@@ -13,6 +17,9 @@ _SPELLINGS: dict[str, list[Set[str]]] = {
     "done": [{"done", "dones"}, TERMINALS],
     "truncated": [{"truncated", "truncations", "timeout", "timeouts"}],
 }
+SUCCESS_KEYS = ("success", "is_success", "successful", "is_episode_successful", "episode_success")
+LANGUAGE_KEYS = ("lang", "language_instruction", "language", "language_raw", "instruction", "task")
+JSON_WITH_LANGUAGE = ("ep_meta", "problem_info", "env_args")  # RoboCasa, LIBERO, robomimic
 
 
 def usual_name(key: str) -> str | None:
@@ -57,3 +64,24 @@ def rename(path: str, head: str | None) -> str:
     if head in ("obs", "next_obs"):
         return f"{head}/{rest or 'state'}"
     return f"{head}/{rest}" if rest else head
+
+
+def is_success(name: str) -> bool:
+    """Whether a field or an attribute tells if its episode succeeded."""
+    return re.split(r"[/.]", name.lower())[-1] in SUCCESS_KEYS
+
+
+def language(attributes: Mapping[str, Any]) -> str | None:
+    """The task that the attributes of an episode or a file put in words."""
+    tables = [attributes]
+    for key in JSON_WITH_LANGUAGE:
+        with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
+            tables.append(dict(json.loads(attributes[key])))
+    for table in tables:
+        for key in LANGUAGE_KEYS:
+            text = table.get(key)
+            if isinstance(text, list) and all(isinstance(part, str) for part in text):
+                text = " ".join(text)
+            if isinstance(text, str) and text and text != "dummy":
+                return text
+    return None

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,20 +10,14 @@ from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g, h5o, h5s
+from h5py import h5a, h5d, h5g, h5s
 
 from epistore.converters.containers import pictures
+from epistore.converters.containers.hdf5_storage import Rows, file_of, open_member, storage_of
 from epistore.converters.containers.values import text_of, to_json, too_deep
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array
-from epistore.schemas.limits import (
-    FREE_EXPANSION_BYTES,
-    MAX_EXPANSION,
-    MAX_FIELDS,
-    MAX_NESTING,
-    MAX_ROW_BYTES,
-)
-from epistore.schemas.wording import byte_size
+from epistore.schemas.limits import MAX_FIELDS, MAX_NESTING, MAX_ROW_BYTES
 
 _SMALLEST_PICTURE = 60  # bytes
 _MAGIC = b"\x89HDF\r\n\x1a\n"
@@ -34,6 +28,7 @@ class Node(NamedTuple):
     """A dataset or a group (`dtype` None). `shape` is None for a dataset with no dataspace.
 
     A dataset with a JPEG or PNG in each row has a `picture`, and the dtype and shape that they decode to.
+    `absent` are the rows that were never written, and `files` all that hold a part of it.
     """
 
     path: str
@@ -41,6 +36,8 @@ class Node(NamedTuple):
     shape: tuple[int, ...] | None
     has_attributes: bool
     picture: pictures.Picture | None = None
+    absent: tuple[Rows, ...] = ()
+    files: tuple[str, ...] = ()
 
 
 def is_hdf5(path: Path) -> bool:
@@ -120,11 +117,11 @@ def walk(group: Any) -> list[Node]:
         for name in members(parent):
             if len(nodes) >= 2 * MAX_FIELDS:
                 raise DataError(f"it has more than {MAX_FIELDS:,} arrays, which is the limit.")
-            child, path = h5o.open(parent, encode(name)), prefix + name
+            child, path = open_member(parent, encode(name)), prefix + name
             if isinstance(child, h5d.DatasetID):
                 nodes.append(describe(child, path))
             elif isinstance(child, h5g.GroupID):
-                nodes.append(Node(path, None, None, h5a.get_num_attrs(child) > 0))
+                nodes.append(Node(path, None, None, h5a.get_num_attrs(child) > 0, files=(file_of(child),)))
                 visit(child, f"{path}/", depth + 1)
 
     visit(group, "", 0)
@@ -132,9 +129,15 @@ def walk(group: Any) -> list[Node]:
 
 
 def describe(dataset: Any, path: str) -> Node:
+    try:
+        absent, files = storage_of(dataset)
+    except DataError as error:
+        raise error.at(field=path) from None
+    return _contents(dataset, path)._replace(absent=absent, files=(file_of(dataset), *files))
+
+
+def _contents(dataset: Any, path: str) -> Node:
     dtype, shape = dataset.dtype, dataset.shape
-    if shape and math.prod(shape) and dataset.get_offset() is None:
-        _check_storage(dataset, path, math.prod(shape) * dtype.itemsize)
     if shape and shape[0] and (first := _first_bytes(dataset, dtype, shape)) and pictures.is_encoded(first):
         with contextlib.suppress(DataError):  # raw pixels may start with those bytes by chance
             found = pictures.describe(first)
@@ -156,23 +159,6 @@ def read_encoded(dataset: Any, rows: tuple[int, int]) -> Array:
     """The bytes of each row."""
     found = read_rows(dataset, rows) if dataset.dtype.kind == "u" else h5py.Dataset(dataset)[slice(*rows)]
     return np.fromiter(map(bytes, found), object, len(found))
-
-
-def _check_storage(dataset: Any, path: str, size: int) -> None:
-    """HDF5 gives zeros for whatever is declared but absent, so absence has to be looked for."""
-    if dataset.get_create_plist().get_layout() == h5d.VIRTUAL:
-        home = Path(h5py.Dataset(dataset).file.filename).parent
-        for part in h5py.Dataset(dataset).virtual_sources():
-            if part.file_name != "." and not (home / part.file_name).exists():
-                cause = f"its rows lie in {part.file_name}, which is missing."
-                raise DataError(cause, "Put that file back beside this one.", field=path)
-    elif size > FREE_EXPANSION_BYTES and size > MAX_EXPANSION * (stored := dataset.get_storage_size()):
-        raise DataError(
-            f"it declares {byte_size(size)} but holds {byte_size(stored)}, past the limit of "
-            f"{MAX_EXPANSION:,} to 1.",
-            "The array was sized but never filled: record it again.",
-            field=path,
-        )
 
 
 def read_rows(dataset: Any, rows: tuple[int, int] | None = None) -> Array:
@@ -218,6 +204,10 @@ class LazyFile:
         if self._file is None:
             self._file = open_file(self.path)
         return self._file
+
+    def others(self, files: Iterable[str]) -> set[str]:
+        """Those of `files` that are not this one: links led to them."""
+        return {str(Path(file).absolute()) for file in set(files) - {str(self.path)}}
 
     def read(self, path: str, rows: tuple[int, int] | None, encoded: bool = False) -> Array:
         with translated_errors():

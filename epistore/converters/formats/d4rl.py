@@ -11,6 +11,7 @@ from epistore.converters.assembly.field_inference import FieldInference, Layout,
 from epistore.converters.assembly.naming import store_names, usual_name
 from epistore.converters.assembly.segments import Cuts, cut
 from epistore.converters.assembly.tables import Table
+from epistore.converters.assembly.unwritten import absent_rows, by_episode, warn_of_unwritten
 from epistore.converters.containers import hdf5
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
@@ -91,4 +92,7 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
     flags = {m[:2]: file.read(m.source_name, None) for m in members if m.shape and is_mark(*m[:2])}
     marks = Marks.of(Table(steps, flags))
     account.notes.append(f"Read as flat arrays over all steps. {marks.describe(recipe.split_on)}")
-    return cut(whole, [Cuts.of(marks, recipe.split_on)], listed=False)
+    source = cut(whole, [Cuts.of(marks, recipe.split_on)], listed=False)
+    account.companions |= file.others(path for node in nodes for path in node.files)
+    warn_of_unwritten(source, by_episode(absent_rows(nodes), source.episodes))
+    return source

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from epistore.converters.assembly.naming import store_names
 from epistore.converters.assembly.spool import EpisodeSpool
 from epistore.converters.assembly.tables import Table
 from epistore.converters.containers import hdf5, json_text
-from epistore.schemas.errors import DataError
+from epistore.schemas.errors import DataError, missing_extra
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import natural_key
@@ -53,6 +54,7 @@ def scan(path: Path, context: ScanContext) -> Source:
         for name in filter(_EPISODE.fullmatch, sorted({*members, *declared}, key=natural_key)):
             groups.add(name, name)
         groups.leave_out(name for name in members if not _EPISODE.fullmatch(name))
+        groups.account.companions.add(str(data / _METADATA))
         metadata |= hdf5.attributes(file.root)  # where older versions keep it
         return groups.source(origin)
 
@@ -66,7 +68,8 @@ def _names(paths: list[str], recipe: Recipe) -> dict[str, str]:
 
 
 def _scan_tables(data: Path, declared: set[str], origin: Origin, context: ScanContext) -> Source:
-    spool = EpisodeSpool(origin.path, context, Account())
+    account = Account()
+    spool = EpisodeSpool(origin.path, context, account)
     shapes = {
         path: shape
         for head, key in (("observations", "observation_space"), ("actions", "action_space"))
@@ -75,7 +78,7 @@ def _scan_tables(data: Path, declared: set[str], origin: Origin, context: ScanCo
     found = {f"episode_{folder.name}" for folder in data.iterdir() if folder.name.isdigit()}
     for name in sorted(found | declared, key=natural_key):
         try:
-            table = _table(data / name.removeprefix("episode_"), shapes, context.recipe)
+            table = _table(data / name.removeprefix("episode_"), shapes, context.recipe, account)
             spool.add(name, table, Marks.of(table).last_ending())
         except DataError as error:
             spool.refuse(name, error)
@@ -94,7 +97,26 @@ def _shapes(path: str, space: Any) -> Iterator[tuple[str, tuple[int, ...]]]:
             yield path, tuple(np.atleast_1d(shape).astype(int).tolist())
 
 
-def _table(folder: Path, shapes: dict[str, tuple[int, ...]], recipe: Recipe) -> Table:
+def _info_shapes(part: Path) -> dict[str, tuple[int, ...]]:
+    """The arrays of `infos` are flat too. Their shapes are metadata of the fields, which polars drops."""
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    with part.open("rb") as file:
+        schema = pa.ipc.open_file(file).schema if part.suffix == ".arrow" else pa.parquet.read_schema(file)
+    shapes = {}
+    waiting = [(field.name, field) for field in schema if field.name == "infos"]
+    while waiting:
+        path, field = waiting.pop()
+        sides = (field.metadata or {}).get(b"shape")
+        if pa.types.is_struct(field.type):
+            waiting += [(f"{path}/{member.name}", member) for member in field.type]
+        elif sides is not None:
+            shapes[path] = tuple(map(int, re.findall(rb"\d{1,9}", sides)))
+    return shapes
+
+
+def _table(folder: Path, shapes: dict[str, tuple[int, ...]], recipe: Recipe, account: Account) -> Table:
     import polars as pl
 
     from epistore.converters.containers import columnar
@@ -109,6 +131,12 @@ def _table(folder: Path, shapes: dict[str, tuple[int, ...]], recipe: Recipe) -> 
             (pl.read_ipc if p.suffix == ".arrow" else pl.read_parquet)(p.read_bytes()) for p in parts
         )
     columns = [leaf for column in frame.drop("episode_id", strict=False) for leaf in columnar.leaves(column)]
+    if any(column.name.startswith("infos/") and column.dtype.is_nested() for column in columns):
+        if find_spec("pyarrow"):
+            shapes = shapes | _info_shapes(parts[0])
+        else:
+            advice = missing_extra("pyarrow", "arrow")
+            account.note(f"The arrays of infos stay flat, since their shapes cannot be read. {advice}")
     names, table = _names([column.name for column in columns], recipe), Table(max(0, len(frame) - 1))
     for column in columns:
         name, path = names[column.name], column.name

@@ -9,6 +9,7 @@ import h5py
 from epistore.converters.assembly.hdf5_groups import GroupScan
 from epistore.converters.assembly.naming import mapped, rename
 from epistore.converters.containers import hdf5
+from epistore.converters.containers.hdf5_storage import file_of, open_member
 from epistore.converters.containers.values import text_of
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT
@@ -18,6 +19,10 @@ from epistore.schemas.wording import listing, natural_key
 
 _NAMES = {"actions": "action", "rewards": "reward", "dones": "done", "obs": "obs", "next_obs": "next_obs"}
 _DEMO = re.compile(r"demo_?\d+")
+_UPSIDE_DOWN = (
+    "The frames are upside down (macros_image_convention is 'opengl'), and are stored so, as the simulator "
+    "gives them to a policy. For a pretrained vision model, turn them alike in training and in evaluation."
+)
 
 detect = hdf5.is_hdf5
 
@@ -30,6 +35,8 @@ def scan(path: Path, context: ScanContext) -> Source:
 
     with contextlib.closing(file), hdf5.translated_errors():
         root, groups = file.root, GroupScan(str(path), file, recipe, names)
+        for name in {"data", "mask"}.intersection(hdf5.members(root.id)):  # either may be a link
+            groups.account.companions |= file.others([file_of(open_member(root.id, name.encode()))])
         if not isinstance(data := root.get("data"), h5py.Group):
             raise DataError(
                 f"expected a group 'data' with demo_0, demo_1, ..., but the file holds: {listing(root)}.",
@@ -50,7 +57,11 @@ def scan(path: Path, context: ScanContext) -> Source:
                 others.append(f"data/{name}")
         groups.leave_out(others)
         origin = Origin(str(path), "robomimic", metadata=hdf5.attributes(root) | hdf5.attributes(data))
-        return groups.source(origin, masks, "demos")
+        source = groups.source(origin, masks, "demos")
+    has_cameras = any(field.kind == "image" for field in source.fields.values())
+    if has_cameras and origin.metadata.get("macros_image_convention") == "opengl":
+        source.account.note(_UPSIDE_DOWN)
+    return source
 
 
 def _masks(
@@ -58,6 +69,7 @@ def _masks(
 ) -> dict[str, set[str]]:
     group, masks = file.root.get("mask"), {}
     for node in hdf5.walk(group.id) if isinstance(group, h5py.Group) else ():
+        account.companions |= file.others(node.files)
         if node.dtype is None:
             continue
         empty = node.shape is None or 0 in node.shape

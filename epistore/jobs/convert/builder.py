@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,9 +36,6 @@ _WORTH_A_HELPER = 8 << 20  # bytes to write
 _WORTH_KEEPING = 1 << 30  # bytes written, after which even an error in the data leaves them for --resume
 
 
-Result = TypeVar("Result")
-
-
 class Built(NamedTuple):
     plan: Plan
     findings: list[Finding]
@@ -58,8 +55,9 @@ class Builder:
         self._progress = progress
 
     def plan(self, root: Location) -> Plan:
-        """What would be written, for a dry run."""
-        return self._attempt(partial(self._plan, root=root), {}, lambda _: None)
+        """What would be written, for a dry run. With `--skip-bad`, every row is read to tell."""
+        find = partial(find_unreadable, self._executor)
+        return self._plan(apply_recipe(self._scanned, self._found.recipe, find), root)
 
     def build(self, stage: Staging, journal: Journal, job: Conversion | None) -> Built:
         """Writes everything into the staging area, but for what the journal has as done."""
@@ -70,16 +68,11 @@ class Builder:
         stage.resumable = job is not None
         record = encode(job and job.with_contents(stage.target)).decode()
         write = partial(self._write, stage=stage, journal=journal, record=record)
-        return self._attempt(write, journal.unreadable, journal.found_unreadable)
+        return self._attempt(write, journal)
 
-    def _attempt(
-        self,
-        work: Callable[[Source], Result],
-        unreadable: dict[int, Skipped],
-        remember: Callable[[dict[int, Skipped]], None],
-    ) -> Result:
+    def _attempt(self, work: Callable[[Source], Built], journal: Journal) -> Built:
         """Writing reads every row anyway, so `--skip-bad` looks for unreadable episodes only if it fails."""
-        recipe = self._found.recipe
+        recipe, unreadable = self._found.recipe, journal.unreadable
         try:
             return work(apply_recipe(self._scanned, recipe, lambda _: unreadable))
         except DataError as error:
@@ -91,7 +84,7 @@ class Builder:
             reasons = find_unreadable(self._executor, source)
             if not reasons:
                 raise failure
-            remember(reasons)
+            journal.found_unreadable(reasons)
             return reasons
 
         return work(apply_recipe(self._scanned, recipe, search))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from epistore.converters.assembly import agreement
 from epistore.prep.casting import widen
@@ -40,7 +41,26 @@ def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
     kept = [index for index, signature in enumerate(signatures) if signature == expected]
     fields = _merged([per_step[index] for index in kept], account)
     episode_fields = _merged([per_episode[index] for index in kept], account)
+    _renumber_findings(parts, set(kept), account)
     return Joined([parts[index] for index in kept], fields, episode_fields, account)
+
+
+def _renumber_findings(parts: Sequence[Source], kept: set[int], account: Account) -> None:
+    """A part's findings count episodes from its own first. Those of a part that was skipped go with it."""
+    offsets: dict[int, int | None] = {}  # by the identity of a finding, since two parts may have equal ones
+    offset = 0
+    for index, part in enumerate(parts):
+        offsets |= {id(finding): offset if index in kept else None for finding in part.account.findings}
+        if index in kept:
+            offset += part.episodes.numbered
+    findings = []
+    for finding in account.findings:
+        shift = offsets.get(id(finding), 0)
+        if finding.episode is None:
+            findings.append(finding)
+        elif shift is not None:
+            findings.append(replace(finding, episode=finding.episode + shift))
+    account.findings = findings
 
 
 def _share_column_names(tables: list[dict[str, Field]]) -> None:

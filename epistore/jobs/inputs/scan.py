@@ -13,6 +13,7 @@ from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.across_files import check_no_doubles, continue_episodes
 from epistore.jobs.inputs.discover import Input, fingerprint, note_ignored
 from epistore.jobs.inputs.downloads import Mirror
+from epistore.jobs.inputs.file_attributes import with_file_attributes
 from epistore.jobs.inputs.joined import Joined, join
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
 from epistore.schemas.full_disk import lack_of_space
@@ -20,7 +21,6 @@ from epistore.schemas.options.base import declared
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import INHERITED, Recipe, flag
 from epistore.schemas.source import Account, Origin, ScanContext, Source
-from epistore.schemas.wording import listing
 from epistore.store import reader
 from epistore.store.arrays.audit import check_sound
 
@@ -39,14 +39,23 @@ def scan_inputs(
     results = _scan_all(inputs, context, executor, progress)
     parts: list[Source] = []
     first_error = None
+    linked = _linked_files(results)
     for (path, named, _), result in zip(inputs, results, strict=True):
+        is_linked = _may_be_linked(path, named) and path.resolve() in linked
         if isinstance(result, Source):
             parts.append(result)
             account.extend(result.account)
+            if is_linked:
+                advice = "If its steps are there twice, name only the file that links to it."
+                account.warn("ambiguous", f"{path} is read by itself, and through a link. {advice}")
+            continue
+        if is_linked:  # not a recording, but a part of one
             continue
         first_error = first_error or result
         if isinstance(result, UnrelatedFile) and not named:
             account.ignored.append(str(path))
+        elif not context.recipe.skip_bad:
+            raise result
         else:
             result.episode = None  # it is the whole file that is skipped
             account.skip_or_raise(result, context.recipe)
@@ -54,10 +63,20 @@ def scan_inputs(
         raise first_error or DataError("there is nothing to read.", "Check the paths.")
     note_ignored(account)
     _note_idle_options(parts, context.recipe, account)
-    _note_differences(parts, context, account)
+    _note_changed_settings(parts, context, account)
     check_no_doubles(parts, inputs)
     joined = join(parts, context.recipe, account)
-    return mirror.named_by_urls(continue_episodes(joined, inputs, context.recipe))
+    return with_file_attributes(mirror.named_by_urls(continue_episodes(joined, inputs, context.recipe)))
+
+
+def _may_be_linked(path: Any, named: bool) -> bool:
+    """Whether a file that was merely found may hold arrays for another."""
+    return not named and isinstance(path, Path) and path.suffix.lower() in registry.HDF5
+
+
+def _linked_files(results: Iterable[Source | DataError]) -> set[Path]:
+    sources = [result for result in results if isinstance(result, Source)]
+    return {Path(path).resolve() for source in sources for path in source.account.companions}
 
 
 def _scan_all(
@@ -99,18 +118,7 @@ def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account
             account.note(f"{flag(name)} changes nothing: it is for other formats.")
 
 
-def _note_differences(parts: Sequence[Source], context: ScanContext, account: Account) -> None:
-    rates = {
-        str(rate): part.label
-        for part in parts
-        for origin in part.origins
-        if (rate := origin.metadata.get("fps"))
-    }
-    if len({rate.removesuffix(".0") for rate in rates}) > 1:
-        account.warn(
-            "frame_rate",
-            f"The frame rates differ: {listing(f'{rate} in {label}' for rate, label in rates.items())}.",
-        )
+def _note_changed_settings(parts: Sequence[Source], context: ScanContext, account: Account) -> None:
     for store in (part for part in parts if isinstance(part, reader.Store) and not context.only_looking):
         for name in INHERITED:
             before, now = getattr(store.manifest.recipe, name), getattr(context.recipe, name)
@@ -142,7 +150,8 @@ def _scan_input(context: ScanContext, entry: Input) -> Source | DataError:
         if lack_of_space(error):  # no fault of the file's, so it is never skipped
             raise
         failure = error
-    if context.recipe.skip_bad or (isinstance(failure, UnrelatedFile) and not entry.named):
+    is_unrelated = isinstance(failure, UnrelatedFile) and not entry.named
+    if context.recipe.skip_bad or is_unrelated or _may_be_linked(entry.path, entry.named):
         return failure.at(file=entry.path)
     raise failure.at(file=entry.path)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.jobs.transforms.base import Mapped, Renamed
 from epistore.jobs.transforms.fields import move_aside
-from epistore.prep.actions.rotations import to_rotation_6d
+from epistore.prep.actions.rotations import QuaternionOrder, has_quaternions, to_rotation_6d
 from epistore.prep.casting import widen, widest
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Field
@@ -16,7 +16,9 @@ from epistore.schemas.source import Source
 from epistore.schemas.wording import natural_key
 
 _JOINT = re.compile(r"joint|motor|wrist|elbow|forearm|shoulder|qpos|^[jq]_?\d", re.IGNORECASE)
-_ARM = ("x", "y", "z", "r00", "r01", "r02", "r10", "r11", "r12", "gripper")
+_ARM: tuple[str, ...] = ("x", "y", "z", "r00", "r01", "r02", "r10", "r11", "r12", "gripper")
+_ORDERS = "--quaternion-order xyzw (robosuite, ROS, SciPy) or --quaternion-order wxyz (MuJoCo, Isaac Lab 2)"
+_SAMPLES, _SAMPLE_ROWS = 8, 64
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,11 @@ class JoinActions:
         return result
 
     def _named_parts(self, source: Source) -> list[Field]:
-        known = {f.source_name: f for f in source.fields.values() if f.source_name} | dict(source.fields)
+        spelled = [field for part in (*source.members(), source) for field in part.fields.values()]
+        known = {
+            f.source_name: source.fields[f.name] for f in spelled if f.source_name and f.name in source.fields
+        }
+        known |= source.fields
         for key in self.keys:
             if key not in known:
                 raise unknown_name(
@@ -110,7 +116,12 @@ def _column_names(field: Field) -> Sequence[str]:
 
 @dataclass(frozen=True)
 class RotationsTo6d:
-    """`--rotation-6d`: replaces each arm's axis-angle rotation by two rows of its matrix."""
+    """`--rotation-6d`: replaces each arm's rotation by two rows of its matrix.
+
+    The rotations are axis-angle, or with `quaternion_order` quaternions.
+    """
+
+    quaternion_order: QuaternionOrder | None = None
 
     def __call__(self, source: Source) -> Source:
         action = source.fields.get("action")
@@ -118,29 +129,62 @@ class RotationsTo6d:
             raise UsageError(
                 "--rotation-6d needs actions, and there are none.", "Name them with --action-keys."
             )
-        if action.width not in (7, 14):
+        if self.quaternion_order is None:
+            _check_axis_angle(source, action)
+            form, arm = "axis-angle", _ARM
+        elif action.width in (7, 8, 14, 16):
+            form, arm = f"{self.quaternion_order} quaternions", _ARM if action.width % 8 == 0 else _ARM[:-1]
+        else:
             raise UsageError(
-                "--rotation-6d needs actions of width 7 or 14 (position, axis-angle and gripper for "
-                f"one or two arms), but they have width {action.width}.",
-                "Leave the flag out, or choose the absolute actions with --action-keys.",
+                "--quaternion-order needs actions of width 7, 8, 14 or 16 (position, quaternion and perhaps "
+                f"a gripper for one or two arms), but they have width {action.width}.",
+                "Choose the absolute actions with --action-keys.",
             )
-        columns = _ARM if action.width == 7 else tuple(f"arm{arm}_{name}" for arm in (0, 1) for name in _ARM)
+        columns = arm if action.width < 14 else tuple(f"arm{side}_{name}" for side in (0, 1) for name in arm)
         dtype = action.dtype if action.dtype.startswith("float") else "float64"
         rotated = action.replace(dtype=dtype, shape=(len(columns),), columns=columns)
         result = Mapped(source, [rotated], self._rotate)
-        if sign := _sign_of_joints(source, action):
+        if self.quaternion_order is not None:
+            if not has_quaternions(_sample(source)):
+                result.account.warn(
+                    "ambiguous",
+                    "--quaternion-order takes dimensions 3 to 6 for a quaternion, but their length is not 1, "
+                    "or they never turn. If they are axis-angle and a gripper, leave the flag out.",
+                )
+        elif sign := _sign_of_joints(source, action):
             result.account.warn(
                 "ambiguous",
                 f"--rotation-6d takes dimensions 3 to 5 for an axis-angle rotation, but {sign}. "
                 "If the actions are joint positions, leave the flag out.",
             )
-        result.account.note(
-            f"action has 6D rotations for axis-angle: width {action.width} to {len(columns)}."
-        )
+        result.account.note(f"action has 6D rotations for {form}: width {action.width} to {len(columns)}.")
         return result
 
     def _rotate(self, actions: Array, field: Field) -> Array:
-        return to_rotation_6d(actions.reshape(len(actions), field.width))
+        return to_rotation_6d(actions.reshape(len(actions), field.width), self.quaternion_order)
+
+
+def _check_axis_angle(source: Source, action: Field) -> None:
+    if action.width in (7, 8, 14, 16) and has_quaternions(_sample(source)):
+        raise UsageError(
+            "--rotation-6d expects axis-angle rotations, but the actions hold quaternions: "
+            "the four numbers after a position have length 1.",
+            f"Their order cannot be told from the numbers. Add {_ORDERS}.",
+        )
+    if action.width not in (7, 14):
+        raise UsageError(
+            "--rotation-6d needs actions of width 7 or 14 (position, axis-angle and gripper for "
+            f"one or two arms), but they have width {action.width}.",
+            "Leave the flag out, or choose the absolute actions with --action-keys.",
+        )
+
+
+def _sample(source: Source) -> Array:
+    """Some actions from all over the source."""
+    steps = source.episodes.steps
+    starts = range(0, steps, max(_SAMPLE_ROWS, steps // _SAMPLES))
+    runs = [source.read(["action"], start, min(start + _SAMPLE_ROWS, steps))["action"] for start in starts]
+    return np.concatenate(runs).reshape(-1, source.fields["action"].width)
 
 
 def _sign_of_joints(source: Source, action: Field) -> str | None:

@@ -55,8 +55,11 @@ class Excerpts(Forwarding):
 
 
 def select(source: Source, chosen: Ints) -> Source:
-    """Some whole episodes of a source."""
-    return Excerpts(source, chosen, np.zeros(len(chosen), np.int64), source.episodes.lengths[chosen])
+    """Some whole episodes of a source, without the findings about the others."""
+    result = Excerpts(source, chosen, np.zeros(len(chosen), np.int64), source.episodes.lengths[chosen])
+    gone = set(np.setdiff1d(source.episodes.numbers, result.episodes.numbers).tolist())
+    result.account.findings = [finding for finding in result.account.findings if finding.episode not in gone]
+    return result
 
 
 def skip(source: Source, reasons: Mapping[int, Skipped]) -> Source:

@@ -21,21 +21,26 @@ class CheckNames:
     recipe: Recipe
 
     def __call__(self, source: Source) -> Source:
-        fields = [*source.fields.values(), *source.episode_fields.values()]
-        seen = source.account.left_out | {field.name: field.source_name for field in fields}
+        seen = {spelling for part in (source, *source.members()) for spelling in _spellings(part)}
         for option, patterns in (("keep", self.recipe.keep), ("drop", self.recipe.drop)):
             for pattern in patterns:
-                if not any(matches(pattern, *names) for names in seen.items()):
+                if not any(matches(pattern, *names) for names in seen):
                     raise UsageError(
-                        f"--{option} '{pattern}' matches no field.", choices(pattern, sorted(seen))
+                        f"--{option} '{pattern}' matches no field.", choices(pattern, sorted(dict(seen)))
                     )
-        known = [*(path or field for field, path in seen.items()), *source.account.understood]
+        known = sorted({path or field for field, path in seen} | source.account.understood)
         for name, target in self.recipe.mapping.items():
             if not any(mapped(path, {name: target}) for path in known):
                 raise UsageError(
                     f"--map '{name}={target}' matches nothing in the source.", choices(name, known)
                 )
         return source
+
+
+def _spellings(source: Source) -> list[tuple[str, str | None]]:
+    """Each field's name, and its name in the source. Files may spell one field in different ways."""
+    fields = [*source.fields.values(), *source.episode_fields.values()]
+    return [*source.account.left_out.items(), *((field.name, field.source_name) for field in fields)]
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
+from epistore.converters.assembly.naming import SUCCESS_KEYS, is_success
 from epistore.jobs.domains import domain_of
 from epistore.jobs.transforms.excerpts import select
 from epistore.jobs.transforms.splits import without_split
@@ -16,7 +17,6 @@ from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Source
 from epistore.schemas.wording import choices, counted, listing
 
-_SUCCESS = ("success", "is_success", "successful", "is_episode_successful", "episode_success")
 _VERDICTS = {"true": 1, "1": 1, "1.0": 1, "false": 0, "0": 0, "0.0": 0}
 
 
@@ -68,7 +68,7 @@ class KeepSuccessful:
         if unknown := np.flatnonzero(np.isnan(verdicts)).tolist():
             raise UsageError(
                 f"--only-successful cannot tell of {listing(map(source.episode_label, unknown), 2)}: "
-                f"no attribute or kept field is named {' or '.join(_SUCCESS[:2])}.",
+                f"no attribute or kept field is named {' or '.join(SUCCESS_KEYS[:2])}.",
                 "Name one with --map KEY=success, or choose by reward with --min-return.",
             )
         return _keep(source, "--only-successful", verdicts > 0.5)
@@ -160,4 +160,4 @@ def _scalars(fields: Iterable[Field]) -> list[str]:
 
 
 def _about_success(names: Iterable[str]) -> str | None:
-    return next((name for name in names if re.split(r"[/.]", name.lower())[-1] in _SUCCESS), None)
+    return next(filter(is_success, names), None)

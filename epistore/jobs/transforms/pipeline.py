@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from epistore.jobs.domains import domain_of
-from epistore.jobs.transforms import actions, cameras, fields, filters, idle, splits
+from epistore.jobs.transforms import actions, cameras, fields, filters, frame_rates, idle, splits
 from epistore.jobs.transforms.base import Forwarding, Transform
 from epistore.jobs.transforms.unreadable import FindUnreadable, SkipUnreadable
 from epistore.schemas.errors import DataError
@@ -36,12 +36,13 @@ def _on_episodes(recipe: Recipe, find_unreadable: FindUnreadable) -> Iterator[Tr
     if recipe.drop_idle is not None:
         yield idle.DropIdle(recipe.drop_idle)
     yield _require_steps
+    yield frame_rates.WarnOfMixedRates()
 
 
 def _on_fields(recipe: Recipe) -> Iterator[Transform]:
     yield actions.JoinActions(recipe.action_keys, recipe.keeps)
     if recipe.rotation_6d:
-        yield actions.RotationsTo6d()
+        yield actions.RotationsTo6d(recipe.quaternion_order)
     if recipe.resize:
         yield cameras.Resize(recipe.resize)
     if recipe.bgr:

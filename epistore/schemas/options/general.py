@@ -81,7 +81,10 @@ class TrainingOptions(Options):
 
     obs_keys: Names = option((), "The observations that datasets join, in this order.", "A,B", inherited=True)
     action_keys: Names = option((), "Join these fields into the action.", "A,B")
-    rotation_6d: bool = option(False, "Rewrite absolute axis-angle actions to 6D rotations.")
+    rotation_6d: bool = option(False, "Rewrite the rotations of absolute actions to 6D.")
+    quaternion_order: Literal["xyzw", "wxyz"] | None = option(
+        None, "xyzw or wxyz, if --rotation-6d is to read quaternions and not axis-angle.", "ORDER"
+    )
     val_ratio: float | None = option(
         None,
         "Draw this share of the episodes as 'valid'; the rest are 'train'.",
@@ -93,6 +96,10 @@ class TrainingOptions(Options):
     def __post_init__(self) -> None:
         check_distinct("obs_keys", self.obs_keys)
         check_distinct("action_keys", self.action_keys)
+        if self.quaternion_order is not None and not self.rotation_6d:
+            raise UsageError(
+                "--quaternion-order applies only to --rotation-6d.", "Add that, or leave it out."
+            )
 
 
 class WindowOptions(Options):

@@ -51,6 +51,7 @@ class _Common(TypedDict, total=False):
     tasks: Mapping[str, Mapping[str, Any]] | None
     action_keys: _Names
     rotation_6d: bool | None
+    quaternion_order: Literal["xyzw", "wxyz"] | None
     val_ratio: float | None
     seed: int | None
     pred_horizon: int | None

@@ -182,3 +182,11 @@ def test_real_files_value_for_value(shared, stored, folder, options, episodes, s
 def test_real_file_with_two_schemas(shared, cli):
     error = cli("convert", shared / "robomimic/dagger-aggr", "-o", "a.zarr", status=1).err
     assert all(word in error for word in ("demo_0", "demo_11", "obs/eef_orn_mat", "--keep obs/eef_pos"))
+
+
+@pytest.mark.parametrize("convention", ["opengl", "opencv"])
+def test_frames_that_are_upside_down_are_kept_so_with_a_note(convention, stored):
+    episodes = random_episodes(camera=True)
+    store = stored(write_robomimic("a.hdf5", episodes, attributes={"macros_image_convention": convention}))
+    assert_holds(store, episodes)
+    assert ("upside down" in " ".join(store.manifest.notes)) == (convention == "opengl")
