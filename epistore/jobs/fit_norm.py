@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Unpack, get_args
+from typing import Any, NamedTuple, Unpack
 
-from epistore.converters.trainers import TRAINERS, Trainer, files
+from epistore.converters.trainers import TRAINERS, files
 from epistore.converters.trainers.fit import Fit
-from epistore.converters.trainers.formulas import blow_ups
+from epistore.converters.trainers.trainer import Trainer
 from epistore.jobs.convert.commit import shared_metadata
 from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
@@ -17,23 +17,24 @@ from epistore.jobs.inputs.opening import Sources, find_sources, open_sources
 from epistore.jobs.inputs.recipes import RecipeArgument
 from epistore.jobs.outputs import check_output, write_output
 from epistore.jobs.stats.action_chunks import fit_chunks
+from epistore.jobs.stats.chunk_options import choose_chunks, choose_pooling, choose_window
+from epistore.jobs.stats.conventions import adapt_source, choose_convention, convention_warnings
 from epistore.jobs.stats.fitting import fit_stats, has_stats
-from epistore.prep.actions.deltas import delta_keys, name_mismatch
-from epistore.prep.observations import chosen_obs_keys, find_fields
+from epistore.jobs.stats.warnings import blow_up_warnings, left_out_warnings, order_warnings
+from epistore.prep.actions.deltas import name_mismatch
+from epistore.prep.observations import chosen_obs_keys
 from epistore.prep.splits import fitting_split
 from epistore.schemas import interrupts
 from epistore.schemas.chunking import ActionChunks, Dimensions, Pooling, dimensions
 from epistore.schemas.errors import DataError, UsageError, unknown_name
 from epistore.schemas.fields import short_name
 from epistore.schemas.full_disk import writing
-from epistore.schemas.limits import MAX_STAT_DIMS
 from epistore.schemas.options.keywords import FitKeywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 from epistore.schemas.stats import Stats
-from epistore.schemas.windows import WindowSpec, whole_number
-from epistore.schemas.wording import counted
+from epistore.schemas.windows import whole_number
 from epistore.store.reader import Store
 from epistore.store.remote.location import Location, resolved
 from epistore.store.stats import check_new_name, write_stats
@@ -78,6 +79,7 @@ def fit_norm(
     obs_horizon: int | None = None,
     action_horizon: int | None = None,
     mode: str | None = None,
+    convention: str | None = None,
     name: str | None = None,
     obs_keys: str | Sequence[str] | None = None,
     config: RecipeArgument = None,
@@ -100,11 +102,13 @@ def fit_norm(
         horizon: Fit the actions as chunks of this many steps.
         delta: The dimensions of the action that are taken relative to the state, such as "0-5".
         state_keys: The fields that make up the state.
-        leave_alone: The dimensions of the action that are not normalized.
+        leave_alone: The dimensions of the action that are not normalized. The default is none,
+            but for OpenVLA the gripper.
         pooling: Which slots of which chunks count: "repeat", "complete", "windows" or "per-offset".
         obs_horizon: The observed steps of a window, for the pooling "windows".
         action_horizon: The executed steps of a window, for the pooling "windows".
         mode: The trainer's way of normalizing, to check the statistics against.
+        convention: For a trainer that is used in several ways, the one to write for, such as "aloha".
         name: The dataset's name, for trainers that record one.
         obs_keys: The observations to join, in order. The default is the store's.
         config: A `Recipe`, or the path of a recipe file.
@@ -120,8 +124,9 @@ def fit_norm(
     own = TRAINERS[trainer]
     if mode is not None and mode not in own.modes:
         raise unknown_name(f"mode of {trainer}", mode, list(own.modes))
+    chosen = choose_convention(trainer, convention, save is not None)
     has_pads = obs_horizon is not None or action_horizon is not None
-    pooling = _pooling(pooling, trainer, has_pads, save)
+    pooling = choose_pooling(pooling, trainer, has_pads, save)
     if horizon is None and (delta is not None or has_pads):
         raise UsageError("deltas and windows are of chunks of actions.", "Add the trainer's --horizon.")
     progress = progress or Progress()
@@ -137,37 +142,36 @@ def fit_norm(
         left_alone = dimensions("--leave-alone", leave_alone, width)
         chunks = None
         if horizon is not None:
-            window = _window(whole_number("--horizon", horizon), pooling, obs_horizon, action_horizon, recipe)
-            chunks = _action_chunks(source, window, delta, states, pooling)
+            window = choose_window(
+                whole_number("--horizon", horizon), pooling, obs_horizon, action_horizon, recipe
+            )
+            chunks = choose_chunks(source, window, delta, states, pooling)
 
-        stats = _fit_columns(source, split, image_stats, threads, progress)
-        stats = replace(stats, chunking=chunks, left_alone=left_alone)
-        keys = _obs_keys(source, recipe, obs_keys)
-        name = name or (resolved(paths[0]).name.partition(".")[0] if paths else "episodes")
+        adapted = adapt_source(source, own, chosen, states)
+        stats = _fit_columns(adapted, split, image_stats, threads, progress)
+        unnormalized = own.never_normalizes.get(width, ()) if leave_alone is None else left_alone
         fit = Fit(
-            source, stats, keys, states, name, mode or next(iter(own.modes)), shared_metadata(source.origins)
+            source=adapted,
+            stats=replace(stats, chunking=chunks, left_alone=unnormalized),
+            obs_keys=_obs_keys(source, recipe, obs_keys),
+            state_keys=states,
+            action_keys=_action_keys(source, recipe),
+            name=name or (resolved(paths[0]).name.partition(".")[0] if paths else "episodes"),
+            mode=mode or next(iter(own.modes)),
+            convention=chosen,
+            metadata=shared_metadata(source.origins),
         )
         if chunks is not None:
             _fit_actions(fit, chunks, pooling == "per-offset", threads, progress)
         if not obs_keys:
-            fit.warnings += _other_orders(source, keys)
+            fit.warnings += order_warnings(source, fit.obs_keys)
+        fit.warnings += convention_warnings(fit, own, convention is not None)
 
         fitted = _write(fit, trainer, mode, target)
         if store is not None and save is not None:
             with writing(store.path), interrupts.publishing():
-                write_stats(store.files, save, fit.stats)
+                write_stats(store.files, save, replace(fit.stats, left_alone=left_alone))
         return fitted
-
-
-def _pooling(given: Pooling | None, trainer: str, has_pads: bool, save: str | None) -> Pooling:
-    """Statistics that are saved in a store are for its datasets, which cut windows."""
-    pooling = given or (
-        "windows" if has_pads or (save and trainer == "native") else TRAINERS[trainer].pooling
-    )
-    if pooling not in get_args(Pooling) or (pooling == "per-offset" and (trainer != "gr00t" or save)):
-        remedy = "Choose repeat, complete or windows. per-offset is gr00t's."
-        raise UsageError(f"--pooling is '{pooling}'.", remedy)
-    return pooling
 
 
 def _store_to_save_in(source: Source, name: str) -> Store:
@@ -176,17 +180,6 @@ def _store_to_save_in(source: Source, name: str) -> Store:
         raise UsageError(cause, "Convert the data first, or write a file with -o.")
     check_new_name(source.files, name)
     return source
-
-
-def _action_chunks(
-    source: Source, window: WindowSpec, delta: Dimensions, states: tuple[str, ...], pooling: Pooling
-) -> ActionChunks:
-    width = source.fields["action"].width
-    if pooling == "per-offset" and window.length * width > MAX_STAT_DIMS:
-        raise UsageError(f"--horizon times the action's width is past {MAX_STAT_DIMS:,}.", "Shorten it.")
-    relative = dimensions("--delta", delta, width)
-    keys = delta_keys(source.fields, states, relative, "--state-keys")
-    return ActionChunks(window, window.pad_before, relative, keys)
 
 
 def _fit_actions(fit: Fit, chunks: ActionChunks, per_offset: bool, threads: int, progress: Progress) -> None:
@@ -209,7 +202,9 @@ def _write(fit: Fit, trainer: str, mode: str | None, target: Path | None) -> Fit
         document=files.plain(document),
         stats=fit.stats,
         obs_keys=fit.obs_keys,
-        warnings=_left_out(fit.source, fit.stats) + fit.warnings + _blow_ups(fit, trainer, mode),
+        warnings=left_out_warnings(fit.source, fit.stats)
+        + fit.warnings
+        + blow_up_warnings(fit, trainer, mode),
         beside=files.plain(fit.beside),
         written=list(contents),
         state_keys=[short_name(field.name) for field in fit.states] if own.observes == "state" else [],
@@ -227,15 +222,6 @@ def _target(output: PathArgument | None, trainer: Trainer, sources: Sequence[Loc
     return target
 
 
-def _window(
-    horizon: int, pooling: Pooling, observed: int | None, acted: int | None, usual: Recipe
-) -> WindowSpec:
-    if pooling != "windows":
-        return WindowSpec(horizon, 0, horizon - 1 if pooling == "repeat" else 0)
-    observed = min(usual.obs_horizon, horizon) if observed is None else observed
-    return WindowSpec.from_horizons(horizon, observed, usual.action_horizon if acted is None else acted)
-
-
 def _fit_columns(source: Source, split: str | None, images: bool, threads: int, progress: Progress) -> Stats:
     cameras = [
         f for f in source.fields.values() if images and f.kind == "image" and f.role != "next_observation"
@@ -247,22 +233,6 @@ def _fit_columns(source: Source, split: str | None, images: bool, threads: int, 
     return replace(stats, fields={name: stats[name] for name in names})
 
 
-def _blow_ups(fit: Fit, trainer: str, mode: str | None) -> list[str]:
-    """For every mode that the trainer may use, unless one is named. Ours is minmax unless told."""
-    own, fields = TRAINERS[trainer], fit.source.fields
-    modes = own.modes if mode is None and trainer != "native" else {fit.mode: own.modes[fit.mode]}
-    observed = [f for f in fields.values() if f.role == "observation" and f.kind == "array"]
-    if own.observes != "all":
-        observed = (
-            fit.states
-            if own.observes == "state"
-            else find_fields(fields, fit.obs_keys, "array", "--obs-keys")
-        )
-    judged = [(field, fit.stats[field.name]) for field in observed if field.name in fit.stats.fields]
-    judged += [(fields["action"], fit.action)] if "action" in fit.stats.fields else []
-    return [warning for field, stats in judged for warning in blow_ups(trainer, modes, field, stats)]
-
-
 def _obs_keys(source: Source, recipe: Recipe, given: str | Sequence[str] | None) -> tuple[str, ...]:
     keys = Recipe.of({"obs_keys": given}).obs_keys
     if not keys and isinstance(source, Store):
@@ -270,17 +240,12 @@ def _obs_keys(source: Source, recipe: Recipe, given: str | Sequence[str] | None)
     return chosen_obs_keys(source.fields, keys or recipe.obs_keys)
 
 
-def _other_orders(source: Source, keys: tuple[str, ...]) -> list[str]:
-    """Stores that disagree hand no order down, and their datasets would join another than the file."""
-    warnings = []
-    for store in (member for member in source.members() if isinstance(member, Store)):
-        own = tuple(key for key in store.manifest.obs_keys if f"obs/{key}" not in source.account.left_out)
-        if own != keys:
-            warnings.append(
-                f"The observations are joined as {','.join(keys)}, but {store.label} has {','.join(own)}. "
-                "Choose with --obs-keys."
-            )
-    return warnings
+def _action_keys(source: Source, recipe: Recipe) -> tuple[str, ...]:
+    """Those that the action is joined from, whether by this job or when a store was converted."""
+    stores = [member for member in source.members() if isinstance(member, Store)]
+    if recipe.action_keys or not stores:
+        return recipe.action_keys
+    return tuple(stores[0].manifest.recipe.action_keys)
 
 
 def _split(source: Source, name: str | None) -> str | None:
@@ -294,17 +259,3 @@ def _split(source: Source, name: str | None) -> str | None:
     if not episodes.lengths[episodes.splits[name]].any():
         raise DataError(f"the split '{name}' has no steps to fit on.", "Choose another --split.")
     return name
-
-
-def _left_out(source: Source, stats: Stats) -> list[str]:
-    found = [finding.message for finding in source.account.findings]
-    found += [f"Skipped {skip.file} {skip.episode or ''}: {skip.reason}" for skip in source.account.skipped]
-    for name, field in source.fields.items():
-        if name in stats.fields:
-            values = stats[name].count * field.width
-            if missing := values - int(stats[name].finite.sum()):
-                where = "`epistore inspect` tells where"
-                found.append(f"{name} has NaN or infinity in {counted(missing, 'value')}, left out; {where}.")
-        elif field.kind == "array" and field.role != "next_observation":
-            found.append(f"{name} has {field.width:,} dimensions, too many for statistics.")
-    return found

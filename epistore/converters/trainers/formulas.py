@@ -28,6 +28,10 @@ def quantile(eps: float, clipped: bool = False) -> Formula:
     return formula
 
 
+BOUNDED_MODES = {"minmax": bounded, "zscore": bounded}
+CLIPPING_MODES = {"quantile": quantile(1e-8, clipped=True), "zscore": zscore(1e-8), "minmax": bounded}
+
+
 def blow_ups(trainer: str, modes: Mapping[str, Formula], field: Field, stats: FieldStats) -> Iterator[str]:
     for mode, formula in modes.items():
         with np.errstate(all="ignore"):
