@@ -1,5 +1,7 @@
 """Each trainer's own normalizer uses what `fit-norm` writes for it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -29,3 +31,14 @@ def test_robomimic(cli, peer):
     cli("fit-norm", "demos.hdf5", "--for", "robomimic", "-o", "stats.json")
     found = peer("robomimic", "normalize", "demos.hdf5", "stats.json")
     np.testing.assert_allclose(found["ours"], found["theirs"], atol=1e-5)
+
+
+@pytest.mark.parametrize("unit", ["m", "mm"])
+def test_lerobot_finds_its_own_names_and_depth_unit(cli, peer, unit):
+    theirs = peer("lerobot", "write_with_depth", "root", unit)
+    cli("fit-norm", "root", "--for", "lerobot", "--image-stats", "-o", "stats.json")
+    Path("stats.json").replace("root/meta/stats.json")
+    ours = peer("lerobot", "read", "root")
+    for key in ("state", "actions", "image", "depth"):
+        np.testing.assert_allclose(ours[f"std:{key}"], theirs[f"std:{key}"], rtol=0.02, err_msg=key)
+    np.testing.assert_allclose(ours["std:depth"], ours["depth"].std(), rtol=1e-3)
