@@ -160,7 +160,7 @@ def fit_norm(
             print_json(by_file if fitted.beside else fitted.document)
         from epistore.cli.printing.fitted import show_fitted
 
-        show_fitted(fitted, options.get("trainer"), options.get("save"))
+        show_fitted(fitted, options.get("trainer", "native"), options.get("convention"), options.get("save"))
 
 
 @app.command(cls=Command)

@@ -37,6 +37,13 @@ class _Fitting(Options):
         "TRAINER",
         spelling="--for",
     )
+    convention: str | None = option(
+        None,
+        "How the trainer is used; the first is the default. openpi: raw, aloha. lerobot: source, export. "
+        "gr00t: fingerprints, plain. openvla, octo: checkpoint, top-level. "
+        "diffusion-policy: push-t, robomimic, robomimic-abs.",
+        "NAME",
+    )
     split: str | None = option(None, "A split, or 'all'. Default: train if it has episodes.", "NAME")
     save: str | None = option(None, "Keep them in the store under this name.", "NAME")
     image_stats: bool = option(False, "Read the images too, per channel.")

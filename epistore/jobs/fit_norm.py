@@ -245,7 +245,7 @@ def _action_keys(source: Source, recipe: Recipe) -> tuple[str, ...]:
     stores = [member for member in source.members() if isinstance(member, Store)]
     if recipe.action_keys or not stores:
         return recipe.action_keys
-    return tuple(stores[0].manifest.recipe.action_keys)
+    return stores[0].manifest.recipe.action_keys
 
 
 def _split(source: Source, name: str | None) -> str | None:

@@ -58,5 +58,29 @@ def write(root):
     return read(root)
 
 
+def write_with_depth(root, unit):
+    """With the feature names of openpi's datasets. LeRobot takes floats for metres."""
+    axes = ["height", "width", "channels"]
+    features = {
+        "state": {"dtype": "float32", "shape": (3,), "names": None},
+        "actions": {"dtype": "float32", "shape": (2,), "names": None},
+        "image": {"dtype": "image", "shape": (64, 64, 3), "names": axes},
+        "depth": {"dtype": "video", "shape": (64, 64, 1), "names": axes, "info": {"is_depth_map": True}},
+    }
+    data, rng = LeRobotDataset.create("local/data", 30, features, root=root), np.random.default_rng(0)
+    for _ in range(12):
+        metres = np.full((64, 64, 1), rng.uniform(0.5, 3), np.float32)
+        frame = {
+            "state": rng.random(3, np.float32),
+            "actions": rng.random(2, np.float32),
+            "image": rng.integers(0, 255, (64, 64, 3), np.uint8),
+            "depth": metres if unit == "m" else (metres * 1000).astype(np.uint16),
+        }
+        data.add_frame(frame | {"task": "reach"})
+    data.save_episode()
+    data.finalize()
+    return read(root)
+
+
 if __name__ == "__main__":
     main(globals())

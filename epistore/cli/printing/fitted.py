@@ -1,13 +1,15 @@
 """What `fit-norm` says beside its document."""
 
 from epistore.cli.console import say
+from epistore.converters.trainers import TRAINERS
 from epistore.jobs.fit_norm import Fitted
+from epistore.schemas.chunking import spell
 from epistore.schemas.wording import counted, printable
 
 _MOST_WARNINGS = 30
 
 
-def show_fitted(fitted: Fitted, trainer: str | None, saved: str | None) -> None:
+def show_fitted(fitted: Fitted, trainer: str, convention: str | None, saved: str | None) -> None:
     for warning in fitted.warnings[:_MOST_WARNINGS]:
         say(printable(warning), "Warning", "bold yellow")
     if len(fitted.warnings) > _MOST_WARNINGS:
@@ -17,6 +19,10 @@ def show_fitted(fitted: Fitted, trainer: str | None, saved: str | None) -> None:
     chunks = f", the actions as {stats.chunking}" if stats.chunking else ""
     size = f"{counted(len(stats.fields), 'field')} on {counted(len(stats.episodes), 'episode')}"
     say(printable(f"Fitted {size} ({where}){chunks}."))
+    if convention := convention or TRAINERS[trainer].usual_convention:
+        say(f"Convention: {convention} ({TRAINERS[trainer].conventions[convention].summary}).")
+    if stats.left_alone:
+        say(f"Not normalized: action[{spell(stats.left_alone)}].")
     if trainer in ("minmax", "diffusion-policy") and fitted.obs_keys:
         say(printable(f"Observations are joined in this order: {', '.join(fitted.obs_keys)}."))
     if fitted.state_keys:

@@ -103,7 +103,7 @@ def _scaled(of: FieldStats, scale: float) -> _Entry:
 
 def _hint(fit: Fit) -> Hint:
     if not fit.has_format("robomimic") and "obs/robot0_eef_pos" not in fit.source.fields:
-        return Hint("push-t", "The data is not robomimic's", is_weak=True)
+        return Hint("push-t", "The data does not look like robomimic's")
     action = fit.action
     is_bounded = np.abs([action.min, action.max]).max() <= 1 + 1e-6
     moves_both_ways = (action.min[:3] <= 0).all() and (action.max[:3] >= 0).all()

@@ -27,7 +27,7 @@ def declared_features(fit: Fit) -> dict[str, Document]:
     """What `info.json` says of each feature, for sources that are or were LeRobot datasets."""
     declared: dict[str, Document] = {}
     for origin in fit.source.origins:
-        if "codebase_version" in origin.metadata:
+        if origin.format == "lerobot":
             declared = origin.metadata.get("features", {}) | declared
     return declared
 

@@ -95,7 +95,9 @@ def fit_diffusion_policy(cli, action, *flags):
     run = cli("fit-norm", "demos.hdf5", "--for", "diffusion-policy", *flags)
 
     def normalize(key, values):
-        return np.multiply(values, run.json[f"params_dict.{key}.scale"]) + run.json[f"params_dict.{key}.offset"]
+        return (
+            np.multiply(values, run.json[f"params_dict.{key}.scale"]) + run.json[f"params_dict.{key}.offset"]
+        )
 
     return run, normalize
 
@@ -138,7 +140,7 @@ def test_grippers_are_masked_as_the_loaders_mask_them(cli, stored):
     mask = [True] * 6 + [False]
     run = cli("fit-norm", path, "--for", "openvla", "--save", "vla", "--json")
     assert run.json["data"]["action"]["mask"] == mask
-    assert "Not normalized: the action's dimension 6" in run.err
+    assert "Not normalized: action[6]" in run.err
     assert epistore.open(path).stats("vla").left_alone == ()
     assert "--leave-alone 0,6" in cli("fit-norm", path, "--for", "openvla", "--leave-alone", 0).err
     assert "--leave-alone 6" in cli("fit-norm", path, "--for", "octo").err
@@ -164,7 +166,7 @@ def write_features(**columns):
 def test_lerobot_keys_are_the_datasets_own(cli, stored):
     columns = {"state": uniform(9, 2), "actions": uniform(9, 3, seed=1)}
     root = write_features(**columns)
-    for source in (root, stored(root).path):
+    for source in (root, stored(stored(root).path).path):
         for trainer in ("lerobot", "gr00t"):
             document = cli("fit-norm", source, "--for", trainer).json
             assert not document.keys() & {"action", "observation.state"}
