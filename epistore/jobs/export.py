@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Unpack
 
-from epistore.converters.exports import TARGETS, ExportContext
+from epistore.converters.exports import TARGETS, ExportContext, Read
 from epistore.jobs.convert.commit import shared_metadata
 from epistore.jobs.convert.estimate import measure
 from epistore.jobs.domains import domain_of
@@ -61,7 +61,7 @@ def export(
         **options: Fields of `Recipe`, which choose and change the episodes as they do in `convert`.
 
     Returns:
-        What was written, and what the format could not hold.
+        What was written, under which names, and what the format could not hold.
     """
     started = time.perf_counter()
     if to not in TARGETS:
@@ -83,9 +83,9 @@ def export(
             remedy = f"--overwrite replaces only what is in the format {to}."
             raise UsageError("the output exists.", remedy, file=output)
 
-        def fit(fields: list[Field]) -> Stats:
+        def fit(read: Read, fields: list[Field]) -> Stats:
             groups = [[field] for field in fields]
-            return fit_stats(source.read, groups, source.episodes, None, Executor(workers).workers, progress)
+            return fit_stats(read, groups, source.episodes, None, Executor(workers).workers, progress)
 
         keys = opened.recipe.obs_keys
         state_keys = chosen_obs_keys(source.fields, keys) if keys else ()
@@ -103,6 +103,7 @@ def export(
             seconds=time.perf_counter() - started,
             notes=source.account.notes + job.notes,
             left_out=sorted(source.account.left_out) + job.left_out,
+            renamed=job.renamed,
             skipped=source.account.skipped,
             findings=source.account.findings,
         )

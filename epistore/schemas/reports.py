@@ -295,6 +295,7 @@ class ExportReport(_Document, kw_only=True):
         left_out: The fields that were not taken, and what the format cannot hold.
         skipped: The files and episodes that `skip_bad` went on without.
         findings: What is suspect.
+        renamed: The name in the export of each field that has another name there.
     """
 
     path: str
@@ -308,3 +309,4 @@ class ExportReport(_Document, kw_only=True):
     left_out: list[str]
     skipped: list[Skipped]
     findings: list[Finding]
+    renamed: dict[str, str] = {}

@@ -16,7 +16,8 @@ def show_report(out: Console, report: Report | ExportReport | VerifyReport) -> N
         _show_verification(out, report)
     elif isinstance(report, ExportReport):
         _headline(out, f"Wrote {report.path} ({report.format}) in {report.seconds:.1f} s", report)
-        show_facts(out, remarks(report))
+        renames = [f"{old} as {new}" for old, new in report.renamed.items()]
+        show_facts(out, [("Renamed", listing(renames, 20, empty="")), *remarks(report)])
     elif isinstance(report, ConvertReport):
         _show_conversion(out, report)
     elif report.episode:

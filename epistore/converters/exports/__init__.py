@@ -1,6 +1,6 @@
 """Writing a source in another project's format. Each has `write(source, path, job)` and `is_own(path)`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ from epistore.schemas.stats import Stats
 
 TARGETS = {"diffusion-policy": "diffusion_policy", "robomimic": "robomimic", "lerobot": "lerobot.writer"}
 _BLOCK_BYTES = 8 << 20
+Read = Callable[[Sequence[str], int, int], Mapping[str, Array]]  # as `Source.read`
 
 
 @dataclass
@@ -20,11 +21,18 @@ class ExportContext:
 
     metadata: Mapping[str, Any]
     progress: Progress
-    fit: Callable[[list[Field]], Stats]
+    fit: Callable[[Read, list[Field]], Stats]
     fps: float | None
     state_keys: tuple[str, ...]
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    renamed: dict[str, str] = field(default_factory=dict)
+
+    def rename(self, fields: list[Field], name_of: Callable[[Field], str]) -> dict[str, Field]:
+        """Fields by their name in the export. Those whose name changes are reported."""
+        named = distinct(fields, name_of)
+        self.renamed |= {own.name: name for name, own in named.items() if name != own.name}
+        return named
 
     def start(self, source: Source, fields: list[Field]) -> None:
         self.progress.start("Exporting", source.episodes.steps * sum(f.row_bytes for f in fields), "bytes")

@@ -8,7 +8,7 @@ import numcodecs
 import numpy as np
 import zarr
 
-from epistore.converters.exports import ExportContext, distinct, flat_name, is_derived
+from epistore.converters.exports import ExportContext, flat_name, is_derived
 from epistore.converters.formats import diffusion_policy as replay_buffer
 from epistore.schemas.fields import Field, short_name
 from epistore.schemas.source import Source
@@ -39,7 +39,7 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
         "config": {"write_empty_chunks": True},
     }
     job.start(source, kept)
-    for name, field in distinct(kept, _name).items():
+    for name, field in job.rename(kept, _name).items():
         rows = max(1, min(episodes.steps, _CHUNK_BYTES // field.row_bytes))
         shape = (episodes.steps, *field.shape)
         array = data.create_array(
@@ -48,7 +48,9 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
         for first, values in job.blocks(source, field, 0, episodes.steps, 8 * rows):
             array[first : first + len(values)] = values
     numbers = np.arange(len(episodes))
-    arrays = {name: source.read_episode_field(f.name, numbers) for name, f in distinct(whole, _name).items()}
+    arrays = {
+        name: source.read_episode_field(f.name, numbers) for name, f in job.rename(whole, _name).items()
+    }
     for name, values in (arrays | {"episode_ends": episodes.ends}).items():
         array = meta.create_array(
             name, shape=values.shape, dtype=values.dtype, chunks=values.shape, **options

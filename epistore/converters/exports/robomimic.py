@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from epistore.converters.containers import hdf5
-from epistore.converters.exports import ExportContext, distinct, flat_name, is_derived
+from epistore.converters.exports import ExportContext, flat_name, is_derived
 from epistore.schemas.fields import Array, Field, next_name
 from epistore.schemas.source import Source
 from epistore.schemas.wording import listing
@@ -25,8 +25,8 @@ def is_own(path: Path) -> bool:
 def write(source: Source, path: Path, job: ExportContext) -> None:
     episodes = source.episodes
     repeated: dict[str, None] = {}
-    fields = distinct([field for field in source.fields.values() if not is_derived(source, field)], _name)
-    whole = distinct(list(source.episode_fields.values()), _name)
+    fields = job.rename([field for field in source.fields.values() if not is_derived(source, field)], _name)
+    whole = job.rename(list(source.episode_fields.values()), _name)
     job.start(source, list(fields.values()))
     with h5py.File(path, "w") as file:
         data = file.create_group("data")

@@ -104,3 +104,18 @@ def test_obs_keys_become_lerobots_state(stored, episodes):
     epistore.export(stored(episodes), "b", to="lerobot", obs_keys=["grip", "pos"])
     expected = np.hstack([episodes[1]["obs/grip"], episodes[1]["obs/pos"]]).astype(np.float32)
     np.testing.assert_array_equal(stored("b").episode(1)["obs/state"], expected)
+
+
+@pytest.mark.parametrize(
+    ("to", "renamed"),
+    [
+        ("diffusion-policy", {"obs/x": "x"}),
+        ("robomimic", {"action": "actions", "reward": "rewards"}),
+        ("lerobot", {"obs/x": "observation.x", "reward": "next.reward"}),
+    ],
+)
+def test_renamed_fields_are_named(cli, stored, to, renamed):
+    store = stored([{"action": np.ones((9, 1)), "obs/x": np.ones(9), "reward": np.ones(9)}])
+    assert cli("export", store.path, "--to", to, "-o", "a", "--json").json["renamed"] == renamed
+    text = cli("export", store.path, "--to", to, "-o", "b").text
+    assert all(f"{old} as {new}" in text for old, new in renamed.items())

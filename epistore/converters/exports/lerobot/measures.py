@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from epistore.schemas.fields import Array
-from epistore.schemas.stats import MEASURES, QUANTILES
+from epistore.schemas.fields import Array, Field
+from epistore.schemas.stats import MEASURES, QUANTILES, FieldStats
 
 
 def column_stats(values: Array) -> dict[str, list[Any]]:
@@ -13,6 +13,12 @@ def column_stats(values: Array) -> dict[str, list[Any]]:
     with np.errstate(invalid="ignore"):
         quantiles = np.quantile(rows, list(QUANTILES.values()), axis=0)
         return _named([rows.min(0), rows.max(0), rows.mean(0), rows.std(0), *quantiles], len(rows))
+
+
+def fitted_stats(fitted: FieldStats, field: Field) -> dict[str, list[Any]]:
+    """In the shape of one step, or [channels, 1, 1] for an image."""
+    shape = (-1, 1, 1) if field.kind == "image" else field.shape or (1,)
+    return _named([np.nan_to_num(getattr(fitted, name)).reshape(shape) for name in MEASURES], fitted.count)
 
 
 def pixel_stats(counts: Array, frames: int) -> dict[str, list[Any]]:

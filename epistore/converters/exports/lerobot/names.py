@@ -3,6 +3,7 @@
 import re
 
 from epistore.converters.exports import flat_name
+from epistore.converters.exports.lerobot.depth import is_depth
 from epistore.prep.images import is_picture
 from epistore.schemas.fields import Field, short_name
 
@@ -19,6 +20,6 @@ def feature_name(field: Field) -> str:
     if field.name in _NAMES:
         return _NAMES[field.name]
     name = flat_name(short_name(field.name), ".")
-    if is_video(field):
+    if is_video(field) or is_depth(field):
         return f"observation.images.{name}"
     return f"observation.{name}" if field.role == "observation" else name

@@ -22,6 +22,12 @@ def column_of(name: str, values: Array) -> pl.Series:
     return column.cast(dtype) if values.ndim > 2 else column
 
 
+def image_column(name: str, files: Array) -> pl.Series:
+    """Encoded images, as Hugging Face's datasets embeds them."""
+    cells = pl.DataFrame([pl.Series("bytes", files.tolist(), pl.Binary)])
+    return cells.with_columns(path=pl.lit(None, pl.String)).to_struct(name)
+
+
 def save(frame: pl.DataFrame, path: Path, metadata: dict[str, str] | None = None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     frame.write_parquet(path, compression="snappy", metadata=metadata)

@@ -24,10 +24,12 @@ class VideoWriter:
         self, path_of: Callable[[int], Path], shape: tuple[int, ...], fps: float, most_bytes: int
     ) -> None:
         self._path_of, self._shape, self._most = path_of, shape, most_bytes
+        self._fps = fps
         self._rate = Fraction(fps).limit_denominator(1001)
         self.pixels = "yuv444p" if shape[0] % 2 or shape[1] % 2 else "yuv420p"
         self._container: Any = None
         self._file, self._frames, self._bytes = -1, 0, 0
+        self.counts = np.zeros((3, 256), np.int64)  # of the pixel values in all episodes
 
     def add(self, blocks: Iterable[Array]) -> tuple[int, float, float, Array]:
         """One episode's file and times in it, and the counts [3, 256] of its pixel values."""
@@ -43,7 +45,21 @@ class VideoWriter:
                 self._frames += 1
                 self._encode(frame)
                 counts += _histogram(pixels)
+        self.counts += counts
         return self._file, float(first / self._rate), float(self._frames / self._rate), counts
+
+    def feature(self) -> dict[str, Any]:
+        """The camera's entry in `meta/info.json`."""
+        height, width, _ = self._shape
+        settings = {"height": height, "width": width, "codec": "h264", "pix_fmt": self.pixels}
+        settings |= {"is_depth_map": False, "fps": self._fps, "channels": 3}
+        info = {f"video.{key}": value for key, value in settings.items()} | {"has_audio": False}
+        return {
+            "dtype": "video",
+            "shape": self._shape,
+            "names": ["height", "width", "channels"],
+            "info": info,
+        }
 
     def _start(self, av: Any) -> None:
         self.close()

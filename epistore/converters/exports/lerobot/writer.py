@@ -1,7 +1,12 @@
-"""LeRobot v3.0, with video and statistics."""
+"""LeRobot v3.0, with video and statistics.
+
+Episodes are written a group at a time, each group to one file of steps and one of episodes, so memory does
+not grow with their number.
+"""
 
 import contextlib
 import json
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,28 +14,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from epistore.converters.exports import ExportContext, distinct, is_derived
-from epistore.converters.exports.lerobot import videos
-from epistore.converters.exports.lerobot.measures import column_stats, pixel_stats
-from epistore.converters.exports.lerobot.names import feature_name, is_video
-from epistore.converters.exports.lerobot.parquet import column_of, save, save_labels
+from epistore.converters.exports import ExportContext
+from epistore.converters.exports.lerobot import depth, language
+from epistore.converters.exports.lerobot.measures import column_stats, fitted_stats, pixel_stats
+from epistore.converters.exports.lerobot.parquet import column_of, image_column, save, save_labels
+from epistore.converters.exports.lerobot.plan import Plan
+from epistore.converters.exports.lerobot.videos import VideoWriter
 from epistore.converters.formats import lerobot
-from epistore.prep.observations import find_field
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array
 from epistore.schemas.source import Source
-from epistore.schemas.stats import MEASURES
-from epistore.schemas.wording import counted
 
-_CHUNK_FILES, _DATA_MB, _VIDEO_MB, _DEFAULT_FPS = 1000, 100, 200, 30
+_CHUNK_FILES, _DATA_MB, _VIDEO_MB = 1000, 100, 200
+_FILE_EPISODES = 500
+_STATS_BYTES = 300  # what one episode's statistics of one dimension take as Python lists
 _FILE = "chunk-{chunk_index:03d}/file-{file_index:03d}"
 _DATA, _VIDEO = f"data/{_FILE}.parquet", f"videos/{{video_key}}/{_FILE}.mp4"
-_COUNTERS = {
-    "timestamp": "float32",
-    "frame_index": "int64",
-    "episode_index": "int64",
-    "index": "int64",
-    "task_index": "int64",
-}
+_EPISODES = f"meta/episodes/{_FILE}.parquet"
 
 is_own = lerobot.detect
 
@@ -42,156 +41,124 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
 class _Writer:
     def __init__(self, source: Source, root: Path, job: ExportContext) -> None:
         self.source, self.root, self.job = source, root, job
-        self.fps = _fps(source, job)
-        episodes = source.episodes
-        fields = [field for field in source.fields.values() if not is_derived(source, field)]
-        kept = [f for f in fields if f.role != "next_observation" and f.width and len(f.shape) <= 5]
-        job.left_out += [field.name for field in fields if field not in kept] + list(source.episode_fields)
-        job.leave_out_finals(source)
-        own_tasks = source.fields.get("task_index")
-        self.task_field = own_tasks if own_tasks and own_tasks.labels else None
-        named = distinct([f for f in kept if f is not self.task_field and not self._is_counter(f)], _name)
-        self.cameras = {name: field for name, field in named.items() if is_video(field)}
-        self.columns = {name: field for name, field in named.items() if name not in self.cameras}
-        tasks = self.task_field.labels if self.task_field else dict.fromkeys(episodes.tasks)
-        self.tasks = [task or "" for task in tasks]
-        self.task_numbers = {task: number for number, task in enumerate(self.tasks)}
-        self.numbers = np.flatnonzero(episodes.lengths).tolist()
-        if empty := len(episodes) - len(self.numbers):
-            job.notes.append(
-                f"LeRobot cannot hold an episode without steps, so {counted(empty, 'episode')} went."
-            )
-        if self.cameras:
-            job.notes.append(f"Cameras become H.264 video at CRF {videos.CRF}, which is lossy.")
-        self.states: list[str] = []
-        if "observation.state" not in named:
-            self.states = [find_field(source.fields, key).name for key in job.state_keys]
-        if "observation.state" not in named and not self.states:
-            job.notes.append(
-                "There is no observation.state, which LeRobot's policies read: --obs-keys joins one."
-            )
-
-    def _is_counter(self, field: Field) -> bool:
-        """Whether a field is written anew. Times that differ from LeRobot's own are kept beside them."""
-        if field.name != "timestamp" or field.kind != "array" or field.width != 1:
-            return field.name in _COUNTERS and field.dtype.startswith("int") and field.name != "task_index"
-        spans = zip(self.source.episodes.starts.tolist(), self.source.episodes.ends.tolist(), strict=True)
-        times = (self.source.read(["timestamp"], *span)["timestamp"].ravel() for span in spans)
-        if all(np.allclose(own, np.arange(len(own)) / self.fps, rtol=1e-6, atol=1e-6) for own in times):
-            return True
-        self.job.notes.append(
-            "timestamp is not the frame's number over the fps, and is kept as source_timestamp."
-        )
-        return False
+        self.plan = plan = Plan(source, job)
+        self.numbers = plan.made.numbers
+        self.videos = {
+            name: VideoWriter(partial(_video_path, root, name), field.shape, plan.fps, _VIDEO_MB << 20)
+            for name, field in plan.cameras.items()
+        }
 
     def write(self) -> None:
-        self.job.start(self.source, [*self.columns.values(), *self.cameras.values()])
-        rows, counters = self._write_tables()
-        stats = {name: column_stats(np.concatenate(parts)) for name, parts in counters.items()}
-        features = {name: _feature(field) for name, field in self.columns.items()}
-        if self.states:
-            shape = counters["observation.state"][0].shape[1:]
-            features["observation.state"] = _feature(Field.of("state", "float32", shape))
-        for name, field in self.cameras.items():
-            features[name], stats[name] = self._write_videos(name, field, rows)
-        stats |= self._fitted_stats()
-        features |= {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in _COUNTERS.items()}
-        table = pl.DataFrame(rows, infer_schema_length=None)
-        save(table, self.root / f"meta/episodes/{_FILE.format(**_place(0))}.parquet")
-        save_labels(self.tasks, "task", self.root)
+        plan = self.plan
+        self.job.start(self.source, [*(plan.columns | plan.depths | plan.cameras).values()])
+        with contextlib.ExitStack() as stack:
+            for video in self.videos.values():
+                stack.callback(video.close)
+            for file, numbers in enumerate(self._groups()):
+                self._write_group(file, numbers)
+        save_labels(plan.made.tasks, "task", self.root)
         if (subtasks := self.source.fields.get("subtask_index")) and subtasks.labels:
             save_labels([label or "" for label in subtasks.labels], "subtask", self.root)
         documents = {
-            "info": self._info(features),
-            "stats": stats,
+            "info": self._info(),
+            "stats": self._stats(),
             "modality": self.job.metadata.get("modality"),
         }
         for name, document in documents.items():
             if document is not None:
                 (self.root / f"meta/{name}.json").write_text(json.dumps(document, indent=4))
 
-    def _fitted_stats(self) -> dict[str, dict[str, list[Any]]]:
-        numeric = {name: field for name, field in self.columns.items() if field.kind != "text"}
-        fitted = self.job.fit([f.replace(kind="array") if f.width < 4096 else f for f in numeric.values()])
-        stats = {}
-        for name, field in numeric.items():
-            of = fitted[field.name]
-            shape = (-1, 1, 1) if len(of.mean) != field.width else field.shape or (1,)
-            stats[name] = {m: np.nan_to_num(getattr(of, m)).reshape(shape).tolist() for m in MEASURES}
-            stats[name]["count"] = [of.count]
-        return stats
+    def _groups(self) -> Iterator[list[int]]:
+        """The source's episodes that share a file."""
+        fields = (self.plan.columns | self.plan.depths | self.plan.made.fields).values()
+        step_bytes = sum(field.row_bytes for field in fields)
+        stats_bytes = _STATS_BYTES * sum(field.width for field in fields if len(field.shape) <= 1)
+        group, size = [], 0
+        for number in map(int, self.numbers):
+            group.append(number)
+            size += int(self.source.episodes.lengths[number]) * step_bytes + stats_bytes
+            if size >= _DATA_MB << 20 or len(group) == _FILE_EPISODES:
+                yield group
+                group, size = [], 0
+        if group:
+            yield group
 
-    def _write_tables(self) -> tuple[list[dict[str, Any]], dict[str, list[Array]]]:
-        """The table of episodes, and the values of the columns that are made here."""
-        rows: list[dict[str, Any]] = []
-        pending: list[pl.DataFrame] = []
-        counters: dict[str, list[Array]] = {}
-        file, megabytes = 0, 0.0
-        for index, number in enumerate(self.numbers):
-            start, stop = self._span(number)
-            arrays = {
-                name: np.concatenate([block for _, block in self.job.blocks(self.source, field, start, stop)])
-                for name, field in self.columns.items()
-            }
-            for name, values in self._made_columns(index, number).items():
-                arrays[name] = values
-                counters.setdefault(name, []).append(values)
-            tasks = [self.tasks[task] for task in dict.fromkeys(arrays["task_index"].tolist())]
-            row = {"episode_index": index, "tasks": tasks, "length": stop - start, **_place(file, "data/")}
-            row |= {"dataset_from_index": start, "dataset_to_index": stop, **_place(0, "meta/episodes/")}
-            for name, values in arrays.items():
-                if values.dtype != object and values.ndim <= 2:
-                    row |= {f"stats/{name}/{m}": value for m, value in column_stats(values).items()}
-            rows.append(row)
-            pending.append(pl.DataFrame([column_of(name, values) for name, values in arrays.items()]))
-            megabytes += pending[-1].estimated_size("mb")
-            if megabytes >= _DATA_MB or number == self.numbers[-1]:
-                save(pl.concat(pending), self.root / _DATA.format(**_place(file)))
-                pending, megabytes = [], 0
-                file += 1
-        return rows, counters
+    def _span(self, numbers: list[int]) -> tuple[int, int]:
+        return int(self.source.episodes.starts[numbers[0]]), int(self.source.episodes.ends[numbers[-1]])
 
-    def _span(self, number: int) -> tuple[int, int]:
-        return int(self.source.episodes.starts[number]), int(self.source.episodes.ends[number])
-
-    def _made_columns(self, index: int, number: int) -> dict[str, Array]:
-        """The counters and joined state of the source's episode `number`, which becomes `index`."""
-        start, stop = self._span(number)
-        steps = np.arange(stop - start)
-        if self.task_field:
-            tasks = self.source.read(["task_index"], start, stop)["task_index"].ravel()
-        else:
-            tasks = np.full(len(steps), self.task_numbers[self.source.episodes.tasks[number] or ""])
-        counts = (steps / self.fps, steps, np.full(len(steps), index), steps + start, tasks)
-        made = {name: own.astype(_COUNTERS[name]) for name, own in zip(_COUNTERS, counts, strict=True)}
-        if self.states:
-            parts = self.source.read(self.states, start, stop)
-            state = np.hstack([parts[name].reshape(len(steps), -1) for name in self.states])
-            made["observation.state"] = state.astype(np.float32)
-        return made
-
-    def _write_videos(
-        self, name: str, field: Field, rows: list[dict[str, Any]]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The camera's feature and statistics. Its times and statistics for each episode go into `rows`."""
-        writer = videos.VideoWriter(
-            partial(_video_path, self.root, name), field.shape, self.fps, _VIDEO_MB << 20
+    def _write_group(self, file: int, numbers: list[int]) -> None:
+        first, last = self._span(numbers)
+        arrays = {
+            name: field.concatenate([block for _, block in self.job.blocks(self.source, field, first, last)])
+            for name, field in self.plan.columns.items()
+        }
+        arrays |= self.plan.made.read(list(self.plan.made.fields), first, last)
+        columns = [column_of(name, values) for name, values in arrays.items()]
+        save(
+            pl.DataFrame([*columns, *self._nested_columns(numbers)]), self.root / _DATA.format(**_place(file))
         )
-        total = np.zeros((3, 256), np.int64)
-        with contextlib.closing(writer):
-            for number, row in zip(self.numbers, rows, strict=True):
-                blocks = self.job.blocks(self.source, field, *self._span(number))
-                file, start, stop, counts = writer.add(frames for _, frames in blocks)
-                row |= _place(file, f"videos/{name}/")
-                row |= {f"videos/{name}/from_timestamp": start, f"videos/{name}/to_timestamp": stop}
-                row |= {f"stats/{name}/{m}": v for m, v in pixel_stats(counts, row["length"]).items()}
-                total += counts
-        height, width, _ = field.shape
-        settings = {"height": height, "width": width, "codec": "h264", "pix_fmt": writer.pixels}
-        settings |= {"is_depth_map": False, "fps": self.fps, "channels": 3}
-        info = {f"video.{key}": value for key, value in settings.items()} | {"has_audio": False}
-        feature = {"dtype": "video", "shape": field.shape, "names": ["height", "width", "channels"]}
-        return feature | {"info": info}, pixel_stats(total, self.source.episodes.steps)
+
+        rows = []
+        for number in numbers:
+            start, stop = self._span([number])
+            own = {name: values[start - first : stop - first] for name, values in arrays.items()}
+            rows.append(self._episode_row(own, file))
+        for name in self.videos:
+            for number, row in zip(numbers, rows, strict=True):
+                row |= self._write_clip(name, number)
+        save(pl.DataFrame(rows, infer_schema_length=None), self.root / _EPISODES.format(**_place(file)))
+
+    def _nested_columns(self, numbers: list[int]) -> Iterator[pl.Series]:
+        plan, span = self.plan, self._span(numbers)
+        for name, field in plan.depths.items():
+            files = [depth.encoded(frames, field) for _, frames in self.job.blocks(self.source, field, *span)]
+            yield image_column(name, np.concatenate(files))
+        if plan.has_persistent:
+            yield language.persistent_column(self.source, numbers, plan.fps, plan.is_restamped)
+        if plan.has_events:
+            yield language.events_column(self.source, *span)
+
+    def _episode_row(self, arrays: dict[str, Array], file: int) -> dict[str, Any]:
+        indices = arrays["index"]
+        row = {
+            "episode_index": int(arrays["episode_index"][0]),
+            "tasks": [self.plan.made.tasks[task] for task in dict.fromkeys(arrays["task_index"].tolist())],
+            "length": len(indices),
+            **_place(file, "data/"),
+            "dataset_from_index": int(indices[0]),
+            "dataset_to_index": int(indices[-1]) + 1,
+            **_place(file, "meta/episodes/"),
+        }
+        for name, values in arrays.items():
+            if values.dtype != object and values.ndim <= 2:
+                row |= {f"stats/{name}/{measure}": value for measure, value in column_stats(values).items()}
+        return row
+
+    def _write_clip(self, name: str, number: int) -> dict[str, Any]:
+        """Adds an episode to a camera's video, and returns its cells for the table of episodes."""
+        start, stop = self._span([number])
+        blocks = self.job.blocks(self.source, self.plan.cameras[name], start, stop)
+        file, since, until, counts = self.videos[name].add(frames for _, frames in blocks)
+        return {
+            **_place(file, f"videos/{name}/"),
+            f"videos/{name}/from_timestamp": since,
+            f"videos/{name}/to_timestamp": until,
+            **{f"stats/{name}/{measure}": v for measure, v in pixel_stats(counts, stop - start).items()},
+        }
+
+    def _stats(self) -> dict[str, dict[str, list[Any]]]:
+        plan, steps = self.plan, self.source.episodes.steps
+        # An image's statistics are by channel, and an array's by dimension.
+        numeric = {
+            name: field.replace(kind="array") if field.width < 4096 else field
+            for name, field in plan.columns.items()
+            if field.kind != "text"
+        }
+        stats = {name: pixel_stats(video.counts, steps) for name, video in self.videos.items()}
+        for read, fields in [(self.source.read, numeric | plan.depths), (plan.made.read, plan.made.fields)]:
+            fitted = self.job.fit(read, list(fields.values()))
+            stats |= {name: fitted_stats(fitted[field.name], field) for name, field in fields.items()}
+        return stats
 
     def _splits(self) -> dict[str, str]:
         splits = {}
@@ -205,39 +172,23 @@ class _Writer:
             splits[name] = f"{own[0]}:{own[-1] + 1}"
         return splits
 
-    def _info(self, features: dict[str, Any]) -> dict[str, Any]:
+    def _info(self) -> dict[str, Any]:
+        cameras = {name: video.feature() for name, video in self.videos.items()}
         return {
             "codebase_version": "v3.0",
             "robot_type": self.job.metadata.get("robot_type"),
             "total_episodes": len(self.numbers),
             "total_frames": self.source.episodes.steps,
-            "total_tasks": len(self.tasks),
+            "total_tasks": len(self.plan.made.tasks),
             "chunks_size": _CHUNK_FILES,
             "data_files_size_in_mb": _DATA_MB,
             "video_files_size_in_mb": _VIDEO_MB,
-            "fps": self.fps,
+            "fps": self.plan.fps,
             "splits": self._splits() or {"train": f"0:{len(self.numbers)}"},
             "data_path": _DATA,
-            "video_path": _VIDEO if self.cameras else None,
-            "features": features,
+            "video_path": _VIDEO if cameras else None,
+            "features": cameras | self.plan.table_features(),
         }
-
-
-def _fps(source: Source, job: ExportContext) -> float:
-    known = [job.fps, job.metadata.get("fps"), source.attributes(0).get("fps")]
-    with contextlib.suppress(KeyError, TypeError, ValueError):
-        known.append(json.loads(job.metadata["env_args"])["env_kwargs"]["control_freq"])
-    for rate in known:
-        if isinstance(rate, int | float) and rate > 0:
-            return int(rate) if rate == int(rate) else rate
-    job.notes.append(
-        f"The source gives no frame rate, so it is written as {_DEFAULT_FPS}. Set it with --fps."
-    )
-    return _DEFAULT_FPS
-
-
-def _name(field: Field) -> str:
-    return f"source_{feature_name(field)}" if field.name in _COUNTERS else feature_name(field)
 
 
 def _place(file: int, prefix: str = "") -> dict[str, int]:
@@ -246,8 +197,3 @@ def _place(file: int, prefix: str = "") -> dict[str, int]:
 
 def _video_path(root: Path, name: str, file: int) -> Path:
     return root / _VIDEO.format(video_key=name, **_place(file))
-
-
-def _feature(field: Field) -> dict[str, Any]:
-    dtype = {"str": "string", "float16": "float32"}.get(field.dtype, field.dtype)
-    return {"dtype": dtype, "shape": field.shape or (1,), "names": field.columns}
