@@ -1,10 +1,15 @@
 """Each project reads what `export` writes."""
 
+import json
+
 import numpy as np
 import pytest
 
+import epistore
 from epistore.datasets import WindowDataset
+from tests.support.language import add_language, spoken
 from tests.support.recordings import random_episodes
+from tests.support.robots import write_lerobot
 
 
 @pytest.fixture
@@ -44,3 +49,33 @@ def test_lerobot_loads_values_tasks_frames_and_statistics(cli, peer, store):
     assert found["task"].tolist() == [episode.task for episode in store for _ in range(episode.steps)]
     frames = np.moveaxis(found["observation.images.front"], 1, -1) * 255
     assert np.abs(frames - ours["obs/front"]).mean((1, 2, 3)).max() < 4
+
+
+def test_lerobot_loads_depth_and_colours_from_several_files(peer, stored, monkeypatch):
+    monkeypatch.setattr("epistore.converters.exports.lerobot.writer._FILE_EPISODES", 2)
+    rng, episodes = np.random.default_rng(0), random_episodes()
+    for episode in episodes:
+        steps = len(episode["action"])
+        episode["obs/top"] = rng.integers(0, 256, (steps, 1, 1, 3), np.uint8).repeat(32, 1).repeat(32, 2)
+        episode["obs/depth"] = rng.integers(0, 60_000, (steps, 16, 20), np.uint16)
+        episode["obs/far_depth"] = rng.random((steps, 16, 20, 1), np.float32)
+    store = stored(episodes)
+    epistore.export(store, "dataset", to="lerobot")
+    found, ours = peer("lerobot", "read", "dataset"), store.read(list(store.fields))
+    np.testing.assert_array_equal(found["action"], ours["action"])
+    assert np.abs(np.moveaxis(found["observation.images.top"], 1, -1) * 255 - ours["obs/top"]).max() < 8
+    for name, scale in {"depth": 1, "far_depth": 1000}.items():  # LeRobot gives millimetres
+        expected = ours[f"obs/{name}"].reshape(-1, 1, 16, 20) * float(scale)
+        np.testing.assert_allclose(found[f"observation.images.{name}"], expected, rtol=1e-6)
+        np.testing.assert_allclose(found[f"std:observation.images.{name}"], [[[expected.std()]]], rtol=1e-5)
+
+
+def test_lerobot_loads_the_language_columns(peer, stored, tmp_path):
+    root = write_lerobot(tmp_path / "set", random_episodes([2, 1]))
+    add_language(root, [spoken("reach", timestamp=0.0)], [[], [spoken("stop", tool_calls=['{"a": 1}'])], []])
+    epistore.export(stored(root), "dataset", to="lerobot")
+    found = {
+        key: list(map(json.loads, rows)) for key, rows in peer("lerobot", "read_language", "dataset").items()
+    }
+    assert found["language_events"] == [[], [spoken("stop", tool_calls=[{"a": 1}])], []]
+    assert found["language_persistent"] == [[spoken("reach", timestamp=0.0, tool_calls=[])]] * 3

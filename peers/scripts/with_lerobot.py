@@ -10,6 +10,21 @@ def read(root):
     return found | {f"std:{key}": np.asarray(stats["std"]) for key, stats in data.meta.stats.items()}
 
 
+def read_language(root):
+    """Each frame's messages as JSON, with their tool calls parsed."""
+    import json
+
+    def parsed(message):
+        calls = [json.loads(call) if isinstance(call, str) else call for call in message["tool_calls"] or []]
+        return message | {"tool_calls": calls}
+
+    data = LeRobotDataset("local/data", root=root)
+    return {
+        key: [json.dumps([parsed(message) for message in data[index][key]]) for index in range(len(data))]
+        for key in ("language_persistent", "language_events")
+    }
+
+
 def windows(root, batch_size, workers):
     """Two steps of observations and sixteen of actions, with frames left as uint8, which is its quickest."""
     meta = LeRobotDataset("local/data", root=root).meta
