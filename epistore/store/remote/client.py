@@ -16,7 +16,7 @@ from epistore.store.memory import threads
 from epistore.store.remote import aws
 
 Entry = tuple[int, str]  # an object's size, and a tag that changes with its content
-Revision = dict[str, str | None]  # for a conditional write: S3 goes by its `e_tag`, and GCS by its `version`
+Revision = dict[str, str]  # for a conditional write: S3 goes by its `e_tag`, and GCS by its `version`
 _STATUS = re.compile(r"status code: (\d{3})")
 _SECRET = re.compile(r"SECRET|TOKEN|ACCESS_KEY|ACCOUNT_KEY")
 _IN_URL = re.compile(r"(?<=://)[^/\s@]*@|\?[^\s\"']*")
@@ -76,7 +76,7 @@ def _entry(meta: Any) -> Entry:
 
 
 def _revision(meta: Any) -> Revision:
-    return {"e_tag": meta["e_tag"], "version": meta["version"]}
+    return {name: meta[name] for name in ("e_tag", "version") if meta[name] is not None}
 
 
 def _status(error: Exception) -> int | None:

@@ -66,7 +66,7 @@ def leased(lock: Remote, target: Remote) -> Iterator[Callable[[], None]]:
         stop.set()
         keeper.join()
         with contextlib.suppress(RemoteError):
-            if own_revision():
+            if own_revision() is not None:
                 lock.parent.delete([lock.name])
 
 
