@@ -1,5 +1,6 @@
 """CSV as programs and spreadsheets save it: any delimiter or encoding, titles, gaps, decimal commas."""
 
+import codecs
 import csv
 import io
 import json
@@ -10,30 +11,29 @@ from itertools import islice
 
 import polars as pl
 
+from epistore.converters.containers.cells import TRUTHS, Rounded, typed
 from epistore.schemas.errors import DataError, UnrelatedFile
+from epistore.schemas.source import Account
 from epistore.schemas.wording import counted
 
-_TRUTHS = {
-    "true": 1,
-    "wahr": 1,
-    "vrai": 1,
-    "verdadero": 1,
-    "yes": 1,
-    "false": 0,
-    "falsch": 0,
-    "faux": 0,
-    "falso": 0,
-    "no": 0,
-}
 _PLAIN_NUMBER = re.compile(r"[-+−]?[\d.,]*\d\.?([eE][-+]?\d+)?|[\[(].*[\])]")
 _CODE_PAGES = ("cp1252", "latin-1")  # what Excel calls plain CSV, and one that takes any byte
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
 _SAMPLE_ROWS = 60
 _EXAMPLE = ("frame", "j_left_x", "j_left_y", "A", "X", "RB", "B", "Y", "LB", "...")
 
 
-def read_csv(data: bytes, names: Sequence[str], notes: list[str]) -> pl.DataFrame:
+def read_csv(
+    data: bytes, label: str, account: Account, names: Sequence[str] = (), encoding: str | None = None
+) -> pl.DataFrame:
     """Columns of whole numbers, numbers, lists of numbers or text. `names` stand in for the header."""
-    content = _decoded(data)
+    content, guess = _decoded(data, encoding)
+    if guess:
+        account.warn(
+            "ambiguous",
+            f"{label} is not UTF-8, and is read as {guess}, which is a guess. If its text is garbled, "
+            f"name the encoding, such as --encoding shift_jis. If it is right, add --encoding {guess}.",
+        )
     delimiter, rows = _split(content)
     first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells, rows)), len(rows))
     header = max(range(first), key=lambda i: sum(map(bool, rows[i][1])), default=None)
@@ -49,7 +49,7 @@ def read_csv(data: bytes, names: Sequence[str], notes: list[str]) -> pl.DataFram
         )
     start = first if header is None else header + 1
     if above := first if header is None else header:
-        notes.append(
+        account.note(
             f"{counted(above, 'title row')} above the table {'is' if above == 1 else 'are'} not read."
         )
     body = content.split("\n", rows[start - 1][0] if start else 0)
@@ -58,28 +58,34 @@ def read_csv(data: bytes, names: Sequence[str], notes: list[str]) -> pl.DataFram
     if header is not None:  # a log that was appended to repeats its header
         repeats = pl.all_horizontal(pl.col(name) == name for name in frame.columns)
         frame = frame.filter(~repeats.fill_null(False))
-    mark = _decimal_mark(frame, delimiter, notes)
-    return pl.DataFrame([_typed(column, mark) for column in frame])
+    mark = _decimal_mark(frame, delimiter, account)
+    columns = []
+    for column in frame:
+        try:
+            columns.append(typed(column, mark))
+        except Rounded as error:
+            account.warn("ambiguous", f"{label}: the column {column.name} is kept as text, since {error}.")
+            columns.append(column)
+    return pl.DataFrame(columns)
 
 
-def first_non_number(column: pl.Series) -> int:
-    """The row that kept a column from being numbers, or lists of them."""
-    cells = column.str.to_lowercase().to_list()
-    return next((i for i, c in enumerate(cells) if not (c in _TRUTHS or _PLAIN_NUMBER.fullmatch(c or ""))), 0)
-
-
-def _decoded(data: bytes) -> str:
+def _decoded(data: bytes, encoding: str | None) -> tuple[str, str | None]:
+    """The text, and its encoding if that is a guess. A byte-order mark counts for more than `encoding`."""
     from bs4 import UnicodeDammit  # slow to import
 
+    if data in (b"", *_MARKS):  # bs4 would warn that it decoded nothing
+        return "", None
+    expected = encoding if encoding and not data.startswith(_MARKS) else json.detect_encoding(data)
     # The first that decodes every byte is taken. Libraries that guess from statistics misread short files.
-    expected = json.detect_encoding(data)
-    found = UnicodeDammit(data or b"\n", user_encodings=[expected, *_CODE_PAGES])
-    if found.original_encoding in _CODE_PAGES and (expected != "utf-8" or b"\0" in data):
+    found = UnicodeDammit(data, user_encodings=[expected, *_CODE_PAGES])
+    guess = found.original_encoding if found.original_encoding in {*_CODE_PAGES} - {expected} else None
+    if guess and (encoding or expected != "utf-8" or b"\0" in data):
         cause = f"it is not valid {expected.removesuffix('-sig').upper()}."
-        raise DataError(cause, "Save the file as UTF-8, and check that it is whole.")
+        remedy = "Check that it is whole. Then save it as UTF-8, or name its encoding with --encoding."
+        raise DataError(cause, remedy)
     content = found.unicode_markup or ""
     content = content.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    return re.sub(r'\A"?sep=."?\n', "\n", content)
+    return re.sub(r'\A"?sep=."?\n', "\n", content), guess
 
 
 def _rows(content: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -109,7 +115,7 @@ def _width(rows: Sequence[tuple[int, list[str]]]) -> int:
 
 
 def _is_data(cells: list[str], rows: Sequence[tuple[int, list[str]]]) -> bool:
-    values = sum(cell.lower() in _TRUTHS or bool(_PLAIN_NUMBER.fullmatch(cell)) for cell in cells)
+    values = sum(cell.lower() in TRUTHS or bool(_PLAIN_NUMBER.fullmatch(cell)) for cell in cells)
     return values > 0 and 2 * values >= _width(rows[len(rows) // 2 :]) - 1 and (values > 1 or len(cells) < 4)
 
 
@@ -153,7 +159,7 @@ def _named(frame: pl.DataFrame, names: list[str], given: bool) -> pl.DataFrame:
     return pl.DataFrame([column.alias(name) for name, (_, column) in zip(names, columns, strict=True)])
 
 
-def _decimal_mark(frame: pl.DataFrame, delimiter: str, notes: list[str]) -> str:
+def _decimal_mark(frame: pl.DataFrame, delimiter: str, account: Account) -> str:
     """The mark that some cell has where no mark between thousands could stand."""
 
     def occurs(pattern: str) -> bool:
@@ -164,27 +170,7 @@ def _decimal_mark(frame: pl.DataFrame, delimiter: str, notes: list[str]) -> str:
             return mark
     mark = "," if delimiter != "," and occurs(r"\d+,\d{3}") else "."
     if occurs(r"\d+,\d{3}" if delimiter == "," else r"\d+[.,]\d{3}"):
-        notes.append(
+        account.note(
             f"In numbers such as 1{mark}234, '{mark}' is taken as the decimal mark: nothing else tells."
         )
     return mark
-
-
-def _typed(column: pl.Series, mark: str) -> pl.Series:
-    between = rf"[\s'\u2019{',' if mark == '.' else '.'}]"
-    if (grouped := column.str.contains(rf"^[-+−]?[1-9]\d{{0,2}}({between}\d{{3}})+([{mark}]\d*)?$")).any():
-        column = column.str.replace_all(between, "").zip_with(grouped.fill_null(False), column)
-    for dtype in (pl.Int64, pl.Float64):
-        if (values := column.cast(dtype, strict=False)).null_count() == column.null_count():
-            return values
-    cells = column.str.replace_all("−", "-", literal=True)
-    if cells.str.contains(r"^[\[(].*[\])]$").all():  # a list, as pandas writes one
-        parts = cells.str.strip_chars("[]() ").str.replace_all(r"\s*[,;]\s*|\s+", " ").str.split(" ")
-        lists = parts.cast(pl.List(pl.Float64), strict=False)
-        return lists if lists.explode().null_count() == column.null_count() else column
-    cells = cells.str.to_lowercase().replace({word: str(value) for word, value in _TRUTHS.items()})
-    for dtype in (pl.Int64, pl.Float64):
-        values = cells.str.replace(r"^([-+]?\d*),(\d+([eE].*)?)$", "$1.$2").cast(dtype, strict=False)
-        if values.null_count() == column.null_count():
-            return values
-    return column

@@ -8,7 +8,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import chain, islice
-from operator import getitem, itemgetter
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +31,14 @@ class Unfit:
     def __init__(self, cause: str) -> None:
         self.cause = cause
 
+    def __repr__(self) -> str:
+        return "<missing>"
+
 
 def unfit(expected: str, found: Any) -> Unfit:
+    items = found if isinstance(found, SEQUENCES) else [found]
+    if any(np.ma.is_masked(plain(item)) for item in items):
+        return Unfit("a value is masked or missing. Fill such values first, with NaN for one.")
     return found if isinstance(found, Unfit) else Unfit(f"expected {expected}, but found {brief(found)}.")
 
 
@@ -131,7 +137,7 @@ def to_array(value: Any, budget: Budget | None = None, faults: Faults | None = N
     budget, value = budget or Budget(), plain(value)
     if isinstance(value, np.ndarray):
         if np.ma.is_masked(value):
-            raise DataError("the array has masked values.", "Fill them first, with NaN for one.")
+            return _row_by_row(list(np.atleast_1d(value)), budget, faults)
         budget.spend(value.nbytes)
         if value.dtype.kind not in "SU":
             return np.asarray(value, value.dtype.newbyteorder("="))
@@ -152,7 +158,8 @@ def to_array(value: Any, budget: Budget | None = None, faults: Faults | None = N
 def _numbers(value: Any, budget: Budget) -> Array | None:
     shape, leaf = outline(value)
     budget.spend(math.prod(shape) * getattr(leaf, "itemsize", 8))
-    if isinstance(leaf, str | bytes):
+    # The numbers in rows are too many to look at. NumPy makes NaN of a masked one, which is tested below.
+    if isinstance(leaf, str | bytes) or _has_masked([value], shape[:-1] or shape):
         return None
     try:
         found: Array
@@ -160,9 +167,11 @@ def _numbers(value: Any, budget: Budget) -> Array | None:
             found = np.frombuffer(array("d", chain.from_iterable(value))).reshape(shape)
         else:
             found = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError, OverflowError):
+    except (ValueError, TypeError, RuntimeError, OverflowError, np.ma.MaskError):
         return None
-    if found.dtype == np.float64 and type(leaf) in (int, float) and (np.abs(found) >= 2**53).any():
+    if found.dtype.kind == "f" and isinstance(value, SEQUENCES):
+        if np.isnan(found).any() and _has_masked([value], found.shape):
+            return None
         _check_unrounded(value, found)
     return np.asarray(found, found.dtype.newbyteorder("=")) if found.dtype.kind in "biuf" else None
 
@@ -172,15 +181,38 @@ def _is_matrix(rows: Any) -> bool:
     return set(map(type, rows)) == {list} and len(set(map(len, rows))) == 1
 
 
+def _has_masked(items: Sequence[Any], lengths: tuple[int, ...]) -> bool:
+    """Whether an array hides a value, among the items or in the levels of lists of these `lengths`."""
+    kinds = set(map(type, items))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds) and any(map(np.ma.is_masked, items)):
+        return True
+    if not lengths or not any(issubclass(kind, SEQUENCES) for kind in kinds):
+        return False
+    inner = chain.from_iterable(item for item in items if isinstance(item, SEQUENCES))
+    return _has_masked(list(islice(inner, len(items) * lengths[0])), lengths[1:])
+
+
 def _check_unrounded(value: Any, found: Array) -> None:
-    for place in np.argwhere(np.abs(found) >= 2**53).tolist():
-        if isinstance(given := reduce(getitem, place, value), int) and given != int(found[tuple(place)]):
-            cause = f"the integer {given} would be rounded by the floats beside it."
-            raise DataError(cause, "Give it a key of its own.", row=place[0] if place else None)
+    """Integers of any type become float64 beside a float, and so do int64 and uint64 beside each other."""
+    if found.dtype != np.float64 or not (large := np.abs(found) >= 2**53).any():
+        return
+    for place in np.argwhere(large & np.isfinite(found)).tolist():
+        given = reduce(_item, place, value)
+        is_integer = isinstance(given, int) or np.asarray(given).dtype.kind in "iu"
+        if is_integer and int(given) != int(found[tuple(place)]):
+            raise DataError(
+                f"the integer {int(given)} would be rounded, since the numbers beside it need floats.",
+                "Save it under a key that holds only integers, or leave the field out with --drop.",
+                row=place[0],
+            )
+
+
+def _item(values: Any, place: int) -> Any:
+    return values[place] if isinstance(values, SEQUENCES) else np.asarray(values)[place]
 
 
 def _row_by_row(values: Sequence[Any], budget: Budget, faults: Faults | None) -> Array:
-    rows = [_numbers(plain(value), budget) for value in values]
+    rows = [_row(value, number, budget) for number, value in enumerate(values)]
     shapes = Counter(row.shape for row in rows if row is not None)
     if len(shapes) > 1 and all(math.prod(shape) == 1 for shape in shapes):  # 1 and [1] are the same
         rows, shapes = [None if row is None else row.reshape(()) for row in rows], Counter([()])
@@ -203,7 +235,19 @@ def _row_by_row(values: Sequence[Any], budget: Budget, faults: Faults | None) ->
     if texts:
         return np.array([text_of(v) if fits else "" for v, fits in zip(values, good, strict=True)], object)
     zero = np.zeros_like(rows[good.index(True)])
-    return np.array([row if fits else zero for row, fits in zip(rows, good, strict=True)])
+    kept = [row if fits else zero for row, fits in zip(rows, good, strict=True)]
+    found = np.array(kept)
+    _check_unrounded(kept, found)
+    return found
+
+
+def _row(value: Any, number: int, budget: Budget) -> Array | None:
+    try:
+        return _numbers(plain(value), budget)
+    except PastLimit:
+        raise
+    except DataError as error:
+        raise DataError(error.cause, error.remedy, row=number) from None
 
 
 def _shaped(shape: tuple[int, ...]) -> str:
@@ -240,7 +284,7 @@ def to_json(value: Any, budget: Budget | None = None, depth: int = 0) -> Any:
     if budget is not None:
         size = len(value) if isinstance(value, str | bytes) else 8 * getattr(value, "nbytes", 0)
         budget.spend(256 + size)
-    if isinstance(value, Inert):
+    if isinstance(value, Inert | array):
         value = plain(value)
     if isinstance(value, np.ndarray | np.generic) and value.dtype != np.longdouble:
         value = value.tolist()

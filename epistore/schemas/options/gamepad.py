@@ -1,5 +1,6 @@
 """The options of gamepad logs."""
 
+import codecs
 import math
 import re
 from collections.abc import Mapping
@@ -27,6 +28,18 @@ def _range(flag: str, value: Any, centred: bool) -> Any:
     return -ends[0] if centred else 0.0, ends[0]
 
 
+def _encoding(name: Any) -> Any:
+    """Python's own spelling, so that `sjis` and `Shift-JIS` are the same recipe."""
+    if not isinstance(name, str):
+        return name
+    try:
+        "".encode(name)  # which codecs such as base64 refuse
+    except LookupError:
+        remedy = "Give one of Python's names, such as shift_jis, gbk, cp1251 or cp1252."
+        raise UsageError(f"--encoding knows no text encoding '{name}'.", remedy) from None
+    return codecs.lookup(name).name
+
+
 def _game_numbers(given: Any) -> dict[str, int]:
     """From a store, its manifest, the output of `inspect --json`, labels or a dict."""
     given = getattr(given, "game_mapping", given)
@@ -42,6 +55,9 @@ class GamepadOptions(Options):
     title = "Gamepad logs"
 
     columns: Names = option((), "Name every column in order, for a table with no header.", "A,B")
+    encoding: str | None = option(
+        None, "The encoding of CSV files that are not Unicode, such as shift_jis.", "NAME", parse=_encoding
+    )
     stick_range: tuple[float, float] = option(
         (-1.0, 1.0),
         "The sticks' raw range, such as 32767 or 0:255. Default: -1:1.",

@@ -31,6 +31,7 @@ class _Common(TypedDict, total=False):
     items: Literal["steps", "episodes", "envs"] | None
     root: str | None
     columns: _Names
+    encoding: str | None
     stick_range: _Range
     trigger_range: _Range
     buttons: _Names

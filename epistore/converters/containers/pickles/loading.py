@@ -6,22 +6,29 @@ import warnings
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from epistore.converters.containers.budget import Budget
 from epistore.converters.containers.compression import ZIP, Zip
 from epistore.converters.containers.pickles import arrays, tensors
 from epistore.converters.containers.pickles.inert import Inert
+from epistore.converters.containers.pickles.objects import StandIn
 from epistore.converters.containers.pickles.opcodes import end_of
 from epistore.converters.containers.pickles.tensors import Storage
 from epistore.schemas.errors import DataError
+from epistore.schemas.source import Account
+from epistore.schemas.wording import listing
 
 _TORCH_MAGIC = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"  # the first pickle of torch's older format
 
 
-def load(data: bytes) -> tuple[Any, int]:
-    """The value and its unpacked size. Pickles that were appended to one file give a list."""
-    loader = _Loader(len(data))
+def load(data: bytes, unread: set[str]) -> tuple[Any, int]:
+    """The value and its unpacked size. Pickles that were appended to one file give a list.
+
+    As objects in the value are looked at, `unread` gets words for each part of them that is left out.
+    """
+    loader = _Loader(len(data), unread)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of old escapes and dtype spellings
@@ -40,6 +47,12 @@ def load(data: bytes) -> tuple[Any, int]:
     return values[0] if len(values) == 1 else values, len(data)
 
 
+def warn_of_unread(unread: set[str], path: Path, account: Account) -> None:
+    if unread:
+        remedy = "To keep them, save them as plain lists, dicts and arrays."
+        account.warn("left_out", f"{path}: left out are {listing(sorted(unread))}. {remedy}")
+
+
 class _Unpickler(pickle.Unpickler):
     def __init__(self, data: bytes, loader: "_Loader", storage: Callable[..., Storage] | None) -> None:
         super().__init__(io.BytesIO(data), encoding="latin1")
@@ -50,20 +63,23 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, reference: Any) -> Any:
         if self._storage is None or reference[0] != "storage" or any(reference[5:]):
-            return Inert(reference)
+            return self._loader.stand_in("pickle", "persistent_id")(reference)
         _, kind, key, _device, count, *_ = reference
         return self._storage(kind, key, count)
 
 
 class _Loader:
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, unread: set[str]) -> None:
         self.size = size
+        self._unread = unread
         self._budget = Budget(size)
         self._classes: dict[str, type] = {}
 
     def stand_in(self, module: str, name: str) -> Any:
         """An inert class, or one of our builders: wrapped, as a pickle can alter what it holds."""
         package = module.partition(".")[0]
+        if (package, name) == ("pandas", "NA"):
+            return None
         if package == "numpy" and module.split(".")[-1] in ("numpy", "multiarray", "numeric"):
             builder = arrays.BUILDERS.get(name)
         elif (module, name) == ("torch.storage", "_load_from_bytes"):
@@ -75,7 +91,9 @@ class _Loader:
         if builder is not None:
             return partial(builder)
         if (full := f"{module}.{name}") not in self._classes:
-            self._classes[full] = type(full[:200].replace("\0", ""), (Inert,), {"__slots__": ()})
+            members = {"__slots__": (), "package": package, "name": name, "unread": self._unread}
+            members["__module__"] = "builtins"  # so that it prints under the pickle's name alone
+            self._classes[full] = type(full[:200].replace("\0", ""), (StandIn,), members)
         return self._classes[full]
 
     def one(self, data: bytes, start: int, storage: Callable[..., Storage] | None = None) -> tuple[Any, int]:
@@ -145,6 +163,8 @@ _CONTAINERS: dict[tuple[str, str], Callable[..., Any]] = {
     ("builtins", "frozenset"): lambda items=(): tuple(_items(items)),
     ("builtins", "bytes"): _bytes,
     ("builtins", "bytearray"): _bytes,
+    ("array", "array"): arrays.from_items,
+    ("array", "_array_reconstructor"): arrays.from_machine_bytes,
     ("_codecs", "encode"): _bytes,
     ("copyreg", "_reconstructor"): _instance,
 }

@@ -7,7 +7,7 @@ import polars as pl
 
 from epistore.converters.assembly.naming import mapped, usual_name
 from epistore.converters.containers import columnar
-from epistore.converters.containers.spreadsheet import first_non_number
+from epistore.converters.containers.cells import first_non_number
 from epistore.converters.formats.gamepad import names
 from epistore.prep.actions.gamepad import AXES
 from epistore.schemas.errors import DataError, UnrelatedFile

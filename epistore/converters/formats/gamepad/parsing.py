@@ -103,7 +103,7 @@ class _Parser:
     def alone(self, log: LogFile) -> None:
         account = Account()
         try:
-            frame = self._table(Path(log.table), account)
+            frame = self._table(log, account)
             controls = read_controls(frame, self._recipe, account)
         except DataError as error:
             if isinstance(error, UnrelatedFile) and not log.is_chunk:
@@ -114,12 +114,13 @@ class _Parser:
         self.result.account.extend(account)
         self._guarded(log, controls, self._spooled(controls), 0, len(frame))
 
-    def _table(self, path: Path, account: Account) -> pl.DataFrame:
+    def _table(self, log: LogFile, account: Account) -> pl.DataFrame:
+        path = Path(log.table)
         if not path.exists():
             raise DataError("the chunk lacks this table.", "Fetch it again, or leave it out with --skip-bad.")
         data, given = compression.read_all(path), self._recipe.columns
         if not (data.startswith(b"PAR1") or path.suffix.lower() == ".parquet"):
-            return read_csv(data, given, account.notes)
+            return read_csv(data, log.label, account, given, self._recipe.encoding)
         with columnar.translated_errors():
             frame = pl.read_parquet(data)
         if given and len(given) != frame.width:

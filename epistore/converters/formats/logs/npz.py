@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 
 from epistore.converters.assembly.logs.source import scan_value, without_collection
 from epistore.converters.containers import compression
-from epistore.converters.containers.pickles.loading import load
+from epistore.converters.containers.pickles.loading import load, warn_of_unread
 from epistore.schemas.errors import DataError
 from epistore.schemas.source import ScanContext, Source
 
@@ -25,21 +25,29 @@ def detect(path: Path) -> bool:
 
 
 def scan(path: Path, context: ScanContext) -> Source:
-    data = compression.read_all(path)
+    unread: set[str] = set()
     with without_collection():
-        if not data.startswith(compression.ZIP):
-            return scan_value(_array(data), path, "npz", len(data), context)
-        archive, arrays, size = compression.Zip(data), {}, 0
-        for name in archive.names:
-            try:
-                arrays[name.removesuffix(".npy")] = _array(member := archive.read(name))
-            except DataError as error:
-                raise error.at(field=name.removesuffix(".npy")) from None
-            size += len(member)
-        return scan_value(arrays, path, "npz", size, context)
+        value, size = _contents(compression.read_all(path), unread)
+        source = scan_value(value, path, "npz", size, context)
+    warn_of_unread(unread, path, source.account)
+    return source
 
 
-def _array(data: bytes) -> Any:
+def _contents(data: bytes, unread: set[str]) -> tuple[Any, int]:
+    """The array or the dict of arrays, and its unpacked size."""
+    if not data.startswith(compression.ZIP):
+        return _array(data, unread), len(data)
+    archive, arrays, size = compression.Zip(data), {}, 0
+    for name in archive.names:
+        try:
+            arrays[name.removesuffix(".npy")] = _array(member := archive.read(name), unread)
+        except DataError as error:
+            raise error.at(field=name.removesuffix(".npy")) from None
+        size += len(member)
+    return arrays, size
+
+
+def _array(data: bytes, unread: set[str]) -> Any:
     stream = io.BytesIO(data)
     try:
         header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
@@ -51,4 +59,4 @@ def _array(data: bytes) -> Any:
             return values.reshape(shape, order="F" if fortran else "C")
     except (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
         raise DataError(f"the array is cut off or damaged: {error}.", "Copy or save it again.") from None
-    return load(data[stream.tell() :])[0]
+    return load(data[stream.tell() :], unread)[0]

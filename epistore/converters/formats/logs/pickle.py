@@ -4,7 +4,7 @@ from pathlib import Path
 
 from epistore.converters.assembly.logs.source import scan_value, without_collection
 from epistore.converters.containers import compression
-from epistore.converters.containers.pickles.loading import load
+from epistore.converters.containers.pickles.loading import load, warn_of_unread
 from epistore.schemas.source import ScanContext, Source
 
 
@@ -17,6 +17,9 @@ def detect(path: Path) -> bool:
 
 
 def scan(path: Path, context: ScanContext) -> Source:
+    unread: set[str] = set()
     with without_collection():
-        value, size = load(compression.read_all(path))
-        return scan_value(value, path, "pickle", size, context)
+        value, size = load(compression.read_all(path), unread)
+        source = scan_value(value, path, "pickle", size, context)
+    warn_of_unread(unread, path, source.account)
+    return source
