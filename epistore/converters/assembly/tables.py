@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from epistore.converters.assembly.encoded import encoded_frames
 from epistore.converters.assembly.naming import store_names
 from epistore.converters.containers.budget import Budget, PastLimit
 from epistore.converters.containers.values import (
@@ -59,7 +60,10 @@ def to_table(columns: Mapping[Any, Any], recipe: Recipe, budget: Budget, mend: b
             if isinstance(value, Unfit):
                 raise DataError(value.cause)
             if shapes[path]:
-                values = to_array(value, budget, faults if mend and along_time else None)
+                noted = faults if mend and along_time else None
+                values = encoded_frames(value, budget, noted) if along_time else None
+                if values is None:
+                    values = to_array(value, budget, noted)
                 if along_time or values.dtype != object:
                     table.arrays[name, path] = values
                     if recipe.needs(name, path):

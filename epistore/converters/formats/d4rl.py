@@ -5,7 +5,8 @@ import math
 from pathlib import Path
 from typing import Any
 
-from epistore.converters.assembly.cutting import Marks, is_mark
+from epistore.converters.assembly.continuity import Continuity, compared_rows
+from epistore.converters.assembly.cutting import Marks, going_on_flag, is_mark, note_opposite, opposite
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.assembly.naming import store_names, usual_name
@@ -15,7 +16,7 @@ from epistore.converters.assembly.unwritten import absent_rows, by_episode, warn
 from epistore.converters.containers import hdf5
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array, Field, role_of
+from epistore.schemas.fields import NUMERIC_DTYPES, Array, Field, next_name, role_of
 from epistore.schemas.limits import MAX_METADATA_VALUES
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Origin, ScanContext, Source
@@ -37,21 +38,52 @@ class WholeFile(EpisodicSource):
     """The arrays of a file as one episode."""
 
     def __init__(
-        self, layout: Layout, origin: Origin, account: Account, file: hdf5.LazyFile, encoded: set[str]
+        self,
+        layout: Layout,
+        origin: Origin,
+        account: Account,
+        file: hdf5.LazyFile,
+        encoded: set[str],
+        negates_done: bool,
     ) -> None:
         super().__init__(layout, Episodes.of(layout.lengths, finals=layout.finals), origin, account)
         self._file, self._encoded = file, encoded
+        self._negates_done = negates_done
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
         path = field.source_name or field.name
-        return self._file.read(path, rows, path in self._encoded)
+        values = self._file.read(path, rows, path in self._encoded)
+        return opposite(values) if field.name == "done" and self._negates_done else values
 
     def close(self) -> None:
         self._file.close()
 
 
+def _attributes(file: hdf5.LazyFile, nodes: list[hdf5.Node]) -> dict[str, Any]:
+    """Those of the file, and as `path@key` those of its groups and arrays."""
+    paths = {node.path for node in nodes}
+    found = {f"@{key}" if key in paths else key: value for key, value in hdf5.attributes(file.root).items()}
+    for node in nodes:
+        if node.has_attributes:
+            own = hdf5.attributes(file.root[hdf5.encode(node.path)])
+            found |= {f"{node.path}@{key}": value for key, value in own.items()}
+    return found
+
+
+def _first_observations(whole: WholeFile) -> dict[str, Array]:
+    """The first rows of the vectors that have a next observation, and of those."""
+    arrays: dict[str, Array] = {}
+    for name, field in whole.fields.items():
+        if field.kind == "array" and next_name(name) in whole.fields:
+            rows = compared_rows((int(whole.episodes.lengths[0]), *field.shape))
+            with contextlib.suppress(DataError):  # damage is reported with its episode, when that is read
+                arrays |= whole.read([name, next_name(name)], 0, rows)
+    return arrays
+
+
 def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
-    nodes = [node for node in hdf5.walk(file.root.id) if node.dtype is not None]
+    everything = hdf5.walk(file.root.id)
+    nodes = [node for node in everything if node.dtype is not None]
     names = store_names((node.path for node in nodes), recipe.mapping)
     members = [
         Member(names[n.path], n.path, str(n.dtype), n.shape or (), n.picture and n.picture.coding)
@@ -65,7 +97,12 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
         raise DataError(f"it has no actions, only: {listing(names)}.", "Name them with --map NAME=action.")
     steps, account = actions[0].shape[0], Account()
     per_step: list[Member] = []
-    metadata: dict[str, Any] = hdf5.attributes(file.root)
+    metadata = _attributes(file, everything)
+    numeric = {m[:2]: m for m in members if m.dtype in NUMERIC_DTYPES and m.shape in ((steps,), (steps, 1))}
+    going_on = None if "done" in names.values() else going_on_flag(numeric)
+    if going_on:
+        members.append(numeric[going_on]._replace(name="done", dtype="bool"))
+        note_opposite(going_on[1], account)
     for member in members:
         name, path, _, shape, _ = member
         if name in ("done", "truncated") and (shape[:1] != (steps,) or math.prod(shape) != steps):
@@ -88,9 +125,15 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
     survey = FieldInference(label, recipe, account)
     survey.add("the file", steps, survey.wanted(per_step))
     encoded = {node.path for node in nodes if node.picture}
-    whole = WholeFile(survey.layout(), Origin(label, "d4rl", metadata=metadata), account, file, encoded)
+    origin = Origin(label, "d4rl", metadata=metadata)
+    whole = WholeFile(survey.layout(), origin, account, file, encoded, negates_done=bool(going_on))
     flags = {m[:2]: file.read(m.source_name, None) for m in members if m.shape and is_mark(*m[:2])}
+    if going_on:
+        flags["done", going_on[1]] = opposite(flags["done", going_on[1]])
     marks = Marks.of(Table(steps, flags))
+    continuity = Continuity(label, recipe.split_on)
+    continuity.add("the file", _first_observations(whole), marks)
+    continuity.judge(next((path for name, path in flags if name == "done"), None), account)
     account.notes.append(f"Read as flat arrays over all steps. {marks.describe(recipe.split_on)}")
     source = cut(whole, [Cuts.of(marks, recipe.split_on)], listed=False)
     account.companions |= file.others(path for node in nodes for path in node.files)

@@ -53,10 +53,10 @@ def two_axes(first: int, second: int) -> DataError:
     )
 
 
-def _lengths(column: Any) -> list[int]:
+def _lengths(column: Any, most: int = 50) -> list[int]:
     if not isinstance(column, SEQUENCES):
         return []
-    return [(outline(item).shape or (-1,))[0] for item in list(column)[:50]]
+    return [(outline(item).shape or (-1,))[0] for item in list(column)[:most]]
 
 
 def per_episode(columns: Mapping[Any, Any], count: int) -> list[dict[Any, Any]]:
@@ -106,6 +106,8 @@ def _split(path: str, value: Any, shape: tuple[int, ...], recipe: Recipe, budget
     """Each environment's part of a column. What has no such axis is given to all."""
     if outline(value).shape[:1] not in ((shape[0],), (shape[0] + 1,)) or not recipe.needs(path):
         return [value] * shape[1]
+    if isinstance(outline(value).leaf, bytes) and set(_lengths(value, len(value))) == {shape[1]}:  # pictures
+        return list(zip(*map(plain, value), strict=True))
     try:
         values = to_array(value, budget)
     except PastLimit:

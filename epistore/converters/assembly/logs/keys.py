@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from epistore.converters.assembly.cutting import is_not_done
 from epistore.converters.assembly.naming import store_names
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import folded, outline, text_of
@@ -27,6 +28,8 @@ def roles(table: Mapping[Any, Any], recipe: Recipe) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, name in store_names(entries, recipe.mapping).items():
         role = "action" if key in recipe.action_keys else name.partition("/")[0]
+        if is_not_done(name):
+            role = "done"
         value = plain(entries[key])
         describes = isinstance(value, Mapping) and not _DESCRIPTIONS.isdisjoint(map(folded, value))
         if role in ("obs", "action", "reward", "done") and not describes:

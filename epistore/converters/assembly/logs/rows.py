@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from epistore.converters.assembly.cutting import is_not_done
+from epistore.converters.assembly.naming import store_names
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import SEQUENCES, brief, folded, outline, transpose, unfit
 from epistore.schemas.errors import DataError
@@ -95,16 +97,29 @@ def tuple_columns(steps: Sequence[Any], names: Sequence[str]) -> dict[Any, Any]:
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}
 
 
+def named_columns(names: Sequence[str], parts: Any) -> dict[Any, Any]:
+    """A tuple of arrays as a dict of them."""
+    if len(parts) != len(names):
+        raise DataError(
+            f"expected {len(names)} arrays as in the first episode, but found {len(parts)}.",
+            "Give every episode the same arrays, or leave this one out with --skip-bad.",
+        )
+    return dict(zip(names, parts, strict=True))
+
+
 def tuple_names(samples: Sequence[Sequence[Any]], recipe: Recipe) -> list[str]:
     """What each place of some like transitions holds: as `--map` says, or the one usual order that fits."""
     places = [str(place) for place in range(len(samples[0]))]
-    if not recipe.mapping.keys().isdisjoint(places):
+    given = {place: name for place, name in store_names(places, recipe.mapping).items() if name != place}
+    names_action = any(name.partition("/")[0] == "action" for name in given.values())
+    if given and (names_action or recipe.action_keys):
         return places
     fitting = [order.split() for order in _ORDERS if _fits(order.split(), samples)]
+    fitting = [names for names in fitting if _agrees(names, given)] or fitting
     if len(fitting) > 1:  # as with observations that are single numbers
         fitting = [names for names in fitting if "next_obs" in names and _follows(names, samples)] or fitting
     if len(fitting) == 1:
-        return fitting[0]
+        return [place if place in given else name for place, name in zip(places, fitting[0], strict=True)]
     usual = fitting[0] if fitting else _ORDERS[5].split()
     shapes = ", ".join(str(outline(item, True).shape) for item in samples[0])
     readings = " or as ".join(f"({', '.join(names)})" for names in fitting)
@@ -113,6 +128,12 @@ def tuple_names(samples: Sequence[Sequence[Any]], recipe: Recipe) -> list[str]:
         + (f"can be read as {readings}." if fitting else "fit no usual order."),
         f"Name each place, such as --map {','.join(map('='.join, zip(places, usual, strict=False)))}.",
     )
+
+
+def _agrees(names: Sequence[str], given: Mapping[str, str]) -> bool:
+    """Whether an order has what `--map` says in the places that it names."""
+    roles = {place: "done" if is_not_done(name) else name.partition("/")[0] for place, name in given.items()}
+    return all(names[int(place)] == role for place, role in roles.items())
 
 
 def _fits(names: Sequence[str], samples: Sequence[Sequence[Any]]) -> bool:

@@ -17,6 +17,7 @@ class Run(NamedTuple):
     words: str
     columns: Callable[[Any], Columns]
     flat_rows: bool = False
+    places: Sequence[str] = ()  # the name of each place, if the steps are tuples
 
 
 @dataclass
@@ -47,9 +48,21 @@ def under(key: Any, run: Run, value: Any) -> Columns:
     table = dict(of_dict(value))
     if (own := next((name for name in table if folded(name) == folded(key)), None)) is None:
         raise DataError("the key is missing.", "Give every episode the same keys.", field=text_of(key))
-    inner = run.columns(table.pop(own))
-    if not inner:
-        return inner
-    taken = {folded(name) for name in inner}
-    beside = {f"episode_{name}" if folded(name) in taken else name: item for name, item in table.items()}
-    return beside | dict(inner)
+    return with_others(run.columns(table.pop(own)), table)
+
+
+def with_others(columns: Columns, others: Columns, prefix: str = "episode_") -> Columns:
+    """Columns and the values beside them, which get a prefix where their key is taken. No steps give none."""
+    return merged(columns, others, prefix) if columns else columns
+
+
+def merged(first: Columns, second: Columns, prefix: str) -> dict[Any, Any]:
+    """All values of two dicts. A key of the second that the first has too gets a prefix."""
+    taken = {folded(key) for key in first}
+    result = {}
+    for key, value in second.items():
+        name = key
+        while folded(name) in taken or (name != key and name in second):
+            name = f"{prefix}{text_of(name)}"
+        result[name] = value
+    return result | dict(first)

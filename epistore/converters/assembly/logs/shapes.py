@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.logs import axes, keys, rows
-from epistore.converters.assembly.logs.runs import Columns, Log, Run, of_dict, of_list, under
+from epistore.converters.assembly.logs import axes, keys, labelled, rows
+from epistore.converters.assembly.logs.runs import Columns, Log, Run, merged, of_dict, of_list, under
 from epistore.converters.containers.budget import Budget
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import (
@@ -30,6 +30,7 @@ from epistore.schemas.wording import choices, listing, natural_key
 _SAMPLES = 50
 # What looking at one container costs of the budget, which ends a search among shared ones.
 _VISIT_BYTES = 4096
+_NUMBERED_PARTS = "Numbered keys are read as parts of each step. If they are not, add --items episodes."
 
 
 class Finder:
@@ -38,6 +39,7 @@ class Finder:
     def __init__(self, recipe: Recipe, budget: Budget) -> None:
         self._recipe, self._budget = recipe, budget
         self.doubts: list[str] = []
+        self.passed_over: list[str] = []  # the keys beside `--root`
         self._near: DataError | None = None  # why something that looks much like steps is none
         self._keys: list[str] = []
 
@@ -49,7 +51,8 @@ class Finder:
                 raise UnrelatedFile(
                     f"it has no key '{level}', which --root names.", choices(level, list(entries))
                 )
-            value = entries[level]
+            value = entries.pop(level)
+            self.passed_over += entries
         if log := self._log(value, 0, wanted=True):
             return log
         if self._keys:
@@ -66,6 +69,8 @@ class Finder:
         value = self._enter(value, depth)
         if isinstance(value, Mapping):
             found = keys.roles(value, self._recipe)
+            if log := self._labelled_log(value, found, depth):
+                return log
             if not keys.holds_steps(found):
                 self._note_keys(value, found)
                 return self._log_within(value, depth)
@@ -77,9 +82,7 @@ class Finder:
         if run := self._tuple_of_columns(value):
             return self._columns_log(f"a {run.words}", run.columns(value))
         if self._recipe.items != "episodes" and (run := self._steps(samples, wanted)):
-            if self._recipe.items == "envs":
-                return self._columns_log(f"a list of {run.words}", run.columns(value))
-            return Log(f"a list of {run.words}", run, [("the file", value)], False)
+            return self._steps_log(f"a list of {run.words}", run, value)
         if run := self._episodes(samples, depth, wanted):
             return self._listed("a list", run, [(f"episode_{i}", item) for i, item in enumerate(value)])
         if isinstance(samples[0], SEQUENCES) and self._log(samples[0], depth + 1):  # batches of episodes
@@ -87,13 +90,40 @@ class Finder:
             return self._log([item for batch in value for item in _as_list(batch)], depth + 1)
         return None
 
+    def _steps_log(self, words: str, run: Run, value: Any) -> Log:
+        if self._recipe.items == "envs":
+            return self._columns_log(words, run.columns(value))
+        return Log(words, run, [("the file", value)], False)
+
+    def _labelled_log(self, table: Columns, found: Mapping[str, Any], depth: int) -> Log | None:
+        """A table as pandas writes it, with a row for each step or for each episode."""
+        if self._recipe.items != "episodes" and (run := self._labelled_steps(table, found)):
+            return self._steps_log(f"a table of {run.words}", run, table)
+        if labelled.is_split(table) and (log := self._log(labelled.split_records(table), depth + 1)):
+            log.beside = {text_of(key): item for key, item in table.items() if key != "data"}
+            return log
+        if not labelled.are_columns_by_label(found):
+            return None
+        lengths = {outline(actions).shape[:1] for actions in found["action"].values()}
+        if self._recipe.items == "episodes" or len(lengths) > 1:
+            return self._log_within(labelled.turned(table, self._recipe), depth)
+        self.doubts.append(_NUMBERED_PARTS)
+        return None
+
+    def _labelled_steps(self, table: Columns, found: Mapping[str, Any]) -> Run | None:
+        """The layout of a dict that has a step for each label."""
+        return labelled.layout(
+            table, found, self._recipe, lambda items: self._steps(self._samples(items), False), self.doubts
+        )
+
     def _log_within(self, table: Columns, depth: int) -> Log | None:
         entries = {text_of(key): value for key, value in table.items()}
         logs = {k: log for k, v in entries.items() if (log := self._log(v, depth + 1, folded(k) == "data"))}
         beside = {key: value for key, value in entries.items() if key not in logs}
         if len(logs) == 1:
             ((key, log),) = logs.items()
-            log.words, log.beside = f"{log.words}, under '{key}'", beside | log.beside
+            log.words = f"{log.words}, under '{key}'"
+            log.beside = merged(log.beside, beside, "outer_")
             return log
         if not logs:
             return None
@@ -117,6 +147,8 @@ class Finder:
         dicts = [sample for sample in samples if isinstance(sample, Mapping)]
         tables = [keys.roles(sample, self._recipe) for sample in dicts]
         if steps := [found for found in tables if keys.holds_steps(found)]:
+            if self._are_tables(steps):
+                return None
             return Run("step dicts", transpose) if self._are_steps(steps) else None
         if tuples := _most(samples, rows.is_tuple):
             usual = Counter(map(len, tuples)).most_common(1)[0][0]
@@ -130,7 +162,7 @@ class Finder:
             except DataError as error:
                 self._near = self._near or (error if len(tuples[0]) > 2 or self._recipe.map else None)
                 return None
-            return Run(f"tuples ({', '.join(names)})", partial(rows.tuple_columns, names=names))
+            return Run(f"tuples ({', '.join(names)})", partial(rows.tuple_columns, names=names), places=names)
         if flat := _most([rows.unwrapped(sample) for sample in samples], rows.is_row):
             layout = self._recipe.row_widths
             if wanted or any(len(row) == sum(layout.values()) for row in flat):
@@ -150,7 +182,9 @@ class Finder:
                     inner = [item for item in inner if isinstance(item, Mapping)]  # or it is a transition
                 if run := self._tuple_of_columns(sample) or (inner and self._steps(inner, wanted)):
                     return run._replace(columns=partial(of_list, run.columns))
-            elif keys.holds_steps(keys.roles(sample, self._recipe)):
+            elif run := self._labelled_steps(sample, found := keys.roles(sample, self._recipe)):
+                return run
+            elif keys.holds_steps(found):
                 return Run("dict of arrays", of_dict)
             else:
                 for key, value in sample.items():
@@ -179,9 +213,7 @@ class Finder:
         except DataError as error:
             self._near = self._near or error
             return None
-        return Run(
-            f"tuple of arrays ({', '.join(names)})", lambda parts: dict(zip(names, parts, strict=False))
-        )
+        return Run(f"tuple of arrays ({', '.join(names)})", partial(rows.named_columns, names))
 
     def _columns_log(self, words: str, columns: Columns) -> Log:
         found, run = keys.roles(columns, self._recipe), Run("dict of arrays", of_dict)
@@ -213,6 +245,15 @@ class Finder:
                 f"Each dict is read as {taken}, but the shapes also fit {other}: if so, add --items {other}."
             )
         return is_step
+
+    def _are_tables(self, found: list[dict[str, Any]]) -> bool:
+        """Numbered keys under each name are an episode's steps, or a step's agents, who stay the same."""
+        if self._recipe.items is not None or not all(map(labelled.are_columns_by_label, found)):
+            return False
+        if len({frozenset(roles["action"]) for roles in found}) > 1:
+            return True
+        self.doubts.append(_NUMBERED_PARTS)
+        return False
 
     def _is_one_step(self, found: dict[str, Any]) -> bool:
         scalars = [outline(found[role]).shape for role in ("reward", "done") if role in found]

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from epistore.converters.assembly.cutting import Marks
-from epistore.converters.assembly.logs import axes, rows
-from epistore.converters.assembly.logs.runs import Log
+from epistore.converters.assembly.continuity import Continuity
+from epistore.converters.assembly.cutting import Marks, add_done
+from epistore.converters.assembly.logs import axes, buffers, rows
+from epistore.converters.assembly.logs.runs import Log, merged
 from epistore.converters.assembly.logs.shapes import Finder
 from epistore.converters.assembly.segments import Cuts, cut
 from epistore.converters.assembly.spool import EpisodeSpool
@@ -19,9 +20,7 @@ from epistore.converters.containers.values import Faults, flatten, folded, outli
 from epistore.schemas.errors import DataError
 from epistore.schemas.limits import MAX_METADATA_VALUES
 from epistore.schemas.source import Account, Origin, ScanContext, Source
-from epistore.schemas.wording import counted
-
-_FILL_LEVELS = ("size", "pos", "ptr", "idx", "index", "top", "_size", "_top", "mem_cntr")
+from epistore.schemas.wording import counted, listing
 
 
 @contextlib.contextmanager
@@ -46,6 +45,8 @@ def scan_value(value: Any, path: Path, format: str, size: int, context: ScanCont
         source = _Reading(log, str(path), size, context, infos_as_text=True).source(format)
     for doubt in dict.fromkeys(finder.doubts):
         source.account.warn("ambiguous", f"{path}: {doubt}")
+    if finder.passed_over:
+        source.account.note(f"--root leaves out the other keys of {path}: {listing(finder.passed_over, 12)}.")
     return source
 
 
@@ -58,6 +59,8 @@ class _Reading:
         self._log, self._label, self._recipe, self._budget = log, label, context.recipe, Budget(size)
         self._account, self._infos_as_text = Account(), infos_as_text
         self._spool = EpisodeSpool(label, context, self._account)
+        self._continuity = Continuity(label, context.recipe.split_on)
+        self._flag: str | None = None  # what `--map` calls the source of `done`
         self._info_shapes: dict[str, Any] | None = None
 
     def source(self, format: str) -> Source:
@@ -71,10 +74,13 @@ class _Reading:
                 marks = Marks.of(table)
                 self._spool.add(name, table)
                 runs.append(Cuts.of(marks, recipe.split_on, table.faults))
+                self._follow(name, table, marks)
             except DataError as error:
                 if isinstance(error, PastLimit) or not log.listed:
                     raise
                 self._spool.refuse(name, error)
+        self._continuity.judge(self._flag, account)
+        account.findings[:] = dict.fromkeys(account.findings)  # each environment gives the same
         whole = self._spool.source(Origin(self._label, format, metadata=self._metadata()))
         runs = [runs[index] for index in whole.kept]
         assert marks is not None
@@ -96,18 +102,27 @@ class _Reading:
             values = to_array(
                 columns.pop(rows.VALUES, None), self._budget, faults if self._recipe.skip_bad else None
             )
-            columns |= rows.cut_rows(values, self._recipe)
+            columns = merged(rows.cut_rows(values, self._recipe), columns, "step_")
         for key in [key for key in columns if folded(key) in axes.INFOS and self._recipe.needs(key)]:
             if self._infos_as_text:
                 columns[key] = as_json_texts(plain(columns[key]), self._budget)
-                self._account.notes[:] = [f"{key} differs between steps, and is kept as JSON text."]
+                self._account.note(f"{key} differs between steps, and is kept as JSON text.")
             else:
                 self._check_infos(columns[key])
         table = to_table(columns, self._recipe, self._budget, mend=self._recipe.skip_bad)
         table.faults |= faults
-        if not self._log.listed:
-            self._trim_unfilled(table)
+        if not self._log.listed or self._recipe.items == "envs":
+            buffers.put_in_order(table, self._log.beside, self._label, self._account)
+        add_done(table, self._account)
         return table
+
+    def _follow(self, name: str, table: Table, marks: Marks) -> None:
+        if table.faults:
+            return
+        self._continuity.add(name, {field: values for (field, _), values in table.arrays.items()}, marks)
+        flag = next((path for field, path in table.arrays if field == "done"), None)
+        places = self._log.run.places
+        self._flag = str(places.index(flag)) if flag in places else flag
 
     def _check_infos(self, infos: Any) -> None:
         if isinstance(plain(infos), Mapping) or not outline(infos).shape:
@@ -121,28 +136,6 @@ class _Reading:
         if self._info_shapes not in (None, shapes):
             raise _IrregularInfos
         self._info_shapes = shapes
-
-    def _trim_unfilled(self, table: Table) -> None:
-        """A replay buffer is allocated whole, and says how far it is filled."""
-        levels = {key: table.attributes.get(key) for key in _FILL_LEVELS}
-        partly = [
-            (key, level) for key, level in levels.items() if type(level) is int and 0 < level < table.length
-        ]
-        if not partly:
-            return
-        key, filled = partly[0]
-        long = {name: values for name, values in table.arrays.items() if len(values) == table.length}
-        if any(values[filled + 1 :].any() for values in long.values() if values.dtype != object):
-            self._account.warn(
-                "ambiguous",
-                f"{self._label} may be a ring buffer: if its '{key}' of {filled:,} is where it writes, "
-                "the steps before and after that row do not belong together.",
-            )
-        else:
-            unfilled = f"{counted(table.length - filled, 'row')} past its '{key}' of {filled:,}"
-            self._account.warn("left_out", f"{self._label} has {unfilled}, never filled and left out.")
-            table.arrays |= {name: values[:filled] for name, values in long.items()}
-            table.length = filled
 
     def _check_inner_ends(self, runs: list[Cuts]) -> None:
         if not (inner := sum(len(run.ends) > 1 for run in runs)):
