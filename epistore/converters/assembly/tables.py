@@ -44,8 +44,10 @@ class Table:
         return self.text(*_TASK_KEYS)
 
 
-def to_table(columns: Mapping[Any, Any], recipe: Recipe, budget: Budget, mend: bool = False) -> Table:
-    """With `mend`, a bad row goes into `faults` instead of raising."""
+def to_table(
+    columns: Mapping[Any, Any], recipe: Recipe, budget: Budget, mend: bool = False, pictures: bool = False
+) -> Table:
+    """With `mend`, a bad row goes into `faults` instead of raising. `pictures` finds JPEGs and PNGs."""
     leaves = flatten(columns)
     names = store_names((path for path, _ in leaves), recipe.mapping)
     if len(names) < len(leaves):
@@ -61,7 +63,7 @@ def to_table(columns: Mapping[Any, Any], recipe: Recipe, budget: Budget, mend: b
                 raise DataError(value.cause)
             if shapes[path]:
                 noted = faults if mend and along_time else None
-                values = encoded_frames(value, budget, noted) if along_time else None
+                values = encoded_frames(value, budget, noted) if pictures and along_time else None
                 if values is None:
                     values = to_array(value, budget, noted)
                 if along_time or values.dtype != object:

@@ -31,7 +31,7 @@ def spool_episodes(episodes: Iterable[Any], context: ScanContext, origin: Origin
                 raise episode
             if not isinstance(episode, Mapping):
                 raise DataError(f"expected a dict of arrays, but found {brief(episode)}.")
-            table = to_table(episode, context.recipe, Budget())
+            table = to_table(episode, context.recipe, Budget(), pictures=True)
             spool.add(table.text("name") or f"episode_{index}", table, Marks.of(table).last_ending())
         except DataError as error:
             spool.refuse(f"episode_{index}", error)

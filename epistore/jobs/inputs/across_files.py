@@ -125,5 +125,5 @@ def _warn_of_single_steps(source: Joined) -> None:
         source.account.warn(
             "single_steps",
             f"{single:,} of {count:,} episodes have one step. If the flag marks a goal and not an end, "
-            "add --split-on timeout, or --split-on none.",
+            "add --split-on timeout, or --split-on none. If it marks going on, add --map KEY=not_done.",
         )

@@ -81,6 +81,11 @@ def test_numbered_agents_stay_parts_of_a_step(cli, stored):
     assert stored("a.json", items="episodes").episode_ends.tolist() == [2, 4, 6]
 
 
+def test_steps_under_the_names_of_episodes_are_warned_of(cli):
+    steps = {f"run_{row}": step for row, step in FRAME.to_dict("index").items()}
+    assert "save them as a list" in cli("inspect", save(steps)).text
+
+
 def test_a_missing_cell_is_named(cli, stored):
     columns = FRAME.to_dict()
     del columns["obs"][7]

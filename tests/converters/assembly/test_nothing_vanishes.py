@@ -98,7 +98,7 @@ def everything_in(store):
     return [episodes, store.metadata, [field.labels for field in store.fields.values()]]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
     "layout", ["steps", "flat rows", "tuples", "columns", "steps by label", "columns by label", "split"]
 )

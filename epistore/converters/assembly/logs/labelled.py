@@ -96,6 +96,15 @@ def _differ_in_length(samples: Sequence[Any], recipe: Recipe) -> bool:
     return len(lengths) > max(1, len(tables) // 2)
 
 
+def look_like_steps(samples: Sequence[Any], recipe: Recipe) -> bool:
+    """Whether several dicts are alike, and have the shapes of single steps."""
+    tables = [keys.roles(sample, recipe) for sample in samples if isinstance(sample, Mapping)]
+    steps = [found for found in tables if keys.holds_steps(found)]
+    if len(steps) < 2 or _differ_in_length(samples, recipe):
+        return False
+    return keys.step_or_episode(steps) == keys.Verdict(is_step=True, certain=True)
+
+
 def _rows_by_label(run: Run, value: Any) -> Columns:
     """The columns of `{label: step}`."""
     table = dict(of_dict(value))
@@ -170,10 +179,8 @@ def _split_rows(run: Run, value: Any) -> Columns:
 
 
 def _with_index(columns: Columns, labels: Iterable[Any]) -> Columns:
-    """Labels that say more than each row's place, such as times, are kept as a column."""
+    """The labels, which may be times, are kept as a column."""
     texts = [text_of(label) for label in labels]
-    if texts == [str(row) for row in range(len(texts))]:
-        return columns
     index: list[Any] = texts
     if all(_WHOLE_NUMBER.fullmatch(text) for text in texts):
         index = [int(text) for text in texts]

@@ -131,6 +131,11 @@ class Finder:
         names = sorted(logs, key=natural_key) if numbered else list(logs)
         samples = self._samples([entries[name] for name in names])
         if (numbered or self._recipe.items == "episodes") and (run := self._episodes(samples, depth, False)):
+            if self._recipe.items is None and labelled.look_like_steps(samples, self._recipe):
+                self.doubts.append(
+                    "Each dict is read as an episode, going by its key, but has one reward or flag as a "
+                    "step does. If they are steps, save them as a list; if not, add --items episodes."
+                )
             # A numbered entry that looks like no episode is a bad one, not something beside them.
             stems = {key.rstrip("0123456789") for key in logs}
             names += [key for key in beside if key[-1:].isdigit() and key.rstrip("0123456789") in stems]

@@ -109,7 +109,7 @@ class _Reading:
                 self._account.note(f"{key} differs between steps, and is kept as JSON text.")
             else:
                 self._check_infos(columns[key])
-        table = to_table(columns, self._recipe, self._budget, mend=self._recipe.skip_bad)
+        table = to_table(columns, self._recipe, self._budget, mend=self._recipe.skip_bad, pictures=True)
         table.faults |= faults
         if not self._log.listed or self._recipe.items == "envs":
             buffers.put_in_order(table, self._log.beside, self._label, self._account)
