@@ -124,7 +124,7 @@ def test_an_interrupt_after_publishing_says_so(cli, monkeypatch):
     assert epistore.inspect("out/b.hdf5").steps == 50
 
 
-@pytest.mark.parametrize("command", WRITERS[2:4])
+@pytest.mark.parametrize("command", [*WRITERS[1:4], "demo demo"])
 def test_each_librarys_failure_to_write_is_called_by_its_name(command):
     failed = run(command, "resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))")
     assert failed.returncode == 1

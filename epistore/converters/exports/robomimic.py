@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 
 from epistore.converters.containers import hdf5
+from epistore.converters.containers.hdf5_writing import new_file
 from epistore.converters.exports import ExportContext, flat_name, is_derived
 from epistore.schemas.fields import Array, Field, next_name
 from epistore.schemas.source import Source
@@ -28,7 +29,7 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
     fields = job.rename([field for field in source.fields.values() if not is_derived(source, field)], _name)
     whole = job.rename(list(source.episode_fields.values()), _name)
     job.start(source, list(fields.values()))
-    with h5py.File(path, "w") as file:
+    with new_file(path) as file:
         data = file.create_group("data")
         _set(data, {"env_args": _env_args(job), **job.metadata, "total": episodes.steps})
         for number, length in enumerate(episodes.lengths.tolist()):

@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
+from epistore.converters.containers.hdf5_writing import new_file
 from epistore.jobs.demo.reach import play
 from epistore.jobs.export import export
 from epistore.schemas.fields import Array
@@ -18,7 +18,7 @@ from epistore.schemas.fields import Array
 
 def robomimic(path: Path) -> dict[str, Any]:
     rng, count = np.random.default_rng(0), 24
-    with h5py.File(path, "w") as file:
+    with new_file(path) as file:
         data = file.create_group("data")
         data.attrs["env_args"] = json.dumps({"env_name": "Reach", "lang": "grasp the red cube"})
         for number in range(count):
@@ -45,7 +45,7 @@ def _flat() -> dict[str, Array]:
 
 
 def d4rl(path: Path) -> dict[str, Any]:
-    with h5py.File(path, "w") as file:
+    with new_file(path) as file:
         file.update(_flat())
     return {}
 
@@ -87,7 +87,7 @@ def aloha(path: Path) -> dict[str, Any]:
     path.mkdir(exist_ok=True)
     for number in range(4):
         episode = play(rng)
-        with h5py.File(path / f"episode_{number}.hdf5", "w") as file:
+        with new_file(path / f"episode_{number}.hdf5") as file:
             file["action"], file["observations/qpos"] = episode["action"], episode["hand"][:-1]
             file["observations/images/top"] = episode["camera"][:-1]
     return {}
@@ -96,7 +96,7 @@ def aloha(path: Path) -> dict[str, Any]:
 def _write_groups(path: Path, prefix: str, obs_key: str, done_key: str) -> None:
     """Episodes with one more observation than actions."""
     rng = np.random.default_rng(4)
-    with h5py.File(path, "w") as file:
+    with new_file(path) as file:
         for number in range(6):
             episode, group = play(rng), file.create_group(f"{prefix}_{number}")
             group[obs_key] = np.hstack([episode["hand"], episode["cube"]])

@@ -139,11 +139,7 @@ def _scan_input(context: ScanContext, entry: Input) -> Source | DataError:
     try:
         return _open(entry.path, context)
     except OSError as error:
-        if (
-            lack_of_space(error)
-            or error.filename is None
-            or Path(error.filename).is_relative_to(context.scratch)
-        ):
+        if error.filename is None or Path(error.filename).is_relative_to(context.scratch):
             raise
         failure = DataError(f"cannot be read: {error.strerror}.", "Check the file and its permissions.")
     except DataError as error:
