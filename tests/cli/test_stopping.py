@@ -67,9 +67,10 @@ def nothing_is_published():
 
 
 def run(command, before="", **options):
+    """The real program. It writes no bytecode, which a limit on the size of files would cut short."""
     script = f"import os, resource, signal\n{before}\nfrom epistore.cli.main import main\nmain()"
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
-    return subprocess.run([sys.executable, "-c", script, *command.split()], **options)
+    return subprocess.run([sys.executable, "-B", "-c", script, *command.split()], **options)
 
 
 @pytest.mark.usefixtures("_handlers")
