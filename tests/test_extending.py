@@ -116,6 +116,13 @@ def test_other_formats_convert_beside_a_broken_one(install):
         assert epistore.convert("other.npz", "a.zarr", windows=False).steps == 3
 
 
+def test_an_option_that_a_command_hides_is_named(install, cli):
+    more = '\n    workers: int = option(1, "Who drove.")\n'
+    install(blocks("python")[0].replace("\n\nFORMAT", f"{more}\nFORMAT"))
+    with pytest.warns(epistore.EpistoreWarning, match="has the option 'workers'"):
+        cli("convert", "monday.rover", "-o", "a.zarr")
+
+
 def test_a_switch_and_a_list_of_paths(install, cli):
     more = """
     smooth: bool = option(True, "Smooth the ticks.")

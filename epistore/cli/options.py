@@ -2,12 +2,14 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from epistore.schemas.errors import EpistoreWarning
 from epistore.schemas.options.base import Option, Options, declared, flag, option
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
@@ -107,6 +109,9 @@ def _flags(groups: Iterator[type[Options]], taken: Collection[str]) -> list[Any]
     parameters: dict[str, inspect.Parameter] = {}
     for group in groups:
         for name, own in declared(group).items():
+            if name in taken and not group.__module__.startswith("epistore."):
+                problem = f"An installed format has the option '{name}', which is a flag of this command."
+                warnings.warn(f"{problem} Its package must rename it.", EpistoreWarning, stacklevel=1)
             if name not in taken and not own.lists_sources:
                 parameters.setdefault(name, _parameter(own, group.title))
 

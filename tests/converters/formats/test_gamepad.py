@@ -231,7 +231,8 @@ def test_a_bad_chunk_among_many_is_named_or_skipped(cli, shard):
     sticks = pl.Series("j_left", [[0.0, 0.0]] * 17 + [[0.0, None]] * 13)
     table(CHUNKS[0]).with_columns(sticks).write_parquet(folder / "actions_raw.parquet")
     assert "zz_chunk_0008/actions_raw.parquet, field j_left, row 17" in cli("inspect", shard, status=1).err
-    assert "zz_chunk_0008" in cli("convert", shard, "-o", "a.zarr", "--skip-bad").text
+    [skipped] = cli("convert", shard, "-o", "a.zarr", "--skip-bad", "--json").json["skipped"]
+    assert "zz_chunk_0008" in skipped["file"]
     assert_holds(epistore.open("a.zarr"), actions(CHUNKS[:3]))
 
 
