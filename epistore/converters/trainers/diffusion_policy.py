@@ -105,9 +105,9 @@ def _hint(fit: Fit) -> Hint:
     if not fit.has_format("robomimic") and "obs/robot0_eef_pos" not in fit.source.fields:
         return Hint("push-t", "The data does not look like robomimic's")
     action = fit.action
-    is_bounded = np.abs([action.min, action.max]).max() <= 1 + 1e-6
+    # Their size tells nothing, as robosuite records relative commands before it clips them to 1.
     moves_both_ways = (action.min[:3] <= 0).all() and (action.max[:3] >= 0).all()
-    if is_bounded and moves_both_ways:
+    if moves_both_ways:
         return Hint("robomimic", "The data is robomimic's, with actions that look relative")
     if len(action.mean) in (7, 14, _ARM_WIDTH, 2 * _ARM_WIDTH):
         return Hint("robomimic-abs", "The data is robomimic's, with actions that look absolute")

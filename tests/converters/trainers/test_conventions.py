@@ -103,7 +103,7 @@ def fit_diffusion_policy(cli, action, *flags):
 
 
 def test_diffusion_policy_on_relative_robomimic_actions(cli):
-    action = np.array([[-0.25] * 7, [0.75] * 7])
+    action = np.array([[-0.25] * 7, [1.75] * 7])
     run, normalize = fit_diffusion_policy(cli, action)
     assert "may need --convention robomimic:" in run.err
     assert normalize("action", action[0]) == approx([-1] * 7)
@@ -113,7 +113,7 @@ def test_diffusion_policy_on_relative_robomimic_actions(cli):
     assert normalize("robot0_eef_quat", [-4]) == [-4]
     assert normalize("robot0_eef_pos", [2, 1 + 1e-5]) == approx([1, 1], abs=0.02)
     assert normalize("obs", [2, 1, -4]).tolist() == [0.5, 0.25, -1]
-    assert run.json["params_dict.action.input_stats.std"] == [0.5] * 7
+    assert run.json["params_dict.action.input_stats.std"] == [1] * 7
 
 
 @pytest.mark.parametrize("arms", [1, 2])
