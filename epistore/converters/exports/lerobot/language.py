@@ -25,8 +25,8 @@ class _Timed(_Event, kw_only=True):
     timestamp: float
 
 
-_TEXTS = {"role": pl.String, "content": pl.String, "style": pl.String}
-_REST = {"camera": pl.String, "tool_calls": pl.List(pl.String)}
+_TEXTS: dict[str, Any] = {"role": pl.String, "content": pl.String, "style": pl.String}
+_REST: dict[str, Any] = {"camera": pl.String, "tool_calls": pl.List(pl.String)}
 _TYPES = {
     EVENTS: pl.List(pl.Struct(_TEXTS | _REST)),
     PERSISTENT: pl.List(pl.Struct(_TEXTS | {"timestamp": pl.Float32} | _REST)),
