@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from epistore.converters.exports import distinct, is_derived
+from epistore.converters.exports.lerobot.depth import is_depth
 from epistore.converters.exports.lerobot.names import feature_name
 from epistore.converters.formats.lerobot.clips import millimetres
 from epistore.converters.formats.lerobot.meta import Feature
@@ -109,6 +110,8 @@ def _document(fit: Fit) -> Document:
 
 def _pixel_divisor(fit: Fit, field: Field, declared: Document | None) -> int:
     """Colours go from 0 to 1, and depth is in the feature's `depth_unit`."""
+    if declared is None and is_depth(field):
+        return 1  # an export keeps the values, and widens eight bits to sixteen
     if field.dtype == "uint8":
         return 255
     if declared is None or declared["dtype"] != "video":

@@ -220,3 +220,9 @@ def test_gr00t_gets_the_fingerprints_of_the_export(cli, stored):
     widened = cli("fit-norm", "set", "--for", "gr00t", "--rotation-6d")
     assert "action" not in widened.json["__fingerprints__"]
     assert "declares another shape" in widened.err
+
+
+def test_eight_bit_depth_is_not_scaled_as_a_colour(stored):
+    store = stored([{"obs/depth": np.full((3, 16, 16), 200, np.uint8), "action": uniform(3, 2)}])
+    document = epistore.fit_norm(store.path, trainer="lerobot", image_stats=True).document
+    assert document["observation.images.depth"]["max"] == [[[200]]]
