@@ -49,7 +49,8 @@ def scan_inputs(
                 advice = "If its steps are there twice, name only the file that links to it."
                 account.warn("ambiguous", f"{path} is read by itself, and through a link. {advice}")
             continue
-        if is_linked:  # not a recording, but a part of one
+        if is_linked:
+            account.note(f"{path} is read only through another file's links, and not as a recording.")
             continue
         first_error = first_error or result
         if isinstance(result, UnrelatedFile) and not named:
