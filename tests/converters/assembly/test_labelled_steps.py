@@ -86,6 +86,12 @@ def test_steps_under_the_names_of_episodes_are_warned_of(cli):
     assert "save them as a list" in cli("inspect", save(steps)).text
 
 
+def test_shared_rows_cannot_expand_without_limit(cli):
+    names = ["obs", "action", *map(str, range(3000))]
+    Path("a.pkl").write_bytes(pickle.dumps({"columns": names, "data": [[0] * len(names)] * 50_000}))
+    assert "past the limit" in cli("inspect", "a.pkl", status=1).err
+
+
 def test_a_missing_cell_is_named(cli, stored):
     columns = FRAME.to_dict()
     del columns["obs"][7]

@@ -56,6 +56,15 @@ def layout(
     return run._replace(columns=partial(_rows_by_label, run))
 
 
+def cells(table: Columns, found: Mapping[str, Any]) -> int:
+    """How many values `layout` would rearrange."""
+    if is_split(table):
+        return len(plain(table["columns"])) * len(plain(table["data"]))
+    if are_columns_by_label(found):
+        return sum(len(column) for column in map(plain, table.values()) if isinstance(column, Mapping))
+    return 0
+
+
 def _row_labels(table: Columns) -> list[Any]:
     """The keys of a dict that may each name a step: the many that differ only in their numbers."""
     stems = {key: _NUMBER.sub("#", text_of(key)) for key in table}

@@ -112,6 +112,7 @@ class Finder:
 
     def _labelled_steps(self, table: Columns, found: Mapping[str, Any]) -> Run | None:
         """The layout of a dict that has a step for each label."""
+        self._budget.spend(8 * labelled.cells(table, found))  # rows may be shared, and are copied
         return labelled.layout(
             table, found, self._recipe, lambda items: self._steps(self._samples(items), False), self.doubts
         )
