@@ -25,6 +25,8 @@ class EpistoreError(Exception):
         cause: What is wrong.
         remedy: What to do about it. It may be empty.
         details: Further lines, such as the files that disagree.
+        flags: The command-line words to add that are the best guess at a remedy, such as
+            `["--map", "u=action"]`. Empty where no flag would help.
         file: The path or URL at fault.
         line: The line of a text file.
         episode: The episode's name, or its number where it has no name.
@@ -46,10 +48,11 @@ class EpistoreError(Exception):
         row: int | None = None,
         line: int | None = None,
         details: Sequence[str] = (),
+        flags: Sequence[str] = (),
     ) -> None:
         super().__init__(cause)
         self.cause, self.remedy = cause, remedy
-        self.details = list(details)
+        self.details, self.flags = list(details), list(flags)
         self.file = None if file is None else str(file)
         self.episode, self.field, self.row, self.line = episode, field, row, line
 
