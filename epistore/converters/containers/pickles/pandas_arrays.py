@@ -79,20 +79,22 @@ def _without_times(values: Array, is_utc: bool = False) -> Array:
 def _arrow(column: Inert) -> Array:
     """Arrow's buffers. pandas 3 keeps all text in them, even the names of columns."""
     if column.name == "chunked_array":
-        return np.asanyarray(np.ma.concatenate([_arrow(chunk) for chunk in column.arguments[0]]))
+        chunks = [_arrow(chunk) for chunk in column.arguments[0]]
+        mask = np.concatenate([np.ma.getmaskarray(chunk) for chunk in chunks])
+        return np.ma.MaskedArray(np.concatenate([np.asarray(chunk) for chunk in chunks]), mask)
     kind, length, _, offset, buffers, *_ = column.arguments[0]
     name = kind.arguments[0] if kind.name == "type_for_alias" else kind.name
     if name not in ("bool", *_ARROW_NUMBERS, *_ARROW_OFFSETS):
         raise UnknownColumn(f"Arrow {name}")
-    validity, *data = (None if buffer is None else buffer.arguments[0] for buffer in buffers)
+    validity, *data = (b"" if buffer is None else buffer.arguments[0] for buffer in buffers)
     if name == "bool":
         values = _bits(data[0], offset, length)
     elif name in _ARROW_NUMBERS:
         values = np.frombuffer(data[0], _ARROW_NUMBERS[name], offset + length)[offset:]
     else:
         ends = np.frombuffer(data[0], _ARROW_OFFSETS[name], offset + length + 1)[offset:]
-        values = _texts(data[1] or b"", ends)
-    if validity is None or (present := _bits(validity, offset, length)).all():
+        values = _texts(data[1], ends)
+    if not validity or (present := _bits(validity, offset, length)).all():
         return values
     if values.dtype == object:
         values[~present] = None
