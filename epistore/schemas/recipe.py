@@ -148,7 +148,16 @@ class Recipe(_Flat, frozen=True, kw_only=True):
             name: The field's name in the store.
             source_name: Its name in the source.
         """
-        return self.keeps(name, source_name) or bool({name, source_name} & set(self.action_keys))
+        return self.keeps(name, source_name) or self.is_action_key(name, source_name)
+
+    def is_action_key(self, *names: str | None) -> bool:
+        """Whether `action_keys` has one of a field's names, or a glob that matches one.
+
+        Args:
+            *names: The field's names in the store and in the source.
+        """
+        given = [name for name in names if name is not None]
+        return any(name == key or fnmatchcase(name, key) for name in given for key in self.action_keys)
 
 
 _FIELDS = OPTIONS | {"format_options": Option({}, "", name="format_options", type=dict[str, Any])}

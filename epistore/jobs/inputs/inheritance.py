@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from epistore.jobs.inputs.discover import Input
-from epistore.prep.observations import find_field
+from epistore.prep.observations import find_field, is_glob
 from epistore.schemas.errors import StoreError
 from epistore.schemas.manifest import Manifest
 from epistore.schemas.recipe import INHERITED, Recipe
@@ -20,6 +20,8 @@ def inherited_options(inputs: Sequence[Input], recipe: Recipe) -> dict[str, Any]
         if len(values) == 1:
             options[name] = values.pop()
     if keys := options.get("obs_keys"):
+        if any(map(is_glob, keys)):  # it must not match more in another source than it did
+            keys = manifests[0].obs_keys
         fields = {key: find_field(manifests[0].fields, key) for key in keys}
         options["obs_keys"] = [key for key, f in fields.items() if recipe.keeps(f.name, f.source_name)]
     return options

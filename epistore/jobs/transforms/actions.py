@@ -1,7 +1,7 @@
 """Transforms that make the `action` field."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from epistore.jobs.transforms.base import Mapped, Renamed
 from epistore.jobs.transforms.fields import move_aside
 from epistore.prep.actions.rotations import QuaternionOrder, has_quaternions, to_rotation_6d
 from epistore.prep.casting import widen, widest
+from epistore.prep.observations import is_glob, matching_fields
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Source
@@ -59,14 +60,26 @@ class JoinActions:
             f.source_name: source.fields[f.name] for f in spelled if f.source_name and f.name in source.fields
         }
         known |= source.fields
-        for key in self.keys:
+        keys = [name for key in self.keys for name in _expanded(key, source, known)]
+        for key in keys:
             if key not in known:
                 raise unknown_name(
                     "per-step field for --action-keys", key, [*known, *source.account.left_out]
                 )
             if known[key].kind != "array":
                 raise UsageError(f"--action-keys takes numbers, but '{key}' is of kind {known[key].kind}.")
-        return [known[key] for key in self.keys]
+        return list({known[key].name: known[key] for key in keys}.values())
+
+
+def _expanded(key: str, source: Source, known: Collection[str]) -> list[str]:
+    """The fields that a glob matches, in the source's order. Where that is the alphabet's, 2 is before 10."""
+    if key in known or not is_glob(key):
+        return [key]
+    candidates = (field for field in source.fields.values() if field.role != "next_observation")
+    names = [field.name for field in matching_fields(candidates, key)]
+    if names == sorted(names):
+        names.sort(key=natural_key)
+    return names or [key]
 
 
 def _usual_parts(source: Source) -> list[Field]:

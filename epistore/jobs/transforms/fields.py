@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from epistore.converters.assembly.naming import mapped
 from epistore.jobs.transforms.base import Forwarding, Renamed
-from epistore.prep.observations import default_obs_keys
+from epistore.prep.observations import default_obs_keys, unnamed_observations
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Field, short_name
 from epistore.schemas.recipe import Recipe, matches
@@ -71,16 +71,22 @@ def move_aside(source: Source, field: Field, name: str) -> tuple[Field, str]:
 
 @dataclass(frozen=True)
 class NoteDefaultObservations:
-    """Without `--obs-keys`, names the observations that datasets will not join."""
+    """Without `--obs-keys`, names what datasets will join though it is no observation, and the reverse."""
 
     def __call__(self, source: Source) -> Source:
         joined = default_obs_keys(source.fields)
         arrays = (f for f in source.fields.values() if f.role == "observation" and f.kind == "array")
         apart = [f.name for f in arrays if len(f.shape) > 1 and short_name(f.name) not in joined]
-        if not apart:
+        unnamed = unnamed_observations(source.fields)
+        if not apart and not unnamed:
             return source
         result = Forwarding(source)
-        result.account.note(
-            f"Datasets join only vectors into obs. Name these in obs_keys to have them too: {listing(apart)}."
-        )
+        if apart:
+            remedy = f"Name these in obs_keys to have them too: {listing(apart)}."
+            result.account.note(f"Datasets join only vectors into obs. {remedy}")
+        if unnamed:
+            result.account.note(
+                "No field is named as an observation, so obs joins the numbers that are not bookkeeping: "
+                f"{listing(unnamed, 16)}. Choose others with --obs-keys."
+            )
         return result

@@ -79,8 +79,10 @@ class CameraOptions(Options):
 class TrainingOptions(Options):
     title = "Observations, actions and splits"
 
-    obs_keys: Names = option((), "The observations that datasets join, in this order.", "A,B", inherited=True)
-    action_keys: Names = option((), "Join these fields into the action.", "A,B")
+    obs_keys: Names = option(
+        (), "The observations that datasets join, in this order. Takes globs.", "A,B", inherited=True
+    )
+    action_keys: Names = option((), "Join these fields into the action. Takes globs.", "A,B")
     rotation_6d: bool = option(False, "Rewrite the rotations of absolute actions to 6D.")
     quaternion_order: Literal["xyzw", "wxyz"] | None = option(
         None, "xyzw or wxyz, if --rotation-6d is to read quaternions and not axis-angle.", "ORDER"

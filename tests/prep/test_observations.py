@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+import epistore
+
+NAMES = (
+    "joint_b10",
+    "joint_b2",
+    "speed",
+    "cmd_z",
+    "cmd_a",
+    "steer",
+    "frameIndex",
+    "t",
+    "next_speed",
+    "rewards",
+)
+
+
+@pytest.fixture
+def episode():
+    values = np.random.default_rng(0).normal(size=(len(NAMES), 30)).astype(np.float32)
+    return dict(zip(NAMES, values, strict=True))
+
+
+def joined(episode, *names):
+    return np.stack([episode[name] for name in names], 1)
+
+
+def test_unnamed_observations_are_the_numbers_that_are_not_bookkeeping(cli, episode):
+    np.savez("a.npz", **episode)
+    run = cli("convert", "a.npz", "-o", "a.zarr", "--action-keys", "steer")
+    assert "not bookkeeping: joint_b2, joint_b10, speed." in run.text
+    item = epistore.WindowDataset("a.zarr", normalize=None)[1]
+    np.testing.assert_array_equal(item["obs"], joined(episode, "joint_b2", "joint_b10", "speed")[:2])
+
+
+def test_keys_take_globs(cli, episode):
+    np.savez("a.npz", **episode)
+    cli("convert", "a.npz", "-o", "a.zarr", "--action-keys", "cmd_*,steer", "--obs-keys", "s*,joint_*")
+    cli("convert", "a.zarr", "-o", "b.zarr")
+    for path in ("a.zarr", "b.zarr"):
+        with epistore.open(path) as store:
+            assert store.obs_keys == ["speed", "joint_b2", "joint_b10"]
+            np.testing.assert_array_equal(
+                store.episode(0)["action"], joined(episode, "cmd_z", "cmd_a", "steer")
+            )
+
+
+@pytest.mark.parametrize("flag", ["--obs-keys", "--action-keys"])
+def test_a_glob_that_matches_nothing_is_refused(cli, episode, flag):
+    np.savez("a.npz", action=episode["steer"], **episode)
+    assert "named 'arm_*'" in cli("convert", "a.npz", "-o", "a.zarr", flag, "arm_*", status=2).err
