@@ -1,0 +1,1 @@
+"""Cameras whose frames lie in files of their own: pictures, or videos."""

@@ -1,0 +1,215 @@
+"""A source with further cameras, whose frames stay in their files until a worker reads them."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from epistore.converters.assembly.cameras.clips import Clip, PictureFiles, VideoFile
+from epistore.converters.assembly.field_inference import field_fault
+from epistore.converters.assembly.naming import mapped
+from epistore.converters.assembly.segments import Segmented
+from epistore.converters.containers.video import VideoReader
+from epistore.schemas.episodes import pieces
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.findings import Skipped
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Source
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Where the frames of one camera are.
+
+    Attributes:
+        name: The source's own name for it. `wrist` becomes the field `obs/wrist`, unless `--map` renames it.
+        clips: One for each episode (None where it has none), or a single one for all steps end to end.
+        faults: What is known to be wrong with the frames of some episodes.
+        replaces: The field that named the pictures, if one did.
+    """
+
+    name: str
+    clips: Sequence[Clip | None]
+    faults: Mapping[int, DataError] = field(default_factory=dict)
+    replaces: str | None = None
+
+    def field_name(self, recipe: Recipe) -> str:
+        name = self.replaces or mapped(self.name, recipe.mapping) or self.name
+        return name if name.startswith(("obs/", "next_obs/")) else f"obs/{name}"
+
+
+class _Place(NamedTuple):
+    """An episode's frames are those of `clip` from `first` on."""
+
+    clip: Clip
+    first: int
+    has_final: bool = False
+
+
+def with_cameras(source: Source, cameras: Sequence[Camera], recipe: Recipe) -> Source:
+    """Adds the cameras that the recipe wants. An episode whose frames do not fit is an error, or is spoiled."""
+    if not cameras:
+        return source
+    result = _WithCameras(source)
+    for camera in cameras:
+        name = camera.field_name(recipe)
+        result.fields = {own: field for own, field in result.fields.items() if own != camera.replaces}
+        source.account.companions.update(file for clip in camera.clips if clip for file in clip.files())
+        if recipe.needs(name, camera.name):
+            result.add(name, camera, recipe)
+        else:
+            source.account.left_out[name] = camera.name
+    return result
+
+
+class _WithCameras(Segmented):
+    def __init__(self, source: Source) -> None:
+        own = np.arange(len(source.episodes))
+        super().__init__(source, source.episodes, own, own)
+        self.spoiled = source.spoiled
+        self._places: dict[str, dict[int, _Place]] = {}  # by field and episode
+        self._video = VideoReader()
+
+    def add(self, name: str, camera: Camera, recipe: Recipe) -> None:
+        if name in self.fields:
+            cause = f"the camera '{camera.name}' and another field would both become '{name}'."
+            flags = ["--map", f"{camera.name}={name}_camera"]
+            raise DataError(cause, f"Rename it with {' '.join(flags)}.", flags=flags)
+        places, faults = self._fitted(name, camera)
+        forms: dict[int, Field] = {}
+        for episode, place in places.items():
+            try:
+                forms[episode] = place.clip.field(name, place.first)
+            except DataError as error:
+                faults[episode] = error
+        usual = Counter((form.dtype, form.shape) for form in forms.values()).most_common(1)
+        for episode, form in list(forms.items()):
+            if problem := field_fault(form) or _difference(form, *usual[0][0]):
+                faults[episode] = _refusal(f"{places[episode].clip.path} has {problem}.", name)
+                del forms[episode]
+        for episode, fault in sorted(faults.items()):
+            fault.at(file=self.label, episode=self.episodes.names[episode], field=name)
+            if not recipe.skip_bad or not forms:
+                raise fault
+            self.spoiled = {episode: Skipped.of(fault), **self.spoiled}
+        if forms:
+            self._accept(camera, {episode: places[episode] for episode in forms}, list(forms.values()))
+
+    def _accept(self, camera: Camera, places: dict[int, _Place], forms: list[Field]) -> None:
+        name, codings = forms[0].name, {form.coding for form in forms}
+        added = forms[0].replace(
+            coding=codings.pop() if len(codings) == 1 else None,
+            source_name=None if camera.name == name else camera.name,
+        )
+        self.fields, self._places[name] = {**self.fields, name: added}, places
+        if finals := [episode for episode, place in places.items() if place.has_final]:
+            present = np.isin(np.arange(len(self.episodes)), finals)
+            self.episodes = self.episodes.replace(finals={**self.episodes.finals, name: present})
+        account = self.account
+        account.findings[:] = [finding for finding in account.findings if finding.kind != "no_observation"]
+        if camera.replaces:
+            account.note(f"{name} has the pictures that the column '{camera.name}' names.")
+        elif added.coding == "video":
+            account.note(f"{name} comes from video, with a frame for each step.")
+        else:
+            account.note(f"{name} comes from picture files, in the order of their numbers.")
+
+    def _fitted(self, name: str, camera: Camera) -> tuple[dict[int, _Place], dict[int, DataError]]:
+        """Where each episode's frames are, and why the other episodes have none."""
+        episodes, faults = self.episodes, dict(camera.faults)
+        with_steps = [
+            episode for episode in np.flatnonzero(episodes.lengths).tolist() if episode not in faults
+        ]
+        whole = camera.clips[0]
+        if len(camera.clips) == 1 and len(episodes) > 1 and whole is not None:
+            if misfit := self._misfit(whole, 0, episodes.steps):
+                raise _refusal(misfit, name).at(file=self.label, field=name)
+            return {episode: _Place(whole, int(episodes.starts[episode])) for episode in with_steps}, faults
+        places = {}
+        for episode in with_steps:
+            try:
+                places[episode] = self._place(camera.clips[episode], episode, name)
+            except DataError as error:
+                faults[episode] = error
+        return places, faults
+
+    def _place(self, clip: Clip | None, episode: int, name: str) -> _Place:
+        if clip is None:
+            raise _refusal("it has no frames of this camera.", name)
+        start, steps = int(self.episodes.starts[episode]), int(self.episodes.lengths[episode])
+        ends_with_observation = any(present[episode] for present in self._source.episodes.finals.values())
+        has_final = ends_with_observation and len(clip) == steps + 1
+        if misfit := self._misfit(clip, start, steps, has_final):
+            raise _refusal(misfit, name)
+        return _Place(clip, 0, has_final)
+
+    def _misfit(self, clip: Clip, start: int, steps: int, has_final: bool = False) -> str | None:
+        """Pictures whose numbers have a gap fit only a log that has those very numbers."""
+        if len(clip) != steps and not has_final:
+            return clip.misfit(steps)
+        if isinstance(clip, VideoFile) or not clip.gap():
+            return None
+        fields = self._source.fields.values()
+        counters = [field.name for field in fields if field.width == 1 and "int" in field.dtype]
+        columns = self._source.read(counters, start, start + steps).values()
+        if any(column.ravel().tolist() == list(clip.numbers[:steps]) for column in columns):
+            return None
+        return clip.misfit(steps)
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
+        others = [name for name in names if name not in self._places]
+        result = self._source.read(others, start, stop) if others else {}
+        for name in self._places.keys() & set(names):
+            blocks = [self._frames(name, *piece) for piece in pieces(self.episodes.ends, start, stop)]
+            result[name] = self.fields[name].concatenate(blocks)
+        return {name: result[name] for name in names}
+
+    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        if name not in self._places:
+            return self._source.read_jpeg(name, start, stop)
+        frames = []
+        for episode, first, end in pieces(self.episodes.ends, start, stop):
+            clip, offset, _ = self._places[name][episode]
+            assert isinstance(clip, PictureFiles)
+            with self._placed(episode, name):
+                frames += clip.read_jpeg(self.fields[name], offset + first, offset + end)
+        return frames
+
+    def read_final(self, name: str, episodes: Ints) -> Array:
+        if name not in self._places:
+            return self._source.read_final(name, episodes)
+        ends = zip(episodes.tolist(), self.episodes.lengths[episodes].tolist(), strict=True)
+        return self.fields[name].concatenate([self._frames(name, own, end, end + 1) for own, end in ends])
+
+    def close(self) -> None:
+        self._video.close()
+        self._source.close()
+
+    def _frames(self, name: str, episode: int, first: int, end: int) -> Array:
+        clip, offset, _ = self._places[name][episode]
+        with self._placed(episode, name):
+            if isinstance(clip, VideoFile):
+                return self._video.read(clip.path, offset + first, self.fields[name].empty(end - first))
+            return clip.read(self.fields[name], offset + first, offset + end)
+
+    @contextlib.contextmanager
+    def _placed(self, episode: int, name: str) -> Iterator[None]:
+        try:
+            yield
+        except DataError as error:
+            raise error.at(file=self.label, episode=self.episodes.names[episode], field=name) from None
+
+
+def _difference(form: Field, dtype: str, shape: tuple[int, ...]) -> str | None:
+    if (form.dtype, form.shape) == (dtype, shape):
+        return None
+    return f"frames of {form.dtype} {form.shape}, but most episodes have {dtype} {shape}"
+
+
+def _refusal(cause: str, name: str) -> DataError:
+    remedy = f"Mend the frames, or leave out the camera with --drop {name}, or the episode with --skip-bad."
+    return DataError(cause, remedy)
