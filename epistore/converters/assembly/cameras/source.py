@@ -51,7 +51,7 @@ class _Place(NamedTuple):
 
 
 def with_cameras(source: Source, cameras: Sequence[Camera], recipe: Recipe) -> Source:
-    """Adds the cameras that the recipe wants. An episode whose frames do not fit is an error, or is spoiled."""
+    """Adds the cameras that the recipe wants. Frames that do not fit are an error, or spoil an episode."""
     if not cameras:
         return source
     result = _WithCameras(source)
