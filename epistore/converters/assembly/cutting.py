@@ -1,11 +1,13 @@
 """Where episodes end in a run of steps, and why."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from epistore.converters.assembly.naming import TERMINALS
+from epistore.converters.assembly.spellings import in_words
 from epistore.converters.assembly.tables import Table
 from epistore.schemas.episodes import TERMINATED, TRUNCATED, UNKNOWN
 from epistore.schemas.fields import Array, Ints
@@ -15,14 +17,52 @@ NOT_DONE = "not_done"  # the name of a flag that is set while the episode goes o
 _NOT_DONES = (NOT_DONE, "not_dones", "notdone", "notdones", "not_terminal", "nonterminal", "nonterminals")
 _ANY_END = "episode_terminals"  # d3rlpy's: the ends that are not terminals too are timeouts
 _STARTS = ("episode_starts", "episode_start", "is_first")
-_IDS = ("episode", "episode_id", "episode_index", "episode_idx", "traj_id", "trajectory_id")
+_ID = re.compile(r"(episode|eps?|traj|trajectory|rollout|demo)_?(id|ids|index|idx|num|number|no)|episode")
+# These mean other things too, so they count only where nothing else marks an end.
+_LIKELY_ID = re.compile(r"ep|traj|trajectory|rollout|demo|(trial|run|game)(_?(id|index|idx|num|number))?")
+_LIKELY_END = re.compile(r"(is|episode|next)_(done|end|over)|(done|terminal)_flags?|game_?over|terminateds")
+_COUNTER = re.compile(r"t|((episode|ep|time)_?)?steps?(_(id|index|idx|num|number|count))?|frame_(index|idx)")
 _LENGTHS = ("episode_lengths", "traj_lengths")
 
 
 def is_mark(name: str, path: str) -> bool:
     """Whether a column may tell where episodes end."""
-    others = (*TERMINALS, *_STARTS, *_IDS, *_LENGTHS, _ANY_END, "episode_ends", "is_last")
-    return name in ("done", "truncated") or (path.lower() in others and not is_not_done(name))
+    words = in_words(path)
+    return _is_sure_mark(name, path) or any(
+        hint.fullmatch(words) for hint in (_LIKELY_ID, _LIKELY_END, _COUNTER)
+    )
+
+
+def is_episode_id(key: str) -> bool:
+    """Whether a column tells which episode each step belongs to."""
+    return "/" not in key and bool(_ID.fullmatch(in_words(key)))
+
+
+def _is_sure_mark(name: str, path: str) -> bool:
+    others = (*TERMINALS, *_STARTS, *_LENGTHS, _ANY_END, "episode_ends", "is_last")
+    is_other = path.lower() in others or is_episode_id(path)
+    return name in ("done", "truncated") or (is_other and not is_not_done(name))
+
+
+def _restarts(counter: Array) -> Array | None:
+    """For each step but the last, whether a count of steps starts again after it. None if it is no count."""
+    if counter.dtype.kind not in "iuf" or len(counter) < 3 or counter.min() not in (0, 1):
+        return None
+    goes_on = counter[1:] == counter[:-1] + 1
+    starts_again = counter[1:] == counter.min()
+    is_count = (goes_on | starts_again).all() and goes_on.sum() > starts_again.sum()
+    return np.asarray(starts_again) if is_count else None
+
+
+def _likely_ends(key: str, values: Array) -> Array | None:
+    """For each step but the last, whether a column that may be an id or a flag has an end there."""
+    if _LIKELY_END.fullmatch(key) and values.dtype != object and np.isin(values, (0, 1)).all():
+        return np.asarray(values[:-1] > 0.5)
+    if not _LIKELY_ID.fullmatch(key) or values.dtype == bool:
+        return None
+    changes = np.asarray(values[1:] != values[:-1])
+    never_returns = len(set(values.tolist())) == changes.sum() + 1
+    return changes if never_returns and 2 * changes.sum() < len(changes) else None
 
 
 def is_not_done(name: str) -> bool:
@@ -66,19 +106,22 @@ class Marks:
     other: Array
     columns: list[str]
     reasons: Array
+    tells_last: bool = True  # starts and counters cannot say whether the last episode is whole
 
     @classmethod
-    def of(cls, table: Table) -> "Marks":
+    def of(cls, table: Table, is_episode: bool = False) -> "Marks":
+        """A table that the file gives as one episode is cut only by marks that can mean nothing else."""
         steps = table.length
         done, terminal, timeout, any_end, other = np.zeros((5, steps), bool)
-        columns, named = [], set()
+        columns, named, tells_last = [], set(), False
         for (name, path), values in table.arrays.items():
             key = path.lower()
-            if not is_mark(name, path) or not steps or values.size != len(values):
+            if not _is_sure_mark(name, path) or not steps or values.size != len(values):
                 continue
             values = values.ravel()
-            if key in _IDS and len(values) == steps:
+            if is_episode_id(path) and len(values) == steps:
                 other[:-1] |= values[1:] != values[:-1]
+                tells_last = True  # the next file may go on with the same id
             elif values.dtype == object:
                 continue
             elif key in (*_LENGTHS, "episode_ends"):
@@ -86,6 +129,7 @@ class Marks:
                 if values.dtype.kind not in "iu" or not len(ends) or ends.min() < 1 or ends.max() > steps:
                     continue
                 other[ends - 1] = True
+                tells_last = True
             elif len(values) != steps:
                 continue
             elif key in _STARTS:
@@ -108,7 +152,31 @@ class Marks:
         # A plain `done` may stand for a timeout, unless timeouts are told apart.
         certain = terminal | (done & ~timeout) if "truncated" in named else terminal
         reasons = np.where(certain, TERMINATED, np.where(timeout, TRUNCATED, UNKNOWN)).astype(np.uint8)
-        return cls(terminal | done, timeout, other, columns, reasons)
+        marks = cls(terminal | done, timeout, other, columns, reasons, tells_last or bool(named))
+        if not is_episode:
+            marks._add_hints(table)
+        return marks
+
+    def _add_hints(self, table: Table) -> None:
+        """Adds the ends that a step counter shows, or with no other mark, a likely id or flag."""
+        for (name, path), values in table.arrays.items():
+            if (
+                path in self.columns
+                or "/" in name
+                or not values.ndim
+                or not len(values) == values.size == table.length
+            ):
+                continue
+            key, ends = in_words(path), None
+            if _COUNTER.fullmatch(key):
+                ends = _restarts(values.ravel())
+            elif not self.columns:
+                ends = _likely_ends(key, values.ravel())
+            if ends is None or table.faults:  # a zeroed row would look like a new start
+                continue
+            if (ends & ~(self.terminal | self.timeout | self.other)[:-1]).any():
+                self.other[:-1] |= ends
+                self.columns.append(path)
 
     def describe(self, split_on: str) -> str:
         if split_on == "none":

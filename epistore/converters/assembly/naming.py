@@ -1,10 +1,13 @@
 """The usual spellings of keys, and the one name that each gets in a store."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Iterable, Mapping, Set
 from typing import Any
+
+from epistore.converters.assembly import spellings
 
 # For each name, its spellings in tiers. Only the first tier that a source uses is renamed, so a
 # source with both `done` and `terminated` keeps the two apart.
@@ -17,6 +20,7 @@ _SPELLINGS: dict[str, list[Set[str]]] = {
     "done": [{"done", "dones"}, TERMINALS],
     "truncated": [{"truncated", "truncations", "timeout", "timeouts"}],
 }
+_DOTTED_OBSERVATION = re.compile(r"obs(?:ervations?)?\.(?:images?\.)?(?=.)", re.IGNORECASE)
 SUCCESS_KEYS = ("success", "is_success", "successful", "is_episode_successful", "episode_success")
 LANGUAGE_KEYS = ("lang", "language_instruction", "language", "language_raw", "instruction", "task")
 JSON_WITH_LANGUAGE = ("ep_meta", "problem_info", "env_args")  # RoboCasa, LIBERO, robomimic
@@ -41,9 +45,33 @@ def store_names(paths: Iterable[str], given: Mapping[str, str] | None = None) ->
         used = next((found for tier in tiers if (found := heads.intersection(tier))), set())
         if not taken:
             renamed |= dict.fromkeys(used, name)
-    return {
+    names = {
         path: chosen.get(path) or rename(path, renamed.get(path.partition("/")[0].lower())) for path in paths
     }
+    unknown = [path for path in paths if path not in chosen and not usual_name(path.partition("/")[0])]
+    known = frozenset(name.partition("/")[0] for name in names.values()).intersection(_SPELLINGS)
+    return names | _by_resemblance(tuple(unknown), known)
+
+
+@functools.lru_cache(maxsize=64)  # every episode of a file asks the same
+def _by_resemblance(paths: tuple[str, ...], known: frozenset[str]) -> dict[str, str]:
+    """Names for paths of no usual spelling, where a source lacks them.
+
+    A source with an observation and an action spells its keys as usual, so it can gain only `next_obs`.
+    """
+    heads = list(dict.fromkeys(path.partition("/")[0] for path in paths))
+    is_usual = {"obs", "action"} <= known
+    letters = spellings.lettered(heads)
+    renamed = {}
+    for name in ("next_obs",) if is_usual else _SPELLINGS:
+        if name not in known and (head := spellings.resembling(name, heads) or letters.get(name)):
+            renamed[head] = name
+    names = {
+        path: rename(path, renamed[head]) for path in paths if (head := path.partition("/")[0]) in renamed
+    }
+    if "obs" not in known and "obs" not in renamed.values():
+        names |= {p: f"obs/{p[start.end() :]}" for p in paths if (start := _DOTTED_OBSERVATION.match(p))}
+    return names
 
 
 def mapped(path: str, given: Mapping[str, str]) -> str | None:

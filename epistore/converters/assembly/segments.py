@@ -51,10 +51,18 @@ class Cuts(NamedTuple):
     faults: Mapping[int, DataError]
 
     @classmethod
-    def of(cls, marks: Marks, split_on: str, faults: Mapping[int, DataError] | None = None) -> "Cuts":
+    def of(
+        cls,
+        marks: Marks,
+        split_on: str,
+        faults: Mapping[int, DataError] | None = None,
+        may_go_on: bool = False,
+    ) -> "Cuts":
+        """With `may_go_on`, a last episode that no mark can close counts as unfinished."""
         ends = marks.ends(split_on)
         endings = marks.reasons[ends - 1] if ends[-1] else np.full(1, UNKNOWN, np.uint8)
-        return cls(ends, endings, bool(marks.columns) and not marks.is_closed(), faults or {})
+        is_open = bool(marks.columns) and not marks.is_closed() and (marks.tells_last or may_go_on)
+        return cls(ends, endings, is_open, faults or {})
 
 
 def cut(source: Source, runs: Sequence[Cuts], listed: bool) -> Source:

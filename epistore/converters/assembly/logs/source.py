@@ -71,9 +71,9 @@ class _Reading:
                 if (table := self._table(item)) is None:
                     empty += 1
                     continue
-                marks = Marks.of(table)
+                marks = Marks.of(table, is_episode=log.listed and recipe.items != "envs")
                 self._spool.add(name, table)
-                runs.append(Cuts.of(marks, recipe.split_on, table.faults))
+                runs.append(Cuts.of(marks, recipe.split_on, table.faults, may_go_on=recipe.join_files))
                 self._follow(name, table, marks)
             except DataError as error:
                 if isinstance(error, PastLimit) or not log.listed:
