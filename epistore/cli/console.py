@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from epistore.cli.offers import message_of, offered_flags
 from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreError, EpistoreWarning, StoreError
 from epistore.schemas.full_disk import lack_of_space, writing
@@ -45,8 +46,14 @@ def print_json(document: Any) -> None:
 
 def print_error_json(error: EpistoreError) -> None:
     place = {part: getattr(error, part) for part in ("file", "line", "episode", "field", "row")}
+    described = {
+        "type": type(error).__name__,
+        "message": message_of(error),
+        **place,
+        "try": offered_flags(error),
+    }
     with contextlib.suppress(StoreError, BrokenPipeError):  # stderr has the error, even if stdout is lost
-        print_json({"error": {"type": type(error).__name__, "message": str(error), **place}})
+        print_json({"error": described})
 
 
 @contextlib.contextmanager
@@ -86,7 +93,7 @@ def reporting(as_json: bool, debug: bool) -> Iterator[None]:
         if debug:
             say(traceback.format_exc())
         error = _explained(caught)
-        say(str(error), "Error", "bold red")
+        say(message_of(error), "Error", "bold red")
         if as_json:
             print_error_json(error)
         raise typer.Exit(error.exit_status) from None

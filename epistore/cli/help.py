@@ -14,6 +14,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from epistore.cli.console import print_error_json
+from epistore.cli.offers import Invocation, invocation
 from epistore.schemas.errors import UsageError
 
 Panels = dict[str, list[tuple[str, str]]]
@@ -21,6 +22,7 @@ Panels = dict[str, list[tuple[str, str]]]
 
 class Commands(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["words"] = list(args)
         ctx.meta["as_json"] = "--json" in itertools.takewhile(lambda word: word != "--", args)
         with _usage_errors_as_json(ctx):
             return super().parse_args(ctx, args)
@@ -51,6 +53,8 @@ class Command(TyperCommand):
         own = {param.name for param in self._own}
         values = {name: ctx.params.pop(name) for name in list(ctx.params) if name not in own}
         ctx.obj = {name: value for name, value in values.items() if value not in (None, [], ())}
+        known_flags = {spelling for param in self.params for spelling in param.opts}
+        invocation.set(Invocation(ctx.meta["words"], known_flags))
         return super().invoke(ctx)
 
     def format_help(self, ctx: Any, formatter: Any) -> None:

@@ -10,7 +10,7 @@ import typer
 
 from epistore.cli.console import console, print_json, printing, reporting, say
 from epistore.cli.help import Command, Commands
-from epistore.cli.options import FITTING, RUNNING, Config, Debug, Json, Workers, recipe_flags
+from epistore.cli.options import FITTING, RUNNING, Config, Debug, Json, SaveConfig, Workers, recipe_flags
 from epistore.cli.progress import shown_progress
 from epistore.jobs.executors.allocator import keep_freed_memory
 from epistore.schemas import interrupts
@@ -66,6 +66,7 @@ def convert(
         bool, typer.Option("--dry-run", help="Show the plan and its size; write nothing.")
     ] = False,
     config: Config = None,
+    save_config: SaveConfig = None,
     workers: Workers = None,
     as_json: Json = False,
     debug: Debug = False,
@@ -80,6 +81,7 @@ def convert(
                 sources or [],
                 output,
                 config=config,
+                save_config=save_config,
                 workers=workers,
                 overwrite=overwrite,
                 resume=resume,
@@ -88,6 +90,8 @@ def convert(
                 **options,
             )
         _show(report, as_json)
+        if save_config is not None:
+            say(f"Wrote {save_config}.")
 
 
 @app.command(cls=Command)
@@ -107,6 +111,7 @@ def inspect(
         bool, typer.Option("--all-frames", help="Check every frame, however many.")
     ] = False,
     config: Config = None,
+    save_config: SaveConfig = None,
     workers: Workers = None,
     as_json: Json = False,
     debug: Debug = False,
@@ -124,11 +129,14 @@ def inspect(
                 html=html,
                 all_frames=all_frames,
                 config=config,
+                save_config=save_config,
                 workers=workers,
                 progress=progress,
                 **options,
             )
         _show(report, as_json)
+        if save_config is not None:
+            say(f"Wrote {save_config}.")
         if html is not None:
             say(f"Wrote {html}.")
         if strict and not report.is_clean:

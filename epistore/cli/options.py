@@ -18,6 +18,9 @@ Workers = Annotated[int | None, typer.Option(metavar="N", help="Processes to use
 Config = Annotated[
     Path | None, typer.Option(metavar="RECIPE.toml", help="Read flags from a file. Given flags win.")
 ]
+SaveConfig = Annotated[
+    Path | None, typer.Option(metavar="RECIPE.toml", help="Write the flags to a file, for --config.")
+]
 _Body = Callable[..., None]
 
 

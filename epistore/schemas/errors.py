@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Self, TypedDict, Unpack
 
+from epistore.schemas.flags import as_call, as_keywords, shell_line
 from epistore.schemas.wording import choices, printable
 
 
@@ -27,6 +28,8 @@ class EpistoreError(Exception):
         details: Further lines, such as the files that disagree.
         flags: The command-line words to add that are the best guess at a remedy, such as
             `["--map", "u=action"]`. Empty where no flag would help.
+        sequels: Lines on the further errors that were met when `flags` were tried.
+        lists_contents: Whether `details` tell what the file holds.
         file: The path or URL at fault.
         line: The line of a text file.
         episode: The episode's name, or its number where it has no name.
@@ -36,6 +39,7 @@ class EpistoreError(Exception):
     """
 
     exit_status = 1
+    lists_contents = False
 
     def __init__(
         self,
@@ -53,6 +57,7 @@ class EpistoreError(Exception):
         super().__init__(cause)
         self.cause, self.remedy = cause, remedy
         self.details, self.flags = list(details), list(flags)
+        self.sequels: list[str] = []
         self.file = None if file is None else str(file)
         self.episode, self.field, self.row, self.line = episode, field, row, line
 
@@ -68,11 +73,19 @@ class EpistoreError(Exception):
         return self
 
     def __str__(self) -> str:
+        if not self.flags:
+            return self.explanation
+        offer = f"Try adding {as_call(as_keywords(self.flags))} (as flags: {shell_line(self.flags)})."
+        return f"{self.explanation}\n{printable(offer)}"
+
+    @property
+    def explanation(self) -> str:
+        """The place, the cause, the details and the remedy, without the offer of `flags`."""
         parts = {"line": self.line, "episode": self.episode, "field": self.field, "row": self.row}
         words = [f"{label} {value}" for label, value in parts.items() if value is not None]
         place = ", ".join(words if self.file is None else [self.file, *words])
         head = f"{place}: {self.cause}" if place else self.cause
-        lines = [head, *(f"  {detail}" for detail in self.details), self.remedy]
+        lines = [head, *(f"  {detail}" for detail in self.details), self.remedy, *self.sequels]
         return "\n".join(printable(line) for line in lines if line)
 
 

@@ -11,3 +11,4 @@ MAX_FINDINGS = 100  # places listed for one kind of finding
 MAX_PARSED_EXPANSION = 500  # for a file that is parsed in memory: unpacked or rebuilt bytes for each byte ...
 FREE_PARSED_BYTES = 1 << 28  # ... once they pass this size
 MAX_METADATA_VALUES = 10_000  # in one entry that lies beside the steps
+MAX_REHEARSAL_SECONDS = 10  # of scanning again, to try out the flags that an error offers

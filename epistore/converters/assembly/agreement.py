@@ -1,12 +1,14 @@
 """Whether episodes, or files, have the same fields, and what to tell the user if not."""
 
-import shlex
+import glob
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from epistore.prep.casting import widest
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Coding, Field
+from epistore.schemas.flags import shell_line
+from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 from epistore.schemas.wording import listing
 
@@ -15,6 +17,7 @@ Problems = dict[str, list[str]]  # what is wrong, and the fields of which it hol
 
 _ESSENTIAL = ("action", "reward", "done")
 _MOST_DETAILS = 8
+_MOST_NAMES = 200
 
 
 def signature(fields: Iterable[Field], episode_fields: Iterable[Field] = ()) -> Signature:
@@ -57,17 +60,38 @@ def how_it_differs(signature: Signature, expected: Signature) -> str:
     return " ".join(_lines(differences({signature: ["this one"], expected: ["the rest"]})))
 
 
-def disagreement(cause: str, problems: Problems, names: Iterable[str], unit: str) -> DataError:
-    """The error for `problems` among the fields `names`, with the flags that get past it."""
+def disagreement(
+    cause: str, problems: Problems, names: Iterable[str], unit: str, recipe: Recipe
+) -> DataError:
+    """The error for `problems` among the fields `names`, with the flags that get past it, the best first."""
     bad = sorted({name for fields in problems.values() for name in fields})
     good = sorted(set(names) - set(bad) - set(_ESSENTIAL))
-    remedies = []
-    if good and len(good) <= max(6, len(bad)) and not set(bad) & set(_ESSENTIAL):
-        remedies.append(f"--keep {shlex.quote(','.join(good))} to convert the fields that agree")
-    if "action" not in bad and (not remedies or len(bad) <= 3):
-        remedies.append(f"--drop {shlex.quote(','.join(bad))} to go without")
-    remedies.append(f"--skip-bad to leave out the {unit} that differ from most")
-    return DataError(cause, f"Add {', or '.join(remedies)}.", details=_lines(problems))
+    ways: list[tuple[list[str], str]] = []
+    if _can_go_without(bad, good, recipe):
+        # A second --keep would add to the user's own, and none leaves out what is always kept.
+        can_keep = good and not recipe.keep and not any(name.partition("/")[0] in _ESSENTIAL for name in bad)
+        if can_keep and len(good) <= max(6, len(bad)):
+            ways.append((["--keep", _patterns(good)], "to convert the fields that agree"))
+        if not ways or len(bad) <= 3:
+            ways.insert(0, (["--drop", _patterns(bad)], "to go without"))
+    if not recipe.skip_bad:
+        ways.append((["--skip-bad"], f"to leave out the {unit} that differ from most"))
+    if not ways:
+        return DataError(cause, f"Mend the {unit}: none of them is sound.", details=_lines(problems))
+    remedies = ", or ".join(f"{shell_line(flags)} {purpose}" for flags, purpose in ways)
+    return DataError(cause, f"Add {remedies}.", details=_lines(problems), flags=ways[0][0])
+
+
+def _can_go_without(bad: Sequence[str], good: Sequence[str], recipe: Recipe) -> bool:
+    """Whether a store without some fields still has its action and an observation."""
+    if any(name.partition("/")[0] == "action" or name in recipe.action_keys for name in bad):
+        return False
+    return any(name.startswith("obs/") for name in good) or not any(name.startswith("obs/") for name in bad)
+
+
+def _patterns(names: Iterable[str]) -> str:
+    """Names as the value of `--keep` or `--drop`, in which a comma separates and `*` matches anything."""
+    return ",".join(glob.escape(name).replace(",", "?") for name in names)
 
 
 def merged(versions: Sequence[Field], account: Account) -> Field:
@@ -90,7 +114,9 @@ def merged(versions: Sequence[Field], account: Account) -> Field:
 
 
 def _lines(problems: Problems) -> list[str]:
-    lines = [f"{listing(fields, 4)}: {text}." for text, fields in problems.items()]
-    if len(lines) > _MOST_DETAILS:
-        return [*lines[:_MOST_DETAILS], f"And {len(lines) - _MOST_DETAILS} more."]
+    """Every field is named, though only the first problems are spelled out."""
+    found = list(problems.items())
+    lines = [f"{listing(fields, _MOST_NAMES)}: {text}." for text, fields in found[:_MOST_DETAILS]]
+    if others := [name for _, fields in found[_MOST_DETAILS:] for name in fields]:
+        lines.append(f"These differ too: {listing(dict.fromkeys(others), _MOST_NAMES)}.")
     return lines

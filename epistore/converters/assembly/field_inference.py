@@ -185,7 +185,7 @@ class FieldInference:
             "the episodes do not all have the same fields." if len(groups) > 1 else "some arrays do not fit."
         )
         names = [member.name for form in self._forms for member in form.members]
-        return agreement.disagreement(cause, problems, names, "episodes").at(file=self._file)
+        return agreement.disagreement(cause, problems, names, "episodes", self._recipe).at(file=self._file)
 
 
 def _signatures(forms: list[_Form], readings: list[_Reading]) -> list[Signature]:

@@ -32,51 +32,9 @@ _HINTS = {
     "obs": _tiers("obs ob observation observations o s", "state states features inputs"),
 }
 _NEXT = frozenset({"next", "new", "nxt", "tp", "prime"})
-_DERIVED = frozenset(
-    [
-        "prev",
-        "previous",
-        "mean",
-        "std",
-        "min",
-        "max",
-        "low",
-        "high",
-        "space",
-        "mask",
-        "prob",
-        "probs",
-        "logp",
-        "logits",
-        "dim",
-        "total",
-        "cumulative",
-        "sum",
-        "not",
-        "noise",
-    ]
-)
-_COUNTERS = frozenset(
-    [
-        "time",
-        "times",
-        "timestamp",
-        "timestamps",
-        "stamp",
-        "ts",
-        "t",
-        "dt",
-        "step",
-        "steps",
-        "index",
-        "idx",
-        "id",
-        "ids",
-        "frame",
-        "episode",
-        "ep",
-        "seed",
-    ]
+_DERIVED, _COUNTERS = _tiers(
+    "prev previous mean std min max low high space mask prob probs logp logits dim total cumulative sum not",
+    "time times timestamp timestamps stamp ts t dt step steps index idx id ids frame episode ep seed",
 )
 _MOST_LINES = 24
 
@@ -128,16 +86,18 @@ def undecided(
     """
     contents = list(contents)
     guess = guess_roles(contents, recipe, needs_observation)
-    error = DataError
+    kind = DataError
     if may_be_unrelated and not _by_words("action", _per_step(contents)):
-        error = UnrelatedFile
+        kind = UnrelatedFile
     remedy = "Name the action with --map NAME=action, or its parts with --action-keys A,B."
     offered = []
     if guess:
         readings = "; ".join(f"{role} from {listing(names)}" for role, names in guess.items())
         remedy = f"{remedy} The best guess, which you should check: {readings}."
         offered = [*flags, *_flags(guess)]
-    return error(cause, remedy, file=file, details=content_lines(contents), flags=offered)
+    error = kind(cause, remedy, file=file, details=content_lines(contents), flags=offered)
+    error.lists_contents = True
+    return error
 
 
 def content_lines(contents: Sequence[Held]) -> list[str]:

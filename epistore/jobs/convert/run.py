@@ -21,6 +21,7 @@ from epistore.jobs.inputs.discover import PathArgument
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.opening import Found, Sources, find_sources, scan_sources
 from epistore.jobs.inputs.recipes import RecipeArgument
+from epistore.jobs.inputs.saved_recipes import saving_recipe
 from epistore.schemas import interrupts
 from epistore.schemas.errors import StoreError, UsageError
 from epistore.schemas.options.keywords import Keywords
@@ -40,6 +41,7 @@ def convert(
     output: PathArgument,
     *,
     config: RecipeArgument = None,
+    save_config: PathArgument | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -64,6 +66,7 @@ def convert(
         sources: Files, folders, globs, URLs or stores; or an iterable of `{field: array}` episodes.
         output: The store's folder, or an `s3://` or `gs://` URL.
         config: A `Recipe`, or the path of a recipe file.
+        save_config: A file to write the options to, as a recipe for `config`.
         workers: How many processes to use, this one included. The default is one for each core.
         overwrite: Replace the store at `output`.
         resume: Continue a conversion that was interrupted.
@@ -91,31 +94,32 @@ def convert(
     recover(target)
     found = find_sources(sources, config, options)
 
-    job = _identify(found, target)
-    changes = _changes(target, job) if job and not dry_run else None
-    if changes == []:
-        was_interrupted = (resume or not overwrite) and clear_finished(target)
-        if was_interrupted or not overwrite:
-            return summary.warned(summary.of_store(reader.open(target), shown, started))
-    check_output(target, overwrite, dry_run, [entry.path for entry in found.inputs], changes or [])
+    with saving_recipe(save_config, found):
+        job = _identify(found, target)
+        changes = _changes(target, job) if job and not dry_run else None
+        if changes == []:
+            was_interrupted = (resume or not overwrite) and clear_finished(target)
+            if was_interrupted or not overwrite:
+                return summary.warned(summary.of_store(reader.open(target), shown, started))
+        check_output(target, overwrite, dry_run, [entry.path for entry in found.inputs], changes or [])
 
-    home = _scratch_folder(scratch)
-    if dry_run:
-        with (
-            temporary_folder(home) as folder,
-            _builder(found, Mirror(folder), folder, runner, progress) as builder,
-        ):
-            return summary.warned(summary.of_plan(builder.plan(folder), shown, target, started))
+        home = _scratch_folder(scratch)
+        if dry_run:
+            with (
+                temporary_folder(home) as folder,
+                _builder(found, Mirror(folder), folder, runner, progress) as builder,
+            ):
+                return summary.warned(summary.of_plan(builder.plan(folder), shown, target, started))
 
-    with workspace(target, home) as stage:
-        journal = Journal(stage, job, resume, progress)
-        with _builder(found, Mirror(stage.folder), stage.scratch, runner, progress) as builder:
-            built = builder.build(stage, journal, job)
-            if isinstance(target, Path):  # something may have appeared there in the meantime
-                check_output(target, overwrite, False, [], [])
-            with interrupts.publishing():
-                stage.publish()
-            return summary.warned(summary.of_plan(built.plan, shown, target, started, built))
+        with workspace(target, home) as stage:
+            journal = Journal(stage, job, resume, progress)
+            with _builder(found, Mirror(stage.folder), stage.scratch, runner, progress) as builder:
+                built = builder.build(stage, journal, job)
+                if isinstance(target, Path):  # something may have appeared there in the meantime
+                    check_output(target, overwrite, False, [], [])
+                with interrupts.publishing():
+                    stage.publish()
+                return summary.warned(summary.of_plan(built.plan, shown, target, started, built))
 
 
 def _identify(found: Found, target: Location) -> Conversion | None:

@@ -100,6 +100,7 @@ class Mirror:
         if isinstance(error, EpistoreError):
             error.file, error.cause, error.remedy = map(self.as_urls, (error.file, error.cause, error.remedy))
             error.details = list(map(self.as_urls, error.details))
+            error.sequels = list(map(self.as_urls, error.sequels))
 
     def holds(self, path: str) -> bool:
         return Path(path).is_relative_to(self._folder)

@@ -32,7 +32,8 @@ def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
     if len(groups) > 1 and not recipe.skip_bad:
         names = [name for signature in groups for name, _ in signature]
         problems = agreement.differences(groups)
-        raise agreement.disagreement("the files do not all have the same fields.", problems, names, "files")
+        cause = "the files do not all have the same fields."
+        raise agreement.disagreement(cause, problems, names, "files", recipe)
     expected = agreement.usual(groups)
     for part, signature in zip(parts, signatures, strict=True):
         if signature != expected:

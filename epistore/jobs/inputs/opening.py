@@ -3,12 +3,15 @@
 import contextlib
 import itertools
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from epistore.jobs.advice.files import add_contents, named_folder_format, named_format
+from epistore.jobs.advice.rehearsal import Rehearsal, keep_configured
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs import scan
 from epistore.jobs.inputs.discover import Input, PathArgument, discover
@@ -17,7 +20,9 @@ from epistore.jobs.inputs.inheritance import inherited_options
 from epistore.jobs.inputs.recipes import RecipeArgument, read_options, take_functions
 from epistore.jobs.transforms.pipeline import apply_recipe
 from epistore.jobs.transforms.unreadable import find_unreadable
-from epistore.schemas.errors import UsageError
+from epistore.schemas.errors import DataError, EpistoreError, UnrelatedFile, UsageError
+from epistore.schemas.findings import Skipped
+from epistore.schemas.limits import MAX_REHEARSAL_SECONDS
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, ScanContext, Source
@@ -28,6 +33,7 @@ from epistore.store.temporary import temporary_folder
 Paths = PathArgument | reader.Store | Iterable[PathArgument | reader.Store]
 Sources = Paths | Iterable[Mapping[str, Any]]
 _PATH_TYPES = (str, os.PathLike, reader.Store, Remote)
+_MOST_REHEARSED_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ class Found:
     episodes: Iterable[Any] | None  # from Python, in place of paths
     processors: Mapping[str, Any]  # the caller's functions, which a recipe cannot hold
     is_plain_store: bool  # one store, and no option that would change it
+    given: frozenset[str]  # the options that came as flags or keywords, and not from a recipe
 
 
 class Opened(NamedTuple):
@@ -70,11 +77,15 @@ def find_sources(
     inputs: list[Input] = []
     account = Account()
     if episodes is None and (at_hand or not downloads):
-        inputs = discover(at_hand, own, account)
+        try:
+            inputs = discover(at_hand, own, account)
+        except DataError as error:
+            raise named_folder_format(error) or error from None
     recipe = given.recipe({} if as_converted else inherited_options(inputs, own))
     is_one_store = len(inputs) == 1 and not downloads and reader.is_store(inputs[0].path)
     is_plain_store = is_one_store and not as_converted and own == Recipe() and not given.sets_inherited
-    return Found(recipe, paths, inputs, downloads, account, episodes, processors, is_plain_store)
+    flags = frozenset(name for name, value in options.items() if value is not None)
+    return Found(recipe, paths, inputs, downloads, account, episodes, processors, is_plain_store, flags)
 
 
 @contextlib.contextmanager
@@ -84,7 +95,7 @@ def scan_sources(
     """Downloads and scans. Gives all episodes as one source, for `apply_recipe`, and its inputs."""
     context = ScanContext(found.recipe, spool, only_looking=only_looking, processors=found.processors)
     inputs, account = found.inputs, found.account
-    with mirror:
+    with mirror, _advising(found, mirror):
         mirror.fetch(found.downloads, executor, progress)
         if found.downloads:  # their copies could not be looked at before
             account = Account()
@@ -95,6 +106,41 @@ def scan_sources(
             source = scan.scan_episodes(found.episodes, context)
         with contextlib.closing(source):
             yield source, inputs
+
+
+@contextlib.contextmanager
+def _advising(found: Found, mirror: Mirror) -> Iterator[None]:
+    """Completes the errors of a scan, and of what is done with its source."""
+    started = time.monotonic()
+    try:
+        yield
+    except EpistoreError as error:
+        if isinstance(error, DataError) and (better := named_format(error, found.paths)):
+            raise better from None
+        if isinstance(error, UnrelatedFile):
+            add_contents(error)
+        was_quick = time.monotonic() - started < MAX_REHEARSAL_SECONDS
+        if was_quick and found.episodes is None:
+            Rehearsal(partial(_opened_again, found, mirror)).complete(error, found.recipe)
+        keep_configured(error, found.recipe, found.given)
+        raise
+
+
+@contextlib.contextmanager
+def _opened_again(found: Found, mirror: Mirror, recipe: Recipe, progress: Progress) -> Iterator[Source]:
+    """The same paths by another recipe. Only a small source's rows are read, for `--skip-bad`."""
+    account = Account()
+    inputs = discover(mirror.at_hand(found.paths), recipe, account)
+    with temporary_folder() as scratch, Executor(1) as executor:
+
+        def unreadable(source: Source) -> dict[int, Skipped]:
+            size = source.episodes.steps * sum(field.row_bytes for field in source.fields.values())
+            return find_unreadable(executor, source) if size <= _MOST_REHEARSED_BYTES else {}
+
+        context = ScanContext(recipe, scratch, only_looking=True, processors=found.processors)
+        source = scan.scan_inputs(inputs, account, mirror, context, executor, progress)
+        with contextlib.closing(source):
+            yield apply_recipe(source, recipe, unreadable)
 
 
 @contextlib.contextmanager

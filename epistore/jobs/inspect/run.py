@@ -1,16 +1,19 @@
 """`inspect`: what is in a store or a source, and what is wrong with it."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Unpack
 
 from msgspec.structs import replace
 
+from epistore.jobs.advice.files import add_contents
 from epistore.jobs.convert.estimate import measure, store_sizes
 from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.inputs.opening import Opened, Sources, find_sources, open_sources
+from epistore.jobs.inputs.opening import Found, Opened, Sources, find_sources, open_sources
 from epistore.jobs.inputs.recipes import RecipeArgument
+from epistore.jobs.inputs.saved_recipes import saving_recipe
 from epistore.jobs.inspect.checks.ranges import read_ranges
 from epistore.jobs.inspect.checks.run import run_checks
 from epistore.jobs.inspect.episode_view import position_of, view_episode
@@ -18,7 +21,7 @@ from epistore.jobs.inspect.outline import describe, describe_store
 from epistore.jobs.outputs import check_output, write_output
 from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas import interrupts
-from epistore.schemas.errors import unknown_name
+from epistore.schemas.errors import DataError, unknown_name
 from epistore.schemas.findings import KINDS
 from epistore.schemas.options.keywords import Keywords
 from epistore.schemas.progress import Progress
@@ -41,6 +44,7 @@ def inspect(
     html: str | Path | None = None,
     all_frames: bool = False,
     config: RecipeArgument = None,
+    save_config: str | Path | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
     **options: Unpack[Keywords],
@@ -58,6 +62,7 @@ def inspect(
         html: A file to write the report to, as a page.
         all_frames: Check every camera frame, and not a sample.
         config: A `Recipe`, or the path of a recipe file.
+        save_config: A file to write the options to, as a recipe for `config`.
         workers: How many cores to use. The default is all.
         progress: An object that is told how far the work is.
         **options: Fields of `Recipe`, which choose and change the episodes as they do in `convert`.
@@ -67,7 +72,8 @@ def inspect(
     """
     progress = progress or Progress()
     ignored = Recipe.of({"keep": ignore}).keep  # a list of names, however it is spelled
-    with open_sources(find_sources(path, config, options), workers, progress) as opened:
+    found = find_sources(path, config, options)
+    with saving_recipe(save_config, found), _opened(found, workers, progress) as opened:
         source = opened.source
         if html is not None:
             check_output(Path(html), opened.paths)
@@ -93,6 +99,18 @@ def inspect(
 
             write_output(Path(html), build_page(source, report, checked.spreads).encode())
         return report
+
+
+@contextlib.contextmanager
+def _opened(found: Found, workers: int | None, progress: Progress) -> Iterator[Opened]:
+    """Of a file that makes no episodes, the error shows the contents."""
+    with contextlib.ExitStack() as stack:
+        try:
+            opened = stack.enter_context(open_sources(found, workers, progress))
+        except DataError as error:
+            add_contents(error)
+            raise
+        yield opened
 
 
 def _check_kinds(kinds: Sequence[str], report: Report) -> None:

@@ -27,13 +27,13 @@ def detect(path: Path) -> bool:
 def scan(path: Path, context: ScanContext) -> Source:
     unread: set[str] = set()
     with without_collection():
-        value, size = _contents(compression.read_all(path), unread)
+        value, size = contents(compression.read_all(path), unread)
         source = scan_value(value, path, "npz", size, context)
     warn_of_unread(unread, path, source.account)
     return source
 
 
-def _contents(data: bytes, unread: set[str]) -> tuple[Any, int]:
+def contents(data: bytes, unread: set[str]) -> tuple[Any, int]:
     """The array or the dict of arrays, and its unpacked size."""
     if not data.startswith(compression.ZIP):
         return _array(data, unread), len(data)

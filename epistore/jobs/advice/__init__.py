@@ -1,0 +1,1 @@
+"""Making the errors of a scan more helpful."""
