@@ -78,7 +78,9 @@ def export(
         clear_abandoned(target.parent)  # which brings back an output whose replacement was killed
         is_taken = target.exists() and (target.is_file() or any(target.iterdir()))
         if is_taken and not overwrite:
-            raise UsageError("the output exists.", "Add --overwrite to replace it.", file=output)
+            raise UsageError(
+                "the output exists.", "Add --overwrite to replace it.", file=output, flags=["--overwrite"]
+            )
         if is_taken and not writer.is_own(target):
             remedy = f"--overwrite replaces only what is in the format {to}."
             raise UsageError("the output exists.", remedy, file=output)

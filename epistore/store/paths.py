@@ -29,6 +29,7 @@ def under(group: str, name: str) -> str:
             f"the name '{name[:60]}...' is past the limit of {MAX_NAME_BYTES} bytes a level "
             f"and {MAX_NESTING} levels.",
             "Rename it, or leave it out with --drop.",
+            flags=["--drop", name] if group == "data" else [],
         )
     return "/".join([group, *levels])
 
@@ -55,6 +56,7 @@ def check_no_nesting(names: Iterable[str]) -> None:
                 raise DataError(
                     f"'{group}' and '{name}' collide: the first is an array, and cannot hold the second.",
                     f"Rename one, or add --drop '{name}'.",
+                    flags=["--drop", name],
                 )
 
 

@@ -40,7 +40,12 @@ def check_target(target: Path, overwrite: bool, sources: Sequence[Path]) -> None
         )
     read_manifest(target)
     if not overwrite:
-        raise UsageError("a store exists there already.", "Add --overwrite to replace it.", file=target)
+        raise UsageError(
+            "a store exists there already.",
+            "Add --overwrite to replace it.",
+            file=target,
+            flags=["--overwrite"],
+        )
     if foreign := sorted({path.name for path in target.iterdir()} - TOP_LEVEL - {".DS_Store"}):
         raise UsageError(
             f"the store also holds {listing(foreign)}, which --overwrite would delete.",

@@ -53,6 +53,7 @@ class Continuity:
                 f"its flag marks going on, not the end: next_obs continues into the following step after "
                 f"{self._ends_that_continue:,} of the {self._ends:,} steps where it is set.",
                 f"Add --map {shlex.quote(f'{flag}={NOT_DONE}')}, or --split-on terminal to end them there.",
+                flags=["--map", f"{flag}={NOT_DONE}"],
             )
         if self._ends_that_continue:
             account.note(

@@ -85,9 +85,11 @@ class FieldInference:
             if not self._recipe.needs(member.name, member.source_name):
                 self._account.left_out[member.name] = member.source_name
             elif (other := found.setdefault(member.name, member)) is not member:
+                spare = other if member.source_name == member.name else member  # the field's name drops both
                 raise DataError(
                     f"'{other.source_name}' and '{member.source_name}' would both become '{member.name}'.",
                     "Rename one, or leave it out with --drop.",
+                    flags=["--drop", spare.source_name],
                 )
         return list(found.values())
 

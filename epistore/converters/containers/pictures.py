@@ -79,7 +79,8 @@ def sound_jpegs(encoded: Array, field: Field, first_row: int) -> list[bytes]:
     for place, data in enumerate(result):
         with _decoding(first_row + place):
             if not _checked(data, field).coding:
-                raise DataError("the image is no JPEG, as the first is.", "Add --images lossless.")
+                cause = "the image is no JPEG, as the first is."
+                raise DataError(cause, "Add --images lossless.", flags=["--images", "lossless"])
             decode_jpeg(data, "GRAY", min_height=1, min_width=1)  # at an eighth of its size
     return result
 

@@ -85,6 +85,7 @@ def _absolute_action(of: FieldStats) -> _Entry:
         raise UsageError(
             f"Diffusion Policy's absolute actions have 10 dimensions for each arm, but these have {width}.",
             "Add --rotation-6d." if width in (7, 14) else "Choose them with --action-keys.",
+            flags=["--rotation-6d"] if width in (7, 14) else [],
         )
     not_positions = tuple(n for n in range(width) if n % _ARM_WIDTH >= 3)
     return _onto_unit_range(of.with_identity(not_positions), _ROBOMIMIC_NO_RANGE)

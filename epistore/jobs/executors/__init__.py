@@ -11,7 +11,9 @@ def make_executor(name: str, workers: int | None, address: str | None) -> Execut
         raise unknown_name("executor", name, ["local", "ray"])
     if name == "local":
         if address is not None:
-            raise UsageError("--address names a Ray cluster.", "Add --executor ray.")
+            raise UsageError(
+                "--address names a Ray cluster.", "Add --executor ray.", flags=["--executor", "ray"]
+            )
         return Executor(workers)
     if find_spec("ray") is None:
         raise UsageError(missing_extra("ray", "ray"))

@@ -64,7 +64,11 @@ class ArrangeFields:
 def move_aside(source: Source, field: Field, name: str) -> tuple[Field, str]:
     """A field under another name, since the store needs its own for something else, and the note on it."""
     if name in source.fields:
-        raise UsageError(f"'{field.name}' must make way, but '{name}' is taken.", f"Add --drop {name}.")
+        raise UsageError(
+            f"'{field.name}' must make way, but '{name}' is taken.",
+            f"Add --drop {name}.",
+            flags=["--drop", name],
+        )
     moved = field.replace(name=name, role="other", source_name=field.source_name or field.name)
     return moved, f"The source's own {field.name} is kept as {name}."
 

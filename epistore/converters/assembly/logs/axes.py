@@ -45,11 +45,14 @@ def first_axis(found: Mapping[str, Any], budget: Budget) -> str:
 
 
 def two_axes(first: int, second: int) -> DataError:
+    """The guess is environments where the second axis is as short and round as their number usually is."""
+    are_environments = first > second and (second <= 16 or second in (32, 64))
     return DataError(
         f"its steps lie along two axes, of {first:,} and {second:,}. That can be {first:,} steps in each of "
         f"{second:,} environments, or {first:,} episodes of {second:,} steps.",
         "Say which: --items envs splits it per environment, and --items episodes takes the other reading. "
         "--items steps keeps both axes, as for several agents.",
+        flags=["--items", "envs" if are_environments else "episodes"],
     )
 
 
@@ -113,8 +116,9 @@ def _split(path: str, value: Any, shape: tuple[int, ...], recipe: Recipe, budget
     except PastLimit:
         raise
     except DataError as error:
-        remedy = f"Add --drop {path.partition('/')[0]} to go without it."
-        raise DataError(error.cause, remedy, field=path, row=error.row) from None
+        key = path.partition("/")[0]
+        remedy = f"Add --drop {key} to go without it."
+        raise DataError(error.cause, remedy, field=path, row=error.row, flags=["--drop", key]) from None
     return list(np.swapaxes(values, 0, 1)) if values.shape[1:2] == shape[1:2] else [values] * shape[1]
 
 

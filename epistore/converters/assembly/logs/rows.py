@@ -123,10 +123,12 @@ def tuple_names(samples: Sequence[Sequence[Any]], recipe: Recipe) -> list[str]:
     usual = fitting[0] if fitting else _ORDERS[5].split()
     shapes = ", ".join(str(outline(item, True).shape) for item in samples[0])
     readings = " or as ".join(f"({', '.join(names)})" for names in fitting)
+    mapping = ",".join(map("=".join, zip(places, usual, strict=False)))
     raise DataError(
         f"its steps are tuples with the shapes {shapes}, which "
         + (f"can be read as {readings}." if fitting else "fit no usual order."),
-        f"Name each place, such as --map {','.join(map('='.join, zip(places, usual, strict=False)))}.",
+        f"Name each place, such as --map {mapping}.",
+        flags=[] if given else ["--map", mapping],
     )
 
 
