@@ -94,10 +94,17 @@ class _WithCameras(Segmented):
         for episode, fault in sorted(faults.items()):
             fault.at(file=self.label, episode=self.episodes.names[episode], field=name)
             if not recipe.skip_bad or not forms:
-                raise fault
+                raise self._with_advice(fault, name, bool(forms))
             self.spoiled = {episode: Skipped.of(fault), **self.spoiled}
         if forms:
             self._accept(camera, {episode: places[episode] for episode in forms}, list(forms.values()))
+
+    def _with_advice(self, fault: DataError, name: str, has_sound_episodes: bool) -> DataError:
+        if has_sound_episodes:
+            fault.flags = ["--skip-bad"]
+        elif any(own.role == "observation" for own in self.fields.values()):
+            fault.flags = ["--drop", name]
+        return fault
 
     def _accept(self, camera: Camera, places: dict[int, _Place], forms: list[Field]) -> None:
         name, codings = forms[0].name, {form.coding for form in forms}
@@ -127,7 +134,7 @@ class _WithCameras(Segmented):
         whole = camera.clips[0]
         if len(camera.clips) == 1 and len(episodes) > 1 and whole is not None:
             if misfit := self._misfit(whole, 0, episodes.steps):
-                raise _refusal(misfit, name).at(file=self.label, field=name)
+                raise self._with_advice(_refusal(misfit, name), name, False).at(file=self.label, field=name)
             return {episode: _Place(whole, int(episodes.starts[episode])) for episode in with_steps}, faults
         places = {}
         for episode in with_steps:
