@@ -67,7 +67,9 @@ def scan(path: Path, context: ScanContext) -> Source:
     return with_cameras(source, named_cameras(source, folder, path, account), recipe)
 
 
-def _read_catalogs(path: Path, recipe: Recipe, account: Account) -> tuple[dict[int, Record], set[int], Record]:
+def _read_catalogs(
+    path: Path, recipe: Recipe, account: Account
+) -> tuple[dict[int, Record], set[int], Record]:
     try:
         *_, metadata, _, last = _parsed(path / "manifest.json", path)
         catalogs = msgspec.convert(last, _Catalogs)
@@ -90,7 +92,9 @@ def _read_catalogs(path: Path, recipe: Recipe, account: Account) -> tuple[dict[i
 def _read_record_files(
     path: Path, recipe: Recipe, account: Account
 ) -> tuple[dict[int, Record], set[int], Record]:
-    names = {int(match[1]): match[0] for file in path.iterdir() if (match := _RECORD_FILE.fullmatch(file.name))}
+    names = {
+        int(match[1]): match[0] for file in path.iterdir() if (match := _RECORD_FILE.fullmatch(file.name))
+    }
     records: dict[int, Record] = {}
     for index, name in sorted(names.items()):
         try:
@@ -132,7 +136,9 @@ def _stretches(records: dict[int, Record]) -> Iterator[list[int]]:
     """The indexes of records that follow one another in one session."""
     stretch: list[int] = []
     for index, record in records.items():
-        goes_on = stretch[-1:] == [index - 1] and records[index - 1].get("_session_id") == record.get("_session_id")
+        goes_on = stretch[-1:] == [index - 1] and records[index - 1].get("_session_id") == record.get(
+            "_session_id"
+        )
         if stretch and not goes_on:
             yield stretch
             stretch = []

@@ -8,12 +8,12 @@ import msgspec
 
 from epistore.converters.assembly.cameras.clips import Clip, PictureFiles, VideoFile
 from epistore.converters.assembly.cameras.columns import named_cameras
-from epistore.converters.assembly.cameras.finding import tokens
+from epistore.converters.assembly.cameras.finding import FRAME_SUFFIXES, clips_among, tokens
 from epistore.converters.assembly.cameras.ownership import own_clips
 from epistore.converters.assembly.cameras.source import Camera, with_cameras
 from epistore.schemas.errors import DataError, EpistoreError
-from epistore.schemas.source import ScanContext, Source
-from epistore.schemas.wording import counted, natural_key
+from epistore.schemas.source import Account, ScanContext, Source
+from epistore.schemas.wording import counted, listing, natural_key
 
 Scan = Callable[[Path, ScanContext], Source]
 _FEWEST_PICTURES = 4  # fewer are no camera, unless they fit the log
@@ -26,12 +26,28 @@ def scan_with_cameras(scan: Scan, log: Path, root: Path, context: ScanContext) -
     whole = _with_all_columns(source, scan, log, context) if clips else source
     cameras = named_cameras(whole, log.parent, root, source.account)
     if clips:
-        named = {file for camera in cameras for clip in camera.clips if clip for file in clip.files()}
-        used = {Path(file).absolute().parent for file in named}
-        read = {Path(file).absolute() for file in source.account.companions}
-        free = {name: clip for name, clip in clips.items() if clip.path not in used and clip.path not in read}
+        folders = {file.rpartition("/")[0] for camera in cameras for file in camera.files()}
+        used = {Path(path).resolve() for path in (*folders, *source.account.companions)}
+        free = {name: clip for name, clip in clips.items() if clip.path.resolve() not in used}
         cameras += [camera for camera in _cameras(free, source) if _is_taken(camera, source, context)]
     return with_cameras(source, cameras, context.recipe)
+
+
+def warn_of_unused_frames(account: Account) -> None:
+    """Videos and runs of pictures that no log took deserve more than a place among the ignored paths."""
+    used = {Path(path).absolute() for path in account.companions}
+    folders: dict[Path, list[str]] = {}
+    for path in map(Path, account.ignored):
+        if path.name.lower().endswith(FRAME_SUFFIXES) and path.absolute() not in used:
+            folders.setdefault(path.parent, []).append(path.name)
+    clips = [clip for folder, names in folders.items() for _, clip in clips_among(folder, names)]
+    places = [clip.path for clip in clips if isinstance(clip, VideoFile) or len(clip) >= _FEWEST_PICTURES]
+    if places:
+        account.warn(
+            "left_out",
+            f"No log has the frames of {listing(dict.fromkeys(places), 3)}. If they are a camera, put them "
+            "beside their log under its name, or name them in a column of the log.",
+        )
 
 
 def _with_all_columns(source: Source, scan: Scan, log: Path, context: ScanContext) -> Source:
@@ -89,7 +105,7 @@ def _is_taken(camera: Camera, source: Source, context: ScanContext) -> bool:
     else:
         reason = f"it has {counted(frames, 'readable frame')} for {counted(steps, 'step')}"
     source.account.warn("left_out", f"{clips[0].path} is not taken as a camera of {source.label}: {reason}.")
-    source.account.companions.update(file for clip in clips for file in clip.files())
+    source.account.companions.update(camera.files())
     return False
 
 

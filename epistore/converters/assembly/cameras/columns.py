@@ -120,7 +120,9 @@ class _Finder:
         if len(homes) > 1:
             names = listing(home.relative_to(self._root) for home in homes)
             cause = f"the pictures that it names could be those in any of these folders: {names}."
-            raise DataError(cause, "Write the folder into the log's paths, or keep one of them beside the log.")
+            raise DataError(
+                cause, "Write the folder into the log's paths, or keep one of them beside the log."
+            )
         return homes[0] if homes else None
 
     def _under(self, home: Path, paths: list[tuple[str, ...]], length: int) -> list[str]:
@@ -128,7 +130,8 @@ class _Finder:
         files = {parts: self._files(folder) for parts, folder in folders.items()}
         prefix = home.relative_to(self._root).parts
         return [
-            "/".join((*prefix, *path[-length:])) if path[-1] in files[path[-length:-1]] else "" for path in paths
+            "/".join((*prefix, *path[-length:])) if path[-1] in files[path[-length:-1]] else ""
+            for path in paths
         ]
 
     def _files(self, folder: Path) -> set[str]:

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from epistore.converters.assembly.cameras.clips import PICTURE_SUFFIXES, Clip, PictureFiles, VideoFile
 from epistore.converters.containers import video
 
+FRAME_SUFFIXES = PICTURE_SUFFIXES + video.SUFFIXES
 _DEPTH = 3  # folders below the one that is searched
 # The digit in `cam0_017` belongs to the camera's name.
 _TOKEN = re.compile(
@@ -37,7 +38,7 @@ def clips_in(folder: Path, is_foreign: Callable[[list[str]], bool] | None = None
     """
     clips: dict[str, Clip] = {}
     for below, names in walk(folder, is_foreign):
-        for name, clip in _clips(folder, below, names):
+        for name, clip in clips_among(folder, names, *below.parts):
             if not _PLOT.search(name):
                 clips[f"{name}_{clip.files()[0].rpartition('.')[2]}" if name in clips else name] = clip
     return clips
@@ -56,7 +57,7 @@ def walk(
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
         if len(below.parts) == _DEPTH:
             folders.clear()
-        frames = [name for name in names if name.lower().endswith(PICTURE_SUFFIXES + video.SUFFIXES)]
+        frames = [name for name in names if name.lower().endswith(FRAME_SUFFIXES)]
         yield below, [name for name in sorted(frames) if _is_own_file(Path(home, name), folder)]
 
 
@@ -64,7 +65,9 @@ def _is_own_file(path: Path, folder: Path) -> bool:
     return path.is_file() and (not path.is_symlink() or is_inside(path, folder))
 
 
-def _clips(folder: Path, below: PurePosixPath, names: Iterable[str]) -> Iterator[tuple[str, Clip]]:
+def clips_among(folder: Path, names: Iterable[str], *inner: str) -> Iterator[tuple[str, Clip]]:
+    """The clips that some pictures and videos make. They lie in `folder`, or in its subfolder `inner`."""
+    below = PurePosixPath(*inner)
     home = folder.absolute() / below
     runs: dict[tuple[tuple[str, ...], str], list[tuple[tuple[Decimal, ...], str]]] = {}
     for name in names:

@@ -37,6 +37,9 @@ class Camera:
     faults: Mapping[int, DataError] = field(default_factory=dict)
     replaces: str | None = None
 
+    def files(self) -> list[str]:
+        return [file for clip in self.clips if clip is not None for file in clip.files()]
+
     def field_name(self, recipe: Recipe) -> str:
         name = self.replaces or mapped(self.name, recipe.mapping) or self.name
         return name if name.startswith(("obs/", "next_obs/")) else f"obs/{name}"
@@ -58,7 +61,7 @@ def with_cameras(source: Source, cameras: Sequence[Camera], recipe: Recipe) -> S
     for camera in cameras:
         name = camera.field_name(recipe)
         result.fields = {own: field for own, field in result.fields.items() if own != camera.replaces}
-        source.account.companions.update(file for clip in camera.clips if clip for file in clip.files())
+        source.account.companions.update(camera.files())
         if recipe.needs(name, camera.name):
             result.add(name, camera, recipe)
         else:
