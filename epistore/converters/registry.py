@@ -39,6 +39,8 @@ class Format:
         implied_by: Options that, when given, mean that every file is in this format.
         by_rows_with: An option that, when given, makes each row slow to read. Workers then share a file's
             rows, and the items of an iterable go to the module's `scan_items(items, context) -> Source`.
+        cameras_beside: Whether the pictures that a file names, and the numbered pictures and videos
+            beside it, are its cameras.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Format:
     options: type[Options] | tuple[str, ...] = ()
     implied_by: tuple[str, ...] = ()
     by_rows_with: str | None = None
+    cameras_beside: bool = False
 
     @cached_property
     def group(self) -> type[Options]:
@@ -107,7 +110,7 @@ def _built_in(name: str, module: str, suffixes: tuple[str, ...], **more: Any) ->
 
 _MINARI = ("data/metadata.json", "data/main_data.hdf5", "metadata.json", "main_data.hdf5")
 _JSON = _packed(".json", ".jsonl", ".ndjson")
-_LOGS = {"dataset": "ReturnDataset", "options": StepLogOptions}
+_LOGS = {"dataset": "ReturnDataset", "options": StepLogOptions, "cameras_beside": True}
 _BUILT_IN = (
     _built_in("lerobot", "lerobot", (), markers=("meta/info.json",)),
     _built_in(
@@ -117,6 +120,7 @@ _BUILT_IN = (
         markers=("meta/episode_ends",),
         options=ReplayBufferOptions,
     ),
+    _built_in("donkey", "donkey", (), markers=("manifest.json", "meta.json")),
     _built_in("minari", "minari", HDF5, markers=_MINARI, dataset="ReturnDataset"),
     _built_in("maniskill", "maniskill", HDF5),
     _built_in("aloha", "aloha", HDF5),
@@ -140,6 +144,7 @@ _BUILT_IN = (
         markers=(".",),  # any folder may hold chunks further down
         dataset="GamepadDataset",
         options=GamepadOptions,
+        cameras_beside=True,
     ),
     _built_in("json", "logs.json", _JSON, **_LOGS),
 )

@@ -6,6 +6,7 @@ import pickle
 import h5py
 import numpy as np
 
+from tests.support.frames import write_tub
 from tests.support.gamepads import packed, random_controls, write_chunk
 from tests.support.recordings import random_episodes, write_robomimic
 from tests.support.robots import write_buffer, write_lerobot
@@ -109,8 +110,13 @@ def chat(folder):
     return folder / "chats.jsonl", [{"role": r, "token_ids": t} for r, t in zip(roles, tokens, strict=True)]
 
 
+def donkey(folder):
+    return write_tub(folder / "tub", [9, 20, 13])
+
+
 OPTIONS = {"chat": {"tokenizer": "bytes"}}
 WRITERS = {
+    "donkey": donkey,
     "chat": chat,
     "aloha": aloha,
     "maniskill": maniskill,

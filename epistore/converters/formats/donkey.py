@@ -120,7 +120,7 @@ def _parsed(file: Path, tub: Path, keep_going: bool = False) -> Any:
 
 
 def _keys(records: list[Record], controls: tuple[str, ...], account: Account) -> list[str]:
-    """A part that gave no value leaves its key out of a record, as the autopilot does while a person drives."""
+    """A part that gave no value, as an idle autopilot does, leaves its key out of a record."""
     keys = dict.fromkeys(key for record in records for key, value in record.items() if value is not None)
     needed = {*controls, *(key for record in records for key in record if is_picture_name(record[key]))}
     partial = [key for key in keys if key not in needed and any(own.get(key) is None for own in records)]

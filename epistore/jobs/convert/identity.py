@@ -8,7 +8,8 @@ import msgspec
 import xxhash
 
 from epistore.converters import registry
-from epistore.jobs.inputs.discover import Input, files_of, fingerprint
+from epistore.converters.assembly.cameras.clips import PICTURE_SUFFIXES
+from epistore.jobs.inputs.discover import Input, files_of, fingerprint, is_pattern
 from epistore.jobs.inputs.downloads import Download
 from epistore.schemas.recipe import Recipe, flag
 from epistore.schemas.version import __version__
@@ -51,7 +52,7 @@ class Conversion(msgspec.Struct, frozen=True):
 
     def with_companions(self, paths: Iterable[str], target: Location) -> "Conversion":
         """Files that the formats read beside their own, whether or not they existed."""
-        return msgspec.structs.replace(self, beside=self.beside | _stamps(map(Path, sorted(paths)), target))
+        return msgspec.structs.replace(self, beside=self.beside | _stamps(_gathered(paths), target))
 
     def with_contents(self, target: Location) -> "Conversion":
         if sum(stamp.size for stamp in (*self.inputs.values(), *self.beside.values())) > _HASHED_BYTES:
@@ -89,6 +90,18 @@ class Conversion(msgspec.Struct, frozen=True):
             yield f"{listing(changed, 3)} has changed."
 
 
+def _gathered(paths: Iterable[str]) -> list[Path]:
+    """The pictures of a folder, which may be millions, get one stamp under a name such as `wrist/*.png`."""
+    places = set()
+    for path in map(Path, paths):
+        places.add(path.with_name(f"*{path.suffix}") if path.suffix.lower() in PICTURE_SUFFIXES else path)
+    return sorted(places, key=str)
+
+
+def _exists(place: Path) -> bool:
+    return (place.parent if is_pattern(place) else place).exists()
+
+
 def _is_unchanged(before: Stamp, now: Stamp, place: Location) -> bool:
     if before.version == now.version:
         return True
@@ -106,7 +119,7 @@ def _stamps(places: Iterable[Location], target: Location) -> dict[str, Stamp]:
         if (manifest := raw_manifest(place)) is not None:
             stamps[name] = Stamp(0, str(manifest.get("store_id")))
         elif isinstance(place, Path):
-            stamps[name] = Stamp(*fingerprint(place)[::2]) if place.exists() else Stamp(0, "absent")
+            stamps[name] = Stamp(*fingerprint(place)[::2]) if _exists(place) else Stamp(0, "absent")
     return stamps
 
 
@@ -115,12 +128,13 @@ def _place(name: str, target: Location) -> Location:
 
 
 def _content(place: Location) -> str:
-    if isinstance(place, Remote) or not place.exists() or raw_manifest(place):
+    if isinstance(place, Remote) or not _exists(place) or raw_manifest(place):
         return ""
     digest = xxhash.xxh3_128()
+    home = place.parent if is_pattern(place) else place
     for name, status in files_of(place):
         digest.update(os.fsencode(f"{name} {status.st_size}\n"))
-        with (place / name).open("rb") as file:
+        with (home / name).open("rb") as file:
             while piece := file.read(1 << 20):
                 digest.update(piece)
     return digest.hexdigest()

@@ -28,7 +28,7 @@ class Input(NamedTuple):
 
     path: Any  # a Path, or the Remote of a store
     named: bool
-    walked: bool = False  # found in a folder
+    walked: Path | None = None  # the folder that it was found in, as the user named it
 
 
 def discover(arguments: Sequence[PathArgument | Remote], recipe: Recipe, account: Account) -> list[Input]:
@@ -61,7 +61,7 @@ def discover(arguments: Sequence[PathArgument | Remote], recipe: Recipe, account
                     f"Name the files themselves. Known formats: {', '.join(registry.formats())}.",
                     file=path,
                 )
-            inputs += [Input(entry, False, True) for entry in found]
+            inputs += [Input(entry, False, path) for entry in found]
     account.ignored += map(str, ignored)
     _check_distinct(inputs)
     return inputs
@@ -82,7 +82,15 @@ def fingerprint(path: Path) -> tuple[int, int, str]:
     return size, count, digest.hexdigest()
 
 
+def is_pattern(path: Path) -> bool:
+    """Whether a path such as `wrist/*.png` stands for the files of a folder that have one suffix."""
+    return path.stem == "*" and not path.exists()
+
+
 def files_of(path: Path) -> Iterable[tuple[str, os.stat_result]]:
+    if is_pattern(path):
+        files = sorted(path.parent.glob(f"[!.]{path.name}"))
+        return [(file.name, file.stat()) for file in files if file.is_file()]
     return _files(os.fspath(path), "") if path.is_dir() else [(".", path.stat())]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from epistore.converters import registry
+from epistore.converters.assembly.cameras.beside import scan_with_cameras, warn_of_unused_frames
 from epistore.converters.formats import iterable
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.across_files import check_no_doubles, continue_episodes
@@ -62,6 +63,8 @@ def scan_inputs(
             account.skip_or_raise(result, context.recipe)
     if not parts:
         raise first_error or DataError("there is nothing to read.", "Check the paths.")
+    if any(format.cameras_beside for format in _formats_of(parts)):
+        warn_of_unused_frames(account)
     note_ignored(account)
     _note_idle_options(parts, context.recipe, account)
     _note_changed_settings(parts, context, account)
@@ -109,10 +112,14 @@ def _scan_all(
     return [found[entry] if entry in found else _scan_input(own, entry) for entry in inputs]
 
 
+def _formats_of(parts: Sequence[Source]) -> list[registry.Format]:
+    read = {part.origins[0].format for part in parts if not isinstance(part, reader.Store)}
+    return [format for name, format in registry.formats().items() if name in read]
+
+
 def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account) -> None:
     formats = registry.formats()
-    read = {p.origins[0].format for p in parts if not isinstance(p, reader.Store)}
-    used = {option for name in read & formats.keys() for option in declared(formats[name].group)}
+    used = {option for format in _formats_of(parts) for option in declared(format.group)}
     owned = {name: own for format in formats.values() for name, own in declared(format.group).items()}
     for name in sorted(recipe.changed().keys() & owned.keys() - used):
         if not owned[name].for_any_source:
@@ -138,7 +145,7 @@ def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
 def _scan_input(context: ScanContext, entry: Input) -> Source | DataError:
     """Errors that the caller may go on after are returned. Others are raised, which stops the scan."""
     try:
-        return _open(entry.path, context)
+        return _open(entry.path, entry.walked, context)
     except OSError as error:
         if error.filename is None or Path(error.filename).is_relative_to(context.scratch):
             raise
@@ -153,7 +160,7 @@ def _scan_input(context: ScanContext, entry: Input) -> Source | DataError:
     raise failure.at(file=entry.path)
 
 
-def _open(path: Path, context: ScanContext) -> Source:
+def _open(path: Path, found_in: Path | None, context: ScanContext) -> Source:
     if reader.is_store(path):
         try:
             store = reader.open(path)
@@ -166,6 +173,10 @@ def _open(path: Path, context: ScanContext) -> Source:
         store.account.findings += store.manifest.inherited_findings
         return store
     size, _, digest = fingerprint(path)
-    source = registry.format_of(path, registry.implied(context.recipe)).scan(path, context)
+    format = registry.format_of(path, registry.implied(context.recipe))
+    if format.cameras_beside and path.is_file():
+        source = scan_with_cameras(format.scan, path, found_in or path.parent, context)
+    else:
+        source = format.scan(path, context)
     source.origins = [msgspec.structs.replace(source.origins[0], size=size, fingerprint=digest)]
     return source

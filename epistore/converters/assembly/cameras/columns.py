@@ -60,10 +60,11 @@ def _camera(source: Source, field: Field, written: list[str], names: list[str], 
 
 
 def _missing(written: Sequence[str], found: Sequence[str], field: Field, root: Path) -> DataError:
+    column = field.source_name or field.name
     absent = [f"'{name.strip():.300}'" for name, own in zip(written, found, strict=True) if not own]
     return DataError(
         f"a picture that the log names is not inside {root}: {listing(absent, 3)}.",
-        f"Copy it there, or leave out the camera with --drop {field.source_name or field.name}, or the episode with --skip-bad.",
+        f"Copy it there, or leave out the camera with --drop {column}, or the episode with --skip-bad.",
         row=found.index(""),
     )
 
@@ -71,7 +72,7 @@ def _missing(written: Sequence[str], found: Sequence[str], field: Field, root: P
 def locate(written: Sequence[str], folder: Path, root: Path) -> list[str]:
     """Each picture's path from `root`, or "" where there is none.
 
-    Paths may be those of another machine, so only their ends count. All paths of one depth are read by the same
+    Paths may be those of another machine, so only their ends count. All paths of one depth are read by one
     rule, since a picture that is missing must not be replaced by its namesake in another folder.
     """
     paths = [_parts(name) for name in written]
@@ -100,7 +101,7 @@ class _Finder:
         self._listings: dict[Path, set[str]] = {}
 
     def find(self, paths: list[tuple[str, ...]]) -> list[str]:
-        """By the longest ending that finds any, from the log's folder or one above it, or else from one below."""
+        """By the longest ending that finds any, from the log's folder or one above, or else one below."""
         above = [home for home in (self._folder, *self._folder.parents) if home.is_relative_to(self._root)]
         distinct = len(set(paths))
         # An ending so short that it no longer tells two of the paths apart would give both the same picture.

@@ -19,7 +19,7 @@ _PLACES = ("videos", "video", "images", "pictures", "frames")  # words for what 
 def own_clips(log: Path, job: Path) -> dict[str, Clip]:
     """The clips of a log, by the name of their camera. `job` is any path that no other job has.
 
-    A log that is alone in its folder has all of them. One of several has those that bear its name or its number.
+    A log that is alone in its folder has them all. One of several has those with its name or its number.
     """
     folder = _Folder.of(log.absolute().parent, job)
     if not folder.clips:
