@@ -14,6 +14,7 @@ from epistore.schemas.options.chat import ChatOptions
 from epistore.schemas.options.diffusion_policy import ReplayBufferOptions
 from epistore.schemas.options.gamepad import GamepadOptions
 from epistore.schemas.options.logs import CuttingOptions, StepLogOptions
+from epistore.schemas.options.tables import TableOptions
 from epistore.schemas.recipe import OPTIONS, Recipe
 
 if TYPE_CHECKING:  # they load NumPy, and --help loads this module
@@ -145,6 +146,13 @@ _BUILT_IN = (
         dataset="GamepadDataset",
         options=GamepadOptions,
         cameras_beside=True,
+    ),
+    _built_in(
+        "table",
+        "table",
+        (".parquet", ".arrow", ".feather", *_packed(".csv", ".tsv")),
+        dataset="ReturnDataset",
+        options=TableOptions,
     ),
     _built_in("json", "logs.json", _JSON, **_LOGS),
 )

@@ -5,6 +5,7 @@ import pickle
 
 import h5py
 import numpy as np
+import polars as pl
 
 from tests.support.frames import write_tub
 from tests.support.gamepads import packed, random_controls, write_chunk
@@ -48,6 +49,12 @@ def json_log(folder):
     rows = zip(*(values.tolist() for values in columns.values()), strict=True)
     (folder / "steps.json").write_text(json.dumps([dict(zip(columns, row, strict=True)) for row in rows]))
     return folder / "steps.json", [{name: np.array(v.tolist()) for name, v in e.items()} for e in episodes]
+
+
+def table(folder):
+    columns, episodes = _flat()
+    pl.DataFrame(columns).write_parquet(folder / "steps.parquet")
+    return folder / "steps.parquet", episodes
 
 
 def gamepad(folder):
@@ -129,4 +136,5 @@ WRITERS = {
     "npz": npz,
     "pickle": pickled,
     "json": json_log,
+    "table": table,
 }

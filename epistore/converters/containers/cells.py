@@ -23,13 +23,13 @@ def typed(column: pl.Series, mark: str) -> pl.Series:
     if column.str.contains(_LIST).all():  # as pandas writes them
         lists = _lists(column)
         return column if lists is None else lists
-    numbers = _numbers(_respelled(column))
+    numbers = _numbers(respelled(column))
     return column if numbers is None else numbers
 
 
 def first_non_number(column: pl.Series) -> int:
     """The row that kept a column from being numbers, or lists of them, going by what most cells are."""
-    is_number = _respelled(column).cast(pl.Float64, strict=False).is_not_null()
+    is_number = respelled(column).cast(pl.Float64, strict=False).is_not_null()
     items = _items(column).cast(pl.List(pl.Float64), strict=False)
     is_list = column.str.contains(_LIST) & (items.list.drop_nulls().list.len() == items.list.len())
     fits = is_list if is_list.sum() > is_number.sum() else is_number
@@ -65,7 +65,7 @@ def _items(cells: pl.Series) -> pl.Series:
     return inner.str.replace_all(r"\s*[,;]\s*|\s+", " ").str.split(" ")
 
 
-def _respelled(cells: pl.Series) -> pl.Series:
+def respelled(cells: pl.Series) -> pl.Series:
     """With plain minus signs, decimal points, and digits for true and false."""
     cells = cells.str.replace_all("−", "-", literal=True).str.to_lowercase().replace(TRUTHS)
     return cells.str.replace(r"^([-+]?\d*),(\d+([eE].*)?)$", "$1.$2")

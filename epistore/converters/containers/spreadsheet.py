@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import polars as pl
 
@@ -23,42 +24,94 @@ _SAMPLE_ROWS = 60
 _EXAMPLE = ("frame", "j_left_x", "j_left_y", "A", "X", "RB", "B", "Y", "LB", "...")
 
 
+class NoHeader(UnrelatedFile):
+    """A table's columns have no names. `rows` are its first."""
+
+    rows: Sequence[list[str]] = ()
+
+
+class Sheet(NamedTuple):
+    """How a file lays out its table. `names` are by place, and the rows start after `lines_before`."""
+
+    delimiter: str
+    width: int
+    names: list[str]
+    has_header: bool
+    lines_before: int
+
+    @classmethod
+    def of(cls, content: str, account: Account, names: Sequence[str]) -> "Sheet":
+        """From the start of a file's text. `names` stand in for the header."""
+        delimiter, rows = _split(content)
+        first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells, rows)), len(rows))
+        # pandas leaves the first name empty
+        header = max(range(first), key=lambda i: sum(map(bool, rows[i][1][1:])), default=None)
+        width = max((len(cells) for _, cells in rows[header or 0 : first + 1]), default=0)
+        if header is not None and 2 * sum(map(bool, rows[header][1])) < _width(rows[first:] or rows):
+            header = None  # only a title
+        if header is None and len(rows) > 1 and _is_numbering(rows[first][1]):
+            header, width = first, len(rows[first][1])
+            if not names:
+                raise _no_header([cells[rows[first][1].index("0") :] for _, cells in rows[first + 1 :]])
+            names = [""] * rows[first][1].index("0") + list(names)
+        if header is None and not names:
+            raise _no_header([cells for _, cells in rows[first:] or rows])
+        start = first if header is None else header + 1
+        if above := first if header is None else header:
+            verb = "is" if above == 1 else "are"
+            account.note(f"{counted(above, 'title row')} above the table {verb} not read.")
+        own = list(names) or _without_comment_sign(rows[header or 0][1], delimiter)
+        lines_before = rows[start - 1][0] if start else 0
+        return cls(delimiter, max(width, len(names)), own, header is not None, lines_before)
+
+    def body(self, content: str) -> str:
+        """The text that `of` was given, without what is above the rows."""
+        lines = content.split("\n", self.lines_before)
+        return lines[-1] if len(lines) > self.lines_before else ""
+
+    def cells(self, text: str, lines_before: int) -> pl.DataFrame:
+        """The rows of a stretch of text, with a column of text for each place."""
+        frame = _cells(text, self.delimiter, self.width, lines_before)
+        if not self.has_header:
+            return frame
+        repeats = pl.all_horizontal(pl.nth(place) == name for place, name in enumerate(self.names) if name)
+        return frame.filter(~repeats.fill_null(False))  # a log that was appended to repeats its header
+
+    def lines(self, text: str, lines_before: int) -> list[int]:
+        """The last line of each row that `cells` gives."""
+        rows = _rows(text, self.delimiter)
+        return [lines_before + line for line, cells in rows if cells[: len(self.names)] != self.names]
+
+
+def _no_header(rows: list[list[str]]) -> NoHeader:
+    count = _width(list(enumerate(rows)))
+    remedy = f"Name them in order, such as --columns {','.join(_EXAMPLE[:count])}"
+    error = NoHeader(f"its {counted(count, 'column')} have no header.", remedy)
+    error.rows = rows
+    return error
+
+
+def _is_numbering(cells: list[str]) -> bool:
+    """Whether a row is the header that pandas gives columns without names."""
+    numbers = cells if cells[0] else cells[1:]
+    return len(numbers) > 3 and numbers == [str(place) for place in range(len(numbers))]
+
+
+def _without_comment_sign(names: list[str], delimiter: str) -> list[str]:
+    """NumPy's `savetxt` puts one before the header."""
+    return names[1:] if delimiter == " " and names[0] == "#" else [names[0].removeprefix("# "), *names[1:]]
+
+
 def read_csv(
     data: bytes, label: str, account: Account, names: Sequence[str] = (), encoding: str | None = None
 ) -> pl.DataFrame:
     """Columns of whole numbers, numbers, lists of numbers or text. `names` stand in for the header."""
-    content, guess = _decoded(data, encoding)
-    if guess:
-        account.warn(
-            "ambiguous",
-            f"{label} is not UTF-8, and is read as {guess}, which is a guess. If its text is garbled, "
-            f"name the encoding, such as --encoding shift_jis. If it is right, add --encoding {guess}.",
-        )
-    delimiter, rows = _split(content)
-    first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells, rows)), len(rows))
-    header = max(range(first), key=lambda i: sum(map(bool, rows[i][1])), default=None)
-    width = max((len(cells) for _, cells in rows[header or 0 : first + 1]), default=0)
-    if header is not None and 2 * sum(map(bool, rows[header][1])) < _width(rows[first:] or rows):
-        header = None  # only a title
-    if header is None and not names:
-        count = _width(rows)
-        example = ",".join(_EXAMPLE[:count])
-        raise UnrelatedFile(
-            f"its {counted(count, 'column')} have no header.",
-            f"Name them in order, such as --columns {example}",
-        )
-    start = first if header is None else header + 1
-    if above := first if header is None else header:
-        account.note(
-            f"{counted(above, 'title row')} above the table {'is' if above == 1 else 'are'} not read."
-        )
-    body = content.split("\n", rows[start - 1][0] if start else 0)
-    frame = _cells(body[-1] if start < len(rows) else "", delimiter, max(width, len(names)), len(body) - 1)
-    frame = _named(frame, list(names) or rows[header or 0][1], bool(names))
-    if header is not None:  # a log that was appended to repeats its header
-        repeats = pl.all_horizontal(pl.col(name) == name for name in frame.columns)
-        frame = frame.filter(~repeats.fill_null(False))
-    mark = _decimal_mark(frame, delimiter, account)
+    content = decoded(data, label, account, encoding)
+    sheet = Sheet.of(content, account, names)
+    frame = sheet.cells(sheet.body(content), sheet.lines_before)
+    places = named_places(frame, sheet.names, bool(names))
+    frame = frame.select(list(places)).rename(places)
+    mark = decimal_mark(frame, sheet.delimiter, account)
     columns = []
     for column in frame:
         try:
@@ -69,12 +122,12 @@ def read_csv(
     return pl.DataFrame(columns)
 
 
-def _decoded(data: bytes, encoding: str | None) -> tuple[str, str | None]:
-    """The text, and its encoding if that is a guess. A byte-order mark counts for more than `encoding`."""
+def decoded(data: bytes, label: str, account: Account, encoding: str | None) -> str:
+    """The text of a whole file. A byte-order mark counts for more than `encoding`."""
     from bs4 import UnicodeDammit  # slow to import
 
     if data in (b"", *_MARKS):  # bs4 would warn that it decoded nothing
-        return "", None
+        return ""
     expected = encoding if encoding and not data.startswith(_MARKS) else json.detect_encoding(data)
     # The first that decodes every byte is taken. Libraries that guess from statistics misread short files.
     found = UnicodeDammit(data, user_encodings=[expected, *_CODE_PAGES])
@@ -83,9 +136,15 @@ def _decoded(data: bytes, encoding: str | None) -> tuple[str, str | None]:
         cause = f"it is not valid {expected.removesuffix('-sig').upper()}."
         remedy = "Check that it is whole. Then save it as UTF-8, or name its encoding with --encoding."
         raise DataError(cause, remedy)
+    if guess:
+        account.warn(
+            "ambiguous",
+            f"{label} is not UTF-8, and is read as {guess}, which is a guess. If its text is garbled, "
+            f"name the encoding, such as --encoding shift_jis. If it is right, add --encoding {guess}.",
+        )
     content = found.unicode_markup or ""
     content = content.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    return re.sub(r'\A"?sep=."?\n', "\n", content), guess
+    return re.sub(r'\A"?sep=."?\n', "\n", content)
 
 
 def _rows(content: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -107,7 +166,10 @@ def _split(content: str) -> tuple[str, list[tuple[int, list[str]]]]:
         widths = Counter(len(cells) for _, cells in option[1] if len(cells) > 1)
         return max(widths.values(), default=0)
 
-    return max(options, key=evenness) if any(map(evenness, options)) else options[-1]
+    if any(map(evenness, options)):
+        return max(options, key=evenness)
+    spaced = " ", list(islice(_rows(content[: 1 << 20], " "), _SAMPLE_ROWS))  # as NumPy's `savetxt` writes
+    return spaced if evenness(spaced) > max(1, len(spaced[1]) // 2) else options[-1]
 
 
 def _width(rows: Sequence[tuple[int, list[str]]]) -> int:
@@ -122,7 +184,7 @@ def _is_data(cells: list[str], rows: Sequence[tuple[int, list[str]]]) -> bool:
 def _cells(body: str, delimiter: str, width: int, lines_before: int) -> pl.DataFrame:
     schema = {str(place): pl.String for place in range(width)}
     try:
-        if f'{delimiter} "' in body:  # polars takes a quote after a space for text
+        if f'{delimiter} "' in body or delimiter == " ":  # polars takes a space after a delimiter for text
             raise pl.exceptions.ComputeError
         options = {"has_header": False, "separator": delimiter, "schema": schema}
         frame = pl.read_csv((delimiter * (width - 1) + "\n" + body).encode(), **options)  # type: ignore[arg-type]
@@ -142,8 +204,8 @@ def _cells(body: str, delimiter: str, width: int, lines_before: int) -> pl.DataF
     return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
 
 
-def _named(frame: pl.DataFrame, names: list[str], given: bool) -> pl.DataFrame:
-    """Columns with neither a name nor a value are a spreadsheet's margin."""
+def named_places(frame: pl.DataFrame, names: list[str], given: bool) -> dict[str, str]:
+    """The name of each column of `Sheet.cells`. Those with neither a name nor a value are a margin."""
     padded = names + [""] * (frame.width - len(names))
     columns = [(n, c) for n, c in zip(padded, frame, strict=True) if n or c.null_count() < len(c)]
     filled = sum(column.null_count() < len(column) for column in frame)
@@ -151,15 +213,15 @@ def _named(frame: pl.DataFrame, names: list[str], given: bool) -> pl.DataFrame:
         raise DataError(
             f"--columns has {len(names)} names, but the table has {filled} columns.", "Name each once."
         )
-    names = [name or f"column_{int(column.name) + 1}" for name, column in columns]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+    places = {column.name: name or f"column_{int(column.name) + 1}" for name, column in columns}
+    if twice := [name for name, count in Counter(places.values()).items() if count > 1]:
         raise DataError(
             "two columns have this name.", "Rename one, or name all with --columns.", field=twice[0]
         )
-    return pl.DataFrame([column.alias(name) for name, (_, column) in zip(names, columns, strict=True)])
+    return places
 
 
-def _decimal_mark(frame: pl.DataFrame, delimiter: str, account: Account) -> str:
+def decimal_mark(frame: pl.DataFrame, delimiter: str, account: Account) -> str:
     """The mark that some cell has where no mark between thousands could stand."""
 
     def occurs(pattern: str) -> bool:

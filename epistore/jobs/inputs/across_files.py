@@ -9,11 +9,13 @@ import numpy as np
 
 from epistore.converters.assembly.segments import Segmented
 from epistore.jobs.inputs.discover import Input
+from epistore.jobs.inputs.episode_ids import chains_by_id
 from epistore.jobs.inputs.joined import Joined
-from epistore.jobs.transforms.excerpts import skip
+from epistore.jobs.transforms.excerpts import Excerpts, skip
 from epistore.schemas.episodes import UNFINISHED
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Ints
+from epistore.schemas.findings import Skipped
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 from epistore.schemas.wording import counted, listing
@@ -72,6 +74,8 @@ def continue_episodes(source: Joined, inputs: Sequence[Input], recipe: Recipe) -
     for part, first in zip(source.parts, firsts.tolist(), strict=False):
         spoiled.update({first + episode: why for episode, why in part.spoiled.items()})
     is_log = np.repeat([isinstance(part, Segmented) for part in source.parts], np.diff(firsts))
+    if not recipe.join_files and (chains := chains_by_id(source)) is not None:
+        return _joined_by_id(source, chains, spoiled)
     runs_on = (episodes.endings[:-1] == UNFINISHED) & is_log[:-1] & is_log[1:]
     if recipe.join_files and recipe.items != "envs":
         runs_on &= ~_after_a_gap(source, inputs)
@@ -90,6 +94,18 @@ def continue_episodes(source: Joined, inputs: Sequence[Input], recipe: Recipe) -
     return skip(source, spoiled)
 
 
+def _joined_by_id(source: Joined, chains: Ints, spoiled: dict[int, Skipped]) -> Source:
+    """`chains` has, for each episode, the first of those with which it is one."""
+    order = np.argsort(chains, kind="stable")
+    firsts = np.flatnonzero(np.diff(chains[order], prepend=-1))
+    across = len(np.unique(chains[chains != np.arange(len(chains))]))
+    source.account.note(f"Files are joined by their ids, in {counted(across, 'episode')}.")
+    in_order = Excerpts(source, order, np.zeros(len(order), np.int64), source.episodes.lengths[order])
+    in_order.episodes = in_order.episodes.replace(numbers=source.episodes.numbers)
+    places = {int(order[firsts].searchsorted(chains[episode])): why for episode, why in spoiled.items()}
+    return skip(_merged(in_order, firsts), places)
+
+
 def _after_a_gap(source: Joined, inputs: Sequence[Input]) -> Ints:
     """For each episode but the first, whether something that was skipped lies before it."""
     skipped = {entry.file for entry in source.account.skipped}
@@ -105,7 +121,7 @@ def _after_a_gap(source: Joined, inputs: Sequence[Input]) -> Ints:
     return np.asarray(gaps)
 
 
-def _merged(source: Joined, firsts: Ints) -> Joined:
+def _merged(source: Source, firsts: Ints) -> Joined:
     table = source.episodes
     lasts = np.append(firsts[1:], len(table)) - 1
     episodes = table.take(firsts).replace(

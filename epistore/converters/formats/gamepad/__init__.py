@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from epistore.converters.containers import archive, compression
+from epistore.converters.containers import archive
 from epistore.converters.formats.gamepad.files import holds_chunks
 from epistore.schemas.source import ScanContext, Source
 
@@ -10,8 +10,7 @@ from epistore.schemas.source import ScanContext, Source
 def detect(path: Path) -> bool:
     if path.is_dir():
         return holds_chunks(path)
-    is_table = any(suffix.lower() in (".csv", ".tsv") for suffix in path.suffixes[-2:])
-    return is_table or compression.head(path, 4) == b"PAR1" or archive.is_tar(path)
+    return archive.is_tar(path)  # a lone table is sent here by the format `table`, which reads its columns
 
 
 def scan(path: Path, context: ScanContext) -> Source:

@@ -115,6 +115,12 @@ def assign(
     return found
 
 
+def has_own_word(found: Mapping[str, str]) -> bool:
+    """Whether a control's column has a name that other things seldom have."""
+    keys = {_key(column) for control, column in found.items() if control not in (GAME, EPISODE)}
+    return bool(keys - set(_COMMON.split()))
+
+
 def is_convincing(found: Mapping[str, str]) -> bool:
     keys = {_key(column) for control, column in found.items() if control not in (GAME, EPISODE)}
-    return bool(keys - set(_COMMON.split())) or len(keys) > 3 or {"a", "b"} <= keys
+    return has_own_word(found) or len(keys) > 3 or {"a", "b"} <= keys

@@ -1,0 +1,58 @@
+"""Tables whose columns have no names, or only numbers for names, and that `--row-layout` describes."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from epistore.converters.containers.spreadsheet import NoHeader
+from epistore.converters.containers.table_files import Batch, batches
+from epistore.schemas.errors import DataError
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account
+
+_FLAG = re.compile(r"[01](\.0*(e\+00)?)?|true|false", re.IGNORECASE)
+
+
+def named_batches(path: Path, recipe: Recipe, account: Account) -> Iterator[Batch]:
+    """A table's batches, under the names of its header, of `--columns` or of `--row-layout`."""
+    try:
+        found = batches(path, account, recipe.columns, recipe.encoding)
+        first = next(found)
+    except NoHeader as error:
+        width = max(map(len, error.rows), default=0)
+        ends_in_flag = all(_FLAG.fullmatch(row[-1]) for row in error.rows)
+        is_usual = ends_in_flag and width == sum(recipe.row_widths.values())
+        if "row_layout" not in recipe.changed() and not is_usual:
+            raise _with_guess(error, width, ends_in_flag) from None
+        return batches(path, account, _layout_names(recipe, width, account), recipe.encoding)
+    if "row_layout" in recipe.changed() and all(name.isdigit() for name in first.frame.columns):
+        return batches(path, account, _layout_names(recipe, first.frame.width, account), recipe.encoding)
+    return chain([first], found)
+
+
+def _with_guess(error: NoHeader, width: int, ends_in_flag: bool) -> NoHeader:
+    if width < 2:
+        return error
+    layout = f"obs:{width - 3},act:1,rew:1,done:1" if ends_in_flag and width > 3 else f"obs:{width - 1},act:1"
+    error.details = [", ".join(row)[:200] for row in error.rows[:3]]
+    error.remedy = (
+        "Describe a step log with --row-layout, as NAME:WIDTH pairs in order. The widths below are only "
+        f"a guess: check them. For a gamepad's log: {error.remedy}"
+    )
+    error.flags = ["--row-layout", layout]
+    return error
+
+
+def _layout_names(recipe: Recipe, width: int, account: Account) -> list[str]:
+    layout = recipe.row_widths
+    if sum(layout.values()) != width:
+        raise DataError(
+            f"it has {width} columns, but the layout {recipe.row_layout} has {sum(layout.values())}.",
+            "Describe them with --row-layout, as NAME:WIDTH pairs in order.",
+        )
+    account.note(f"The columns have no header, and are read as {recipe.row_layout}.")
+    names = []
+    for name, count in layout.items():
+        names += [name] if count == 1 else [f"{name}_{place}" for place in range(count)]
+    return names
