@@ -77,8 +77,8 @@ def _cameras(clips: dict[str, Clip], source: Source) -> Iterator[Camera]:
 
 
 def _by_episode(names: Sequence[str], clips: Sequence[Clip], source: Source) -> Sequence[Clip | None]:
-    """In the order of the episodes' names if there is one for each, and otherwise by their numbers."""
-    titles = list(source.episodes.names)
+    """In the order of the episodes' ids or names if there is one for each, and otherwise by their numbers."""
+    titles = [str(source.attributes(own).get("id", name)) for own, name in enumerate(source.episodes.names)]
     if len(clips) == len(titles):
         order = sorted(range(len(titles)), key=lambda episode: natural_key(titles[episode]))
         placed = dict(zip(order, clips, strict=True))

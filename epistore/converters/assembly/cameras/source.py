@@ -4,11 +4,11 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from epistore.converters.assembly.cameras.clips import Clip, PictureFiles, VideoFile
+from epistore.converters.assembly.cameras.fitting import Place, fit, refusal
 from epistore.converters.assembly.field_inference import field_fault
 from epistore.converters.assembly.naming import mapped
 from epistore.converters.assembly.segments import Segmented
@@ -45,14 +45,6 @@ class Camera:
         return name if name.startswith(("obs/", "next_obs/")) else f"obs/{name}"
 
 
-class _Place(NamedTuple):
-    """An episode's frames are those of `clip` from `first` on."""
-
-    clip: Clip
-    first: int
-    has_final: bool = False
-
-
 def with_cameras(source: Source, cameras: Sequence[Camera], recipe: Recipe) -> Source:
     """Adds the cameras that the recipe wants. Frames that do not fit are an error, or spoil an episode."""
     if not cameras:
@@ -74,7 +66,7 @@ class _WithCameras(Segmented):
         own = np.arange(len(source.episodes))
         super().__init__(source, source.episodes, own, own)
         self.spoiled = source.spoiled
-        self._places: dict[str, dict[int, _Place]] = {}  # by field and episode
+        self._places: dict[str, dict[int, Place]] = {}  # by field and episode
         self._video = VideoReader()
 
     def add(self, name: str, camera: Camera, recipe: Recipe) -> None:
@@ -82,7 +74,10 @@ class _WithCameras(Segmented):
             cause = f"the camera '{camera.name}' and another field would both become '{name}'."
             flags = ["--map", f"{camera.name}={name}_camera"]
             raise DataError(cause, f"Rename it with {' '.join(flags)}.", flags=flags)
-        places, faults = self._fitted(name, camera)
+        try:
+            places, faults = fit(self._source, camera.clips, camera.faults, name)
+        except DataError as error:
+            raise self._with_advice(error, name, False).at(file=self.label, field=name) from None
         forms: dict[int, Field] = {}
         for episode, place in places.items():
             try:
@@ -92,7 +87,7 @@ class _WithCameras(Segmented):
         usual = Counter((form.dtype, form.shape) for form in forms.values()).most_common(1)
         for episode, form in list(forms.items()):
             if problem := field_fault(form) or _difference(form, *usual[0][0]):
-                faults[episode] = _refusal(f"{places[episode].clip.path} has {problem}.", name)
+                faults[episode] = refusal(f"{places[episode].clip.path} has {problem}.", name)
                 del forms[episode]
         for episode, fault in sorted(faults.items()):
             fault.at(file=self.label, episode=self.episodes.names[episode], field=name)
@@ -109,7 +104,7 @@ class _WithCameras(Segmented):
             fault.flags = ["--drop", name]
         return fault
 
-    def _accept(self, camera: Camera, places: dict[int, _Place], forms: list[Field]) -> None:
+    def _accept(self, camera: Camera, places: dict[int, Place], forms: list[Field]) -> None:
         name, codings = forms[0].name, {form.coding for form in forms}
         added = forms[0].replace(
             coding=codings.pop() if len(codings) == 1 else None,
@@ -127,48 +122,6 @@ class _WithCameras(Segmented):
             account.note(f"{name} comes from video, with a frame for each step.")
         else:
             account.note(f"{name} comes from picture files, in the order of their numbers.")
-
-    def _fitted(self, name: str, camera: Camera) -> tuple[dict[int, _Place], dict[int, DataError]]:
-        """Where each episode's frames are, and why the other episodes have none."""
-        episodes, faults = self.episodes, dict(camera.faults)
-        with_steps = [
-            episode for episode in np.flatnonzero(episodes.lengths).tolist() if episode not in faults
-        ]
-        whole = camera.clips[0]
-        if len(camera.clips) == 1 and len(episodes) > 1 and whole is not None:
-            if misfit := self._misfit(whole, 0, episodes.steps):
-                raise self._with_advice(_refusal(misfit, name), name, False).at(file=self.label, field=name)
-            return {episode: _Place(whole, int(episodes.starts[episode])) for episode in with_steps}, faults
-        places = {}
-        for episode in with_steps:
-            try:
-                places[episode] = self._place(camera.clips[episode], episode, name)
-            except DataError as error:
-                faults[episode] = error
-        return places, faults
-
-    def _place(self, clip: Clip | None, episode: int, name: str) -> _Place:
-        if clip is None:
-            raise _refusal("it has no frames of this camera.", name)
-        start, steps = int(self.episodes.starts[episode]), int(self.episodes.lengths[episode])
-        ends_with_observation = any(present[episode] for present in self._source.episodes.finals.values())
-        has_final = ends_with_observation and len(clip) == steps + 1
-        if misfit := self._misfit(clip, start, steps, has_final):
-            raise _refusal(misfit, name)
-        return _Place(clip, 0, has_final)
-
-    def _misfit(self, clip: Clip, start: int, steps: int, has_final: bool = False) -> str | None:
-        """Pictures whose numbers have a gap fit only a log that has those very numbers."""
-        if len(clip) != steps and not has_final:
-            return clip.misfit(steps)
-        if isinstance(clip, VideoFile) or not clip.gap():
-            return None
-        fields = self._source.fields.values()
-        counters = [field.name for field in fields if field.width == 1 and "int" in field.dtype]
-        columns = self._source.read(counters, start, start + steps).values()
-        if any(column.ravel().tolist() == list(clip.numbers[:steps]) for column in columns):
-            return None
-        return clip.misfit(steps)
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         others = [name for name in names if name not in self._places]
@@ -218,8 +171,3 @@ def _difference(form: Field, dtype: str, shape: tuple[int, ...]) -> str | None:
     if (form.dtype, form.shape) == (dtype, shape):
         return None
     return f"frames of {form.dtype} {form.shape}, but most episodes have {dtype} {shape}"
-
-
-def _refusal(cause: str, name: str) -> DataError:
-    remedy = f"Mend the frames, or leave out the camera with --drop {name}, or the episode with --skip-bad."
-    return DataError(cause, remedy)
