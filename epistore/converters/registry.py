@@ -153,6 +153,7 @@ _BUILT_IN = (
         (".parquet", ".arrow", ".feather", *_packed(".csv", ".tsv")),
         dataset="ReturnDataset",
         options=TableOptions,
+        cameras_beside=True,
     ),
     _built_in("json", "logs.json", _JSON, **_LOGS),
 )

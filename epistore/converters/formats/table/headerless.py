@@ -7,6 +7,7 @@ from pathlib import Path
 
 from epistore.converters.containers.spreadsheet import NoHeader
 from epistore.converters.containers.table_files import Batch, batches
+from epistore.converters.formats.table import driving
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
@@ -20,6 +21,10 @@ def named_batches(path: Path, recipe: Recipe, account: Account) -> Iterator[Batc
         found = batches(path, account, recipe.columns, recipe.encoding)
         first = next(found)
     except NoHeader as error:
+        if "row_layout" not in recipe.changed() and (
+            names := driving.known_columns(error.rows, recipe, account)
+        ):
+            return batches(path, account, names, recipe.encoding)
         width = max(map(len, error.rows), default=0)
         ends_in_flag = all(_FLAG.fullmatch(row[-1]) for row in error.rows)
         is_usual = ends_in_flag and width == sum(recipe.row_widths.values())
@@ -31,9 +36,16 @@ def named_batches(path: Path, recipe: Recipe, account: Account) -> Iterator[Batc
     return chain([first], found)
 
 
-def _with_guess(error: NoHeader, width: int, ends_in_flag: bool) -> NoHeader:
+def _with_guess(error: NoHeader, width: int, ends_in_flag: bool) -> DataError:
     if width < 2:
         return error
+    if names := driving.guessed_columns(error.rows):
+        return DataError(
+            error.cause,
+            "Name them in order with --columns. Check the guess that all but the pictures are the action.",
+            details=[", ".join(row)[:200] for row in error.rows[:3]],
+            flags=["--columns", ",".join(names)],
+        )
     layout = f"obs:{width - 3},act:1,rew:1,done:1" if ends_in_flag and width > 3 else f"obs:{width - 1},act:1"
     error.details = [", ".join(row)[:200] for row in error.rows[:3]]
     error.remedy = (
