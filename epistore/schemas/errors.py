@@ -68,7 +68,7 @@ class EpistoreError(Exception):
             **place: Any of `file`, `line`, `episode`, `field` and `row`. A part that is set already stays.
         """
         for part, value in place.items():
-            if getattr(self, part) is None:
+            if value is not None and getattr(self, part) is None:
                 setattr(self, part, str(value) if part == "file" else value)
         return self
 

@@ -21,10 +21,12 @@ _HINTS = {
     "action": _tiers(
         "action actions act acts ac acs",
         "cmd cmds command commands commanded ctrl control controls u a",
-        "steering steer throttle brake",
+        "steering steer throttle brake gas accelerator aileron elevator rudder pwm duty joy joystick stick",
         "leader master teleop desired setpoint setpoints",
         "target targets torque torques tau move moves choice decision button buttons key keys pressed",
+        "motor motors servo servos thrust valve",
         "label labels",
+        "linear angular twist v omega",
     ),
     "reward": _tiers("reward rewards rew rews rwd r"),
     "done": _tiers("done dones terminal terminals terminated d", "finished ended end over last"),
@@ -32,9 +34,10 @@ _HINTS = {
     "obs": _tiers("obs ob observation observations o s", "state states features inputs"),
 }
 _NEXT = frozenset({"next", "new", "nxt", "tp", "prime"})
-_DERIVED, _COUNTERS = _tiers(
+_DERIVED, _COUNTERS, _SENSED = _tiers(
     "prev previous mean std min max low high space mask prob probs logp logits dim total cumulative sum not",
     "time times timestamp timestamps stamp ts t dt step steps index idx id ids frame episode ep seed",
+    "measured actual feedback sensor encoder temp temperature imu acceleration",
 )
 _MOST_LINES = 24
 
@@ -178,7 +181,7 @@ def _by_words(role: str, arrays: Sequence[Held]) -> list[Held]:
         words = _words(entry.name)
         if words & _DERIVED or bool(words & _NEXT) != (role == "next_obs"):
             continue
-        if role == "action" and (len(entry.shape) > 3 or words & (_COUNTERS | {"last"})):
+        if role == "action" and (len(entry.shape) > 3 or words & (_COUNTERS | _SENSED | {"last"})):
             continue
         if role in ("reward", "done", "truncated") and entry.width != 1:
             continue

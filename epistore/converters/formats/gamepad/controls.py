@@ -16,6 +16,13 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 from epistore.schemas.wording import listing
 
+_USUAL_RANGES = (
+    (0, 255, "0:255"),
+    (-128, 127, "127"),
+    (0, 1023, "0:1023"),
+    (0, 65535, "0:65535"),
+    (-32768, 32767, "32767"),
+)
 _MEND = "Mend the row, or leave the log out with --skip-bad."
 
 
@@ -144,6 +151,16 @@ def _sticks(
     return sticks
 
 
+def _likely_range(values: Array, flag: str) -> list[str]:
+    """The flag for the narrowest range of a usual device that whole numbers fit and use half of."""
+    if (values == np.round(values)).all():
+        least, most = float(values.min()), float(values.max())
+        for low, high, spelling in _USUAL_RANGES:
+            if low <= least and most <= high < 2 * max(most, -least):
+                return [flag, spelling]
+    return []
+
+
 def _scaled(values: Array, limits: tuple[float, float], column: str, flag: str, example: str) -> Array:
     """`limits` mapped to 0 and 1. The extra step that signed integers have below counts as full."""
     low, high = limits
@@ -154,9 +171,8 @@ def _scaled(values: Array, limits: tuple[float, float], column: str, flag: str, 
         remedy = (
             f"Give the range of the raw values, such as {flag} {example}." if np.isfinite(value) else _MEND
         )
-        raise DataError(
-            f"{value:g} is outside {low:g} ... {high:g}.", remedy, field=column, row=int(place[0])
-        )
+        cause = f"{value:g} is outside {low:g} ... {high:g}."
+        raise DataError(cause, remedy, field=column, row=int(place[0]), flags=_likely_range(values, flag))
     if limits == (0, 1):
         return values
     return np.asarray(np.maximum(values.astype(np.float64, copy=False) - low, 0) / (high - low))

@@ -109,7 +109,10 @@ class _Parser:
             if isinstance(error, UnrelatedFile) and not log.is_chunk:
                 self.result.unrelated.append(error.at(file=log.label))
             else:
-                self._fail(log, DataError(error.cause, error.remedy, field=error.field, row=error.row))
+                own = DataError(
+                    error.cause, error.remedy, field=error.field, row=error.row, flags=error.flags
+                )
+                self._fail(log, own)
             return
         self.result.account.extend(account)
         self._guarded(log, controls, self._spooled(controls), 0, len(frame))
