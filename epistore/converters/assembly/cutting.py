@@ -20,7 +20,7 @@ _STARTS = ("episode_starts", "episode_start", "is_first")
 _ID = re.compile(r"(episode|eps?|traj|trajectory|rollout|demo)_?(id|ids|index|idx|num|number|no)|episode")
 # These mean other things too, so they count only where nothing else marks an end.
 _LIKELY_ID = re.compile(r"ep|traj|trajectory|rollout|demo|(trial|run|game)(_?(id|index|idx|num|number))?")
-_LIKELY_END = re.compile(r"(is|episode|next)_(done|end|over)|(done|terminal)_flags?|game_?over|terminateds")
+_LIKELY_END = re.compile(r"(is|episode|next)_(done|end|over)|(done|terminal)_flags?|game_?over")
 _COUNTER = re.compile(r"t|((episode|ep|time)_?)?steps?(_(id|index|idx|num|number|count))?|frame_(index|idx)")
 _LENGTHS = ("episode_lengths", "traj_lengths")
 
@@ -151,7 +151,9 @@ class Marks:
             other |= any_end
         # A plain `done` may stand for a timeout, unless timeouts are told apart.
         certain = terminal | (done & ~timeout) if "truncated" in named else terminal
-        reasons = np.where(certain, TERMINATED, np.where(timeout, TRUNCATED, UNKNOWN)).astype(np.uint8)
+        reasons = np.full(steps, UNKNOWN, np.uint8)
+        reasons[timeout] = TRUNCATED
+        reasons[certain] = TERMINATED
         marks = cls(terminal | done, timeout, other, columns, reasons, tells_last or bool(named))
         if not is_episode:
             marks._add_hints(table)

@@ -11,14 +11,14 @@ from epistore.converters.assembly import spellings
 
 # For each name, its spellings in tiers. Only the first tier that a source uses is renamed, so a
 # source with both `done` and `terminated` keeps the two apart.
-TERMINALS = frozenset({"terminal", "terminals", "terminated", "terminations", "is_terminal"})
+TERMINALS = frozenset({"terminal", "terminals", "terminated", "terminateds", "terminations", "is_terminal"})
 _SPELLINGS: dict[str, list[Set[str]]] = {
     "obs": [{"obs", "observation", "observations"}, {"state", "states"}],
     "next_obs": [{"next_obs", "next_observation", "next_observations"}, {"next_state", "next_states"}],
     "action": [{"action", "actions", "act", "acts"}],
     "reward": [{"reward", "rewards", "rew", "rews"}],
     "done": [{"done", "dones"}, TERMINALS],
-    "truncated": [{"truncated", "truncations", "timeout", "timeouts"}],
+    "truncated": [{"truncated", "truncateds", "truncations", "timeout", "timeouts"}],
 }
 _DOTTED_OBSERVATION = re.compile(r"obs(?:ervations?)?\.(?:images?\.)?(?=.)", re.IGNORECASE)
 SUCCESS_KEYS = ("success", "is_success", "successful", "is_episode_successful", "episode_success")

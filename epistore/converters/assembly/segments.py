@@ -43,12 +43,13 @@ class Segmented(Source):
 
 
 class Cuts(NamedTuple):
-    """The episodes of one run of steps. `faults` are its bad rows."""
+    """The episodes of one run of steps. `faults` are its bad rows, and `tasks` those of its steps."""
 
     ends: Ints
     endings: Array
     is_open: bool
     faults: Mapping[int, DataError]
+    tasks: Sequence[str | None] = ()
 
     @classmethod
     def of(
@@ -65,14 +66,17 @@ class Cuts(NamedTuple):
         return cls(ends, endings, is_open, faults or {})
 
 
-def cut(source: Source, runs: Sequence[Cuts], listed: bool) -> Source:
-    """`source` has one episode for each of `runs`. Runs that are `listed` as episodes are finished."""
+def cut(source: Source, runs: Sequence[Cuts], listed: bool, may_be_unfinished: bool = False) -> Source:
+    """`source` has one episode for each of `runs`.
+
+    Runs that are `listed` as episodes are finished, unless they `may_be_unfinished`.
+    """
     table = source.episodes
     counts = np.array([len(run.ends) for run in runs])
     owners = np.repeat(np.arange(len(runs)), counts)  # each episode's run
     tails = counts.cumsum() - 1  # each run's last episode
     endings = np.concatenate([run.endings for run in runs])
-    if not listed or counts.max() > 1:
+    if may_be_unfinished or not listed or counts.max() > 1:
         endings[tails[[run.is_open for run in runs]]] = UNFINISHED
     names = []
     for name, count in zip(table.names, counts.tolist(), strict=True):
@@ -83,7 +87,11 @@ def cut(source: Source, runs: Sequence[Cuts], listed: bool) -> Source:
         np.concatenate([np.diff(run.ends, prepend=0) for run in runs]),
         names,
         endings=endings,
-        tasks=[table.tasks[owner] for owner in owners.tolist()],
+        tasks=[
+            of_run or own
+            for of_run, run in zip(table.tasks, runs, strict=True)
+            for own in run.tasks or [None] * len(run.ends)
+        ],
         finals={name: present[owners] & is_tail for name, present in table.finals.items()},
     )
     gaps = table.numbers - np.arange(len(table))  # how many runs were skipped before each

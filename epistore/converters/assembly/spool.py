@@ -5,6 +5,7 @@ import math
 import os
 import tempfile
 from array import array
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,17 @@ class Spool:
         texts = parts if dtype == _BYTES else (part.decode("utf-8", "surrogatepass") for part in parts)
         return np.fromiter(texts, object, count).reshape(shape)
 
+    def get_pieces(self, pieces: list[Entry], rows: tuple[int, int] | None) -> Array:
+        """Rows of an array that was put in pieces."""
+        start, stop = rows or (0, sum(piece[3][0] for piece in pieces))
+        parts = []
+        for piece in pieces:
+            length = piece[3][0]
+            if start < length and stop > 0:
+                parts.append(self.get(piece, (max(start, 0), min(stop, length))))
+            start, stop = start - length, stop - length
+        return np.concatenate(parts) if parts else self.get(pieces[0], (0, 0))
+
     def put_json(self, value: Any) -> tuple[int, int]:
         data = np.frombuffer(json.dumps(value).encode(), np.uint8)
         return self._append(data, data)[:2]
@@ -90,6 +102,31 @@ class Spool:
         return values
 
 
+class Pieces:
+    """One array that is put into a spool some rows at a time. Its dtype is the one that holds them all."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self.entries: list[Entry] = []
+        self.rows = 0
+        self._dtypes: set[np.dtype[Any]] = set()
+        self._has_large_integers = False
+
+    def append(self, values: Array) -> None:
+        self.entries.append(self._spool.put(values))
+        self.rows += len(values)
+        self._dtypes.add(values.dtype)
+        if values.dtype.kind in "iu" and values.size:
+            self._has_large_integers |= max(int(values.max()), -int(values.min())) > 2**53
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(*self._dtypes)
+
+    def would_round(self) -> bool:
+        return self._has_large_integers and self.dtype.kind == "f"
+
+
 class EpisodeSpool:
     """Takes episodes one at a time. Only their names and a few numbers each stay in memory."""
 
@@ -105,7 +142,25 @@ class EpisodeSpool:
         self._account.left_out |= table.left_out
         members = self._survey.wanted(_member(key, values) for key, values in arrays.items())
         self._survey.add(name, table.length, members)
-        entries = {member.name: self._spool.put(arrays[member[:2]]) for member in members}
+        entries = {member.name: [self._spool.put(arrays[member[:2]])] for member in members}
+        self._record(name, table, ending, entries)
+
+    def pieces(self) -> Pieces:
+        """A new array for `add_pieces`."""
+        return Pieces(self._spool)
+
+    def add_pieces(self, name: str, start: Table, arrays: Mapping[tuple[str, str], Pieces]) -> None:
+        """Adds an episode that is on disk already. `start` holds its first rows."""
+        self._account.left_out |= start.left_out
+        members = []
+        for key, pieces in arrays.items():
+            member = _member(key, start.arrays[key][:1].astype(pieces.dtype))
+            members.append(member._replace(shape=(pieces.rows, *member.shape[1:])))
+        members = self._survey.wanted(members)
+        self._survey.add(name, members[0].shape[0], members)
+        self._record(name, start, UNKNOWN, {member.name: arrays[member[:2]].entries for member in members})
+
+    def _record(self, name: str, table: Table, ending: int, entries: dict[str, list[Entry]]) -> None:
         self._records.extend([*self._spool.put_json(entries), *self._spool.put_json(table.attributes)])
         self._about.append((name, ending, table.task))
 
@@ -140,7 +195,8 @@ class SpooledSource(EpisodicSource):
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
         entries = self._spool.get_json(*self._records[episode, :2].tolist())
-        return self._spool.get(entries[field.name], rows)
+        pieces = entries[field.name]
+        return self._spool.get(pieces[0], rows) if len(pieces) == 1 else self._spool.get_pieces(pieces, rows)
 
     def attributes(self, episode: int) -> dict[str, Any]:
         return dict(self._spool.get_json(*self._records[episode, 2:].tolist()))

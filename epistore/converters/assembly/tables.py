@@ -20,10 +20,14 @@ from epistore.converters.containers.values import (
     to_json,
 )
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array, role_of
+from epistore.schemas.fields import Array, Ints, role_of
 from epistore.schemas.recipe import Recipe
 
-_TASK_KEYS = ("task", "language", "language_instruction", "lang")
+_TASK_KEYS = ("task", "language", "language_instruction", "lang", "instruction")
+
+
+def is_task(name: str) -> bool:
+    return name.lower() in _TASK_KEYS
 
 
 @dataclass
@@ -42,6 +46,14 @@ class Table:
     @property
     def task(self) -> str | None:
         return self.text(*_TASK_KEYS)
+
+    def tasks_of_steps(self, ends: Ints) -> list[str | None]:
+        """For each episode, the task that all its steps give. Empty if no column of text gives tasks."""
+        for (name, _), texts in self.arrays.items():
+            if is_task(name) and self.length and texts.shape == (self.length,) and isinstance(texts[0], str):
+                parts = np.split(texts, ends[:-1])
+                return [part[0] if part[0] and (part == part[0]).all() else None for part in parts]
+        return []
 
 
 def to_table(

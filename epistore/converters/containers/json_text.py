@@ -57,18 +57,8 @@ def _leniently(content: str, keep_going: bool) -> Any:
     except ValueError as error:
         raise DataError(f"it is not valid JSON: {error}.", "Mend it.") from None
     lines = [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", content), 1) if line.strip()]
-    values: list[Any] = []
-    if len(lines) > 1 and any(_is_whole(line) for _, line in lines[:2]) and lines[0][1].strip() not in "[{":
-        for number, line in lines:
-            try:
-                values.append(json.loads(line))
-            except ValueError as error:
-                cause = f"line {number} is not valid JSON: {getattr(error, 'msg', error)}."
-                if not keep_going:
-                    remedy = "Mend the line, or leave its episode out with --skip-bad."
-                    raise DataError(cause, remedy, row=len(values)) from None
-                values.append(Unfit(cause))
-        return values
+    if len(lines) > 1 and any(is_whole(line) for _, line in lines[:2]) and lines[0][1].strip() not in "[{":
+        return [parse_line(line, number, row, keep_going) for row, (number, line) in enumerate(lines)]
     place = f"line {failure.lineno}, column {failure.colno}"
     row = _row(content, failure.pos)
     if failure.pos >= len(content.rstrip()) or failure.msg.startswith("Unterminated"):
@@ -76,10 +66,22 @@ def _leniently(content: str, keep_going: bool) -> Any:
     raise DataError(f"it is not valid JSON at {place}: {failure.msg}.", "Mend it there.", row=row)
 
 
-def _is_whole(line: str) -> bool:
+def parse_line(line: str, number: int, row: int, keep_going: bool) -> Any:
+    """One line of JSON Lines. Its `number` counts from 1, and its `row` counts the values before it."""
+    try:
+        return json.loads(line)
+    except ValueError as error:
+        cause = f"line {number} is not valid JSON: {getattr(error, 'msg', error)}."
+    if not keep_going:
+        raise DataError(cause, "Mend the line, or leave its episode out with --skip-bad.", row=row)
+    return Unfit(cause)
+
+
+def is_whole(line: str) -> bool:
+    """Whether a line is a list or an object by itself."""
     try:
         return isinstance(json.loads(line), list | dict)
-    except ValueError:
+    except (ValueError, RecursionError):
         return False
 
 

@@ -21,9 +21,11 @@ from epistore.schemas.limits import MAX_NESTING
 from epistore.schemas.recipe import Recipe
 
 INFOS = ("info", "infos")
+_COMPARED = 32  # rows along each axis
+_LONG_ACTION = 20  # numbers, which may rather be one for each step
 
 
-def first_axis(found: Mapping[str, Any], budget: Budget) -> str:
+def first_axis(found: Mapping[str, Any], budget: Budget, doubts: list[str]) -> str:
     """What lies along the first axis of a dict of columns, given by its `roles`: steps, episodes or envs."""
     shapes = {role: outline(value, True).shape for role, value in found.items()}
     action, scalars = shapes["action"], [role for role in ("done", "reward") if role in shapes]
@@ -34,25 +36,49 @@ def first_axis(found: Mapping[str, Any], budget: Budget) -> str:
         return "steps"
     obs_agree = shapes.get("obs", action)[1:2] in (action[1:2], (action[1] + 1,))
     scalars_agree = all(shapes[role][:2] == action[:2] for role in scalars) if scalars else len(action) > 2
+    obs = shapes.get("obs", ())
     if not (obs_agree and scalars_agree):
+        if obs_agree and not scalars and len(obs) > 2 and action[1] >= _LONG_ACTION:
+            doubts.append(
+                f"Each action is read as {action[1]:,} numbers. If the arrays are {action[0]:,} episodes of "
+                f"{action[1]:,} steps, add --items episodes."
+            )
         return "steps"
+    if obs[:2] == (action[0], action[1] + 1):  # only time has an observation after its last step
+        return "episodes"
     if "done" in found and (done := to_array(found["done"], budget)).dtype != object:
         done = done.reshape(*action[:2], -1).max(2, initial=0) > 0.5
         for reading, flags in (("episodes", done), ("envs", done.T)):
             if flags[:, -1].all() and not flags[:, :-1].any():
                 return reading
-    raise two_axes(*action[:2])
+    raise two_axes(action[0], action[1], _likelier(found.get("obs", found["action"]), action, budget))
 
 
-def two_axes(first: int, second: int) -> DataError:
-    """The guess is environments where the second axis is as short and round as their number usually is."""
-    are_environments = first > second and (second <= 16 or second in (32, 64))
+def _likelier(obs: Any, action: tuple[int, ...], budget: Budget) -> str:
+    """Time is the axis along which observations change less. Failing that, environments are few."""
+    if isinstance(obs, Mapping):
+        obs = next((leaf for _, leaf in flatten(obs)), ())
+    try:
+        values = to_array([row[:_COMPARED] for row in obs[:_COMPARED]], budget)
+    except (DataError, TypeError, IndexError, KeyError):
+        values = np.empty(0)
+    if values.dtype != object and values.ndim > 1 and min(values.shape[:2]) > 1 and values.size:
+        corner = values.reshape(*values.shape[:2], -1)[..., :256].astype(float)
+        corner[~np.isfinite(corner)] = 0
+        down, across = (np.abs(np.diff(corner, axis=axis)).mean() for axis in (0, 1))
+        if min(down, across) < 0.8 * max(down, across):
+            return "envs" if down < across else "episodes"
+    is_usual_count = action[1] <= 16 or action[1] in (32, 64)
+    return "envs" if action[0] > action[1] and is_usual_count else "episodes"
+
+
+def two_axes(first: int, second: int, likelier: str) -> DataError:
     return DataError(
         f"its steps lie along two axes, of {first:,} and {second:,}. That can be {first:,} steps in each of "
         f"{second:,} environments, or {first:,} episodes of {second:,} steps.",
         "Say which: --items envs splits it per environment, and --items episodes takes the other reading. "
         "--items steps keeps both axes, as for several agents.",
-        flags=["--items", "envs" if are_environments else "episodes"],
+        flags=["--items", likelier],
     )
 
 

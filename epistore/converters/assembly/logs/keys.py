@@ -61,6 +61,12 @@ def step_or_episode(samples: Sequence[Mapping[str, Any]]) -> Verdict:
     return votes.most_common(1)[0][0]
 
 
+def has_one_picture(table: Mapping[Any, Any], length: Shape) -> bool:
+    """Whether a dict has a single frame. An episode of `length` steps would have a row of them."""
+    shapes = (outline(value).shape for value in table.values())
+    return any(len(shape) == 3 and shape[2] in (1, 3, 4) and shape[:1] != length for shape in shapes)
+
+
 def _fits(shapes: Mapping[str, Shape]) -> bool:
     """Whether there are as many observations as actions, or one more."""
     action = shapes["action"]

@@ -1,6 +1,6 @@
 """What a file is found to hold: runs of steps, and how each becomes a dict of columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -26,9 +26,10 @@ class Log:
 
     words: str
     run: Run
-    items: Sequence[tuple[str, Any]]
+    items: Iterable[tuple[str, Any]]
     listed: bool
     beside: dict[str, Any] = field(default_factory=dict)
+    may_be_unfinished: bool = False  # whether a listed episode with no end marked was cut short
 
 
 def of_dict(value: Any) -> Columns:

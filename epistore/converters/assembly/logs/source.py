@@ -8,9 +8,10 @@ from typing import Any
 
 from epistore.converters.assembly.continuity import Continuity
 from epistore.converters.assembly.cutting import Marks, add_done
-from epistore.converters.assembly.logs import axes, buffers, rows
+from epistore.converters.assembly.logs import axes, buffers, rows, streams
 from epistore.converters.assembly.logs.runs import Log, merged
 from epistore.converters.assembly.logs.shapes import Finder
+from epistore.converters.assembly.logs.streams import Stream
 from epistore.converters.assembly.segments import Cuts, cut
 from epistore.converters.assembly.spool import EpisodeSpool
 from epistore.converters.assembly.tables import Table, as_json_texts, to_table
@@ -38,11 +39,30 @@ def without_collection() -> Iterator[None]:
 def scan_value(value: Any, path: Path, format: str, size: int, context: ScanContext) -> Source:
     """`size` is that of the unpacked file, which bounds what may be made from it."""
     finder = Finder(context.recipe, Budget(size))
-    log = finder.find(value)
+    return _with_doubts(scan_log(finder.find(value), path, format, size, context), finder, path)
+
+
+def scan_stream(start: list[Any], stream: Stream, path: Path, format: str, context: ScanContext) -> Source:
+    """The source of a list that is never held whole. The items at its `start` tell its layout, and are freed.
+
+    Raises:
+        NotStreamable: If its items are neither steps nor episodes, or the steps change on the way.
+    """
+    finder = Finder(context.recipe, Budget())
+    log = streams.extended(finder.find(start), start, stream)
+    start.clear()
+    return _with_doubts(scan_log(log, path, format, None, context), finder, path)
+
+
+def scan_log(log: Log, path: Path, format: str, size: int | None, context: ScanContext) -> Source:
+    """The source of steps that have been found. With no `size`, the caller bounds how far they expand."""
     try:
-        source = _Reading(log, str(path), size, context, infos_as_text=False).source(format)
+        return _Reading(log, str(path), size, context, infos_as_text=False).source(format)
     except _IrregularInfos:
-        source = _Reading(log, str(path), size, context, infos_as_text=True).source(format)
+        return _Reading(log, str(path), size, context, infos_as_text=True).source(format)
+
+
+def _with_doubts(source: Source, finder: Finder, path: Path) -> Source:
     for doubt in dict.fromkeys(finder.doubts):
         source.account.warn("ambiguous", f"{path}: {doubt}")
     if finder.passed_over:
@@ -55,7 +75,9 @@ class _IrregularInfos(Exception):
 
 
 class _Reading:
-    def __init__(self, log: Log, label: str, size: int, context: ScanContext, infos_as_text: bool) -> None:
+    def __init__(
+        self, log: Log, label: str, size: int | None, context: ScanContext, infos_as_text: bool
+    ) -> None:
         self._log, self._label, self._recipe, self._budget = log, label, context.recipe, Budget(size)
         self._account, self._infos_as_text = Account(), infos_as_text
         self._spool = EpisodeSpool(label, context, self._account)
@@ -68,13 +90,19 @@ class _Reading:
         runs, marks, empty = list[Cuts](), None, 0
         for name, item in log.items:
             try:
-                if (table := self._table(item)) is None:
+                if isinstance(item, streams.Batches):
+                    start, table = streams.spool_steps(name, item, self._batch, self._spool, recipe)
+                elif whole_table := self._table(item):
+                    start = table = whole_table
+                    self._spool.add(name, table)
+                else:
                     empty += 1
                     continue
                 marks = Marks.of(table, is_episode=log.listed and recipe.items != "envs")
-                self._spool.add(name, table)
-                runs.append(Cuts.of(marks, recipe.split_on, table.faults, may_go_on=recipe.join_files))
-                self._follow(name, table, marks)
+                cuts = Cuts.of(marks, recipe.split_on, table.faults, may_go_on=recipe.join_files)
+                runs.append(cuts._replace(tasks=table.tasks_of_steps(cuts.ends)))
+                if not table.faults:
+                    self._follow(name, start, marks)
             except DataError as error:
                 if isinstance(error, PastLimit) or not log.listed:
                     raise
@@ -92,7 +120,12 @@ class _Reading:
             self._check_inner_ends(runs)
         if not any(name.startswith("obs/") for name in (*whole.fields, *account.left_out)):
             account.warn("no_observation", f"{self._label} has no observation: name one with --map KEY=obs.")
-        return cut(whole, runs, log.listed)
+        return cut(whole, runs, log.listed, log.may_be_unfinished)
+
+    def _batch(self, steps: list[Any]) -> Table:
+        if (table := self._table(steps)) is None:
+            raise streams.NotStreamable
+        return table
 
     def _table(self, item: Any) -> Table | None:
         columns, faults = dict(self._log.run.columns(item)), Faults()
@@ -117,8 +150,6 @@ class _Reading:
         return table
 
     def _follow(self, name: str, table: Table, marks: Marks) -> None:
-        if table.faults:
-            return
         self._continuity.add(name, {field: values for (field, _), values in table.arrays.items()}, marks)
         flag = next((path for field, path in table.arrays if field == "done"), None)
         places = self._log.run.places
@@ -142,7 +173,7 @@ class _Reading:
             return
         lengths = {int(run.ends[-1]) for run in runs}
         if self._recipe.items is None and len(lengths) == 1 and len(runs) > max(lengths):
-            raise axes.two_axes(len(runs), max(lengths))
+            raise axes.two_axes(len(runs), max(lengths), "envs")
         self._account.warn(
             "ambiguous",
             f"{self._label}: {inner:,} of its {counted(len(runs), 'episode')} have an end before their last "

@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 from epistore.converters.assembly.logs.source import scan_value, without_collection
 from epistore.converters.containers import compression
 from epistore.converters.containers.pickles.loading import load, warn_of_unread
+from epistore.converters.formats.logs import imitation
 from epistore.schemas.errors import DataError
 from epistore.schemas.source import ScanContext, Source
 
@@ -28,7 +29,10 @@ def scan(path: Path, context: ScanContext) -> Source:
     unread: set[str] = set()
     with without_collection():
         value, size = contents(compression.read_all(path), unread)
-        source = scan_value(value, path, "npz", size, context)
+        is_packed = imitation.is_packed(value)
+        source = scan_value(imitation.trajectories(value) if is_packed else value, path, "npz", size, context)
+    if is_packed:
+        source.account.note("The trajectories are parted at 'indices', as the imitation library saves them.")
     warn_of_unread(unread, path, source.account)
     return source
 
