@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import epistore
+from epistore.batches import Windows
 
 NAMES = (
     "joint_b10",
@@ -31,7 +32,7 @@ def test_unnamed_observations_are_the_numbers_that_are_not_bookkeeping(cli, epis
     np.savez("a.npz", **episode)
     run = cli("convert", "a.npz", "-o", "a.zarr", "--action-keys", "steer")
     assert "not bookkeeping: joint_b2, joint_b10, speed." in run.text
-    item = epistore.WindowDataset("a.zarr", normalize=None)[1]
+    item = Windows("a.zarr", normalize=None)[1]
     np.testing.assert_array_equal(item["obs"], joined(episode, "joint_b2", "joint_b10", "speed")[:2])
 
 
