@@ -199,3 +199,28 @@ def test_a_changed_picture_makes_the_store_out_of_date(cli):
     assert "is up to date" in cli(*words).out
     write_pictures(Path("run"), ["3.png"], first=40)
     assert "*.png has changed" in cli(*words, status=2).err
+
+
+def test_beside_other_files_only_an_exact_count_makes_a_camera(cli, stored):
+    log = write_log("run/log.jsonl")
+    Path("run/events.jsonl").write_text('{"note": "start"}')
+    write_pictures(Path("run/wrist"), numbered("{}.png"))
+    assert shown(stored(log), "obs/wrist") == list(range(STEPS))
+    Path("run/wrist/4.png").unlink()
+    findings = cli("inspect", log, "--json").json["findings"]
+    assert any("4.png is missing" in finding["message"] for finding in findings)
+
+
+def test_the_next_picture_is_no_observation(stored):
+    names = numbered("{}.png", STEPS + 1)
+    write_pictures(Path("run"), names)
+    store = stored(write_log("run/log.jsonl", image=names, next_image=names[1:]))
+    assert [name for name in cameras(store) if name.startswith("obs/")] == ["obs/image"]
+    assert shown(store, "next_obs/image") == list(range(1, STEPS + 1))
+
+
+def test_workers_read_the_frames(stored):
+    write_pictures(Path("run/wrist"), numbered("{}.jpg"))
+    write_video("run/top.mp4", STEPS)
+    store = stored(write_log("run/log.jsonl", ends=[5]), workers=2)
+    assert shown(store, "obs/wrist") == shown(store, "obs/top") == list(range(STEPS))

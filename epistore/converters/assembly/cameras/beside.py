@@ -9,7 +9,7 @@ import msgspec
 from epistore.converters.assembly.cameras.clips import Clip, PictureFiles, VideoFile
 from epistore.converters.assembly.cameras.columns import named_cameras
 from epistore.converters.assembly.cameras.finding import FRAME_SUFFIXES, clips_among, tokens
-from epistore.converters.assembly.cameras.ownership import own_clips
+from epistore.converters.assembly.cameras.ownership import loose_clips, own_clips
 from epistore.converters.assembly.cameras.source import Camera, with_cameras
 from epistore.schemas.errors import DataError, EpistoreError
 from epistore.schemas.source import Account, ScanContext, Source
@@ -22,15 +22,30 @@ _FEWEST_PICTURES = 4  # fewer are no camera, unless they fit the log
 def scan_with_cameras(scan: Scan, log: Path, root: Path, context: ScanContext) -> Source:
     """`scan(log, context)` with the log's cameras. No picture outside `root` is taken."""
     source = scan(log, context)
-    clips = own_clips(log, context.scratch)
-    whole = _with_all_columns(source, scan, log, context) if clips else source
+    own, loose = own_clips(log, context.scratch), loose_clips(log, context.scratch)
+    whole = _with_all_columns(source, scan, log, context) if own or loose else source
     cameras = named_cameras(whole, log.parent, root, source.account)
-    if clips:
+    if own or loose:
         folders = {file.rpartition("/")[0] for camera in cameras for file in camera.files()}
         used = {Path(path).resolve() for path in (*folders, *source.account.companions)}
-        free = {name: clip for name, clip in clips.items() if clip.path.resolve() not in used}
-        cameras += [camera for camera in _cameras(free, source) if _is_taken(camera, source, context)]
+        clips = {name: clip for name, clip in own.items() if clip.path.resolve() not in used}
+        for name, clip in loose.items():
+            if clip.path.resolve() not in used and _fits_by_count(clip, source):
+                clips[name] = clip
+        cameras += [camera for camera in _cameras(clips, source) if _is_taken(camera, source, context)]
     return with_cameras(source, cameras, context.recipe)
+
+
+def _fits_by_count(clip: Clip, source: Source) -> bool:
+    """Where the frames may be another log's, only their exact count makes them this one's."""
+    frames, steps = _length(clip), source.episodes.steps
+    if frames != steps and frames >= _FEWEST_PICTURES and _is_near(frames, steps):
+        source.account.warn("left_out", f"A camera is not taken for {source.label}, as {clip.misfit(steps)}")
+    return frames == steps
+
+
+def _is_near(frames: int, steps: int) -> bool:
+    return steps / 4 <= frames <= steps * 4
 
 
 def warn_of_unused_frames(account: Account) -> None:
@@ -100,10 +115,12 @@ def _is_taken(camera: Camera, source: Source, context: ScanContext) -> bool:
         return False
     if is_video and any(field.kind == "image" for field in source.fields.values()):
         reason = "the log has images of its own, which it may only show"
-    elif steps / 4 <= frames <= steps * 4:
+    elif _is_near(frames, steps):
         return True
+    elif not frames:
+        reason = "it cannot be decoded, or PyAV (the extra 'video') is not installed"
     else:
-        reason = f"it has {counted(frames, 'readable frame')} for {counted(steps, 'step')}"
+        reason = f"it has {counted(frames, 'frame')} for {counted(steps, 'step')}"
     source.account.warn("left_out", f"{clips[0].path} is not taken as a camera of {source.label}: {reason}.")
     source.account.companions.update(camera.files())
     return False

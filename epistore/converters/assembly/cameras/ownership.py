@@ -13,6 +13,7 @@ from epistore.converters.assembly.cameras.finding import clips_in, tokens
 _LOGS = (".csv", ".tsv", ".parquet", ".arrow", ".feather", ".jsonl", ".ndjson", ".npz", ".pkl", ".pickle")
 _PACKED = (".gz", ".bz2", ".xz")
 _DATASETS = (".hdf5", ".h5", ".catalog")
+_MOST_LOOSE = 8  # a folder with more is a collection, such as a folder of downloads
 _PLACES = ("videos", "video", "images", "pictures", "frames")  # words for what any camera has
 
 
@@ -35,6 +36,19 @@ def own_clips(log: Path, job: Path) -> dict[str, Clip]:
     if not named and numbers and folder.has_one_log_numbered(log, numbers):
         named = candidates
     return _renamed(folder.clips, {name: "_".join(_other_words(name, words)) or "image" for name in named})
+
+
+def loose_clips(log: Path, job: Path) -> dict[str, Clip]:
+    """The few clips that bear the name or number of no log, beside a log that is not one of a series."""
+    folder = _Folder.of(log.absolute().parent, job)
+    stems = folder.stems(log)
+    if len(stems) == 1 or len(folder.clips) > _MOST_LOOSE or tokens(_stem(log.name))[1]:
+        return {}
+    return {
+        name: clip
+        for name, clip in folder.clips.items()
+        if not any(stem in name or (own and own == tokens(name)[1]) for stem, own in stems.items())
+    }
 
 
 def _renamed(clips: dict[str, Clip], names: dict[str, str]) -> dict[str, Clip]:

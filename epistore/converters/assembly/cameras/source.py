@@ -42,7 +42,11 @@ class Camera:
 
     def field_name(self, recipe: Recipe) -> str:
         name = self.replaces or mapped(self.name, recipe.mapping) or self.name
-        return name if name.startswith(("obs/", "next_obs/")) else f"obs/{name}"
+        if name.startswith(("obs/", "next_obs/")):
+            return name
+        if name.startswith("next_"):  # as an observation, it would show a policy the future
+            return f"next_obs/{name.removeprefix('next_')}"
+        return f"obs/{name}"
 
 
 def with_cameras(source: Source, cameras: Sequence[Camera], recipe: Recipe) -> Source:
