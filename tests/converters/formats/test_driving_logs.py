@@ -81,3 +81,10 @@ def test_a_real_tensorkart_recording(stored, shared):
     assert (store.episodes.lengths.tolist(), store.fields["action"].shape) == ([100], (5,))
     frame = store.read(["obs/image"], 10, 11)["obs/image"][0]
     np.testing.assert_array_equal(frame, Image.open(shared / "frames/mariokart/img_10.png"))
+
+
+def test_a_joystick_log_is_offered_its_gamepad_columns(cli):
+    Path("joystick.csv").write_text("".join(f"{step},-0.5,0.25,1,0,0\n" for step in range(5)))
+    store = converted(cli, "joystick.csv")
+    action = dict(zip(store.fields["action"].columns, store.read(["action"], 0, 1)["action"][0], strict=True))
+    assert (action["SOUTH"], action["j_left_x"]) == (1, 0.25)

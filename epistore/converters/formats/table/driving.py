@@ -22,6 +22,7 @@ class _Recorder(NamedTuple):
 
 
 _NUMBER = r"\t[-+\d.eE]+"
+_JOYSTICK = re.compile(rf"\d+({_NUMBER}){{2}}(\t[01]){{3}}")
 _RECORDERS = (
     _Recorder(
         "Udacity's simulator",
@@ -54,7 +55,10 @@ def known_columns(rows: Rows, recipe: Recipe, account: Account) -> list[str] | N
 
 
 def guessed_columns(rows: Rows) -> list[str] | None:
-    """For rows that name pictures, the guess that all else in them is the action."""
+    """TensorKart's older log, which numbers its frames; or else pictures, with all else as the action."""
+    is_counted = [row[0] for row in rows] == [str(number) for number in range(len(rows))]
+    if len(rows) > 1 and is_counted and all(_JOYSTICK.fullmatch("\t".join(row)) for row in rows):
+        return ["frame", "j_left_x", "j_left_y", "A", "X", "RB"]
     if not rows or not any(map(is_picture_name, rows[0])):
         return None
     kinds = ["image" if is_picture_name(cell) else "action" for cell in rows[0]]

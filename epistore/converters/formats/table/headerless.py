@@ -42,7 +42,7 @@ def _with_guess(error: NoHeader, width: int, ends_in_flag: bool) -> DataError:
     if names := driving.guessed_columns(error.rows):
         return DataError(
             error.cause,
-            "Name them in order with --columns. Check the guess that all but the pictures are the action.",
+            "Name them in order with --columns. The names below are only a guess: check them.",
             details=[", ".join(row)[:200] for row in error.rows[:3]],
             flags=["--columns", ",".join(names)],
         )
