@@ -1,0 +1,113 @@
+"""Runs of steps: where their arrays lie in a tree, and what each array is."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from epistore.converters.assembly.naming import store_names, usual_name
+from epistore.converters.containers.hdf5 import Node
+from epistore.converters.containers.hdf5_storage import Rows
+from epistore.converters.containers.trees import Tree
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import TEXT, Array, Coding
+from epistore.schemas.recipe import Recipe, matches
+
+
+class Part(NamedTuple):
+    """One array of a run. `key` is what `--map` calls it, and `shape` is that of the run's share of it."""
+
+    key: str
+    path: str
+    dtype: str
+    shape: tuple[int, ...]
+    coding: Coding = None
+    absent: tuple[Rows, ...] = ()
+    before: tuple[int, ...] = ()  # the run's place on an axis before that of time
+    after: tuple[int, ...] = ()  # or on one after it
+    steps: tuple[str, ...] = ()  # the path of each row, where every step has an array of its own
+
+    @classmethod
+    def of(cls, node: Node, key: str) -> "Part":
+        coding = node.picture.coding if node.picture else None
+        return cls(key, node.path, str(node.dtype), node.shape or (), coding, node.absent)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_series(self) -> bool:
+        """Whether it has rows of numbers."""
+        return bool(self.shape) and self.dtype != TEXT
+
+    def read(self, tree: Tree, rows: Rows | None = None) -> Array:
+        """Some rows, or all of it."""
+        if not self.shape:
+            return tree.read(self.path, self.before)
+        chosen = slice(*(rows or (0, self.shape[0])))
+        if self.steps:
+            return np.array([tree.read(path, ()) for path in self.steps[chosen]])
+        return tree.read(self.path, (*self.before, chosen, *self.after), encoded=self.coding is not None)
+
+
+class Run(NamedTuple):
+    """An episode, or several end to end. `home` is the group that holds it."""
+
+    name: str
+    home: str
+    parts: list[Part]
+    fault: DataError | None = None
+
+
+class Reading(NamedTuple):
+    """The runs of a tree, and the sentence that says how they were found."""
+
+    runs: list[Run]
+    note: str
+
+
+def field_names(keys: Sequence[str], recipe: Recipe) -> dict[str, str]:
+    """The usual names count at the first level, and in the one group that holds the actions."""
+    names = store_names(keys, recipe.mapping)
+    holders = set() if action_key(names, recipe) else {_holder(key) for key in keys} - {""}
+    if len(holders) == 1:
+        prefix = holders.pop()
+        inner = [key.removeprefix(prefix) for key in keys if key.startswith(prefix)]
+        for key, name in store_names(inner).items():
+            if names[prefix + key] == prefix + key and usual_name(key.partition("/")[0]):
+                names[prefix + key] = name
+    return {key: name.replace("obs/images/", "obs/", 1) for key, name in names.items()}
+
+
+def _holder(key: str) -> str:
+    """The groups above the level of a key that is called action, with a slash after each."""
+    levels = key.split("/")
+    depth = next((depth for depth, level in enumerate(levels) if usual_name(level) == "action"), 0)
+    return "".join(f"{level}/" for level in levels[:depth])
+
+
+def action_key(names: dict[str, str], recipe: Recipe) -> str | None:
+    """The key of the action, or of a part of it."""
+    for wanted in ("action", *recipe.action_keys):
+        for key, name in names.items():
+            if matches(wanted, name, key):
+                return key
+    return None
+
+
+def action_of(parts: Iterable[Part], recipe: Recipe) -> Part | None:
+    numeric = {part.key: part for part in parts if part.dtype != TEXT}
+    key = action_key(field_names(list(numeric), recipe), recipe)
+    return None if key is None else numeric[key]
+
+
+def parent_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def ancestors(path: str) -> list[str]:
+    """From the root to the path itself."""
+    levels = path.split("/") if path else []
+    return ["/".join(levels[:depth]) for depth in range(len(levels) + 1)]
