@@ -88,6 +88,10 @@ def _groups(path, prefix, obs):
     return episodes
 
 
+def hdf5(folder):
+    return folder / "runs.h5", _groups(folder / "runs.h5", "run", "obs")
+
+
 def maniskill(folder):
     return folder / "trajectory.h5", _groups(folder / "trajectory.h5", "traj", "obs")
 
@@ -133,6 +137,7 @@ WRITERS = {
     "gamepad": gamepad,
     "robomimic": robomimic,
     "d4rl": d4rl,
+    "hdf5": hdf5,
     "npz": npz,
     "pickle": pickled,
     "json": json_log,

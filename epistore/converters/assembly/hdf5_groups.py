@@ -1,6 +1,8 @@
 """HDF5 files that hold each episode as a group of arrays."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import h5py
@@ -10,7 +12,8 @@ from h5py import h5a, h5g
 from epistore.converters.assembly.cutting import Marks
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
-from epistore.converters.assembly.naming import JSON_WITH_LANGUAGE, LANGUAGE_KEYS, language
+from epistore.converters.assembly.guessing import Held, undecided
+from epistore.converters.assembly.naming import JSON_WITH_LANGUAGE, LANGUAGE_KEYS, language, usual_name
 from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.unwritten import Absent, absent_rows, warn_of_unwritten
 from epistore.converters.containers import hdf5
@@ -23,6 +26,17 @@ from epistore.schemas.source import Account, Origin, Source
 from epistore.schemas.wording import choices, listing
 
 Namer = Callable[[list[str]], Mapping[str, str | None]]  # field names for paths; None for what is no data
+
+
+def is_group_of_series(path: Path, name: str) -> bool:
+    """Whether an episode is neither a compound dataset nor a group of numbered steps. A damaged one is."""
+    with contextlib.suppress(DataError), hdf5.translated_errors(), hdf5.open_file(path) as file:
+        if isinstance(episode := file[name], h5py.Dataset):
+            return not episode.dtype.names
+        inner = hdf5.members(episode.id)
+        numbered = [key for key in inner if key[-1].isdigit() and isinstance(episode.get(key), h5py.Group)]
+        return any(usual_name(key) == "action" for key in inner) or 2 * len(numbered) <= len(inner)
+    return True
 
 
 class _Extras(NamedTuple):
@@ -187,7 +201,11 @@ class GroupScan:
         if self._recipe.action_keys:
             key = self._recipe.action_keys[0]
             raise DataError(f"it has neither 'actions' nor '{key}'.", choices(key, found))
-        raise DataError(
-            f"it has no array 'actions', only: {listing(found)}.",
-            "Name the actions with --action-keys, or leave the episode out with --skip-bad.",
-        )
+        cause = f"it has no array 'actions', only: {listing(found)}."
+        if self._groups or not arrays:
+            remedy = "Name the actions with --action-keys, or leave the episode out with --skip-bad."
+            raise DataError(cause, remedy)
+        contents = [Held(member.source_name, member.dtype, member.shape) for member in arrays]
+        error = undecided(contents, self._recipe, cause)
+        error.remedy += " If only this episode lacks them, leave it out with --skip-bad."
+        raise error

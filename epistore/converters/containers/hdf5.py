@@ -209,13 +209,17 @@ class LazyFile:
         """Those of `files` that are not this one: links led to them."""
         return {str(Path(file).absolute()) for file in set(files) - {str(self.path)}}
 
+    def dataset(self, path: str) -> Any:
+        """A low-level dataset id."""
+        if path not in self._datasets:
+            if len(self._datasets) >= 2:  # an observation and its next observation
+                del self._datasets[next(iter(self._datasets))]
+            self._datasets[path] = h5d.open(self.root.id, encode(path))
+        return self._datasets[path]
+
     def read(self, path: str, rows: tuple[int, int] | None, encoded: bool = False) -> Array:
         with translated_errors():
-            if path not in self._datasets:
-                if len(self._datasets) >= 2:  # an observation and its next observation
-                    del self._datasets[next(iter(self._datasets))]
-                self._datasets[path] = h5d.open(self.root.id, encode(path))
-            dataset = self._datasets[path]
+            dataset = self.dataset(path)
             if encoded:
                 return read_encoded(dataset, rows or (0, dataset.shape[0]))
             return read_rows(dataset, rows)

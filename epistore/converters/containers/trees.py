@@ -94,6 +94,9 @@ class Hdf5Tree:
                 self._columns[path] = dataset, (*names, name)
         return nodes
 
+    def is_column(self, path: str) -> bool:
+        return path in self._columns
+
     def read(self, path: str, selection: Selection, encoded: bool = False) -> Array:
         dataset, names = self._columns.get(path, (path, ()))
         if not names and not selection:

@@ -9,11 +9,13 @@ from epistore.converters.assembly.continuity import Continuity, compared_rows
 from epistore.converters.assembly.cutting import Marks, going_on_flag, is_mark, note_opposite, opposite
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
+from epistore.converters.assembly.guessing import Held, undecided
 from epistore.converters.assembly.naming import store_names, usual_name
 from epistore.converters.assembly.segments import Cuts, cut
 from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.unwritten import absent_rows, by_episode, warn_of_unwritten
 from epistore.converters.containers import hdf5
+from epistore.converters.formats.hdf5 import is_flat
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import NUMERIC_DTYPES, Array, Field, next_name, role_of
@@ -25,7 +27,8 @@ from epistore.schemas.wording import listing
 
 def detect(path: Path) -> bool:
     names = hdf5.top_level(path)
-    return "data" not in names and any(usual_name(name) in ("obs", "action", "reward") for name in names)
+    has_usual_names = any(usual_name(name) in ("obs", "action", "reward") for name in names)
+    return "data" not in names and has_usual_names and is_flat(path)
 
 
 def scan(path: Path, context: ScanContext) -> Source:
@@ -94,7 +97,8 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
         m for m in members if m.shape and {m.name.partition("/")[0], m.name, m.source_name} & {*wanted}
     ]
     if not actions:
-        raise DataError(f"it has no actions, only: {listing(names)}.", "Name them with --map NAME=action.")
+        contents = [Held(member.source_name, member.dtype, member.shape) for member in members]
+        raise undecided(contents, recipe, f"it has no actions, only: {listing(names)}.")
     steps, account = actions[0].shape[0], Account()
     per_step: list[Member] = []
     metadata = _attributes(file, everything)

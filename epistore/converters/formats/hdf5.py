@@ -32,7 +32,7 @@ def scan(path: Path, context: ScanContext) -> Source:
 
 
 def is_flat(path: Path) -> bool:
-    """Whether the arrays of a file are plain ones with the steps first. For a damaged file, they count as such."""
+    """Whether a file has plain arrays with the steps first. A damaged file counts as such."""
     recipe = Recipe()
     with contextlib.closing(tree := Hdf5Tree(path)), contextlib.suppress(DataError):
         contents = tree.contents()

@@ -5,7 +5,7 @@ import re
 from functools import partial
 from pathlib import Path
 
-from epistore.converters.assembly.hdf5_groups import GroupScan
+from epistore.converters.assembly.hdf5_groups import GroupScan, is_group_of_series
 from epistore.converters.assembly.naming import store_names
 from epistore.converters.containers import hdf5, json_text
 from epistore.schemas.source import Origin, ScanContext, Source
@@ -15,7 +15,8 @@ _TRAJECTORY = re.compile(r"traj_\d+")
 
 
 def detect(path: Path) -> bool:
-    return any(map(_TRAJECTORY.fullmatch, hdf5.top_level(path)))
+    first = next(filter(_TRAJECTORY.fullmatch, hdf5.top_level(path)), None)
+    return first is not None and is_group_of_series(path, first)
 
 
 def scan(path: Path, context: ScanContext) -> Source:

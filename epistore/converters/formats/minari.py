@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.assembly.cutting import Marks
-from epistore.converters.assembly.hdf5_groups import GroupScan
+from epistore.converters.assembly.hdf5_groups import GroupScan, is_group_of_series
 from epistore.converters.assembly.naming import store_names
 from epistore.converters.assembly.spool import EpisodeSpool
 from epistore.converters.assembly.tables import Table
@@ -28,7 +28,8 @@ _PADDED = ("actions", "rewards", "terminations", "truncations")  # with a last r
 
 def detect(path: Path) -> bool:
     if not path.is_dir():
-        return any(map(_EPISODE.fullmatch, hdf5.top_level(path)))
+        first = next(filter(_EPISODE.fullmatch, hdf5.top_level(path)), None)
+        return first is not None and is_group_of_series(path, first)
     data = _data_folder(path)
     return (data / _MAIN).is_file() or (
         (data / _METADATA).is_file() and b'"action_space"' in (data / _METADATA).read_bytes()

@@ -24,7 +24,23 @@ _UPSIDE_DOWN = (
     "gives them to a policy. For a pretrained vision model, turn them alike in training and in evaluation."
 )
 
-detect = hdf5.is_hdf5
+
+def detect(path: Path) -> bool:
+    """Whether it has a group `data` with demos, or an empty or broken one for `scan` to explain."""
+    if "data" not in hdf5.top_level(path):
+        return False
+    with contextlib.suppress(DataError), hdf5.translated_errors(), hdf5.open_file(path) as file:
+        if not isinstance(data := file["data"], h5py.Group):
+            return False
+        names = hdf5.members(data.id)
+        return not names or any(_is_demo(data, name) for name in names)
+    return True
+
+
+def _is_demo(data: h5py.Group, name: str) -> bool:
+    if _DEMO.fullmatch(name):
+        return True
+    return isinstance(data.get(hdf5.encode(name)), h5py.Group) and hdf5.encode(f"{name}/actions") in data.id
 
 
 def scan(path: Path, context: ScanContext) -> Source:
@@ -47,7 +63,7 @@ def scan(path: Path, context: ScanContext) -> Source:
         others = [name for name in hdf5.members(root.id) if name not in ("data", "mask")]
         chosen = masks.get(recipe.filter_key or "")  # demos outside it need not be sound
         for name in members:
-            is_demo = _DEMO.fullmatch(name) or hdf5.encode(f"{name}/actions") in data.id
+            is_demo = _is_demo(data, name)
             is_wanted = not chosen or name in chosen
             if is_demo and is_wanted:
                 groups.add(name, f"data/{name}")

@@ -18,7 +18,7 @@ from epistore.schemas.limits import MAX_METADATA_VALUES
 def is_small(part: Part) -> bool:
     """Whether an array can be kept as a JSON value."""
     is_plain = part.dtype == TEXT or part.dtype in NUMERIC_DTYPES
-    return is_plain and not part.coding and part.size <= MAX_METADATA_VALUES // 10
+    return is_plain and not part.picture and part.size <= MAX_METADATA_VALUES // 10
 
 
 class Surroundings:

@@ -79,7 +79,7 @@ class _Outline:
         return [home] if is_wrapper or not found else found
 
     def _alike(self, home: str, inner: dict[str, list[str]]) -> set[str]:
-        """Where no action tells: the groups that are numbered or repeat each other, if little else is left."""
+        """Where no action tells: groups that are numbered or repeat each other, if little else is left."""
         keys = {group: frozenset(part.key for part in self._parts[group]) for group in inner}
         counts = Counter(keys.values())
         chosen = {

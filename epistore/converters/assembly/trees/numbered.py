@@ -8,7 +8,9 @@ from epistore.converters.assembly.trees.runs import Part, Reading, Run
 _WORD = r"(?:(?:ep|episode|traj|trajectory|demo|run|trial|rollout)[_-]?)?"
 _SPELLINGS = (
     # d3rlpy writes the members of a tuple as `observations_0_1`.
-    re.compile(rf"(?P<key>.*?[^\d_/-])[_/-]?{_WORD}(?P<number>\d{{1,18}})(?:_(?P<member>\d+))?", re.IGNORECASE),
+    re.compile(
+        rf"(?P<key>.*?[^\d_/-])[_/-]?{_WORD}(?P<number>\d{{1,18}})(?:_(?P<member>\d+))?", re.IGNORECASE
+    ),
     re.compile(rf"{_WORD}(?P<number>\d{{1,18}})[_-](?P<key>.+)", re.IGNORECASE),
 )
 _D3RLPY = {"columns", "num_episodes", "version"}

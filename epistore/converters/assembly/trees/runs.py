@@ -9,9 +9,10 @@ import numpy as np
 from epistore.converters.assembly.naming import store_names, usual_name
 from epistore.converters.containers.hdf5 import Node
 from epistore.converters.containers.hdf5_storage import Rows
+from epistore.converters.containers.pictures import Picture
 from epistore.converters.containers.trees import Tree
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import TEXT, Array, Coding
+from epistore.schemas.fields import TEXT, Array
 from epistore.schemas.recipe import Recipe, matches
 
 
@@ -22,7 +23,7 @@ class Part(NamedTuple):
     path: str
     dtype: str
     shape: tuple[int, ...]
-    coding: Coding = None
+    picture: Picture | None = None  # set where each row is a JPEG or PNG
     absent: tuple[Rows, ...] = ()
     before: tuple[int, ...] = ()  # the run's place on an axis before that of time
     after: tuple[int, ...] = ()  # or on one after it
@@ -30,8 +31,7 @@ class Part(NamedTuple):
 
     @classmethod
     def of(cls, node: Node, key: str) -> "Part":
-        coding = node.picture.coding if node.picture else None
-        return cls(key, node.path, str(node.dtype), node.shape or (), coding, node.absent)
+        return cls(key, node.path, str(node.dtype), node.shape or (), node.picture, node.absent)
 
     @property
     def size(self) -> int:
@@ -49,7 +49,7 @@ class Part(NamedTuple):
         chosen = slice(*(rows or (0, self.shape[0])))
         if self.steps:
             return np.array([tree.read(path, ()) for path in self.steps[chosen]])
-        return tree.read(self.path, (*self.before, chosen, *self.after), encoded=self.coding is not None)
+        return tree.read(self.path, (*self.before, chosen, *self.after), encoded=self.picture is not None)
 
 
 class Run(NamedTuple):

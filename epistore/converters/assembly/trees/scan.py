@@ -115,7 +115,7 @@ class _Scan:
         facts = self._surroundings.of_run(run, values)
         attributes = facts.read(self._tree)
         flags = self._flags(run, names, length, attributes)
-        members = [Member(names[p.key], p.key, p.dtype, p.shape, p.coding) for p in arrays]
+        members = [Member(names[p.key], p.key, p.dtype, p.shape, p.picture and p.picture.coding) for p in arrays]
         negated = [key for name, key in flags.arrays if name == "done" and names.get(key, name) != name]
         members += [Member("done", key, "bool", (length,)) for key in negated]
         members = self._survey.wanted(members)
@@ -125,7 +125,9 @@ class _Scan:
             self._metadata |= attributes
             facts, attributes = facts._replace(annotated=(), values=()), {}
         found = headline(attributes)
-        entry = Entry({m.name: parts[m.source_name] for m in members}, facts, bool(negated), found.get("success"))
+        entry = Entry(
+            {m.name: parts[m.source_name] for m in members}, facts, bool(negated), found.get("success")
+        )
         self._survey.add(run.name or "the file", length, members)
         self._runs.append(_Surveyed(run.name, entry, cuts, found.get("task")))
 
@@ -140,7 +142,7 @@ class _Scan:
                 values.append(part)
             elif runs_along_time or role_of(name) != "other" or not self._recipe.needs(name, part.key):
                 arrays.append(part)
-            elif len(part.shape) > 3 or part.coding:
+            elif len(part.shape) > 3 or part.picture:
                 raise DataError(
                     f"it has {part.shape[0]:,} frames for {length:,} steps.",
                     "Save a frame for each step, or leave the camera out with --drop.",
@@ -150,7 +152,9 @@ class _Scan:
             elif is_small(part):
                 values.append(part)
                 if not is_mark(name, _last_level(part.key)):
-                    self._account.note(f"{part.key} does not have a row for each step, and is kept as metadata.")
+                    self._account.note(
+                        f"{part.key} does not have a row for each step, and is kept as metadata."
+                    )
             else:
                 arrays.append(part)
         return arrays, values
@@ -178,7 +182,9 @@ class _Scan:
         if not run.name:
             self._account.note(marks.describe(self._recipe.split_on))
         elif len(cuts.ends) > 1:
-            self._account.note(f"{marks.describe(self._recipe.split_on)} --split-on none keeps each run whole.")
+            self._account.note(
+                f"{marks.describe(self._recipe.split_on)} --split-on none keeps each run whole."
+            )
         if "terminated" in attributes and len(cuts.ends) == 1:  # d3rlpy's, which is false after a timeout
             cuts.endings[-1] = TERMINATED if attributes["terminated"] else TRUNCATED
         return cuts
@@ -214,10 +220,14 @@ def _last_level(key: str) -> str:
 def _tasks(source: Source) -> Sequence[str | None]:
     """An instruction that is saved at every step gives each episode the one of its first."""
     episodes = source.episodes
-    name = next((name for name, field in source.fields.items() if field.dtype == TEXT and names_task(name)), None)
+    name = next(
+        (name for name, field in source.fields.items() if field.dtype == TEXT and names_task(name)), None
+    )
     if name is None:
         return episodes.tasks
     return [
         (source.read([name], start, start + 1)[name][0] if length else None) or task
-        for start, length, task in zip(episodes.starts.tolist(), episodes.lengths, episodes.tasks, strict=True)
+        for start, length, task in zip(
+            episodes.starts.tolist(), episodes.lengths, episodes.tasks, strict=True
+        )
     ]

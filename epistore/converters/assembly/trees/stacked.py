@@ -35,9 +35,9 @@ def first_axis(run: Run, tree: Tree, recipe: Recipe) -> str:
     has_flags = any(names[part.key] in ("done", "truncated") for part in timed)
     has_rewards = any(names[part.key] == "reward" for part in timed)
     vectors = [part for part in timed if len(part.shape) == 3]
-    if len(action.shape) == 2 and not (has_flags or has_rewards):
-        is_discrete = not action.dtype.startswith("float")
-        if not is_discrete or not any(len(part.shape) in (3, 5) for part in timed):
+    if not has_flags and not has_rewards:
+        has_action_a_step = len(action.shape) > 2 or not action.dtype.startswith("float")
+        if not has_action_a_step or not any(len(part.shape) in (3, 5) for part in timed):
             return "steps"
     is_short = steps < min(count, _FEWEST_STEPS)
     if is_short or (vectors and _is_smoother_along_first_axis(vectors[0], tree)):
@@ -61,12 +61,14 @@ def by_axis(run: Run, tree: Tree, recipe: Recipe) -> Reading | None:
     if kind == "envs":
         return _environments(run, action, stem)
     count, steps = action.shape[:2]
-    note = "The arrays are read as [episodes, steps, ...]. If they are not, add --items steps or --items envs."
+    note = (
+        "The arrays are read as [episodes, steps, ...]. If they are not, add --items steps or --items envs."
+    )
     lengths = [steps] * count
     if padding := _padding(run, tree, count, steps):
         lengths = padding[1]
         note += f" The rows that '{padding[0]}' marks as padding are left out."
-    own = [part for part in run.parts if part.shape[:1] == (count,) and not part.coding]
+    own = [part for part in run.parts if part.shape[:1] == (count,) and not part.picture]
     runs = [
         Run(f"{stem}episode_{index}", run.home, [_episode(part, index, steps, length) for part in own])
         for index, length in enumerate(lengths)
@@ -75,7 +77,7 @@ def by_axis(run: Run, tree: Tree, recipe: Recipe) -> Reading | None:
 
 
 def _has_both_axes(part: Part, count: int, steps: int) -> bool:
-    return not part.coding and part.shape[:2] in ((count, steps), (count, steps + 1))
+    return not part.picture and part.shape[:2] in ((count, steps), (count, steps + 1))
 
 
 def _is_smoother_along_first_axis(part: Part, tree: Tree) -> bool:
@@ -102,9 +104,9 @@ def _padding(run: Run, tree: Tree, count: int, steps: int) -> tuple[str, list[in
             valid = part.read(tree).reshape(count, steps) > 0.5
             lengths = valid.sum(axis=1)
             # A mask that is never full may be the opposite of done, which leaves out each last step.
-            if lengths.max() == steps or name not in ("mask", "masks"):
-                if (valid == (np.arange(steps) < lengths[:, None])).all():
-                    return part.key, lengths.tolist()
+            is_certain = lengths.max() == steps or name not in ("mask", "masks")
+            if is_certain and (valid == (np.arange(steps) < lengths[:, None])).all():
+                return part.key, lengths.tolist()
     return None
 
 
@@ -121,7 +123,7 @@ def _environments(run: Run, action: Part, stem: str) -> Reading:
     timed = [part for part in run.parts if part.shape[:1] in ((steps,), (steps + 1,))]
 
     def share(part: Part, index: int) -> Part:
-        if part.shape[1:2] != (count,) or part.coding:  # such as a clock, which all have in common
+        if part.shape[1:2] != (count,) or part.picture:  # such as a clock, which all have in common
             return part
         return part._replace(shape=(part.shape[0], *part.shape[2:]), after=(index,))
 

@@ -1,0 +1,210 @@
+"""HDF5 files that follow no named convention."""
+
+import io
+import json
+
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+
+import epistore
+from epistore.schemas.episodes import TERMINATED, TRUNCATED
+from tests.support.recordings import assert_holds, smooth_frames
+
+
+def recordings(lengths=(9, 20, 13)):
+    rng = np.random.default_rng(0)
+    return [
+        {"states": rng.normal(size=(n, 5)), "actions": rng.normal(size=(n, 2)), "rewards": rng.normal(size=n)}
+        for n in lengths
+    ]
+
+
+def expected(episodes):
+    return [{"obs/state": e["states"], "action": e["actions"], "reward": e["rewards"]} for e in episodes]
+
+
+def write(arrays, path="data.h5", attributes=None):
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+        for node, values in (attributes or {}).items():
+            file[node].attrs.update(values)
+    return path
+
+
+def spelled(pattern, episodes, numbers=(2, 10, 11)):
+    pairs = zip(numbers, episodes, strict=False)
+    return {pattern.format(n=n, key=key): values for n, episode in pairs for key, values in episode.items()}
+
+
+def joined(episodes, join=np.concatenate):
+    return {key: join([episode[key] for episode in episodes]) for key in episodes[0]}
+
+
+def follow(cli, source):
+    """The store that the command which the error offers makes."""
+    flags = cli("convert", source, "-o", "out.zarr", "--json", status=1).json["error"]["try"]
+    cli("convert", source, "-o", "out.zarr", *flags)
+    return epistore.open("out.zarr")
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{n}/{key}",
+        "2024-05-01T10:{n}:00/{key}",
+        "episodes/episode_{n}/{key}",
+        "lab/day_{n}/take/{key}",
+        "run_{n}/robot/{key}",
+        "{key}_{n}",
+        "{key}/{n}",
+        "{key}/ep_{n}",
+        "ep{n}_{key}",
+        "logs/{key}_{n}",
+    ],
+)
+def test_episodes_are_found_in_natural_order(pattern, stored):
+    episodes = recordings()
+    store = stored(write(spelled(pattern, episodes) | {"config/gain": 3}))
+    assert store.origins[0].format == "hdf5"
+    assert_holds(store, expected(episodes))
+    assert store.metadata["config/gain"] == 3
+
+
+def test_d3rlpy_tuples_endings_and_bookkeeping(stored):
+    episodes = recordings()
+    arrays = {
+        "columns": ["observations", "actions", "rewards", "terminated"],
+        "num_episodes": 3,
+        "version": "2.1",
+    }
+    for n, episode in enumerate(episodes):
+        arrays |= {f"observations_{n}_{j}": episode["states"] + j for j in range(2)}
+        arrays |= {f"actions_{n}": episode["actions"], f"rewards_{n}": episode["rewards"][:, None]}
+        arrays[f"terminated_{n}"] = n == 1
+    store = stored(write(arrays))
+    assert_holds(store, [{"obs/1": e["states"] + 1, "reward": e["rewards"]} for e in episodes])
+    assert store.episodes.endings.tolist() == [TRUNCATED, TERMINATED, TRUNCATED]
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        {"meta/episode_ends": [9, 29, 42]},
+        {"data/episode_id": np.repeat([4, 5, 6], [9, 20, 13])},
+        {"data/dones": np.isin(np.arange(42), [8, 28, 41])},
+    ],
+)
+def test_flat_arrays_in_a_group_are_cut(marks, stored):
+    episodes = recordings()
+    assert_holds(stored(write(spelled("data/{key}", [joined(episodes)]) | marks)), expected(episodes))
+
+
+def test_a_done_flag_that_stays_set_ends_one_episode(stored):
+    episodes = [episode | {"dones": np.arange(len(episode["actions"])) > 5} for episode in recordings()]
+    assert_holds(stored(write(spelled("run{n}/{key}", episodes))), expected(episodes))
+
+
+@pytest.mark.parametrize("padding", ["lengths", "valid", None])
+def test_arrays_with_an_axis_of_episodes(padding, stored):
+    episodes = recordings([12, 12, 12])
+    lengths = np.array([12, 4, 7] if padding else [12] * 3)
+    marks = {"lengths": lengths, "valid": np.arange(12) < lengths[:, None]}
+    arrays = joined(episodes, np.stack) | {"task": ["a", "b", "c"], "success": [True, False, True]}
+    store = stored(write(arrays | {key: marks[key] for key in marks if key == padding}))
+    trimmed = [{key: v[:n] for key, v in e.items()} for e, n in zip(episodes, lengths, strict=True)]
+    assert_holds(store, expected(trimmed))
+    assert [(e.task, e.attributes["success"]) for e in store] == [("a", True), ("b", False), ("c", True)]
+
+
+def test_steps_of_several_environments_need_a_flag(cli):
+    episodes = [episode | {"dones": np.arange(30) == 29} for episode in recordings([30] * 3)]
+    path = write(joined(episodes, lambda arrays: np.stack(arrays, axis=1)))
+    assert_holds(follow(cli, path), expected(episodes))
+
+
+def test_chunks_of_actions_stay_flat(stored):
+    store = stored(write({"observations": np.ones((20, 10)), "actions": np.ones((20, 10, 2))}))
+    assert (store.origins[0].format, len(store), store.fields["action"].shape) == ("d4rl", 1, (20,))
+
+
+@pytest.mark.parametrize("name", ["episode_{}", "log/{}"])
+def test_compound_datasets(name, stored):
+    episodes, tables = recordings(), {}
+    for number, episode in enumerate(episodes):
+        table = np.zeros(len(episode["actions"]), [(k, ">f8", v.shape[1:]) for k, v in episode.items()])
+        for key, values in episode.items():
+            table[key] = values
+        tables[name.format(number)] = table
+    assert_holds(stored(write(tables)), expected(episodes))
+
+
+@pytest.mark.parametrize("pattern", ["episode_{}/step_{}/{}", "run_{}/{}/{}"])
+def test_a_group_for_each_step(pattern, stored):
+    episodes = recordings([11, 3])
+    arrays = {
+        pattern.format(number, step, key): row
+        for number, episode in enumerate(episodes)
+        for key, values in episode.items()
+        for step, row in enumerate(values)
+    }
+    assert_holds(stored(write(arrays)), expected(episodes))
+
+
+@pytest.mark.parametrize("home", ["", "take_{n}/", "episode_{n}/", "data/demo_{n}/"])
+def test_unknown_names_convert_by_the_offered_command(home, cli, tmp_path):
+    (tmp_path / "in").mkdir()
+    episodes = [{"robot/joint_pos": e["states"], "robot/joint_cmd": e["actions"]} for e in recordings()]
+    for number, episode in enumerate(episodes):
+        write(spelled(home + "{key}", [episode]), f"in/{number}.h5", {"/": {"instruction": f"task {number}"}})
+    store = follow(cli, "in")
+    assert_holds(
+        store, [{"action": e["robot/joint_cmd"], "robot/joint_pos": e["robot/joint_pos"]} for e in episodes]
+    )
+    assert [episode.task for episode in store] == ["task 0", "task 1", "task 2"]
+
+
+def test_two_arms_are_not_two_episodes(cli):
+    left, right = recordings([9, 9])
+    store = follow(cli, write(spelled("left/{key}", [left]) | spelled("right/{key}", [right])))
+    assert_holds(store, [{"action": np.hstack([left["actions"], right["actions"]])}])
+
+
+def test_tasks_and_success_from_wherever_they_are(stored):
+    about = json.dumps({"language_instruction": "wipe", "success": True})
+    arrays = spelled("set/{n}/{key}", recordings([5] * 4), range(4))
+    arrays |= {"set/1/meta/instruction": "push", "set/1/success": True, "set/3/success": False}
+    attributes = {"set": {"robot": "arm"}, "set/0": {"task": "lift", "success": 1}, "set/2": {"about": about}}
+    store = stored(write(arrays, attributes=attributes), only_successful=True)
+    assert [episode.task for episode in store] == ["lift", "push", "wipe"]
+    assert (store[2].attributes["about"], store[2].attributes["robot"]) == (about, "arm")
+
+
+def test_encoded_frames_are_a_camera(stored):
+    frames = smooth_frames(np.random.default_rng(0), 9)
+    path = write(spelled("run_{n}/{key}", recordings([9])))
+    with h5py.File(path, "a") as file:
+        camera = file.create_dataset("run_2/wrist", (9,), h5py.vlen_dtype(np.uint8))
+        for row, frame in enumerate(frames):
+            Image.fromarray(frame).save(data := io.BytesIO(), "PNG")
+            camera[row] = np.frombuffer(data.getvalue(), np.uint8)
+    assert_holds(stored(path), [{"wrist": frames}])
+
+
+@pytest.mark.parametrize(
+    "fault", [{"run_5/states": np.ones((4, 5))}, {"run_5": h5py.ExternalLink("gone.h5", "/")}]
+)
+def test_a_bad_episode_is_named_and_can_be_skipped(fault, cli, stored):
+    episodes = recordings()
+    path = write(spelled("run_{n}/{key}", episodes) | fault)
+    assert "run_5" in cli("convert", path, "-o", "out.zarr", status=1).err
+    assert_holds(stored(path, skip_bad=True), expected(episodes))
+
+
+def test_weights_are_named_as_such_and_ignored_in_a_folder(cli, stored, tmp_path):
+    (tmp_path / "in").mkdir()
+    write({"dense/dense/kernel:0": np.ones((4, 2)), "dense/dense/bias:0": np.ones(2)}, "in/policy.h5")
+    assert "weights" in cli("convert", "in/policy.h5", "-o", "out.zarr", status=1).err
+    write(spelled("{n}/{key}", recordings()), "in/runs.h5")
+    assert len(stored("in")) == 3
