@@ -178,7 +178,7 @@ def test_tasks_and_success_from_wherever_they_are(stored):
     attributes = {"set": {"robot": "arm"}, "set/0": {"task": "lift", "success": 1}, "set/2": {"about": about}}
     store = stored(write(arrays, attributes=attributes), only_successful=True)
     assert [episode.task for episode in store] == ["lift", "push", "wipe"]
-    assert (store[2].attributes["about"], store[2].attributes["robot"]) == (about, "arm")
+    assert (list(store)[2].attributes["about"], list(store)[2].attributes["robot"]) == (about, "arm")
 
 
 def test_encoded_frames_are_a_camera(stored):

@@ -115,7 +115,9 @@ class _Scan:
         facts = self._surroundings.of_run(run, values)
         attributes = facts.read(self._tree)
         flags = self._flags(run, names, length, attributes)
-        members = [Member(names[p.key], p.key, p.dtype, p.shape, p.picture and p.picture.coding) for p in arrays]
+        members = [
+            Member(names[p.key], p.key, p.dtype, p.shape, p.picture and p.picture.coding) for p in arrays
+        ]
         negated = [key for name, key in flags.arrays if name == "done" and names.get(key, name) != name]
         members += [Member("done", key, "bool", (length,)) for key in negated]
         members = self._survey.wanted(members)
