@@ -6,6 +6,7 @@ import pickle
 import h5py
 import numpy as np
 import polars as pl
+import zarr
 
 from tests.support.frames import write_tub
 from tests.support.gamepads import packed, random_controls, write_chunk
@@ -92,6 +93,14 @@ def hdf5(folder):
     return folder / "runs.h5", _groups(folder / "runs.h5", "run", "obs")
 
 
+def zarr_group(folder):
+    episodes, group = random_episodes(), zarr.open_group(folder / "runs.zarr", mode="w")
+    for number, episode in enumerate(episodes):
+        for name, values in episode.items():
+            group.create_array(f"run_{number}/{name}", data=values)
+    return folder / "runs.zarr", episodes
+
+
 def maniskill(folder):
     return folder / "trajectory.h5", _groups(folder / "trajectory.h5", "traj", "obs")
 
@@ -138,6 +147,7 @@ WRITERS = {
     "robomimic": robomimic,
     "d4rl": d4rl,
     "hdf5": hdf5,
+    "zarr": zarr_group,
     "npz": npz,
     "pickle": pickled,
     "json": json_log,

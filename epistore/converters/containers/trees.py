@@ -10,7 +10,8 @@ from h5py import h5a, h5d, h5g
 from epistore.converters.containers import hdf5
 from epistore.converters.containers.hdf5 import Node
 from epistore.converters.containers.hdf5_storage import file_of, open_member
-from epistore.converters.containers.values import text_of, too_deep
+from epistore.converters.containers.values import text_of, to_json, too_deep
+from epistore.converters.containers.zarr_arrays import ZarrArrays
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array
 from epistore.schemas.limits import MAX_FIELDS, MAX_NESTING
@@ -108,7 +109,7 @@ class Hdf5Tree:
             values = (stored.fields([names[0]]) if names else stored)[selection]
         for name in names:
             values = values[name]
-        return native(np.asarray(values))
+        return _native(np.asarray(values))
 
     def attributes(self, path: str) -> dict[str, Any]:
         with hdf5.translated_errors():
@@ -118,7 +119,34 @@ class Hdf5Tree:
         self.file.close()
 
 
-def native(values: Array) -> Array:
+class ZarrTree:
+    """A folder that holds a Zarr group."""
+
+    def __init__(self, path: Path) -> None:
+        self.arrays = ZarrArrays(path, "")
+
+    def contents(self) -> Contents:
+        nodes: dict[str, Node] = {}
+        for path in self.arrays.paths:
+            levels = path.split("/")
+            for group in ("/".join(levels[:depth]) for depth in range(1, len(levels))):
+                nodes.setdefault(group, Node(group, None, None, has_attributes=True))
+            nodes[path] = Node(path, *self.arrays.describe(path), bool(self.arrays.attributes_of(path)))
+        return Contents(list(nodes.values()), {})
+
+    def read(self, path: str, selection: Selection, encoded: bool = False) -> Array:
+        if len(selection) == 1 and isinstance(rows := selection[0], slice):
+            return _native(self.arrays.read(path, (rows.start, rows.stop)))
+        return _native(self.arrays.select(path, selection))
+
+    def attributes(self, path: str) -> dict[str, Any]:
+        return dict(to_json(self.arrays.attributes_of(path)))
+
+    def close(self) -> None:
+        self.arrays.close()
+
+
+def _native(values: Array) -> Array:
     """A copy with numbers in this machine's byte order, and texts as `str`."""
     if values.dtype.kind in "biuf":
         return values.astype(f"{values.dtype.kind}{values.dtype.itemsize}", order="C")

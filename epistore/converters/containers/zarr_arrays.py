@@ -73,6 +73,14 @@ class ZarrArrays:
             **self._json("zarr.json").get("attributes", {}),
         }
 
+    def attributes_of(self, path: str) -> dict[str, Any]:
+        """Those of one group or array."""
+        return {**self._json(f"{path}/.zattrs"), **self._json(f"{path}/zarr.json").get("attributes", {})}
+
+    def select(self, path: str, selection: tuple[int | slice, ...]) -> Array:
+        with self._reading(path):
+            return np.asarray(self._open(path)[selection])
+
     def describe(self, path: str) -> tuple[str, tuple[int, ...]]:
         array = self._open(path)
         size, stored = array.nbytes, self._usage[path][1]

@@ -6,6 +6,7 @@ import json
 import h5py
 import numpy as np
 import pytest
+import zarr
 from PIL import Image
 
 import epistore
@@ -208,3 +209,33 @@ def test_weights_are_named_as_such_and_ignored_in_a_folder(cli, stored, tmp_path
     assert "weights" in cli("convert", "in/policy.h5", "-o", "out.zarr", status=1).err
     write(spelled("{n}/{key}", recordings()), "in/runs.h5")
     assert len(stored("in")) == 3
+
+
+@pytest.mark.parametrize("is_flat", [True, False])
+def test_a_task_and_a_success_for_each_episode_beside_them(is_flat, stored):
+    episodes = recordings()
+    arrays = spelled("run_{n}/{key}", episodes)
+    if is_flat:
+        arrays = spelled("data/{key}", [joined(episodes)]) | {"meta/episode_ends": [9, 29, 42]}
+    store = stored(write(arrays | {"task": ["a", "b", "c"], "success": [1, 0, 1]}), only_successful=True)
+    assert_holds(store, expected(episodes[::2]))
+    assert [episode.task for episode in store] == ["a", "c"]
+
+
+def test_a_camera_at_another_rate_is_an_error(cli):
+    episodes = [episode | {"top": np.zeros((4, 16, 16, 3), np.uint8)} for episode in recordings()]
+    assert "top" not in follow(cli, write(spelled("run_{n}/{key}", episodes))).fields
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("is_stacked", [True, False])
+def test_zarr_groups_are_read_alike(version, is_stacked, stored):
+    episodes = recordings([12] * 3)
+    group = zarr.open_group("runs.zarr", mode="w", zarr_format=version, attributes={"task": "lift"})
+    for path, values in (
+        joined(episodes, np.stack) if is_stacked else spelled("{n}/{key}", episodes)
+    ).items():
+        group.create_array(path, data=values)
+    store = stored("runs.zarr")
+    assert_holds(store, expected(episodes))
+    assert {episode.task for episode in store} == {"lift"}

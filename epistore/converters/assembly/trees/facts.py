@@ -5,14 +5,30 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from epistore.converters.assembly.naming import LANGUAGE_KEYS, is_success, language
 from epistore.converters.assembly.trees.runs import Part, Run, ancestors, parent_of
-from epistore.converters.assembly.trees.source import Facts
-from epistore.converters.containers.trees import Contents
+from epistore.converters.containers.trees import Contents, Tree
+from epistore.converters.containers.values import to_json
 from epistore.schemas.fields import NUMERIC_DTYPES, TEXT
 from epistore.schemas.limits import MAX_METADATA_VALUES
+
+
+class Facts(NamedTuple):
+    """Where the attributes of a run lie. They are read late, as a model's XML alone is tens of kilobytes."""
+
+    annotated: Sequence[tuple[str, str]]  # the nodes that have attributes, each with a prefix for its keys
+    values: Sequence[Part]  # arrays that are kept as attributes
+
+    def read(self, tree: Tree) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for path, prefix in self.annotated:
+            found |= {prefix + key: value for key, value in tree.attributes(path).items()}
+        for part in self.values:
+            values = part.read(tree)
+            found[part.key] = to_json(values.item() if values.size == 1 else values)
+        return found
 
 
 def is_small(part: Part) -> bool:
@@ -30,6 +46,7 @@ class Surroundings:
         self._homes = {above for run in runs for above in ancestors(run.home)}
         self._values: dict[str, list[Part]] = defaultdict(list)
         self._beside: dict[str, list[str]] = defaultdict(list)
+        self._listed: list[Part] = []  # a task or a success for each run
         self.too_large: list[Part] = []
         holders = {above for path in used for above in ancestors(path)}
         broken = {run.home for run in runs if run.fault}
@@ -41,16 +58,22 @@ class Surroundings:
                 self._beside[owner].append(node.path)
             if node.dtype is not None and node.shape is not None:
                 part = Part.of(node, _within(owner, node.path))
-                (self._values[owner] if is_small(part) else self.too_large).append(part)
+                is_headline = names_task(part.key) or is_success(part.key)
+                if is_headline and part.shape == (len(runs),):
+                    self._listed.append(part)
+                elif is_small(part):
+                    self._values[owner].append(part)
+                else:
+                    self.too_large.append(part)
 
     def of_file(self) -> Facts:
         annotated = [("", ""), *((path, f"{path}@") for path in self._beside[""])]
         return Facts(annotated, self._values[""])
 
-    def of_run(self, run: Run, values: Sequence[Part]) -> Facts:
+    def of_run(self, run: Run, place: int, values: Sequence[Part]) -> Facts:
         """A run has the facts of the groups above it too, unless it has its own of the same name."""
         annotated: dict[str, str] = {}
-        inherited: list[Part] = []
+        inherited = [part.row(place) for part in self._listed]
         for home in ancestors(run.home)[1:]:
             if home in self._annotated:
                 annotated[home] = ""

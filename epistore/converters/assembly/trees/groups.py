@@ -17,6 +17,7 @@ from epistore.converters.assembly.trees.runs import (
 )
 from epistore.converters.containers.trees import Contents
 from epistore.schemas.errors import DataError
+from epistore.schemas.fields import TEXT
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.wording import listing, natural_key
 
@@ -91,7 +92,7 @@ class _Outline:
         return chosen if inside >= 0.9 * sum(part.size for part in self._parts[home]) else set()
 
     def _has_action(self, home: str) -> bool:
-        keys = tuple(part.key for part in self._parts[home] if part.dtype != "text")
+        keys = tuple(part.key for part in self._parts[home] if part.dtype != TEXT)
         if keys not in self._known:
             names = store_names(keys, self._recipe.mapping)
             self._known[keys] = action_key(names, self._recipe) is not None

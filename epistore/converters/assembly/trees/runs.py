@@ -42,6 +42,10 @@ class Part(NamedTuple):
         """Whether it has rows of numbers."""
         return bool(self.shape) and self.dtype != TEXT
 
+    def row(self, index: int) -> "Part":
+        """What lies at one place of the first axis."""
+        return self._replace(shape=self.shape[1:], before=(*self.before, index))
+
     def read(self, tree: Tree, rows: Rows | None = None) -> Array:
         """Some rows, or all of it."""
         if not self.shape:

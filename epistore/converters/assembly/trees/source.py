@@ -3,32 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from epistore.converters.assembly.cutting import opposite
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import Layout
+from epistore.converters.assembly.segments import Segmented
+from epistore.converters.assembly.trees.facts import Facts, headline, names_task
 from epistore.converters.assembly.trees.runs import Part
 from epistore.converters.containers.trees import Tree
-from epistore.converters.containers.values import to_json
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array, Field
-from epistore.schemas.source import Account, Origin
-
-
-class Facts(NamedTuple):
-    """Where the attributes of a run lie. They are read late, as a model's XML alone is tens of kilobytes."""
-
-    annotated: Sequence[tuple[str, str]]  # the nodes that have attributes, each with a prefix for its keys
-    values: Sequence[Part]  # arrays that are kept as attributes
-
-    def read(self, tree: Tree) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for path, prefix in self.annotated:
-            found |= {prefix + key: value for key, value in tree.attributes(path).items()}
-        for part in self.values:
-            values = part.read(tree)
-            found[part.key] = to_json(values.item() if values.size == 1 else values)
-        return found
+from epistore.schemas.fields import TEXT, Array, Field
+from epistore.schemas.source import Account, Origin, Source
 
 
 class Entry(NamedTuple):
@@ -70,3 +57,29 @@ class TreeSource(EpisodicSource):
 
     def close(self) -> None:
         self._tree.close()
+
+
+class WithOwnFacts(Segmented):
+    """Gives episodes that were cut from a run their own rows of its arrays as attributes, and their tasks."""
+
+    def __init__(self, source: Source, tree: Tree, rows: Sequence[tuple[Sequence[Part], int]]) -> None:
+        places = np.arange(len(rows))
+        super().__init__(source, source.episodes, places, places)
+        self._tree, self._rows = tree, rows
+        texts = [name for name, field in self.fields.items() if field.dtype == TEXT and names_task(name)]
+        tasks = [self._task(episode, texts) for episode in range(len(rows))]
+        self.episodes = self.episodes.replace(tasks=tasks)
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        parts, row = self._rows[episode]
+        return super().attributes(episode) | Facts((), [part.row(row) for part in parts]).read(self._tree)
+
+    def _task(self, episode: int, texts: Sequence[str]) -> str | None:
+        """An instruction that is saved at every step gives an episode that of its first."""
+        parts, row = self._rows[episode]
+        words = Facts((), [part.row(row) for part in parts if names_task(part.key)]).read(self._tree)
+        if texts and self.episodes.lengths[episode]:
+            start = int(self.episodes.starts[episode])
+            words |= {name: values[0] for name, values in self.read(texts, start, start + 1).items()}
+        task: str | None = headline(words).get("task", self.episodes.tasks[episode])
+        return task
