@@ -43,7 +43,8 @@ def scan_inputs(
     linked = _linked_files(results)
     for (path, named, _), result in zip(inputs, results, strict=True):
         is_linked = _may_be_linked(path, named) and path.resolve() in linked
-        if isinstance(result, Source):
+        # The arrays that another file links to can often be read as `hdf5` too, and would count twice.
+        if isinstance(result, Source) and not (is_linked and result.origins[0].format == "hdf5"):
             parts.append(result)
             account.extend(result.account)
             if is_linked:
