@@ -5,7 +5,7 @@ import math
 import os
 import tempfile
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,14 @@ import numpy as np
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.assembly.tables import Table
+from epistore.converters.assembly.words import Words, numbered
 from epistore.converters.containers import pictures
 from epistore.converters.containers.values import dtype_name
 from epistore.schemas.episodes import UNKNOWN, Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array, Field
 from epistore.schemas.source import Account, Origin, ScanContext
+from epistore.schemas.wording import listing
 
 Entry = tuple[int, int, str, tuple[int, ...]]  # offset, bytes, dtype, shape
 _BYTES = "bytes"
@@ -135,12 +137,14 @@ class EpisodeSpool:
         self._spool = Spool(context.scratch)
         self._survey = FieldInference(file, context.recipe, account)
         self._records = array("q")  # per episode, where its entries and its attributes lie in the spool
+        self._words = Words()
         self._about: list[tuple[str, int, str | None]] = []
 
     def add(self, name: str, table: Table, ending: int = UNKNOWN) -> None:
         arrays = table.arrays
         self._account.left_out |= table.left_out
         members = self._survey.wanted(_member(key, values) for key, values in arrays.items())
+        members = [self._as_stored(member, [arrays[member[:2]]]) for member in members]
         self._survey.add(name, table.length, members)
         entries = {member.name: [self._spool.put(arrays[member[:2]])] for member in members}
         self._record(name, table, ending, entries)
@@ -155,10 +159,17 @@ class EpisodeSpool:
         members = []
         for key, pieces in arrays.items():
             member = _member(key, start.arrays[key][:1].astype(pieces.dtype))
-            members.append(member._replace(shape=(pieces.rows, *member.shape[1:])))
+            member = member._replace(shape=(pieces.rows, *member.shape[1:]))
+            members.append(self._as_stored(member, map(self._spool.get, pieces.entries)))
         members = self._survey.wanted(members)
         self._survey.add(name, members[0].shape[0], members)
         self._record(name, start, UNKNOWN, {member.name: arrays[member[:2]].entries for member in members})
+
+    def _as_stored(self, member: Member, parts: Iterable[Array]) -> Member:
+        """Actions that are words wait in the spool as text, and get their numbers when they are read."""
+        if member.name == "action" and all(map(self._words.take, parts)):
+            return member._replace(dtype="int64")
+        return member
 
     def _record(self, name: str, table: Table, ending: int, entries: dict[str, list[Entry]]) -> None:
         self._records.extend([*self._spool.put_json(entries), *self._spool.put_json(table.attributes)])
@@ -174,6 +185,10 @@ class EpisodeSpool:
             reasons = [skipped.reason for skipped in self._account.skipped[:3]]
             raise DataError("there are no usable episodes.", file=self._file, details=reasons)
         layout = self._survey.layout()
+        if labels := self._words.labels:
+            layout.fields["action"] = layout.fields["action"].replace(labels=labels)
+            numbers = listing((f"{number} is {label}" for number, label in enumerate(labels)), 12)
+            self._account.note(f"The words of the action are stored as numbers: {numbers}.")
         names, endings, tasks = zip(*(self._about[index] for index in layout.kept), strict=True)
         episodes = layout.episodes(names, endings=endings, tasks=tasks)
         records = np.array(self._records).reshape(-1, 4)[layout.kept]
@@ -196,7 +211,10 @@ class SpooledSource(EpisodicSource):
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
         entries = self._spool.get_json(*self._records[episode, :2].tolist())
         pieces = entries[field.name]
-        return self._spool.get(pieces[0], rows) if len(pieces) == 1 else self._spool.get_pieces(pieces, rows)
+        values = (
+            self._spool.get(pieces[0], rows) if len(pieces) == 1 else self._spool.get_pieces(pieces, rows)
+        )
+        return numbered(values, field.labels) if field.labels else values
 
     def attributes(self, episode: int) -> dict[str, Any]:
         return dict(self._spool.get_json(*self._records[episode, 2:].tolist()))

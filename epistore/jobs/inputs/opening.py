@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from epistore.converters.formats.iterable import is_frame
 from epistore.jobs.advice.files import add_contents, named_folder_format, named_format
 from epistore.jobs.advice.rehearsal import Rehearsal, keep_configured
 from epistore.jobs.executors.local import Executor
@@ -160,7 +161,7 @@ def open_sources(found: Found, workers: int | None, progress: Progress) -> Itera
 
 
 def _paths_or_episodes(sources: Any) -> tuple[list[Any], Iterable[Any] | None]:
-    if isinstance(sources, _PATH_TYPES):
+    if isinstance(sources, _PATH_TYPES) or is_frame(sources):
         sources = [sources]
     if isinstance(sources, Mapping) or not isinstance(sources, Iterable):
         cause = f"sources must be paths or an iterable of episodes, but is a {type(sources).__name__}."

@@ -3,9 +3,12 @@
 import base64
 import json
 import pickle
+import warnings
 
 import cramjam
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import epistore
@@ -123,8 +126,45 @@ def test_unknown_keys_get_a_guess_that_works(saved, stored, value, expected):
     ],
 )
 def test_real_logs(shared, tmp_path, name, episodes, steps):
-    result = epistore.convert(shared / "logs" / name, tmp_path / "a.zarr", workers=1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", epistore.EpistoreWarning)
+        epistore.convert(shared / "logs" / name, tmp_path / "a.zarr", workers=1)
     table = epistore.open(tmp_path / "a.zarr").episodes
-    assert (len(table), table.lengths.sum(), list(result.warnings)) == (episodes, steps, [])
+    assert (len(table), table.lengths.sum()) == (episodes, steps)
     assert 3 not in table.endings  # unfinished
     assert all(table.tasks) == name.startswith("rlds")
+
+
+@pytest.mark.parametrize("as_steps", [False, True])
+def test_actions_that_are_words(saved, stored, as_steps):
+    words = ["up"] * 5 + ["left", "up"] * 3 + ["down"]
+    steps = [{"obs": OBS[n], "action": words[n], "done": n in (4, 11)} for n in range(12)]
+    store = stored(saved(steps if as_steps else [{"obs": OBS[p], "actions": words[p]} for p in PARTS]))
+    labels = store.fields["action"].labels
+    assert labels == ("down", "left", "up")
+    assert [labels[number] for number in store.read(["action"], 0, 12)["action"][:, 0]] == words
+
+
+@pytest.mark.parametrize("second", [[0, 1, 2], ["0.5", "1", "2"]])
+def test_words_are_not_mixed_with_numbers(saved, stored, second):
+    with pytest.raises(epistore.DataError, match="action"):
+        stored(saved([{"obs": OBS[:4], "actions": ["up"] * 4}, {"obs": OBS[:3], "actions": second}]))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_is_an_episode(stored, frame):
+    def columns(part):
+        return {f"obs_{n}": OBS[part, n] for n in range(5)} | {"action": ACT[part].tolist()}
+
+    assert_holds(stored(frame(columns(slice(None)))), WHOLE)
+    first = frame(columns(PARTS[0]) | {"task": ["push"] * 5})
+    second = frame(dict(reversed(columns(PARTS[1]).items())) | {"task": ["pull"] * 7})
+    store = stored([first, second])
+    assert_holds(store, PARTED)
+    assert list(store.episodes.tasks) == ["push", "pull"]
+    assert store.fields["obs/state"].columns == tuple(f"obs_{n}" for n in range(5))
+
+
+def test_a_missing_cell_of_a_frame_is_an_error(stored):
+    with pytest.raises(epistore.DataError, match="row 1"):
+        stored(pl.DataFrame({"obs": [1, 2, 3], "action": [1, None, 0]}))

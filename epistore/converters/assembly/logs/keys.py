@@ -42,6 +42,15 @@ def holds_steps(found: Mapping[str, Any]) -> bool:
     return "action" in found and len(found) > 1 and not isinstance(found["action"], str)
 
 
+def is_step_with_word(found: Mapping[str, Any]) -> bool:
+    """Whether a dict from a list has an action in words, and beside it the numbers of a step."""
+    if not isinstance(found.get("action"), str) or "obs" not in found:
+        return False
+    shape, leaf = outline(found["obs"], True)
+    is_more_than_a_number = bool(shape) or isinstance(found["obs"], Mapping) or "reward" in found
+    return is_more_than_a_number and not isinstance(leaf, str | bytes | None)
+
+
 class Verdict(NamedTuple):
     is_step: bool
     certain: bool

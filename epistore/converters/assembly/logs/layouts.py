@@ -44,7 +44,7 @@ class Layouts:
         """The layout of a list whose items are single steps."""
         dicts = [sample for sample in samples if isinstance(sample, Mapping)]
         tables = [keys.roles(sample, self._recipe) for sample in dicts]
-        if steps := [found for found in tables if keys.holds_steps(found)]:
+        if steps := [found for found in tables if keys.holds_steps(found) or keys.is_step_with_word(found)]:
             if self._are_tables(steps):
                 return None
             return Run("step dicts", transpose) if self._are_steps(steps, dicts[0]) else None

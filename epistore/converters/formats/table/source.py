@@ -23,10 +23,10 @@ from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, role_of
 from epistore.schemas.findings import Skipped
+from epistore.schemas.limits import MAX_ACTION_WORDS
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import listing
 
-_MOST_LABELS = 1000
 _COMPARED_STEPS = 1 << 16
 
 
@@ -140,8 +140,8 @@ class _Scan:
         for name in self._numberings.keys() & filter(self._is_action, self._kept):
             texts = self._numberings[name].texts
             labels = sorted(filter(None, texts))
-            if len(labels) > _MOST_LABELS:
-                cause = f"it has {len(labels):,} different words, past the limit of {_MOST_LABELS:,}."
+            if len(labels) > MAX_ACTION_WORDS:
+                cause = f"it has {len(labels):,} different words, past the limit of {MAX_ACTION_WORDS:,}."
                 raise DataError(cause, "Name another action with --map NAME=action.", field=self._paths[name])
             tables[name] = np.array([labels.index(text) if text else -1 for text in texts], np.int64)
             layout.fields[name] = layout.fields[name].replace(labels=tuple(labels))

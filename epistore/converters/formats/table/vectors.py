@@ -31,7 +31,7 @@ class Vector(NamedTuple):
 def fields_of(kinds: Mapping[str, Kind], recipe: Recipe) -> list[tuple[str, Vector]]:
     """Each field's name and columns."""
     vectors = gather(kinds, recipe)
-    paths = [_usual_path(vector, kinds, recipe) for vector in vectors]
+    paths = [usual_path(vector, kinds, recipe) for vector in vectors]
     names = store_names(paths, recipe.mapping)
     return [(names[path], vector) for path, vector in zip(paths, vectors, strict=True)]
 
@@ -112,7 +112,7 @@ def _is_singled_out(column: str, stem: str, recipe: Recipe) -> bool:
     return any(column == own or (fnmatchcase(column, own) and not fnmatchcase(stem, own)) for own in patterns)
 
 
-def _usual_path(vector: Vector, kinds: Mapping[str, Kind], recipe: Recipe) -> str:
+def usual_path(vector: Vector, kinds: Mapping[str, Kind], recipe: Recipe) -> str:
     """The path as the step logs would spell it: a list such as `observation.state` is `observation/state`."""
     path = vector.path
     if mapped(path, recipe.mapping):
