@@ -66,6 +66,12 @@ class Surroundings:
                 else:
                     self.too_large.append(part)
 
+    def small_series(self) -> list[str]:
+        """The arrays of several numbers that are in no run, and are kept as attributes."""
+        return [
+            part.path for parts in self._values.values() for part in parts if part.is_series and part.size > 1
+        ]
+
     def of_file(self) -> Facts:
         annotated = [("", ""), *((path, f"{path}@") for path in self._beside[""])]
         return Facts(annotated, self._values[""])

@@ -48,6 +48,8 @@ def scan_tree(
     surroundings = Surroundings(contents, runs)
     if large := [part.path for part in surroundings.too_large]:
         account.warn("left_out", f"{listing(large)} of {origin.path}: in no episode, so left out.")
+    if small := surroundings.small_series():
+        account.note(f"{listing(small)}: in no episode, so kept as metadata.")
     scan = _Scan(tree, origin.path, recipe, account, surroundings)
     for place, run in enumerate(runs):
         scan.add(run, place)
