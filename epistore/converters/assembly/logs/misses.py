@@ -52,7 +52,9 @@ class Misses:
         for table, count in self._dicts:
             guess = undecided(_contents(table, count), self._recipe, error.cause, needs_observation=True)
             if guess.flags:
-                return type(error)(error.cause, guess.remedy, details=guess.details, flags=guess.flags)
+                error.remedy, error.details, error.flags = guess.remedy, guess.details, guess.flags
+                error.lists_contents = True
+                break
         return error
 
 

@@ -27,6 +27,7 @@ class Finder:
         self._recipe, self._budget = recipe, budget
         self.doubts: list[str] = []
         self.passed_over: list[str] = []  # the keys beside `--root`
+        self._trail: list[str] = []  # the keys that lead to where the search is
         self._misses = Misses(recipe)
         self._layouts = Layouts(recipe, budget, self.doubts, self._misses)
 
@@ -95,7 +96,12 @@ class Finder:
 
     def _log_within(self, table: Columns, depth: int) -> Log | None:
         entries = {text_of(key): value for key, value in table.items()}
-        logs = {k: log for k, v in entries.items() if (log := self._log(v, depth + 1, folded(k) == "data"))}
+        logs: dict[str, Log] = {}
+        for key, value in entries.items():
+            self._trail.append(key)
+            if log := self._log(value, depth + 1, folded(key) == "data"):
+                logs[key] = log
+            self._trail.pop()
         beside = {key: value for key, value in entries.items() if key not in logs}
         if len(logs) == 1:
             ((key, log),) = logs.items()
@@ -121,10 +127,12 @@ class Finder:
             log = self._listed("a dict", run, [(name, entries[name]) for name in names])
             log.beside = {key: value for key, value in beside.items() if key not in names}
             return log
+        likeliest = next((name for name in names if "train" in name.lower()), names[0])
+        root = "/".join(filter(None, [self._recipe.root, *self._trail, likeliest]))
         raise DataError(
             f"it has steps under several keys: {listing(logs)}.",
-            f"Choose one, such as --root {names[0]}, or take each as an episode with --items episodes.",
-            flags=["--root", "/".join(filter(None, [self._recipe.root, names[0]]))] if depth == 0 else [],
+            f"Choose one, such as --root {root}, or take each as an episode with --items episodes.",
+            flags=["--root", root] if depth == len(self._trail) else [],  # --root cannot pass through a list
         )
 
     def _columns_log(self, words: str, columns: Columns) -> Log:
