@@ -243,9 +243,9 @@ def _obs_keys(source: Source, recipe: Recipe, given: str | Sequence[str] | None)
 def _action_keys(source: Source, recipe: Recipe) -> tuple[str, ...]:
     """Those that the action is joined from, whether by this job or when a store was converted."""
     stores = [member for member in source.members() if isinstance(member, Store)]
-    if recipe.action_keys or not stores:
-        return recipe.action_keys
-    return stores[0].manifest.recipe.action_keys
+    if stores and not recipe.action_keys:
+        recipe = stores[0].manifest.recipe
+    return () if recipe.action_from_next else recipe.action_keys
 
 
 def _split(source: Source, name: str | None) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from epistore.jobs.domains import domain_of
 from epistore.jobs.transforms import actions, cameras, fields, filters, frame_rates, idle, splits
 from epistore.jobs.transforms.base import Forwarding, Transform
+from epistore.jobs.transforms.next_actions import TakeActionsFromNext
 from epistore.jobs.transforms.unreadable import FindUnreadable, SkipUnreadable
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
@@ -41,6 +42,8 @@ def _on_episodes(recipe: Recipe, find_unreadable: FindUnreadable) -> Iterator[Tr
 
 def _on_fields(recipe: Recipe) -> Iterator[Transform]:
     yield actions.JoinActions(recipe.action_keys, recipe.keeps)
+    if recipe.action_from_next:
+        yield TakeActionsFromNext()
     if recipe.rotation_6d:
         yield actions.RotationsTo6d(recipe.quaternion_order)
     if recipe.resize:

@@ -83,6 +83,7 @@ class TrainingOptions(Options):
         (), "The observations that datasets join, in this order. Takes globs.", "A,B", inherited=True
     )
     action_keys: Names = option((), "Join these fields into the action. Takes globs.", "A,B")
+    action_from_next: bool = option(False, "Take the values of --action-keys from the next step.")
     rotation_6d: bool = option(False, "Rewrite the rotations of absolute actions to 6D.")
     quaternion_order: Literal["xyzw", "wxyz"] | None = option(
         None, "xyzw or wxyz, if --rotation-6d is to read quaternions and not axis-angle.", "ORDER"
@@ -98,6 +99,10 @@ class TrainingOptions(Options):
     def __post_init__(self) -> None:
         check_distinct("obs_keys", self.obs_keys)
         check_distinct("action_keys", self.action_keys)
+        if self.action_from_next and not self.action_keys:
+            raise UsageError(
+                "--action-from-next applies only to --action-keys.", "Name the positions with that flag."
+            )
         if self.quaternion_order is not None and not self.rotation_6d:
             raise UsageError(
                 "--quaternion-order applies only to --rotation-6d.", "Add that, or leave it out."

@@ -51,6 +51,7 @@ class _Common(TypedDict, total=False):
     add_eos: bool | None
     tasks: Mapping[str, Mapping[str, Any]] | None
     action_keys: _Names
+    action_from_next: bool | None
     rotation_6d: bool | None
     quaternion_order: Literal["xyzw", "wxyz"] | None
     val_ratio: float | None
