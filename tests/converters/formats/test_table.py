@@ -105,7 +105,9 @@ def test_however_it_was_saved(stored, small_batches, name):
 
 def test_lists_and_structs(stored):
     action = pl.DataFrame(spread("q{}", ACTION)).to_struct()
-    pl.DataFrame({"observation.state": OBS.tolist(), "action": action, "episode": IDS}).write_parquet("a.parquet")
+    pl.DataFrame({"observation.state": OBS.tolist(), "action": action, "episode": IDS}).write_parquet(
+        "a.parquet"
+    )
     check(stored("a.parquet"))
 
 
@@ -154,7 +156,7 @@ def test_a_last_row_without_an_action_is_the_final_observation(stored):
     Path("a.csv").write_text("episode,obs,action,reward\n0,1,5,0\n0,2,6,1\n0,3,,\n1,4,7,0\n1,5,,\n")
     store = stored("a.csv")
     assert store.episodes.lengths.tolist() == [2, 1]
-    assert column(store, "next_obs/state").ravel().tolist() == [2, 3, 5]
+    assert [store.episode(number).final["obs/state"] for number in (0, 1)] == [3, 5]
 
 
 def test_whole_numbers_may_get_fractions_later(stored, small_batches):

@@ -27,8 +27,10 @@ _COUNTERS = (
 )
 
 
-def tells_episodes(name: str, path: str) -> bool:
+def tells_episodes(name: str, path: str, is_text: bool) -> bool:
     """Whether a column may have a say in where episodes end."""
+    if is_text and (name in ("done", "truncated") or any(p.fullmatch(in_words(name)) for p in _COUNTERS)):
+        return False  # only ids may be words
     patterns = (_SHORT_ID, _STREAM, _RUN, *_COUNTERS)
     return is_mark(name, path) or is_not_done(name) or any(p.fullmatch(in_words(name)) for p in patterns)
 
@@ -83,7 +85,9 @@ def arrange(
     if is_interleaved:
         _tell_of_interleaving(ids, new_group, counter is not None or has_flags, label, account)
 
-    is_final = _final_observations(ordered(np.isin(np.arange(length), actionless)), marks)
+    is_actionless = np.zeros(length, bool)
+    is_actionless[actionless] = True
+    is_final = _final_observations(ordered(is_actionless), marks)
     final_after = np.zeros(0, np.int64)
     if is_final.any():
         rows = ordered(np.arange(length))

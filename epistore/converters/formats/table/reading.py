@@ -88,6 +88,8 @@ class TableReader:
         if kind == "number" and column.dtype == pl.String and is_episode_id(column.name):
             has_words = column.str.contains(r"\d[a-df-z_]|[a-z_]\d").any()  # hashes may look like numbers
             return "text" if has_words else kind
+        if kind == "text" and self.first.decimal_mark and vectors.may_be_part(column.name):
+            return "number" if values.has_many_numbers(column) else kind
         return kind
 
     def _is_index(self, column: pl.Series) -> bool:

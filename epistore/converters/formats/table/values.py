@@ -50,6 +50,11 @@ def kind_of(column: pl.Series, mark: str | None) -> Kind:
     return "number" if is_number or 2 * _as_floats(sample).count() > len(sample) else "text"
 
 
+def has_many_numbers(column: pl.Series) -> bool:
+    """Whether text is more likely numbers with bad cells among them than words."""
+    return 3 * _as_floats(column).count() > column.count()
+
+
 def texts(column: pl.Series) -> Values:
     """Text, or whatever else is not a number, such as dates and bytes."""
     if column.dtype == pl.Null:

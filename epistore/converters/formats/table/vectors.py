@@ -16,7 +16,7 @@ _VECTORS = ("obs", "next_obs", "action")
 # What is said about an action or an observation, and is no part of it
 _REMARK = re.compile(
     r"(^|_)(probs?|probability|logp|logprobs?|logits?|dist|mask|masks|entropy|name|label|source|space|valid"
-    r"|count|timestamp|stamp|time|is_pad)(_|\d|$)"
+    r"|count|timestamp|stamp|time|is_pad|loss|mean|std|noise|dim|size|repeat|scale)(_|\d|$)"
 )
 
 

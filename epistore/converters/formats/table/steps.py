@@ -1,0 +1,57 @@
+"""The source that reads a spooled table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from epistore.converters.assembly.episodic import EpisodicSource
+from epistore.converters.assembly.field_inference import Layout
+from epistore.converters.formats.table.episodes import Arrangement
+from epistore.converters.formats.table.spooling import SpooledRows
+from epistore.schemas.episodes import Episodes
+from epistore.schemas.fields import Array, Field
+from epistore.schemas.source import Account, Origin
+
+
+class TableSource(EpisodicSource):
+    """Reads the spooled rows in the order of the episodes.
+
+    `places` are each episode's attributes, and `renumbering` gives the spooled words their labels' numbers.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        episodes: Episodes,
+        origin: Origin,
+        account: Account,
+        rows: SpooledRows,
+        plan: Arrangement,
+    ) -> None:
+        super().__init__(layout, episodes, origin, account)
+        self._rows, self._order, self._final_rows = rows, plan.order, plan.final_rows
+        self.places: dict[str, list[Any]] = {}
+        self.renumbering: dict[str, Array] = {}
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
+        found = super().read([name for name in names if self.fields[name].coding], start, stop)
+        return {n: found[n] if n in found else self._steps(self.fields[n], start, stop) for n in names}
+
+    def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
+        length = int(self.episodes.lengths[episode])
+        first, stop = rows or (0, length)
+        if first == length:
+            return self._rows.take(field.name, self._final_rows[episode : episode + 1], field.dtype)
+        start = int(self.episodes.ends[episode]) - length
+        return self._steps(field, start + first, start + stop)
+
+    def _steps(self, field: Field, start: int, stop: int) -> Array:
+        rows = np.arange(start, stop) if self._order is None else self._order[start:stop]
+        values = self._rows.take(field.name, rows, field.dtype)
+        if field.name in self.renumbering:
+            values = self.renumbering[field.name][values]
+        return values if field.coding else values.reshape(len(rows), *field.shape)
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        return {key: values[episode] for key, values in self.places.items()}
