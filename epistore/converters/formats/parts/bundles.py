@@ -1,0 +1,188 @@
+"""Which files may belong to one recording, going by their names and places."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from epistore.converters.assembly.cameras.clips import PICTURE_SUFFIXES, Clip
+from epistore.converters.assembly.cameras.finding import clips_in
+from epistore.converters.assembly.naming import usual_name
+from epistore.converters.containers.video import SUFFIXES as VIDEO_SUFFIXES
+from epistore.converters.formats.parts import names, reading, steps
+from epistore.converters.formats.parts.metadata import is_metadata
+from epistore.schemas.recipe import Recipe
+
+# Folders that sort files by their kind. What is in them belongs to the folder above.
+_KINDS = re.compile(r"data|arrays|low_?dim|logs?|steps|traj(s|ectories)?|meta(data)?|labels|annotations?")
+_MOST_PARTS = 32  # data files with unrelated names that may still be one episode
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file, or one run of files, of a recording.
+
+    Attributes:
+        path: The file, or the folder of a run.
+        key: Its name, without the words that all parts of the recording have.
+        steps: The files, if it has one for each step.
+        clip: Its frames, if it is a camera.
+        is_metadata: Whether it describes the recording and holds no steps.
+    """
+
+    path: Path
+    key: str
+    steps: tuple[Path, ...] = ()
+    clip: Clip | None = None
+    is_metadata: bool = False
+
+    @property
+    def is_data(self) -> bool:
+        return self.clip is None and not self.is_metadata
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.steps or (self.path,)
+
+
+@dataclass(eq=False)
+class Bundle:
+    """Parts that may be one recording. Only their contents can tell."""
+
+    folder: Path
+    name: str
+    parts: list[Part] = field(default_factory=list)
+    is_whole_folder: bool = False
+
+    @property
+    def data(self) -> list[Part]:
+        return [part for part in self.parts if part.is_data]
+
+
+def find_bundles(files: Iterable[Path], root: Path | None, recipe: Recipe) -> list[Bundle]:
+    """The bundles among files that were found under `root`, or else were named one by one."""
+    folders: dict[Path, list[Path]] = {}
+    for file in files:
+        folders.setdefault(file.parent, []).append(file)
+    homes: dict[Path, list[Part]] = {}
+    for folder, own in folders.items():
+        for part in _parts_in(folder, own, recipe):
+            homes.setdefault(folder, []).append(part)
+    if root is not None:
+        homes = _lifted(homes, root)
+    bundles = [bundle for home, parts in homes.items() for bundle in _bundles(home, parts)]
+    return [b for b in bundles if b.data and (len(b.parts) > 1 or b.parts[0].steps)]
+
+
+def _parts_in(folder: Path, files: Sequence[Path], recipe: Recipe) -> list[Part]:
+    parts, single = [], dict.fromkeys(filter(reading.is_readable, files))
+    for key, run in steps.runs_of_steps(list(single), recipe):
+        parts.append(Part(folder, key, tuple(run)))
+        for file in run:
+            del single[file]
+    for file in files:
+        if (file in single or not reading.is_readable(file)) and is_metadata(file, recipe):
+            parts.append(Part(file, file.stem, is_metadata=True))
+        elif file in single and reading.may_hold_data(file):
+            parts.append(Part(file, names.stem_and_suffix(file)[0]))
+    frames = {file.name for file in files if file.suffix.lower() in PICTURE_SUFFIXES + VIDEO_SUFFIXES}
+    if frames:
+        for name, clip in clips_in(folder, lambda _: True).items():
+            if Path(clip.files()[0]).name in frames:
+                parts.append(Part(clip.path, name, clip=clip))
+    return parts
+
+
+def _lifted(homes: dict[Path, list[Part]], root: Path) -> dict[Path, list[Part]]:
+    """Moves the parts in folders such as `wrist/` and `actions/` up to the folder of their recording."""
+    depth = max((len(folder.parts) for folder in homes), default=0)
+    for level in range(depth, len(root.parts), -1):
+        for folder in [folder for folder in homes if len(folder.parts) == level]:
+            parts = homes[folder]
+            if _holds_one_kind(folder, parts):
+                moved = [replace(part, key=_key_above(folder, part, parts)) for part in homes.pop(folder)]
+                homes.setdefault(folder.parent, []).extend(moved)
+    return homes
+
+
+def _holds_one_kind(folder: Path, parts: Sequence[Part]) -> bool:
+    data = [part for part in parts if part.is_data]
+    if not data:
+        has_camera = any(part.clip for part in parts)
+        return has_camera or bool(_KINDS.fullmatch(folder.name.lower()))
+    if _KINDS.fullmatch(folder.name.lower()) or usual_name(folder.name):
+        return True
+    return all(part.steps and steps.is_one_array(part.steps[0]) for part in data)
+
+
+def _key_above(folder: Path, part: Part, parts: Sequence[Part]) -> str:
+    is_only_run = len(parts) == 1 and part.path.absolute() == folder.absolute()
+    if _KINDS.fullmatch(folder.name.lower()) and part.clip is None:
+        return part.key
+    return folder.name if is_only_run or not part.key else f"{folder.name}/{part.key}"
+
+
+def _bundles(home: Path, parts: Sequence[Part]) -> list[Bundle]:
+    data = [part for part in parts if part.is_data]
+    actions = [part for part in data if names.role_in(part.key) == "action"]
+    tagged = {names.tag_of(part.key): _new_bundle(home, part) for part in actions}
+    for part in data:
+        if () not in tagged and not _place(part, tagged):
+            tagged.setdefault(names.tag_of(part.key), _new_bundle(home, part))
+    numbered = [names.numbers_in(" ".join(tag)) for tag in tagged]
+    by_number = dict(zip(numbered, tagged.values(), strict=True))
+    if len(by_number) < len(numbered):  # numbers alone do not tell them apart
+        by_number = {}
+    others = []
+    for part in parts:
+        if place := _place(part, tagged) or _place_by_number(part, by_number):
+            bundle, tag = place
+            bundle.parts.append(replace(part, key=names.without(part.key, tag)))
+        else:
+            others.append(part)
+    bundles = list(tagged.values())
+    if () in tagged:
+        tagged[()].parts += others
+        tagged[()].is_whole_folder = len(tagged) == 1
+    elif len(bundles) == 1 and not numbered[0]:
+        return [Bundle(home, home.absolute().name, bundles[0].parts + others, True)]
+    elif len(bundles) == 1:  # a part with another number is that of another episode
+        bundles[0].parts += [part for part in others if not names.numbers_in(_without_cameras(part.key))]
+    if len(bundles) > 1 and len(actions) < 2 and _may_be_one_episode(data, bundles):
+        return [Bundle(home, home.absolute().name, list(parts), True)]
+    return bundles
+
+
+def _new_bundle(home: Path, part: Part) -> Bundle:
+    tag = names.tag_of(part.key)
+    rest = [word for word in names.words_of(part.key) if word.text not in tag]
+    return Bundle(home, names.without(part.key, rest) or home.absolute().name)
+
+
+def _place(part: Part, tagged: dict[names.Tag, Bundle]) -> tuple[Bundle, list[names.Word]] | None:
+    for phrase in names.phrases(part.key):
+        if bundle := tagged.get(tuple(word.text for word in phrase)):
+            return bundle, phrase
+    return None
+
+
+def _place_by_number(
+    part: Part, by_number: dict[names.Tag, Bundle]
+) -> tuple[Bundle, list[names.Word]] | None:
+    """`video_3.mp4` belongs to `trajectory_3.npz`."""
+    numbers = [word for word in names.words_of(_without_cameras(part.key)) if word.text.isdigit()]
+    bundle = by_number.get(tuple(word.text for word in numbers))
+    return (bundle, numbers) if bundle and numbers else None
+
+
+def _without_cameras(key: str) -> str:
+    """Blanks names such as `cam0`, whose number counts no episodes."""
+    return re.sub(r"(?i)(camera|cam|view)_?\d(?!\d)", lambda match: " " * len(match[0]), key)
+
+
+def _may_be_one_episode(data: Sequence[Part], bundles: Sequence[Bundle]) -> bool:
+    """Not if files differ only in their numbers, or if several have parts of their own."""
+    patterns = {re.sub(r"\d+", "0", part.key) for part in data}
+    is_series = len(patterns) < len({part.key for part in data})
+    with_parts = [bundle for bundle in bundles if len(bundle.parts) > 1]
+    return len(data) <= _MOST_PARTS and not is_series and len(with_parts) < 2

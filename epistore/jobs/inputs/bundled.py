@@ -1,0 +1,73 @@
+"""Scanning the inputs that are parts of one recording, which then stands in the place of its first part."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from epistore.converters.formats.parts.additions import with_additions
+from epistore.converters.formats.parts.bundles import Bundle
+from epistore.converters.formats.parts.joining import Joining, join_parts
+from epistore.jobs.executors.local import Executor
+from epistore.jobs.inputs.discover import Input, fingerprint
+from epistore.schemas.errors import DataError
+from epistore.schemas.progress import Progress
+from epistore.schemas.source import ScanContext, Source
+
+Result = Source | DataError
+
+
+def scan_with_bundles(
+    inputs: Sequence[Input],
+    scan_each: Callable[[Sequence[Input]], list[Result]],
+    context: ScanContext,
+    executor: Executor,
+    progress: Progress,
+) -> dict[Input, Result]:
+    """The result for each input that is left, in their order. `scan_each` reads files by themselves."""
+    bundles = list(dict.fromkeys(entry.bundle for entry in inputs if entry.bundle))
+    to_join = [bundle for bundle in bundles if len(bundle.data) > 1 or bundle.data[0].steps]
+    joinings: list[Joining | None] = []
+    if to_join:
+        executor.expect(len(to_join) // 16)
+        progress.start("Joining", len(to_join), "recordings")
+        joinings = executor.map(_join, context, to_join, lambda *_: progress.advance(1))
+    joined = {file: joining for joining in joinings if joining for file in joining.files}
+
+    alone = [entry for entry in inputs if entry.path not in joined]
+    scanned = dict(zip(alone, scan_each([entry._replace(bundle=None) for entry in alone]), strict=True))
+    results: dict[Input, Result] = {}
+    placed = set()
+    for entry in inputs:
+        if entry in scanned:
+            results[entry] = scanned[entry]
+        elif (joining := joined[entry.path]).files[0] not in placed:
+            placed.add(joining.files[0])
+            results[entry] = joining.result
+    return results | _with_additions(results, context)
+
+
+def _join(context: ScanContext, bundle: Bundle) -> Joining | None:
+    joining = join_parts(context, bundle)
+    if joining and isinstance(source := joining.result, Source):
+        size = sum(file.stat().st_size for file in joining.files)
+        digest = fingerprint(Path(source.label))[2]
+        source.origins = [msgspec.structs.replace(source.origins[0], size=size, fingerprint=digest)]
+    return joining
+
+
+def _with_additions(results: dict[Input, Result], context: ScanContext) -> dict[Input, Result]:
+    """Metadata and cameras go to a recording only if its bundle has no other."""
+    recordings: dict[Bundle, list[tuple[Input, Source]]] = {}
+    for entry, result in results.items():
+        if entry.bundle and isinstance(result, Source):
+            recordings.setdefault(entry.bundle, []).append((entry, result))
+    changed: dict[Input, Result] = {}
+    for bundle, ((entry, source), *others) in recordings.items():
+        if others:
+            continue
+        try:
+            changed[entry] = with_additions(source, bundle, context.recipe)
+        except DataError as error:
+            changed[entry] = error.at(file=source.label)
+    return changed
