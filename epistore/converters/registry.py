@@ -158,6 +158,7 @@ _BUILT_IN = (
         cameras_beside=True,
     ),
     _built_in("json", "logs.json", _JSON, **_LOGS),
+    _built_in("parts", "parts", (), **_LOGS),  # found among all the inputs, and not by one path
 )
 
 

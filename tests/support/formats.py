@@ -39,6 +39,14 @@ def npz(folder):
     return folder / "flat.npz", episodes
 
 
+def parts(folder):
+    columns, episodes = _flat()
+    (folder / "run" / "obs").mkdir(parents=True)
+    for name, values in columns.items():
+        np.save(folder / "run" / f"{name}.npy", values)
+    return folder / "run", episodes
+
+
 def pickled(folder):
     episodes = random_episodes(camera=True)
     (folder / "episodes.pkl").write_bytes(pickle.dumps(episodes))
@@ -149,6 +157,7 @@ WRITERS = {
     "hdf5": hdf5,
     "zarr": zarr_group,
     "npz": npz,
+    "parts": parts,
     "pickle": pickled,
     "json": json_log,
     "table": table,
