@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 import xxhash
 
 from epistore.converters import registry
+from epistore.converters.formats.parts.bundles import Bundle, find_bundles
+from epistore.converters.formats.parts.metadata import is_metadata
+from epistore.converters.formats.parts.names import names_metadata
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
@@ -29,6 +32,7 @@ class Input(NamedTuple):
     path: Any  # a Path, or the Remote of a store
     named: bool
     walked: Path | None = None  # the folder that it was found in, as the user named it
+    bundle: Bundle | None = None  # the files that it may be one recording with
 
 
 def discover(arguments: Sequence[PathArgument | Remote], recipe: Recipe, account: Account) -> list[Input]:
@@ -46,25 +50,56 @@ def discover(arguments: Sequence[PathArgument | Remote], recipe: Recipe, account
         if argument in stores:
             inputs.append(Input(stores[argument], True))
             continue
-        for path, named, _ in expand(argument):
+        for path, named, *_ in expand(argument):
             if not path.is_dir() or _is_dataset(path, formats):
                 inputs.append(Input(path, named))
                 continue
-            found = sorted(_walk(path, formats, ignored, set()), key=_path_key)
+            others: list[Path] = []
+            found = sorted(_walk(path, formats, others, set()), key=_path_key)
             converted = [entry for entry in found if is_store(entry)]
             if len(converted) < len(found):  # beside recordings, a store is most likely their conversion
-                ignored += converted
+                others += converted
                 found = [entry for entry in found if entry not in converted]
-            if not found and named:
+            walked = _bundled([Input(entry, False, path) for entry in found], others, path, recipe)
+            ignored += others
+            if not walked and named:
                 raise DataError(
                     f"the folder holds nothing that epistore reads: {listing(p.name for p in ignored)}.",
                     f"Name the files themselves. Known formats: {', '.join(registry.formats())}.",
                     file=path,
                 )
-            inputs += [Input(entry, False, path) for entry in found]
-    account.ignored += map(str, ignored)
+            inputs += walked
     _check_distinct(inputs)
+    others = []
+    inputs = _bundled(inputs, others, None, recipe)
+    account.ignored += map(str, ignored + others)
     return inputs
+
+
+def _bundled(inputs: list[Input], others: list[Path], root: Path | None, recipe: Recipe) -> list[Input]:
+    """Marks the inputs that may be parts of one recording, and moves metadata among the `others`.
+
+    `root` is the folder that they were all found in. Without one, only the files that were named count.
+    """
+    if registry.implied(recipe) not in (None, "parts") or registry.by_rows(recipe):
+        return inputs
+    loose = [entry.path for entry in inputs if root or not entry.walked]
+    files = [path for path in loose if isinstance(path, Path) and path.is_file()]
+    if root is None and len(files) < 2:
+        return inputs
+    bundles = find_bundles([*files, *filter(Path.is_file, others)], root, recipe)
+    owners = {file: bundle for bundle in bundles for part in bundle.data for file in part.files}
+    no_data = {file for file in files if names_metadata(file) and is_metadata(file, recipe)}
+    no_data |= {file for bundle in bundles for file in bundle.additions()}.intersection(files)
+    result = [e._replace(bundle=owners.get(e.path, e.bundle)) for e in inputs if e.path not in no_data]
+    represented = {entry.bundle for entry in result}
+    for bundle in bundles:
+        if bundle not in represented and len(bundle.data) > 1:  # no format claims text files
+            result += [Input(part.path, False, root, bundle) for part in bundle.data]
+    if not result:
+        return inputs
+    others += sorted(no_data)
+    return result
 
 
 def note_ignored(account: Account) -> None:

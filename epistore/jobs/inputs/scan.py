@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from epistore.converters.assembly.cameras.beside import scan_with_cameras, warn_
 from epistore.converters.formats import iterable
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.across_files import check_no_doubles, continue_episodes
+from epistore.jobs.inputs.bundled import scan_with_bundles
 from epistore.jobs.inputs.discover import Input, fingerprint, note_ignored
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.file_attributes import with_file_attributes
@@ -37,11 +39,13 @@ def scan_inputs(
     progress: Progress,
 ) -> Source:
     """`inputs` and `account` are from `discover`. URLs that are no stores have their copies in `mirror`."""
-    results = _scan_all(inputs, context, executor, progress)
+    scan_each = partial(_scan_all, context=context, executor=executor, progress=progress)
+    results = scan_with_bundles(inputs, scan_each, context, executor, progress)
+    inputs = list(results)
     parts: list[Source] = []
     first_error = None
-    linked = _linked_files(results)
-    for (path, named, _), result in zip(inputs, results, strict=True):
+    linked = _linked_files(results.values())
+    for (path, named, *_), result in results.items():
         is_linked = _may_be_linked(path, named) and path.resolve() in linked
         # The arrays that another file links to can often be read as `hdf5` too, and would count twice.
         if isinstance(result, Source) and not (is_linked and result.origins[0].format == "hdf5"):

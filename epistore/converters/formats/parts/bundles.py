@@ -1,14 +1,13 @@
 """Which files may belong to one recording, going by their names and places."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from epistore.converters.assembly.cameras.clips import PICTURE_SUFFIXES, Clip
-from epistore.converters.assembly.cameras.finding import clips_in
+from epistore.converters.assembly.cameras.clips import Clip, PictureFiles
+from epistore.converters.assembly.cameras.finding import FRAME_SUFFIXES, clips_among, is_inside
 from epistore.converters.assembly.naming import usual_name
-from epistore.converters.containers.video import SUFFIXES as VIDEO_SUFFIXES
 from epistore.converters.formats.parts import names, reading, steps
 from epistore.converters.formats.parts.metadata import is_metadata
 from epistore.schemas.recipe import Recipe
@@ -23,7 +22,7 @@ class Part:
     """One file, or one run of files, of a recording.
 
     Attributes:
-        path: The file, or the folder of a run.
+        path: The file, the first of its pictures, or the folder of its steps.
         key: Its name, without the words that all parts of the recording have.
         steps: The files, if it has one for each step.
         clip: Its frames, if it is a camera.
@@ -58,6 +57,14 @@ class Bundle:
     def data(self) -> list[Part]:
         return [part for part in self.parts if part.is_data]
 
+    def additions(self) -> Iterator[Path]:
+        """The files of its metadata and cameras."""
+        for part in self.parts:
+            if isinstance(part.clip, PictureFiles):
+                yield from map(part.path.with_name, part.clip.names)
+            elif not part.is_data:
+                yield part.path
+
 
 def find_bundles(files: Iterable[Path], root: Path | None, recipe: Recipe) -> list[Bundle]:
     """The bundles among files that were found under `root`, or else were named one by one."""
@@ -66,7 +73,7 @@ def find_bundles(files: Iterable[Path], root: Path | None, recipe: Recipe) -> li
         folders.setdefault(file.parent, []).append(file)
     homes: dict[Path, list[Part]] = {}
     for folder, own in folders.items():
-        for part in _parts_in(folder, own, recipe):
+        for part in _parts_in(folder, own, root, recipe):
             homes.setdefault(folder, []).append(part)
     if root is not None:
         homes = _lifted(homes, root)
@@ -74,7 +81,7 @@ def find_bundles(files: Iterable[Path], root: Path | None, recipe: Recipe) -> li
     return [b for b in bundles if b.data and (len(b.parts) > 1 or b.parts[0].steps)]
 
 
-def _parts_in(folder: Path, files: Sequence[Path], recipe: Recipe) -> list[Part]:
+def _parts_in(folder: Path, files: Sequence[Path], root: Path | None, recipe: Recipe) -> list[Part]:
     parts, single = [], dict.fromkeys(filter(reading.is_readable, files))
     for key, run in steps.runs_of_steps(list(single), recipe):
         parts.append(Part(folder, key, tuple(run)))
@@ -85,11 +92,11 @@ def _parts_in(folder: Path, files: Sequence[Path], recipe: Recipe) -> list[Part]
             parts.append(Part(file, file.stem, is_metadata=True))
         elif file in single and reading.may_hold_data(file):
             parts.append(Part(file, names.stem_and_suffix(file)[0]))
-    frames = {file.name for file in files if file.suffix.lower() in PICTURE_SUFFIXES + VIDEO_SUFFIXES}
-    if frames:
-        for name, clip in clips_in(folder, lambda _: True).items():
-            if Path(clip.files()[0]).name in frames:
-                parts.append(Part(clip.path, name, clip=clip))
+    frames = [file for file in files if file.suffix.lower() in FRAME_SUFFIXES]
+    own = [file.name for file in frames if not file.is_symlink() or is_inside(file, root or folder)]
+    for name, clip in clips_among(folder, own):
+        first = clip.names[0] if isinstance(clip, PictureFiles) else clip.path.name
+        parts.append(Part(folder / first, name, clip=clip))
     return parts
 
 
@@ -116,7 +123,7 @@ def _holds_one_kind(folder: Path, parts: Sequence[Part]) -> bool:
 
 
 def _key_above(folder: Path, part: Part, parts: Sequence[Part]) -> str:
-    is_only_run = len(parts) == 1 and part.path.absolute() == folder.absolute()
+    is_only_run = len(parts) == 1 and bool(part.steps or isinstance(part.clip, PictureFiles))
     if _KINDS.fullmatch(folder.name.lower()) and part.clip is None:
         return part.key
     return folder.name if is_only_run or not part.key else f"{folder.name}/{part.key}"

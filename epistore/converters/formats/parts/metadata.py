@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from epistore.converters import registry
 from epistore.converters.assembly.logs import keys
 from epistore.converters.assembly.naming import LANGUAGE_KEYS, SUCCESS_KEYS
 from epistore.converters.containers import json_text
@@ -17,6 +16,7 @@ from epistore.schemas.limits import MAX_METADATA_BYTES
 from epistore.schemas.recipe import Recipe
 
 _YAML = (".yaml", ".yml")
+_REPLIES = frozenset({"messages", "conversations", "conversation", "completion", "response", "chosen"})
 _LONGEST_SETTING = 16  # numbers in a list, such as a pose as a matrix
 
 
@@ -83,7 +83,7 @@ def _describes(path: Path, recipe: Recipe) -> bool:
     lengths = [len(value) for table in tables for value in table.values() if isinstance(value, list)]
     if actions or role_word(path.stem) or max(lengths, default=0) > _LONGEST_SETTING:
         return False
-    return not any(_lists_rows(table) for table in tables) and not registry.named("chat").detect(path)
+    return _REPLIES.isdisjoint(document) and not any(_lists_rows(table) for table in tables)
 
 
 def _tables(value: Any) -> Iterator[dict[str, Any]]:

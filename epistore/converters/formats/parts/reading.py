@@ -17,6 +17,7 @@ from epistore.converters.formats.parts.names import role_word, stem_and_suffix
 from epistore.converters.registry import HDF5
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account
 
 NUMPY = (".npz", ".npy")
 PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".p")
@@ -94,7 +95,13 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _table(path: Path, recipe: Recipe) -> Contents:
-    raise DataError("TABLE")
+    from epistore.converters.formats.table.reading import TableReader, read_columns
+
+    vectors = TableReader(path, recipe, Account()).fields.values()
+    columns = read_columns(path, recipe, Account())
+    lists = {name: values.tolist() for name, values in columns.items() if values.dtype == object}
+    names = {vector.path: vector.columns for vector in vectors if vector.is_gathered}
+    return Contents(columns | lists, sum(values.nbytes for values in columns.values()), set(), names)
 
 
 def _lines(text: str) -> list[str]:
