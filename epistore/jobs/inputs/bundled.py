@@ -67,7 +67,7 @@ def _with_additions(results: dict[Input, Result], context: ScanContext) -> dict[
         if others:
             continue
         try:
-            changed[entry] = with_additions(source, bundle, context.recipe)
+            changed[entry] = with_additions(source, bundle, context)
         except DataError as error:
             changed[entry] = error.at(file=source.label)
     return changed

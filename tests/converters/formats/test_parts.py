@@ -101,7 +101,7 @@ def test_flags_in_a_file_cut_the_other_arrays(stored):
     save("in/state_mean.npy", np.zeros(5))
     store = stored("in")
     assert_episodes(store, [episode(0), episode(1)])
-    assert store[1]["timestamps"][0] == 12
+    assert store.episode(1)["timestamps"][0] == 12
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_steps_with_a_camera_and_metadata(stored, steps, camera, about):
     assert_episodes(store, [episode(0), episode(1)])
     assert [own.task for own in store] == TASKS
     assert successes(store).tolist() == [0, 1]
-    assert list(numbers_in(store[1]["obs/wrist"])) == list(range(20))
+    assert list(numbers_in(store.episode(1)["obs/wrist"])) == list(range(20))
 
 
 @pytest.mark.parametrize("names", [("a.npz", "b.pkl"), ("a.h5", "b.csv"), ("robot.json", "commands.h5")])
@@ -143,7 +143,7 @@ def test_parts_of_any_kind_are_one_episode(stored, names):
         ("ep0", "pick", 0),
         ("ep1", "place", 20),
     ]
-    assert list(numbers_in(store[0]["obs/cam0"])) == list(range(12))
+    assert list(numbers_in(store.episode(0)["obs/cam0"])) == list(range(12))
 
 
 @pytest.mark.parametrize("name", ["{:04}.pkl", "{}.json", "step_{}.npz", "steps/{}.pkl", "17.{:02}5.json"])
@@ -161,7 +161,7 @@ def test_a_file_for_each_row_of_an_array(stored):
     save("in/ep/log.npz", episode(0))
     for step in range(12):
         save(f"in/ep/depth/{step}.npy", np.full((16, 16), step, np.uint16))
-    assert stored("in")[0]["depth"][:, 0, 0].tolist() == list(range(12))
+    assert stored("in").episode(0)["depth"][:, 0, 0].tolist() == list(range(12))
 
 
 def test_a_missing_step_is_named_and_can_be_skipped(stored):
@@ -186,7 +186,7 @@ def test_parts_of_unknown_names_convert_by_the_flags_offered(cli):
     save("in/joint_cmd.npy", episode(0)["actions"])
     flags = cli("convert", "in", "-o", "out.zarr", "--json", status=1).json["error"]["try"]
     cli("convert", "in", "-o", "out.zarr", *flags)
-    np.testing.assert_array_equal(epistore.open("out.zarr")[0]["action"], episode(0)["actions"])
+    np.testing.assert_array_equal(epistore.open("out.zarr").episode(0)["action"], episode(0)["actions"])
 
 
 @pytest.mark.parametrize("names", [("pick.npz", "place.npz"), ("0.pkl", "1.pkl"), ("a/data.npz", "b/0.npz")])

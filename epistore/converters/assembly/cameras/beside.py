@@ -24,7 +24,14 @@ def scan_with_cameras(scan: Scan, log: Path, root: Path, context: ScanContext) -
     source = scan(log, context)
     own, loose = own_clips(log, context.scratch), loose_clips(log, context.scratch)
     whole = _with_all_columns(source, scan, log, context) if own or loose else source
-    cameras = named_cameras(whole, log.parent, root, source.account)
+    return with_clips(source, named_cameras(whole, log.parent, root, source.account), own, loose, context)
+
+
+def with_clips(
+    source: Source, named: Sequence[Camera], own: dict[str, Clip], loose: dict[str, Clip], context: ScanContext
+) -> Source:
+    """Adds the cameras that columns name, and the other clips. `loose` ones may be another log's."""
+    cameras = list(named)
     if own or loose:
         folders = {file.rpartition("/")[0] for camera in cameras for file in camera.files()}
         used = {Path(path).resolve() for path in (*folders, *source.account.companions)}

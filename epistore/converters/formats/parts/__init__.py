@@ -22,4 +22,4 @@ def scan(path: Path, context: ScanContext) -> Source:
         raise UnrelatedFile("it is not one of several parts of a recording.", "Leave out --format.")
     if isinstance(joining.result, DataError):
         raise joining.result
-    return with_additions(joining.result, bundles[0], context.recipe)
+    return with_additions(joining.result, bundles[0], context)

@@ -5,35 +5,35 @@ from pathlib import Path
 
 import msgspec
 
+from epistore.converters import registry
+from epistore.converters.assembly.cameras.beside import with_clips
 from epistore.converters.assembly.cameras.clips import Clip, VideoFile
-from epistore.converters.assembly.cameras.source import Camera, with_cameras
+from epistore.converters.assembly.cameras.columns import named_cameras
 from epistore.converters.formats.parts.bundles import Bundle, Part
 from epistore.converters.formats.parts.joining import FORMAT
 from epistore.converters.formats.parts.metadata import read_metadata
 from epistore.schemas.errors import DataError
-from epistore.schemas.recipe import Recipe
-from epistore.schemas.source import Source
+from epistore.schemas.source import ScanContext, Source
 
 _SELF_CONTAINED = ("chat", "gamepad")  # formats that find what lies beside them, or need nothing
 _FOLDER_OF_CAMERAS = re.compile(r"^((images?|imgs?|videos?|frames|cameras?|obs|observations?)/)+", re.I)
-_PREVIEW = re.compile(r"(videos?|preview|render(ing)?|replay|rollout|vis\w*)?", re.IGNORECASE)
 
 
-def with_additions(source: Source, bundle: Bundle, recipe: Recipe) -> Source:
+def with_additions(source: Source, bundle: Bundle, context: ScanContext) -> Source:
     """`source` is the one recording of the bundle. What its format has read already is passed over."""
-    if source.origins[0].format in _SELF_CONTAINED:
+    format = source.origins[0].format
+    if format in _SELF_CONTAINED:
         return source
-    read = {Path(path).absolute() for path in source.account.companions}
-    if len(source.episodes) == 1 or source.origins[0].format == FORMAT:
+    is_joined = format == FORMAT
+    if len(source.episodes) == 1 or is_joined:
+        read = {Path(path).absolute() for path in source.account.companions}
         for part in bundle.parts:
             if part.is_metadata and part.path.absolute() not in read:
                 _add_metadata(source, part)
-    cameras = [
-        Camera(_camera_name(part), [part.clip])
-        for part in bundle.parts
-        if part.clip and Path(part.clip.files()[0]) not in read and _is_camera(part, part.clip, source)
-    ]
-    return with_cameras(source, cameras, recipe)
+    elif not registry.named(format).cameras_beside:
+        return source  # a whole dataset, whose videos are there to be looked at
+    named = named_cameras(source, bundle.folder, bundle.folder, source.account) if is_joined else []
+    return with_clips(source, named, _clips(source, bundle), context)
 
 
 def _add_metadata(source: Source, part: Part) -> None:
@@ -49,24 +49,18 @@ def _add_metadata(source: Source, part: Part) -> None:
     source.account.note("The small JSON, YAML or text files beside the steps are read as their metadata.")
 
 
-def _camera_name(part: Part) -> str:
-    name = _FOLDER_OF_CAMERAS.sub("", part.key)
-    return name or ("video" if isinstance(part.clip, VideoFile) else "image")
-
-
-def _is_camera(part: Part, clip: Clip, source: Source) -> bool:
-    """Videos beside a recording are often made from it, to be looked at."""
-    images = [name for name, field in source.fields.items() if field.kind == "image"]
-    name = _camera_name(part)
-    if isinstance(clip, VideoFile) and images and (_PREVIEW.fullmatch(name) or f"obs/{name}" in images):
-        return False
-    if len(source.episodes) == 1:
-        return True
-    try:
-        if len(clip) == source.episodes.steps:
-            return True
-        problem = clip.misfit(source.episodes.steps)
-    except DataError as error:
-        problem = f"{clip.path} cannot be read: {error.cause}"
-    source.account.warn("left_out", f"{problem} It is no camera of {source.label}, and is left out.")
-    return False
+def _clips(source: Source, bundle: Bundle) -> dict[str, Clip]:
+    """By the name of their camera. A step log has taken those under its own folder."""
+    format = registry.named(source.origins[0].format)
+    has_images = any(field.kind == "image" for field in source.fields.values())
+    clips: dict[str, Clip] = {}
+    for part in bundle.parts:
+        if part.clip is None:
+            continue
+        is_video = isinstance(part.clip, VideoFile)
+        was_offered = format.cameras_beside and part.path.is_relative_to(Path(source.label).parent)
+        if was_offered or (is_video and has_images and format.name != FORMAT):
+            continue
+        name = _FOLDER_OF_CAMERAS.sub("", part.key) or "image"
+        clips[f"{name}_{part.path.suffix[1:]}" if name in clips else name] = part.clip
+    return clips
