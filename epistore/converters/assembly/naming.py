@@ -21,6 +21,7 @@ _SPELLINGS: dict[str, list[Set[str]]] = {
     "truncated": [{"truncated", "truncateds", "truncations", "timeout", "timeouts"}],
 }
 _DOTTED_OBSERVATION = re.compile(r"obs(?:ervations?)?\.(?:images?\.)?(?=.)", re.IGNORECASE)
+_PREFIXED_OBSERVATION = re.compile(r"obs(?:ervations?)?_(?=[a-z]{2})", re.IGNORECASE)
 SUCCESS_KEYS = ("success", "is_success", "successful", "is_episode_successful", "episode_success")
 LANGUAGE_KEYS = ("lang", "language_instruction", "language", "language_raw", "instruction", "task")
 JSON_WITH_LANGUAGE = ("ep_meta", "problem_info", "env_args")  # RoboCasa, LIBERO, robomimic
@@ -71,6 +72,11 @@ def _by_resemblance(paths: tuple[str, ...], known: frozenset[str]) -> dict[str, 
     }
     if "obs" not in known and "obs" not in renamed.values():
         names |= {p: f"obs/{p[start.end() :]}" for p in paths if (start := _DOTTED_OBSERVATION.match(p))}
+        if known == {"action"}:  # which alone would be no steps
+            unnamed = [path for path in paths if path not in names]
+            names |= {
+                p: f"obs/{p[start.end() :]}" for p in unnamed if (start := _PREFIXED_OBSERVATION.match(p))
+            }
     return names
 
 

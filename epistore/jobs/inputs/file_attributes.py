@@ -1,11 +1,13 @@
 """What a file says of itself that is true of its episodes: their task, and a lone episode's success."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.naming import is_success, language
+from epistore.converters.assembly.naming import LANGUAGE_KEYS, is_success, language
 from epistore.jobs.transforms.base import Forwarding
+from epistore.schemas.errors import DataError
 from epistore.schemas.source import Source
 
 
@@ -14,18 +16,34 @@ def with_file_attributes(source: Source) -> Source:
     episodes = source.episodes
     counts = np.bincount(episodes.origins, minlength=len(source.origins))
     tasks = [language(origin.metadata) for origin in source.origins]
+    own_tasks = _tasks_of_steps(source)
     verdicts = [
         {key: value for key, value in origin.metadata.items() if count == 1 and is_success(key)}
         for origin, count in zip(source.origins, counts, strict=True)
     ]
-    if not any(tasks) and not any(verdicts):
+    if not any(tasks) and not any(verdicts) and own_tasks == list(episodes.tasks):
         return source
     result = _WithVerdicts(source, verdicts)
     owners = episodes.origins.tolist()
     result.episodes = episodes.replace(
-        tasks=[own or tasks[owner] for own, owner in zip(episodes.tasks, owners, strict=True)]
+        tasks=[own or tasks[owner] for own, owner in zip(own_tasks, owners, strict=True)]
     )
     return result
+
+
+def _tasks_of_steps(source: Source) -> list[str | None]:
+    """Each episode's own task, or else the one that all its steps give in a field of text."""
+    episodes = source.episodes
+    tasks = list(episodes.tasks)
+    texts = [name for name, field in source.fields.items() if field.kind == "text"]
+    name = next((name for key in LANGUAGE_KEYS for name in texts if name.rpartition("/")[2] == key), None)
+    for episode, task in enumerate(tasks):
+        if name and not task:
+            with contextlib.suppress(DataError):  # the conversion meets it again, and may skip the episode
+                rows = source.read([name], int(episodes.starts[episode]), int(episodes.ends[episode]))[name]
+                if len(set(rows)) == 1:
+                    tasks[episode] = language({"task": rows[0]})
+    return tasks
 
 
 class _WithVerdicts(Forwarding):

@@ -28,7 +28,11 @@ def scan_with_cameras(scan: Scan, log: Path, root: Path, context: ScanContext) -
 
 
 def with_clips(
-    source: Source, named: Sequence[Camera], own: dict[str, Clip], loose: dict[str, Clip], context: ScanContext
+    source: Source,
+    named: Sequence[Camera],
+    own: dict[str, Clip],
+    loose: dict[str, Clip],
+    context: ScanContext,
 ) -> Source:
     """Adds the cameras that columns name, and the other clips. `loose` ones may be another log's."""
     cameras = list(named)

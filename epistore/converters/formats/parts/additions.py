@@ -33,7 +33,7 @@ def with_additions(source: Source, bundle: Bundle, context: ScanContext) -> Sour
     elif not registry.named(format).cameras_beside:
         return source  # a whole dataset, whose videos are there to be looked at
     named = named_cameras(source, bundle.folder, bundle.folder, source.account) if is_joined else []
-    return with_clips(source, named, _clips(source, bundle), context)
+    return with_clips(source, named, _clips(source, bundle), {}, context)
 
 
 def _add_metadata(source: Source, part: Part) -> None:

@@ -123,7 +123,8 @@ def _holds_one_kind(folder: Path, parts: Sequence[Part]) -> bool:
 
 
 def _key_above(folder: Path, part: Part, parts: Sequence[Part]) -> str:
-    is_only_run = len(parts) == 1 and bool(part.steps or isinstance(part.clip, PictureFiles))
+    run_folder = part.path.parent if isinstance(part.clip, PictureFiles) else part.path
+    is_only_run = len(parts) == 1 and run_folder == folder
     if _KINDS.fullmatch(folder.name.lower()) and part.clip is None:
         return part.key
     return folder.name if is_only_run or not part.key else f"{folder.name}/{part.key}"
