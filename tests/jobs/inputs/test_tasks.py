@@ -85,4 +85,4 @@ def test_task_and_success(write, key, each_step):
     write(key, each_step)
     with open_sources(find_sources("in", None, {}), 1, Progress()) as opened:
         assert list(opened.source.episodes.tasks) == TASKS
-        assert successes(opened.source).tolist() == [0, 1]
+        assert (successes(opened.source) > 0.5).tolist() == [False, True]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from epistore.converters.assembly.logs import axes
 from epistore.converters.assembly.logs.source import scan_value, without_collection
-from epistore.converters.assembly.naming import usual_name
+from epistore.converters.assembly.naming import LANGUAGE_KEYS, SUCCESS_KEYS, usual_name
 from epistore.converters.containers.pickles.loading import warn_of_unread
 from epistore.converters.containers.values import folded, outline
 from epistore.converters.formats.parts import names, reading
@@ -88,7 +88,8 @@ def _belonging(parts: Sequence[PartColumns], recipe: Recipe) -> list[PartColumns
             continue
         is_needed = own.roles.keys() - lead.roles.keys() and (own.is_bare or not lead.is_recording)
         is_rival = not own.is_bare and own.roles.keys() & lead.roles.keys() and _share_keys(own, lead)
-        if is_needed or (own.lengths & {steps, steps + 1} and not is_rival):
+        is_said = own.is_bare and not own.lengths and own.part.key in (*LANGUAGE_KEYS, *SUCCESS_KEYS)
+        if is_needed or is_said or (own.lengths & {steps, steps + 1} and not is_rival):
             chosen.append(own)
     return chosen if len(chosen) > 1 or lead.part.steps else []
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
@@ -25,19 +25,23 @@ _WIDEST_ACTION = 32  # where nothing else tells a vector from an episode of sing
 _LOOKED_AT = 3
 
 
-def runs_of_steps(files: Sequence[Path], recipe: Recipe) -> Iterator[tuple[str, list[Path]]]:
+def runs_of_steps(files: Sequence[Path], recipe: Recipe) -> list[tuple[str, list[Path]]]:
     """The runs of numbered files that hold one step each, in order, with the rest of their name."""
     if recipe.items == "episodes":
-        return
+        return []
     runs: dict[tuple[str, str, str], list[Path]] = {}
     for file in files:
         stem, suffix = stem_and_suffix(file)
         if suffix in (*reading.NUMPY, *reading.PICKLES, ".json") and (counter := _COUNTER.search(stem)):
             runs.setdefault((stem[: counter.start()], stem[counter.end() :], suffix), []).append(file)
+    found = []
     for (before, after, _), run in runs.items():
         key = f"{before.rstrip('_-. ')}{after}".strip("_-. ")
         if len(run) > 1 and not _EPISODE.search(before) and _are_steps(run, key, recipe):
-            yield key, sorted(run, key=_numbers)
+            found.append((key, sorted(run, key=_numbers)))
+        elif role_in(key) == "action":
+            return []  # the numbers in this folder count episodes
+    return found
 
 
 def is_one_array(file: Path) -> bool:
@@ -113,6 +117,8 @@ def _are_rows(samples: Sequence[Any], label: str) -> bool:
     shape = shapes.pop()
     if len(shape) > 1:
         return len(shape) < 4 and bool(_FRAMES.search(label))
+    if role_in(label) in ("reward", "done", "truncated"):
+        return shape in ((), (1,))
     return not shape or role_in(label) in ("obs", "next_obs") or shape[0] <= _WIDEST_ACTION
 
 
