@@ -239,3 +239,16 @@ def test_zarr_groups_are_read_alike(version, is_stacked, stored):
     store = stored("runs.zarr")
     assert_holds(store, expected(episodes))
     assert {episode.task for episode in store} == {"lift"}
+
+
+@pytest.mark.parametrize("pattern", ["{key}/{n}", "{key}_{n}"])
+def test_numbered_keys_of_unknown_names(pattern, cli):
+    episodes = [{"qpos": e["states"], "ctrl": e["actions"]} for e in recordings()]
+    store = follow(cli, write(spelled(pattern, episodes)))
+    assert_holds(store, [{"qpos": e["qpos"], "action": e["ctrl"]} for e in episodes])
+
+
+def test_root_chooses_one_group(stored):
+    episodes = recordings()
+    path = write(spelled("train/{n}/{key}", episodes[:2]) | spelled("test/{n}/{key}", episodes[2:]))
+    assert_holds(stored(path, root="train"), expected(episodes[:2]))

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from epistore.converters.assembly.naming import store_names, usual_name
+from epistore.converters.assembly.trees.numbered import is_episode_number
 from epistore.converters.assembly.trees.runs import (
     Part,
     Reading,
@@ -82,11 +83,12 @@ class _Outline:
     def _alike(self, home: str, inner: dict[str, list[str]]) -> set[str]:
         """Where no action tells: groups that are numbered or repeat each other, if little else is left."""
         keys = {group: frozenset(part.key for part in self._parts[group]) for group in inner}
+        keys = {group: own for group, own in keys.items() if not all(map(is_episode_number, own))}  # `qpos/0`
         counts = Counter(keys.values())
         chosen = {
             group
-            for group, episodes in inner.items()
-            if keys[group] and (episodes != [group] or _is_numbered(group) or counts[keys[group]] > 1)
+            for group, own in keys.items()
+            if inner[group] != [group] or _is_numbered(group) or counts[own] > 1
         }
         inside = sum(part.size for group in chosen for part in self._parts[group])
         return chosen if inside >= 0.9 * sum(part.size for part in self._parts[home]) else set()

@@ -35,6 +35,10 @@ def by_numbers(run: Run) -> Reading | None:
     return None
 
 
+def is_episode_number(key: str) -> bool:
+    return bool(re.fullmatch(rf"{_WORD}\d+", key, re.IGNORECASE))
+
+
 def _are_episodes(episodes: list[list[Part]], others: list[Part]) -> bool:
     if episodes and {part.key for part in others} >= _D3RLPY:
         return True
