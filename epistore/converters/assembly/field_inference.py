@@ -10,6 +10,7 @@ import numpy as np
 
 from epistore.converters.assembly import agreement
 from epistore.converters.assembly.agreement import Problems, Signature
+from epistore.converters.assembly.naming import guessed
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array, Coding, Field, role_of
@@ -123,9 +124,15 @@ class FieldInference:
         for member in forms[used[0]].members:
             if member.name == "action" and len(member.shape) > 2:
                 self._account.notes.append(f"Each action, of shape {member.shape[1:]}, is flattened.")
+        self._note_guesses(forms[used[0]].members)
         lengths = [forms[number].length for number in numbers]
         kept_numbers = [self._numbers[index] for index in kept]
         return Layout(fields, episode_fields, kept, lengths, finals, kept_numbers, self._numbered)
+
+    def _note_guesses(self, members: Iterable[Member]) -> None:
+        if names := guessed({member.source_name: member.name for member in members}, self._recipe.mapping):
+            readings = listing((f"'{path}' is {name}" for path, name in names.items()), 8)
+            self._account.note(f"Going by their names, {readings}. If not, name them with --map.")
 
     def _per_step_names(self, forms: list[_Form]) -> set[str]:
         along_time: Counter[str] = Counter()

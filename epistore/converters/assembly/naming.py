@@ -80,6 +80,16 @@ def _by_resemblance(paths: tuple[str, ...], known: frozenset[str]) -> dict[str, 
     return names
 
 
+def guessed(names: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """Of field names by source path, those that a key got only by resembling a usual one."""
+    usual = store_names(names, given)
+    return {
+        path: name
+        for path, name in names.items()
+        if usual[path] == name != path and not mapped(path, given) and not usual_name(path.partition("/")[0])
+    }
+
+
 def mapped(path: str, given: Mapping[str, str]) -> str | None:
     """What `--map` calls a path, or a group that it is in."""
     for source, target in given.items():

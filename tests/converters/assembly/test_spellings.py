@@ -62,3 +62,9 @@ def test_marks(key, values, ends):
 def test_a_counter_does_not_cut_what_the_file_gives_as_one_episode():
     table = Table(6, {("t", "t"): np.array([0, 1, 2, 0, 1, 2])})
     assert Marks.of(table, is_episode=True).ends("both").tolist() == [6]
+
+
+def test_the_summary_tells_which_keys_were_taken_by_resemblance(cli, tmp_path):
+    np.savez(tmp_path / "log.npz", obs=np.ones((4, 3)), expert_actions=np.ones((4, 2)), rewards=np.ones(4))
+    run = cli("convert", tmp_path / "log.npz", "-o", tmp_path / "a.zarr", "--workers", 1, "--json")
+    assert "Going by their names, 'expert_actions' is action." in run.out

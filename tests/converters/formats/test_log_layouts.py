@@ -168,3 +168,8 @@ def test_a_frame_is_an_episode(stored, frame):
 def test_a_missing_cell_of_a_frame_is_an_error(stored):
     with pytest.raises(epistore.DataError, match="row 1"):
         stored(pl.DataFrame({"obs": [1, 2, 3], "action": [1, None, 0]}))
+
+
+def test_pairs_under_a_key_that_names_no_data_are_not_steps(saved, stored):
+    with pytest.raises(epistore.DataError, match="no steps"):
+        stored(saved({"boxes": [[[0, 1], [2, 3]]] * 5}))

@@ -1,5 +1,6 @@
 """Pairs of observation and action, as behaviour cloning saves them: one a step, or one an episode."""
 
+import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -15,6 +16,8 @@ from epistore.converters.containers.values import SEQUENCES, outline, text_of
 from epistore.schemas.recipe import Recipe
 
 Shapes = tuple[tuple[int, ...], tuple[int, ...]]
+# Under other keys, pairs are as likely to be boxes, or rotations with their translations.
+_DATA_KEY = re.compile("data|demo|expert|traj|episode|rollout|pair|step|sample|buffer|memory", re.IGNORECASE)
 _FEWEST = 3  # steps that are evidence of anything
 
 
@@ -24,7 +27,11 @@ def find(value: Any, recipe: Recipe, doubts: list[str]) -> Log | None:
     if not isinstance(value, Mapping):
         return _log(value, recipe, doubts)
     entries = {text_of(key): plain(item) for key, item in value.items()}
-    logs = {key: log for key, item in entries.items() if (log := _log(item, recipe, doubts))}
+    logs = {
+        key: log
+        for key, item in entries.items()
+        if _DATA_KEY.search(key) and (log := _log(item, recipe, doubts))
+    }
     if len(logs) != 1:
         return None
     ((key, log),) = logs.items()
