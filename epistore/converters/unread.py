@@ -65,10 +65,11 @@ _RECORDINGS = (
     Unread("a MessagePack file", _load_with("msgpack"), name=r"\.msgpack"),
     Unread("a Stable Retro or BizHawk movie", "Play it back, and save its steps.", name=r"\.bk2"),
     Unread("a Slippi replay", _load_with("peppi-py"), name=r"\.slp"),
+    Unread("a ZIP archive of recordings", _UNPACK, rb"PK\x03\x04.{26}[ -~]{1,200}\.npz"),
     Unread("a 7-Zip archive", _UNPACK, rb"7z\xbc\xaf\x27\x1c"),
     Unread("a RAR archive", _UNPACK, rb"Rar!\x1a\x07"),
 )
-_MODELS = (
+_LAST_RESORTS = (
     Unread(
         "a safetensors file, which usually holds a model's weights",
         "If its tensors are steps, load them with safetensors and save them with numpy.savez.",
@@ -81,17 +82,19 @@ _MODELS = (
     Unread("a PyTorch model checkpoint", _RECORD, rb"(PK|\x80).*(state_dict|\.weight|torch\.nn\.modules)"),
     Unread("a model checkpoint", _RECORD, rb"GGUF", r"\.(onnx|tflite|ckpt)|/saved_model\.pb"),
     Unread("a TensorBoard log", _RECORD, name=r"\.tfevents\.[^/]*"),
+    Unread("a ZIP archive of something other than a replay buffer", _UNPACK, name=r"\.zip"),
 )
 
 
-def unread_format(path: Path, *, with_models: bool) -> DataError | None:
+def unread_format(path: Path, *, has_no_steps: bool) -> DataError | None:
     """The error that names the format of a file, or of one in a folder, if it is such a format.
 
-    A recording may have a model in it or beside it, so ask for models only where no steps were found.
+    A recording may have a model in it or beside it, and may be zipped. So those marks count only
+    if no steps were found, which `has_no_steps` says.
     """
     files = [path] if path.is_file() else list(itertools.islice(path.rglob("*"), _MOST_FILES))
     heads = {file: _head(file) for file in sorted(files) if file.is_file()}
-    for format in _RECORDINGS + _MODELS if with_models else _RECORDINGS:
+    for format in _RECORDINGS + _LAST_RESORTS if has_no_steps else _RECORDINGS:
         for file, head in heads.items():
             if format.marks(file, head):
                 cause = f"this is {format.what}. epistore does not read that format."

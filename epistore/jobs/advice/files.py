@@ -14,11 +14,11 @@ def named_format(error: DataError, paths: Iterable[Any]) -> DataError | None:
         return None
     found_nothing = isinstance(error, UnrelatedFile)
     has_no_steps = found_nothing or error.lists_contents
-    if Path(error.file).is_file() and (better := unread_format(Path(error.file), with_models=has_no_steps)):
+    if Path(error.file).is_file() and (better := unread_format(Path(error.file), has_no_steps=has_no_steps)):
         return better
     if found_nothing and not error.flags:
         for folder in (Path(path) for path in paths if isinstance(path, str | Path)):
-            if folder.is_dir() and (better := unread_format(folder, with_models=False)):
+            if folder.is_dir() and (better := unread_format(folder, has_no_steps=False)):
                 return better
     return None
 
@@ -27,7 +27,7 @@ def named_folder_format(error: DataError) -> DataError | None:
     """A better error for a folder in which no file is read."""
     if error.file is None or not Path(error.file).is_dir():
         return None
-    return unread_format(Path(error.file), with_models=True)
+    return unread_format(Path(error.file), has_no_steps=True)
 
 
 def add_contents(error: DataError) -> None:

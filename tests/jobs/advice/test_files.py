@@ -50,6 +50,8 @@ FILES = {
     "Expert.demo": ("Unity", lambda: b"\x15\x08\x01\x12\0\0\0\0"),
     "model.safetensors": ("safetensors", lambda: (8).to_bytes(8, "little") + b'{"w":{}}'),
     "model.pt": ("checkpoint", lambda: pickle.dumps(WEIGHTS)),
+    "logs.zip": ("ZIP archive", lambda: zipped({"a.csv": "obs,action"})),
+    "arrays.zip": ("ZIP archive", lambda: zipped({"a.npz": zipped({"x.npy": ""})})),
     "ppo.zip": ("Stable-Baselines3", lambda: zipped({"data": '{"policy_class": {}}'})),
 }
 
