@@ -104,7 +104,7 @@ def test_however_it_was_saved(stored, small_batches, name):
 
 
 def test_lists_and_structs(stored):
-    action = pl.DataFrame(spread("q{}", ACTION)).to_struct()
+    action = pl.DataFrame({"x": ACTION[:, 0], "grip": ACTION[:, 1]}).to_struct()
     pl.DataFrame({"observation.state": OBS.tolist(), "action": action, "episode": IDS}).write_parquet(
         "a.parquet"
     )

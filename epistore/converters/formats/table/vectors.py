@@ -11,7 +11,7 @@ from epistore.converters.formats.table.values import Kind
 from epistore.schemas.recipe import Recipe
 
 _NUMBERED = re.compile(r"(.*?[^\d\s_./\[(-])[\s_./-]*[\[(]?(\d{1,9})[\])]?")
-_SEPARATOR = re.compile(r"[\s_.\[-]+")
+_SEPARATOR = re.compile(r"[\s_./\[-]+")
 _VECTORS = ("obs", "next_obs", "action")
 # What is said about an action or an observation, and is no part of it
 _REMARK = re.compile(
