@@ -1,11 +1,13 @@
 """Step logs as CSV, parquet and Arrow tables."""
 
 import gzip
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from PIL import Image
 
 import epistore
 from epistore.converters.containers import table_files
@@ -209,6 +211,25 @@ def test_flags_name_single_columns_and_whole_vectors(stored):
 def test_a_gamepad_takes_evidence(stored, header, row, format):
     Path("a.csv").write_text(f"{header}\n{row}\n{row}\n")
     assert stored("a.csv").origins[0].format == format
+
+
+def test_a_row_for_each_episode(stored):
+    columns = {"observations": OBS, "actions": ACTION, "rewards": OBS[:, 0]}
+    cuts = np.cumsum(LENGTHS)[:-1]
+    lists = {name: [part.tolist() for part in np.split(values, cuts)] for name, values in columns.items()}
+    pl.DataFrame(lists).write_parquet("a.parquet")
+    check(stored("a.parquet"))
+
+
+def test_pictures_and_durations_in_parquet(stored):
+    frame = np.full((32, 32, 3), 9, np.uint8)
+    Image.fromarray(frame).save("a.png")
+    images = [{"bytes": Path("a.png").read_bytes(), "path": None}] * 2
+    waits = [timedelta(seconds=1.5)] * 2
+    pl.DataFrame({"front": images, "action": [1, 2], "wait": waits}).write_parquet("a.parquet")
+    store = stored("a.parquet")
+    np.testing.assert_array_equal(column(store, "obs/front"), [frame, frame])
+    assert column(store, "wait").tolist() == [1.5, 1.5]
 
 
 def test_rllib(stored, shared):

@@ -52,6 +52,9 @@ class TableReader:
         self.kinds = {c.name: self._kind(c) for c in self.first.frame if not self._is_index(c)}
         self.fields: dict[str, Vector] = {}
         for name, vector in vectors.fields_of(self.kinds, recipe):
+            is_bytes = self.first.frame[vector.columns[0]].dtype == pl.Binary
+            if is_bytes and name == vector.path and role_of(name) == "other":  # pictures
+                name = f"obs/{name.removesuffix('/bytes')}"
             if (other := self.fields.setdefault(name, vector)) != vector:
                 cause = f"'{other.path}' and '{vector.path}' would both become '{name}'."
                 raise DataError(cause, "Rename one with --map, or join actions with --action-keys A,B.")
@@ -71,10 +74,14 @@ class TableReader:
                 found.append(Held(vector.path, "mixed", (length,)))
         return found
 
+    def batches(self) -> Iterator[Batch]:
+        """The rows as the file has them. They can be gone through once."""
+        return chain([self.first], self._batches)
+
     def read(self, names: list[str]) -> Iterator[Rows]:
         """Some of `fields`, a batch at a time. It can be called once."""
         start = 0
-        for batch in chain([self.first], self._batches):
+        for batch in self.batches():
             rows = Rows(len(batch.frame))
             if rows.length:
                 rows.arrays = {name: self._field(name, batch, start, rows) for name in names}

@@ -13,6 +13,7 @@ from epistore.converters.assembly.segments import Segmented
 from epistore.converters.assembly.spellings import in_words
 from epistore.converters.formats import gamepad
 from epistore.converters.formats.gamepad.evidence import is_gamepad_log
+from epistore.converters.formats.table import episode_rows
 from epistore.converters.formats.table.episodes import Arrangement, arrange
 from epistore.converters.formats.table.parsing import ParsedTable
 from epistore.converters.formats.table.reading import TableReader
@@ -39,6 +40,8 @@ def scan(path: Path, context: ScanContext) -> Source:
         guess = undecided(reader.contents(), recipe, "no column is known to be the action.")
         # Folders of recordings have other tables too, such as a trainer's progress.
         raise UnrelatedFile(guess.cause, guess.remedy, details=guess.details, flags=guess.flags)
+    if episode_rows.holds_episodes(reader, recipe):
+        return episode_rows.scan(path, reader, context)
     table = ParsedTable(reader, recipe, context.scratch)
     if not len(table.rows):
         raise DataError("the table has no rows.", "Check that it is whole, or leave it out with --skip-bad.")

@@ -36,7 +36,7 @@ def kind_of(column: pl.Series, mark: str | None) -> Kind:
     if column.dtype.is_nested():
         return "list"
     if column.dtype != pl.String:
-        return "number" if column.dtype.is_numeric() or column.dtype == pl.Boolean else "text"
+        return "number" if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration) else "text"
     sample = column.filter(~column.is_in(_ABSENT)).head(_SAMPLE)
     is_printed = sample.str.contains(_PRINTED) & _as_floats(_items(sample).list.first()).is_not_null()
     if 2 * is_printed.sum() > len(sample):
@@ -72,6 +72,8 @@ def numbers(column: pl.Series, mark: str | None, shape: tuple[int, ...] | None) 
         return _scalars(column, mark or ".")
     if column.dtype.is_nested():
         return _lists(column, shape)
+    if column.dtype == pl.Duration:
+        column = column.dt.total_nanoseconds() / 1e9
     if column.dtype in (pl.Decimal, pl.Null):
         column = column.cast(pl.Float64)
     return Values(columnar.to_numpy(column.fill_null(strategy="zero")), column.is_null().to_numpy())
