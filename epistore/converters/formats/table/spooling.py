@@ -54,6 +54,10 @@ class SpooledRows:
         dtype, shape, coding = pictures.describe(first[0])
         return Member(name, source_name, dtype, (len(self), *shape), coding)
 
+    def is_encoded(self, name: str) -> bool:
+        """Whether a column holds the bytes of pictures."""
+        return self._entries[name][0][2] == "bytes"
+
     def take(self, name: str, rows: Ints, dtype: str) -> Array:
         """Some rows, in any order. Pictures stay encoded."""
         entries = self._entries[name]

@@ -35,7 +35,7 @@ class TableSource(EpisodicSource):
         self.renumbering: dict[str, Array] = {}
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
-        found = super().read([name for name in names if self.fields[name].coding], start, stop)
+        found = super().read([name for name in names if self._rows.is_encoded(name)], start, stop)
         return {n: found[n] if n in found else self._steps(self.fields[n], start, stop) for n in names}
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
@@ -51,7 +51,7 @@ class TableSource(EpisodicSource):
         values = self._rows.take(field.name, rows, field.dtype)
         if field.name in self.renumbering:
             values = self.renumbering[field.name][values]
-        return values if field.coding else values.reshape(len(rows), *field.shape)
+        return values if self._rows.is_encoded(field.name) else values.reshape(len(rows), *field.shape)
 
     def attributes(self, episode: int) -> dict[str, Any]:
         return {key: values[episode] for key, values in self.places.items()}
