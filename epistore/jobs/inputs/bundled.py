@@ -26,7 +26,7 @@ def scan_with_bundles(
 ) -> dict[Input, Result]:
     """The result for each input that is left, in their order. `scan_each` reads files by themselves."""
     bundles = list(dict.fromkeys(entry.bundle for entry in inputs if entry.bundle))
-    to_join = [bundle for bundle in bundles if len(bundle.data) > 1 or bundle.data[0].steps]
+    to_join = [bundle for bundle in bundles if bundle.may_need_joining]
     joinings: list[Joining | None] = []
     if to_join:
         executor.expect(len(to_join) // 16)

@@ -94,7 +94,7 @@ def _bundled(inputs: list[Input], others: list[Path], root: Path | None, recipe:
     result = [e._replace(bundle=owners.get(e.path, e.bundle)) for e in inputs if e.path not in no_data]
     represented = {entry.bundle for entry in result}
     for bundle in bundles:
-        if bundle not in represented and len(bundle.data) > 1:  # no format claims text files
+        if bundle not in represented and bundle.may_need_joining:  # no format claims text files
             result += [Input(part.path, False, root, bundle) for part in bundle.data]
     if not result:
         return inputs

@@ -68,7 +68,7 @@ def scan_inputs(
             account.skip_or_raise(result, context.recipe)
     if not parts:
         raise first_error or DataError("there is nothing to read.", "Check the paths.")
-    if any(format.cameras_beside or format.name == "parts" for format in _formats_of(parts)):
+    if any(format.cameras_beside for format in _formats_of(parts)):
         warn_of_unused_frames(account)
     note_ignored(account)
     _note_idle_options(parts, context.recipe, account)

@@ -207,3 +207,25 @@ def test_a_changed_part_makes_the_store_out_of_date(cli):
     cli("convert", "in", "-o", "out.zarr")
     save("in/meta.yaml", {"task": "place"})
     assert "meta.yaml has changed" in cli("convert", "in", "-o", "out.zarr", status=2).err
+
+
+@pytest.mark.parametrize("name", ["actions.npy", "actions.txt", "log.npz"])
+def test_actions_with_nothing_but_frames(stored, name):
+    actions = episode(0)["actions"]
+    save(f"in/ep/{name}", {"actions": actions} if name == "log.npz" else actions)
+    save_camera("in/ep/wrist/#.png", 12)
+    found = stored("in").episode(0)
+    np.testing.assert_array_equal(found["action"], actions)
+    assert list(numbers_in(found["obs/wrist"])) == list(range(12))
+
+
+def test_arrays_beside_the_actions_are_kept(stored):
+    save("in/joint_pos.npy", episode(0)["states"])
+    save("in/actions.npy", episode(0)["actions"])
+    np.testing.assert_array_equal(stored("in").episode(0)["joint_pos"], episode(0)["states"])
+
+
+def test_short_episodes_of_single_numbers_are_no_steps(stored):
+    for n in range(2):
+        save(f"in/{n}.npz", {"obs": np.ones(20), "action": np.ones(20, int)})
+    assert stored("in").episode_ends.tolist() == [20, 40]

@@ -59,7 +59,7 @@ def _clips(source: Source, bundle: Bundle) -> dict[str, Clip]:
             continue
         is_video = isinstance(part.clip, VideoFile)
         was_offered = format.cameras_beside and part.path.is_relative_to(Path(source.label).parent)
-        if was_offered or (is_video and has_images and format.name != FORMAT):
+        if format.name != FORMAT and (was_offered or (is_video and has_images)):
             continue
         name = _FOLDER_OF_CAMERAS.sub("", part.key) or "image"
         clips[f"{name}_{part.path.suffix[1:]}" if name in clips else name] = part.clip

@@ -57,6 +57,18 @@ class Bundle:
     def data(self) -> list[Part]:
         return [part for part in self.parts if part.is_data]
 
+    @property
+    def has_cameras(self) -> bool:
+        return any(part.clip is not None for part in self.parts)
+
+    @property
+    def may_need_joining(self) -> bool:
+        """A lone file is read by its own format, unless it may have only the actions to go with frames."""
+        first, *others = self.data
+        suffix = names.stem_and_suffix(first.path)[1]
+        is_named_actions = names.role_in(first.key) == "action" and suffix not in reading.TABLES
+        return bool(others or first.steps) or (self.has_cameras and (is_named_actions or suffix == ".npz"))
+
     def additions(self) -> Iterator[Path]:
         """The files of its metadata and cameras."""
         for part in self.parts:

@@ -8,6 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from epistore.converters.assembly.logs import keys
 from epistore.converters.containers import compression
 from epistore.converters.containers.values import outline
@@ -83,19 +85,21 @@ def _are_steps(run: Sequence[Path], key: str, recipe: Recipe) -> bool:
             continue
     try:
         if samples and all(isinstance(sample, Mapping) for sample in samples):
-            return _are_step_dicts(samples, recipe)
+            return _are_step_dicts(samples, len(run), recipe)
         return bool(samples) and _are_rows(samples, f"{run[0].absolute().parent.name}/{key}")
     except DataError:
         return False
 
 
-def _are_step_dicts(samples: Sequence[Mapping[Any, Any]], recipe: Recipe) -> bool:
+def _are_step_dicts(samples: Sequence[Mapping[Any, Any]], files: int, recipe: Recipe) -> bool:
     found = [own for sample in samples if "action" in (own := keys.roles(sample, recipe))]
     if not found:
         return _are_alike_vectors(samples)
-    action = outline(found[0]["action"], True).shape
+    action, leaf = outline(found[0]["action"], True)
     is_step, is_certain = keys.step_or_episode(found)
-    return is_step and len(action) < 2 and (is_certain or action[0] <= _WIDEST_ACTION)
+    if not is_step or len(action) > 1:
+        return False
+    return is_certain or (np.asarray(leaf).dtype.kind == "f" and action[0] <= min(files, _WIDEST_ACTION))
 
 
 def _are_alike_vectors(samples: Sequence[Mapping[Any, Any]]) -> bool:
