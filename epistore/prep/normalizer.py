@@ -1,5 +1,6 @@
 """The normalizer: the same mapping in a dataset and, alone, at deployment."""
 
+import copy
 import json
 import re
 import sys
@@ -17,6 +18,7 @@ from epistore.schemas.chunking import ActionChunks
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Field, short_name
 from epistore.schemas.stats import FieldStats, Stats, json_numbers
+from epistore.schemas.windows import whole_number
 
 Normalize = str | Mapping[str, str | None] | None
 
@@ -33,6 +35,8 @@ class Normalizer:
         >>> normalizer.normalize_obs([7.5]).tolist(), normalizer.unnormalize_action([0.5]).tolist()
         ([0.5], [1.0])
     """
+
+    pad_dims: int | None = None
 
     def __init__(
         self,
@@ -129,6 +133,30 @@ class Normalizer:
         """The observation's fields in the order in which they are joined, or None if they are not known."""
         return None if self.obs_shapes is None else list(self.obs_shapes)
 
+    def padded(self, pad_dims: int | None) -> "Normalizer":
+        """The same mapping for a model whose vectors are filled up with zeros after normalizing.
+
+        Args:
+            pad_dims: The width of the model's observations and actions, or None for no padding.
+
+        Returns:
+            A normalizer that pads what it normalizes, and takes the padding off what it unnormalizes.
+        """
+        if pad_dims == self.pad_dims:
+            return self
+        if pad_dims is not None:
+            pad_dims = whole_number("pad_dims", pad_dims)
+            widest = max(len(self.obs), len(self.action))
+            if pad_dims < widest:
+                raise UsageError(
+                    f"pad_dims is {pad_dims}, but the observation has {len(self.obs)} dimensions "
+                    f"and the action {len(self.action)}.",
+                    f"Pass pad_dims={widest} or more.",
+                )
+        result = copy.copy(self)
+        result.pad_dims = pad_dims
+        return result
+
     def normalize_obs(self, obs: Any) -> Any:
         """Maps observations to the model's scale.
 
@@ -160,7 +188,7 @@ class Normalizer:
         Returns:
             New values of the same shape and kind.
         """
-        return self.action.apply(action)
+        return self.action.apply(action, pad_dims=self.pad_dims)
 
     def unnormalize_action(self, action: Any) -> Any:
         """Maps a model's actions back to their own units. Deltas stay deltas: see `absolute_action`.
@@ -171,7 +199,7 @@ class Normalizer:
         Returns:
             New values of the same shape and kind.
         """
-        return self.action.apply(action, inverse=True)
+        return self.action.apply(action, inverse=True, pad_dims=self.pad_dims)
 
     def absolute_action(self, action: Any, state: Any) -> Any:
         """Undoes both the normalization and the deltas, if the statistics are of deltas.
@@ -195,7 +223,7 @@ class Normalizer:
 
     def _apply_to_obs(self, obs: Any, inverse: bool) -> Any:
         if not isinstance(obs, Mapping):
-            return self.obs.apply(obs, inverse)
+            return self.obs.apply(obs, inverse, self.pad_dims)
         if self.obs_shapes is None:
             raise UsageError(
                 "this normalizer does not know the observation's fields, so it cannot take a dict.",

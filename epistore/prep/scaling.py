@@ -68,11 +68,13 @@ class Scaling:
     def gain(self) -> Array:
         return np.asarray(np.divide(1.0, self.scale, out=np.zeros(len(self)), where=self.scale != 0))
 
-    def apply(self, values: Any, inverse: bool = False) -> Any:
+    def apply(self, values: Any, inverse: bool = False, pad_dims: int | None = None) -> Any:
         """Works in float64 and returns the caller's kind of array, on its device, in its float dtype."""
         torch: Any = sys.modules.get("torch")  # whoever passes a tensor has imported it
         is_tensor = torch is not None and isinstance(values, torch.Tensor)
         values = values if is_tensor else np.asarray(values)
+        if inverse and tuple(values.shape[-1:]) == (pad_dims,):
+            values = values[..., : len(self)]
         if tuple(values.shape[-1:]) != (len(self),):
             raise UsageError(
                 f"the normalizer has {len(self)} dimensions here, but the values have "
@@ -86,6 +88,9 @@ class Scaling:
             center, factor = (torch.tensor(v, dtype=work, device=values.device) for v in (center, factor))
         with np.errstate(invalid="ignore"):
             result = values * factor + center if inverse else (values - center) * factor
+        if pad_dims and not inverse:
+            zeros = (torch if is_tensor else np).zeros((*result.shape[:-1], pad_dims - len(self)))
+            result = torch.cat([result, zeros.to(result)], -1) if is_tensor else np.append(result, zeros, -1)
         if is_tensor:
             return result.to(values.dtype if values.is_floating_point() else torch.float32)
         return result.astype(values.dtype if values.dtype.kind == "f" else np.float32)
