@@ -16,7 +16,6 @@ from epistore.jobs.executors.allocator import keep_freed_memory
 from epistore.schemas import interrupts
 from epistore.schemas.errors import UsageError
 from epistore.schemas.version import __version__
-from epistore.schemas.wording import printable
 
 app = typer.Typer(
     help="Turn recorded episodes into one Zarr store that is ready to train on.",
@@ -250,13 +249,13 @@ def demo(
         from epistore.jobs.demo.run import run_demo
 
         if as_json:
-            steps = [{"command": command, "report": report.to_json()} for command, report in run_demo(folder)]
+            steps = [{"command": step.command, "report": step.report.to_json()} for step in run_demo(folder)]
             print_json({"steps": steps})
             return
-        for command, report in run_demo(folder):
-            console().print(f"$ {printable(command)}", style="bold green", soft_wrap=True)
-            _show(report, as_json)
-            print()
+        from epistore.cli.printing.demo import show_demo
+
+        with printing():
+            show_demo(console(), run_demo(folder))
 
 
 def _show(report: Any, as_json: bool) -> None:

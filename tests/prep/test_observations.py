@@ -1,4 +1,6 @@
+import h5py
 import numpy as np
+import polars as pl
 import pytest
 
 import epistore
@@ -34,6 +36,29 @@ def test_unnamed_observations_are_the_numbers_that_are_not_bookkeeping(cli, epis
     assert "not bookkeeping: joint_b2, joint_b10, speed." in run.text
     item = Windows("a.zarr", normalize=None)[1]
     np.testing.assert_array_equal(item["obs"], joined(episode, "joint_b2", "joint_b10", "speed")[:2])
+
+
+def write_npz(episode):
+    np.savez("a.npz", state=np.zeros(30), **episode)
+    return "a.npz"
+
+
+def write_hdf5(episode):
+    with h5py.File("a.h5", "w", track_order=True) as file:
+        file.update(episode)
+    return "a.h5"
+
+
+def write_csv(episode):
+    pl.DataFrame(episode).write_csv("a.csv")
+    return "a.csv"
+
+
+@pytest.mark.parametrize("write", [write_npz, write_hdf5, write_csv])
+def test_a_glob_alone_names_the_action(stored, episode, write):
+    arrays = {"u_a": episode["cmd_a"], "u_b": episode["cmd_z"], "obs_pos": episode["speed"]}
+    action = stored(write(arrays), action_keys="u_*").episode(0)["action"]
+    np.testing.assert_allclose(action, joined(episode, "cmd_a", "cmd_z"), rtol=1e-6)
 
 
 def test_keys_take_globs(cli, episode):

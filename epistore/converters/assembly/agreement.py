@@ -84,7 +84,7 @@ def disagreement(
 
 def _can_go_without(bad: Sequence[str], good: Sequence[str], recipe: Recipe) -> bool:
     """Whether a store without some fields still has its action and an observation."""
-    if any(name.partition("/")[0] == "action" or name in recipe.action_keys for name in bad):
+    if any(name.partition("/")[0] == "action" or recipe.is_action_key(name) for name in bad):
         return False
     return any(name.startswith("obs/") for name in good) or not any(name.startswith("obs/") for name in bad)
 

@@ -21,7 +21,7 @@ from epistore.converters.containers.hdf5_storage import BrokenLink, file_of, ope
 from epistore.schemas.episodes import UNKNOWN, Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array, Field
-from epistore.schemas.recipe import Recipe
+from epistore.schemas.recipe import Recipe, matches
 from epistore.schemas.source import Account, Origin, Source
 from epistore.schemas.wording import choices, listing
 
@@ -194,8 +194,7 @@ class GroupScan:
         """That of the actions: counts in attributes are often wrong, and a done flag may not end it."""
         for wanted in ("action", *self._recipe.action_keys):
             for member in arrays:
-                spellings = (member.name, member.name.partition("/")[0], member.source_name)
-                if member.shape and wanted in spellings:
+                if member.shape and matches(wanted, member.name, member.source_name):
                     return member.shape[0]
         found = [member.source_name for member in arrays]
         if self._recipe.action_keys:

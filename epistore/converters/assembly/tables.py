@@ -21,7 +21,7 @@ from epistore.converters.containers.values import (
 )
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Ints, role_of
-from epistore.schemas.recipe import Recipe
+from epistore.schemas.recipe import Recipe, matches
 
 _TASK_KEYS = ("task", "language", "language_instruction", "lang", "instruction")
 
@@ -108,6 +108,6 @@ def _length(names: Mapping[str, str], shapes: Mapping[str, tuple[int, ...]], rec
         raise DataError("there are no arrays.", "Give each episode as {field: array with a row per step}.")
     for wanted in ("action", *recipe.action_keys, "reward"):
         for path, length in lengths.items():
-            if wanted in (names[path].partition("/")[0], names[path], path):
+            if matches(wanted, names[path], path):
                 return length
     return next(iter(lengths.values()))

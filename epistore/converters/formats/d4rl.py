@@ -20,7 +20,7 @@ from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import NUMERIC_DTYPES, Array, Field, next_name, role_of
 from epistore.schemas.limits import MAX_METADATA_VALUES
-from epistore.schemas.recipe import Recipe
+from epistore.schemas.recipe import Recipe, matches
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import listing
 
@@ -93,9 +93,7 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
         for n in nodes
     ]
     wanted = ("action", *recipe.action_keys)
-    actions = [
-        m for m in members if m.shape and {m.name.partition("/")[0], m.name, m.source_name} & {*wanted}
-    ]
+    actions = [m for m in members if m.shape and any(matches(key, m.name, m.source_name) for key in wanted)]
     if not actions:
         contents = [Held(member.source_name, member.dtype, member.shape) for member in members]
         raise undecided(contents, recipe, f"it has no actions, only: {listing(names)}.")

@@ -132,8 +132,8 @@ class ReplayBuffer(Source):
             episode, step = self.episodes.locate(start + row)
             cause = "the frame has a value that is no whole number from 0 to 255, unlike the frames sampled."
             remedy = "Add --float-images to keep the floats."
-            error = DataError(cause, remedy, flags=["--float-images"])
-            raise error.at(file=self._label, episode=episode, field=field.name, row=step)
+            fault = DataError(cause, remedy, flags=["--float-images"])
+            raise fault.at(file=self._label, episode=episode, field=field.name, row=step)
         return narrow
 
     def read_episode_field(self, name: str, episodes: Ints) -> Array:

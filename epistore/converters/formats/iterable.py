@@ -49,5 +49,5 @@ def spool_episodes(episodes: Iterable[Any], context: ScanContext, origin: Origin
     source = spool.source(origin)
     for name, field in source.fields.items():
         if field.shape and (columns := gathered.get(field.source_name or name)):
-            source.fields[name] = field.replace(columns=columns)
+            source.fields = {**source.fields, name: field.replace(columns=columns)}
     return source

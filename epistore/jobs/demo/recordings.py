@@ -1,5 +1,6 @@
 """The demo's recordings, one function per format. Each writes a path and returns its options."""
 
+import csv
 import json
 import pickle
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import simplejpeg
 
 from epistore.converters.containers.hdf5_writing import new_file
 from epistore.jobs.demo.reach import play
@@ -118,6 +120,60 @@ def minari(path: Path) -> dict[str, Any]:
     return {}
 
 
+def table(path: Path) -> dict[str, Any]:
+    header = [*(f"obs_{n}" for n in range(4)), *(f"action_{n}" for n in range(3)), "reward", "done"]
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *np.column_stack([*_flat().values()]).tolist()])
+    return {}
+
+
+def own_hdf5(path: Path) -> dict[str, Any]:
+    """A lab's own layout, with a name for the action that nobody else uses."""
+    rng = np.random.default_rng(5)
+    with new_file(path) as file:
+        for day in ("monday", "tuesday", "wednesday"):
+            episode = play(rng)
+            file[f"{day}/state"], file[f"{day}/joystick"] = episode["hand"][:-1], episode["action"]
+    return {"map": "joystick=action"}
+
+
+def plain_zarr(path: Path) -> dict[str, Any]:
+    import zarr
+
+    group = zarr.open_group(path, mode="w")
+    for name, values in _flat().items():
+        group[name] = values
+    return {}
+
+
+def episode_folders(path: Path) -> dict[str, Any]:
+    rng = np.random.default_rng(6)
+    for number in range(3):
+        episode, folder = play(rng), path / f"episode_{number}"
+        _write_pictures(folder / "wrist", episode["camera"][:-1])
+        np.savez(folder / "steps.npz", state=episode["hand"][:-1], action=episode["action"])
+        (folder / "meta.json").write_text(json.dumps({"task": "grasp the red cube", "success": True}))
+    return {}
+
+
+def donkey_tub(path: Path) -> dict[str, Any]:
+    episode = play(np.random.default_rng(7))
+    _write_pictures(path, episode["camera"][:-1])
+    (path / "meta.json").write_text(
+        json.dumps({"inputs": ["cam/image_array", "user/angle", "user/throttle"]})
+    )
+    for step, (angle, throttle, _) in enumerate(episode["action"].tolist()):
+        record = {"cam/image_array": f"{step}.jpg", "user/angle": angle, "user/throttle": throttle}
+        (path / f"record_{step}.json").write_text(json.dumps(record))
+    return {}
+
+
+def _write_pictures(folder: Path, frames: Array) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for step, frame in enumerate(frames):
+        (folder / f"{step}.jpg").write_bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(frame)))
+
+
 def chats(path: Path) -> dict[str, Any]:
     rows = []
     for a in range(20):
@@ -148,6 +204,11 @@ RECORDINGS: dict[str, Callable[[Path], dict[str, Any]]] = {
     "aloha": aloha,
     "maniskill.h5": maniskill,
     "minari": minari,
+    "table.csv": table,
+    "lab.h5": own_hdf5,
+    "plain-zarr": plain_zarr,
+    "episodes": episode_folders,
+    "tub": donkey_tub,
     "lerobot": partial(_exported, "lerobot"),
     "buffer.zip": partial(_exported, "diffusion-policy"),
 }

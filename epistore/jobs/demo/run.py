@@ -20,6 +20,7 @@ class Step(NamedTuple):
     """What was done, as the command that does the same."""
 
     command: str
+    source: Path
     report: Report | ConvertReport
 
 
@@ -36,6 +37,6 @@ def run_demo(folder: Path) -> Iterator[Step]:
         options = RECORDINGS[source.name](source)
         flags = [word for name, value in options.items() for word in (flag(name), str(value))]
         command = shlex.join(["epistore", "convert", str(source), "-o", str(store), *flags])
-        yield Step(command, convert(source, store, overwrite=True, **options))
+        yield Step(command, source, convert(source, store, overwrite=True, **options))
         if source.name in _INSPECTED:
-            yield Step(shlex.join(["epistore", "inspect", str(store)]), inspect(store))
+            yield Step(shlex.join(["epistore", "inspect", str(store)]), store, inspect(store))

@@ -43,4 +43,4 @@ class _OneStepAhead(Forwarding):
         last_rows = ends[ends.searchsorted(rows, "right")] - 1
         taken = np.minimum(rows + 1, last_rows)
         actions = self.inner.read(["action"], start, int(taken.max(initial=start - 1)) + 1)["action"]
-        return actions[taken - start]
+        return np.take(actions, taken - start, 0)

@@ -82,9 +82,9 @@ def clips_among(folder: Path, names: Iterable[str], *inner: str) -> Iterator[tup
         if _PLOT.search("_".join(words)):
             continue
         is_named_by_folder = bool(below.parts) and (len(runs) == 1 or not words)
-        name = below if is_named_by_folder else below / ("_".join(words) or "image")
+        camera = below if is_named_by_folder else below / ("_".join(words) or "image")
         yield (
-            str(name),
+            str(camera),
             PictureFiles(home, [own for _, own in run], _counter([numbers for numbers, _ in run])),
         )
 

@@ -27,7 +27,7 @@ def roles(table: Mapping[Any, Any], recipe: Recipe) -> dict[str, Any]:
             entries[source] = value
     found: dict[str, Any] = {}
     for key, name in store_names(entries, recipe.mapping).items():
-        role = "action" if key in recipe.action_keys else name.partition("/")[0]
+        role = "action" if recipe.is_action_key(key) else name.partition("/")[0]
         if is_not_done(name):
             role = "done"
         value = plain(entries[key])

@@ -25,7 +25,7 @@ def frame(table: Inert) -> Any:
     (header, index), blocks = _manager(table)
     levels = _levels(index)
     names, length = _names(_levels(header)), len(levels[0].labels)
-    by_place = {}
+    by_place: dict[int, Any] = {}
     for values, places in blocks:
         if isinstance(places, Inert):
             places = range(len(names))[slice(*places.arguments)]

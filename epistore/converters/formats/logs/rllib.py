@@ -1,10 +1,10 @@
 """RLlib's sample batches. A batch may hold several episodes, and an episode may span several batches."""
 
 import base64
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, groupby
-from typing import Any
+from typing import Any, TypeGuard
 
 import cramjam
 import numpy as np
@@ -105,7 +105,7 @@ def _is_packed(value: Any) -> bool:
     return isinstance(value, str) and value.startswith(_LZ4_IN_BASE64)
 
 
-def _is_column(value: Any) -> bool:
+def _is_column(value: Any) -> TypeGuard[Sequence[Any]]:
     return (isinstance(value, list) or getattr(value, "ndim", 0) > 0) and len(value) > 0
 
 
