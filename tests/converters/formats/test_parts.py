@@ -229,3 +229,13 @@ def test_short_episodes_of_single_numbers_are_no_steps(stored):
     for n in range(2):
         save(f"in/{n}.npz", {"obs": np.ones(20), "action": np.ones(20, int)})
     assert stored("in").episode_ends.tolist() == [20, 40]
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_file_of_episode_groups_is_no_part(stored, is_linked):
+    save("in/extra.h5" if is_linked else "in/extra.npz", {"values": episode(0)["states"]})
+    states = h5py.ExternalLink("extra.h5", "values") if is_linked else episode(0)["states"]
+    save("in/all.h5", {"data/demo_0/obs/state": states, "data/demo_0/actions": episode(0)["actions"]})
+    store = stored("in")
+    assert_episodes(store, [episode(0)])
+    assert [origin.format for origin in store.origins] == ["robomimic"]

@@ -1,6 +1,7 @@
 """Which parts of a bundle are one recording, going by what they hold."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from epistore.converters.assembly.naming import LANGUAGE_KEYS, SUCCESS_KEYS, usual_name
 from epistore.converters.containers.values import outline
@@ -42,6 +43,10 @@ def _has_action_file(parts: Sequence[Part]) -> bool:
 
 def belonging(parts: Sequence[PartColumns], bundle: Bundle, recipe: Recipe) -> list[PartColumns]:
     """The parts that make one recording, with that of the actions first."""
+    linked = {Path(file) for own in parts for file in own.contents.links}
+    if any(own.part.path.absolute() in linked for own in parts):
+        return []  # HDF5 has joined them itself
+    parts = [own for own in parts if names.role_word(own.part.key) or not own.is_dataset]
     acting = [own for own in parts if "action" in own.roles]
     if len(acting) > 1 and not all(own.is_recording for own in acting):
         parts = [own for own in parts if not own.is_recording]

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from epistore.converters.assembly.logs import keys
+from epistore.converters.assembly.naming import usual_name
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import SEQUENCES, flatten, outline, text_of, transpose
 from epistore.converters.formats.parts import names, reading, steps
@@ -29,6 +30,12 @@ class PartColumns:
         """The first axes of its arrays."""
         shapes = [outline(value).shape for _, value in flatten(self.columns)]
         return {shape[0] for shape in shapes if shape}
+
+    @property
+    def is_dataset(self) -> bool:
+        """Whether its actions lie further down, in groups or dicts that may each be an episode."""
+        inner = {level for path, _ in flatten(self.columns) for level in path.split("/")[1:]}
+        return "action" not in self.roles and any(usual_name(level) == "action" for level in inner)
 
     @property
     def is_recording(self) -> bool:

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,12 +34,14 @@ class Contents(NamedTuple):
         size: The bytes that it was made from, unpacked.
         unread: Words for what a pickle holds and is left out. They are added as the value is looked at.
         columns: The names of the columns of a table's vectors.
+        links: The other files that an HDF5 file takes arrays from.
     """
 
     value: Any
     size: int
     unread: set[str]
     columns: Mapping[str, Sequence[str]] = {}
+    links: Collection[str] = ()
 
 
 def is_readable(path: Path) -> bool:
@@ -71,7 +73,7 @@ def _read(path: Path, recipe: Recipe, shapes_only: bool) -> Contents:
     suffix = stem_and_suffix(path)[1]
     unread: set[str] = set()
     if suffix in HDF5:
-        return Contents(_hdf5_arrays(path, shapes_only), path.stat().st_size, unread)
+        return _hdf5(path, shapes_only)
     if suffix in TABLES and not _starts_with_numbers(path):
         return _table(path, recipe)
     data = compression.read_all(path)
@@ -141,12 +143,13 @@ def _numbers(text: str) -> Any:
     return values[:, 0] if values.shape[1] == 1 else values
 
 
-def _hdf5_arrays(path: Path, shapes_only: bool) -> dict[str, Any]:
+def _hdf5(path: Path, shapes_only: bool) -> Contents:
     from epistore.converters.containers import hdf5
 
     arrays: dict[str, Any] = {}
     with contextlib.closing(hdf5.LazyFile(path)) as file, hdf5.translated_errors():
-        for node in hdf5.walk(file.root.id):
+        nodes = hdf5.walk(file.root.id)
+        for node in nodes:
             if node.dtype is None or node.shape is None:
                 continue
             if shapes_only:
@@ -154,4 +157,5 @@ def _hdf5_arrays(path: Path, shapes_only: bool) -> dict[str, Any]:
             else:
                 values = file.read(node.path, None, node.picture is not None)
                 arrays[node.path] = values.tolist() if values.dtype == object else values
-        return hdf5.attributes(file.root) | arrays
+        links = file.others(other for node in nodes for other in node.files)
+        return Contents(hdf5.attributes(file.root) | arrays, path.stat().st_size, set(), links=links)
