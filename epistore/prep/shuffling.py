@@ -14,19 +14,22 @@ def _mixed(values: Array) -> Array:
     return np.asarray(values ^ (values >> np.uint64(31)))
 
 
-def permuted(positions: Ints, size: int, key: list[int]) -> Ints:
+def permuted(positions: Ints, size: int, key: list[int], laps: Ints | None = None) -> Ints:
     """Where a permutation of range(size) takes some positions.
 
     A Feistel network permutes the next even power of two, and is applied again to what lands outside.
+    With `laps`, a number for each position, every lap has a permutation of its own.
     """
     half = np.uint64(max(2, ((size - 1).bit_length() + 1) // 2))
     keys = np.random.SeedSequence(key).generate_state(_ROUNDS, np.uint64)
     mask = (np.uint64(1) << half) - np.uint64(1)
+    salts = None if laps is None else _mixed(laps.astype(np.uint64))
     result, outside = positions.astype(np.uint64), np.arange(len(positions))
     while len(outside):
         left, right = result[outside] >> half, result[outside] & mask
+        salt = np.uint64(0) if salts is None else salts[outside]
         for own in keys:
-            left, right = right, left ^ (_mixed(right + own) & mask)
+            left, right = right, left ^ (_mixed(right + (own ^ salt)) & mask)
         result[outside] = left << half | right
         outside = outside[result[outside] >= size]
     return result.astype(np.int64)
