@@ -158,16 +158,26 @@ def fit_norm(
 ) -> None:
     """Fit exact statistics on stores or sources, in the form that a trainer reads."""
     with reporting(as_json, debug):
+        from epistore.cli.printing.fitted import show_each, show_fitted
+        from epistore.jobs import fit_each
         from epistore.jobs import fit_norm as job
 
+        prints = as_json or (output is None and "save" not in options)
+        asked = options.get("trainer", "native"), options.get("convention"), options.get("save")
+        if options.pop("each", False) or (config is None and fit_each.is_mixture(paths, options)):
+            with shown_progress() as progress:
+                each = fit_each.fit_each(
+                    paths, output, config=config, workers=workers, progress=progress, **options
+                )
+            if prints:
+                print_json(each.document)
+            show_each(each, *asked)
+            return
         with shown_progress() as progress:
             fitted = job.fit_norm(paths, output, config=config, workers=workers, progress=progress, **options)
-        if as_json or (output is None and "save" not in options):
-            by_file = {"stats.json": fitted.document, **fitted.beside}
-            print_json(by_file if fitted.beside else fitted.document)
-        from epistore.cli.printing.fitted import show_fitted
-
-        show_fitted(fitted, options.get("trainer", "native"), options.get("convention"), options.get("save"))
+        if prints:
+            print_json(fitted.by_file())
+        show_fitted(fitted, *asked)
 
 
 @app.command(cls=Command)

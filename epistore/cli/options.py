@@ -55,7 +55,8 @@ class _Fitting(Options):
     state_keys: str | None = option(None, "The fields that make up the state, in order.", "A,B")
     leave_alone: str | None = option(None, "Dimensions of the action not to normalize, such as 6.", "DIMS")
     mode: str | None = option(None, "minmax, zscore or quantile: the one that the trainer will use.", "MODE")
-    name: str | None = option(None, "The dataset's name, for openvla and octo.", "NAME")
+    name: str | None = option(None, "The dataset's name, for openvla and octo. With --each: A,B.", "NAME")
+    each: bool = option(False, "Fit each path by itself, as for a mixture, and do not pool them.")
 
 
 class _Chunks(Options):

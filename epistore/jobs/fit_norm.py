@@ -61,6 +61,10 @@ class Fitted(NamedTuple):
     written: list[Path]
     state_keys: list[str]
 
+    def by_file(self) -> dict[str, Any]:
+        """The document, or where the trainer needs several files, each one's under its name."""
+        return {"stats.json": self.document, **self.beside} if self.beside else self.document
+
 
 @interrupts.watched()
 def fit_norm(
@@ -133,7 +137,7 @@ def fit_norm(
     threads = Executor(workers).workers
 
     with open_sources(find_sources(path, config, options), workers, progress) as (source, recipe, paths):
-        target = _target(output, own, paths)
+        target = output_file(output, own, paths)
         store = None if save is None else _store_to_save_in(source, save)
         if "action" not in source.fields and not (horizon is None and leave_alone is None):
             raise UsageError("there are no actions to fit.", "Name them with --action-keys or --map.")
@@ -156,7 +160,7 @@ def fit_norm(
             obs_keys=_obs_keys(source, recipe, obs_keys),
             state_keys=states,
             action_keys=_action_keys(source, recipe),
-            name=name or (resolved(paths[0]).name.partition(".")[0] if paths else "episodes"),
+            name=name or (dataset_name(paths[0]) if paths else "episodes"),
             mode=mode or next(iter(own.modes)),
             convention=chosen,
             metadata=shared_metadata(source.origins),
@@ -172,6 +176,10 @@ def fit_norm(
             with writing(store.path), interrupts.publishing():
                 write_stats(store.files, save, replace(fit.stats, left_alone=left_alone))
         return fitted
+
+
+def dataset_name(path: PathArgument | Location) -> str:
+    return resolved(path).name.partition(".")[0]
 
 
 def _store_to_save_in(source: Source, name: str) -> Store:
@@ -214,7 +222,7 @@ def _write(fit: Fit, trainer: str, mode: str | None, target: Path | None) -> Fit
     return fitted
 
 
-def _target(output: PathArgument | None, trainer: Trainer, sources: Sequence[Location]) -> Path | None:
+def output_file(output: PathArgument | None, trainer: Trainer, sources: Sequence[Location]) -> Path | None:
     if output is None:
         return None
     is_folder = Path(output).is_dir() or os.fspath(output).endswith("/")

@@ -2,11 +2,20 @@
 
 from epistore.cli.console import say
 from epistore.converters.trainers import TRAINERS
+from epistore.jobs.fit_each import FittedEach
 from epistore.jobs.fit_norm import Fitted
 from epistore.schemas.chunking import spell
 from epistore.schemas.wording import counted, printable
 
 _MOST_WARNINGS = 30
+
+
+def show_each(each: FittedEach, trainer: str, convention: str | None, saved: str | None) -> None:
+    for name, fitted in each.parts.items():
+        say(printable(f"{name}, by itself:"))
+        show_fitted(fitted, trainer, convention, saved)
+    if each.written is not None:
+        say(f"Wrote {each.written}, with {counted(len(each.parts), 'dataset')}.")
 
 
 def show_fitted(fitted: Fitted, trainer: str, convention: str | None, saved: str | None) -> None:
