@@ -39,10 +39,15 @@ def _states(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def unnamed_observations(fields: Mapping[str, Field]) -> tuple[str, ...]:
-    """Where no field is known as an observation, the numbers that are neither bookkeeping nor the action."""
-    vectors = [name for name, field in fields.items() if field.kind == "array" and len(field.shape) <= 1]
+    """The `observable` fields, where none is known as an observation."""
     is_observed = any(field.role == "observation" and field.kind != "text" for field in fields.values())
-    if is_observed or _states(vectors) or "action" not in fields or Packing.of(fields):
+    return () if is_observed else observable(fields)
+
+
+def observable(fields: Mapping[str, Field]) -> tuple[str, ...]:
+    """The vectors with no known role that are neither bookkeeping nor a part of the action."""
+    vectors = [name for name, field in fields.items() if field.kind == "array" and len(field.shape) <= 1]
+    if _states(vectors) or "action" not in fields or Packing.of(fields):
         return ()
     others = [fields[name] for name in sorted(vectors, key=natural_key) if fields[name].role == "other"]
     return tuple(f.name for f in others if not _is_bookkeeping(f) and not _is_part(f, fields["action"]))

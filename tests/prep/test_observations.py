@@ -77,3 +77,12 @@ def test_keys_take_globs(cli, episode):
 def test_a_glob_that_matches_nothing_is_refused(cli, episode, flag):
     np.savez("a.npz", action=episode["steer"], **episode)
     assert "named 'arm_*'" in cli("convert", "a.npz", "-o", "a.zarr", flag, "arm_*", status=2).err
+
+
+def test_numbers_beside_a_camera_are_offered(cli, episode):
+    arrays = {"obs/front": np.zeros((30, 16, 16, 3), np.uint8), "action": episode["steer"]}
+    np.savez("a.npz", **arrays, speed=episode["speed"])
+    assert "name them in --obs-keys: speed." in cli("convert", "a.npz", "-o", "a.zarr").text
+    assert cli("convert", "a.npz", "-o", "b.zarr", "--obs-keys", "speed", "--json").json["obs_keys"] == [
+        "speed"
+    ]

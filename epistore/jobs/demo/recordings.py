@@ -151,7 +151,8 @@ def episode_folders(path: Path) -> dict[str, Any]:
     for number in range(3):
         episode, folder = play(rng), path / f"episode_{number}"
         _write_pictures(folder / "wrist", episode["camera"][:-1])
-        np.savez(folder / "steps.npz", state=episode["hand"][:-1], action=episode["action"])
+        np.save(folder / "states.npy", episode["hand"][:-1])
+        np.save(folder / "actions.npy", episode["action"])
         (folder / "meta.json").write_text(json.dumps({"task": "grasp the red cube", "success": True}))
     return {}
 

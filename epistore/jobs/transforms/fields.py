@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from epistore.converters.assembly.naming import mapped
 from epistore.jobs.transforms.base import Forwarding, Renamed
-from epistore.prep.observations import default_obs_keys, unnamed_observations
+from epistore.prep.observations import default_obs_keys, observable, unnamed_observations
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Field, short_name
 from epistore.schemas.recipe import Recipe, matches
@@ -82,12 +82,16 @@ class NoteDefaultObservations:
         arrays = (f for f in source.fields.values() if f.role == "observation" and f.kind == "array")
         apart = [f.name for f in arrays if len(f.shape) > 1 and short_name(f.name) not in joined]
         unnamed = unnamed_observations(source.fields)
-        if not apart and not unnamed:
+        unused = () if joined else observable(source.fields)
+        if not (apart or unnamed or unused):
             return source
         result = Forwarding(source)
         if apart:
             remedy = f"Name these in obs_keys to have them too: {listing(apart)}."
             result.account.note(f"Datasets join only vectors into obs. {remedy}")
+        if unused:
+            remedy = f"To observe numbers too, name them in --obs-keys: {listing(unused, 16)}."
+            result.account.note(f"Only cameras are known as observations, so obs has width 0. {remedy}")
         if unnamed:
             result.account.note(
                 "No field is named as an observation, so obs joins the numbers that are not bookkeeping: "
