@@ -4,11 +4,14 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from epistore.prep.observations import default_image_keys, find_fields
+from epistore.batches.keys.options import StepOptions, Transform, check_options
+from epistore.batches.keys.padding import Padding
+from epistore.batches.keys.transform import checked_transform, transformed
+from epistore.prep.observations import default_image_keys, find_fields, unnamed_observations
 from epistore.prep.windows import WindowIndex
 from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import EpistoreWarning, UsageError
@@ -16,6 +19,9 @@ from epistore.schemas.fields import Field, Ints, short_name
 from epistore.schemas.wording import counted, listing
 from epistore.store import reader
 from epistore.store.reader import Store
+
+if TYPE_CHECKING:
+    from epistore.batches.keys.language import Language
 
 Item = dict[str, Any]
 StoreArgument = Store | str | PathLike[str]
@@ -26,6 +32,8 @@ class Batches(ABC):
 
     A subclass gives `__len__` and `_gather`. It is deterministic and picklable, so it works in any worker.
     """
+
+    _transform: Transform | None = None
 
     @abstractmethod
     def __len__(self) -> int:
@@ -51,6 +59,18 @@ class Batches(ABC):
         Raises:
             IndexError: An index is out of range.
         """
+        batch = self._converted(self._arrays(indices))
+        return batch if self._transform is None else transformed(self._transform, batch, len(indices))
+
+    def _arrays(self, indices: Sequence[int] | Ints) -> Item:
+        """The batch in NumPy, before any transform."""
+        return self._gather(self._checked(indices))
+
+    def _converted(self, batch: Item) -> Item:
+        """Where a framework's dataset makes its own tensors."""
+        return batch
+
+    def _checked(self, indices: Sequence[int] | Ints) -> Ints:
         wanted, size = np.asarray(indices), len(self)
         if wanted.ndim != 1 or (wanted.size and wanted.dtype.kind not in "iu"):
             raise TypeError(f"an index must be a whole number, but these are {indices!r}")
@@ -59,13 +79,23 @@ class Batches(ABC):
             if outside := wanted[(wanted < -size) | (wanted >= size)].tolist():
                 raise IndexError(f"index {outside[0]} is out of range: the dataset has {size} items")
             wanted = wanted % size
-        return self._gather(wanted)
+        return wanted
 
 
 class StoreBatches(Batches):
-    """One item for each window in `_index`, which a subclass makes from the episodes of a store's split."""
+    """One item for each window in `_index`, which a subclass makes from the episodes of a store's split.
+
+    A subclass ends its constructor with `_take_options`, which gives it all of `StepOptions` but `discrete`.
+    For that one it gathers its actions with `WholeNumbers`.
+    """
 
     _index: WindowIndex
+    _now = 0  # the slot of a window that is the item's own step
+    _obs_vectors: tuple[str, ...] = ("obs", "next_obs", "goal_obs")  # the keys that pad_dims widens
+    _action_vectors: tuple[str, ...] = ("action",)
+    _language: "Language | None" = None
+    _adds_ids = False
+    _paddings: Sequence[Padding] = ()
 
     def __init__(self, store: StoreArgument, split: str | None, verify: bool = False) -> None:
         self.store = as_store(store, verify)
@@ -74,9 +104,43 @@ class StoreBatches(Batches):
     def __len__(self) -> int:
         return len(self._index)
 
-    def batch(self, indices: Sequence[int] | Ints) -> Item:
+    @property
+    def tasks(self) -> list[str]:
+        """With `task=True`, the texts that `task_index` numbers. All splits of a store have the same."""
+        return [] if self._language is None else list(self._language.tasks)
+
+    def _take_options(self, **options: Unpack[StepOptions]) -> None:
+        check_options(options)
+        self._transform = checked_transform(options.get("transform"))
+        self._adds_ids = options.get("ids", False)
+        if (pad_dims := options.get("pad_dims")) is not None:
+            sides = ("obs", self._obs_vectors, self.obs_dim), ("action", self._action_vectors, self.act_dim)
+            self._paddings = [Padding(side, keys, width, pad_dims) for side, keys, width in sides if keys]
+        tokenizer = options.get("tokenizer")
+        if options.get("task") or tokenizer is not None:
+            from epistore.batches.keys.language import Language
+
+            self._language = Language(self.store, tokenizer, options.get("max_task_tokens", 48))
+
+    def _arrays(self, indices: Sequence[int] | Ints) -> Item:
         self.store.files.check()
-        return super().batch(indices)
+        wanted = self._checked(indices)
+        batch = self._gather(wanted)
+        for padding in self._paddings:
+            padding.apply(batch, len(wanted))
+        if self._language or self._adds_ids:
+            rows, first, episodes = self._own_steps(wanted)
+            if self._language:
+                batch |= self._language.take(rows, episodes)
+            if self._adds_ids:
+                batch |= {"episode": episodes, "step": rows - first}
+        return batch
+
+    def _own_steps(self, indices: Ints) -> tuple[Ints, Ints, Ints]:
+        """For each item, the row of its own step, the first row of that episode, and the episode."""
+        origin, first, last, place = self._index.locate(indices)
+        rows = np.minimum(np.maximum(origin + self._now, first), last)
+        return rows, first, self._index.episodes.take(place).astype(np.int64, copy=False)
 
     def _report_short_episodes(self) -> None:
         if len(short := self._index.too_short):
@@ -91,7 +155,7 @@ class StoreBatches(Batches):
     def _choose_fields(self, obs_keys: Sequence[str] | None, image_keys: Sequence[str] | None) -> None:
         """Finds the observations and cameras of an item, which by default are the store's."""
         fields = self.store.fields
-        obs_keys = self.store.obs_keys if obs_keys is None else obs_keys
+        obs_keys = self._default_obs_keys() if obs_keys is None else obs_keys
         image_keys = default_image_keys(fields) if image_keys is None else image_keys
         self._observed = find_fields(fields, obs_keys, "array", "obs_keys")
         self._cameras = find_fields(fields, image_keys, "image", "image_keys")
@@ -99,6 +163,17 @@ class StoreBatches(Batches):
         self.image_keys = [short_name(field.name) for field in self._cameras]
         self.obs_dim = sum(field.width for field in self._observed)
         self.act_dim = self._action().width
+
+    def _default_obs_keys(self) -> Sequence[str]:
+        """A store may name no observation although it has numbers that could be one."""
+        fields = self.store.fields
+        if self.store.obs_keys or default_image_keys(fields) or "action" not in fields:
+            return self.store.obs_keys
+        keys = unnamed_observations(fields)
+        outcome = f"obs is made of {listing(list(keys))}" if keys else "obs has width 0"
+        message = f"The store names no observation and has no camera, so {outcome}. Choose with obs_keys."
+        warnings.warn(message, EpistoreWarning, stacklevel=4)
+        return keys
 
     def _action(self) -> Field:
         if "action" not in self.store.fields:

@@ -1,10 +1,11 @@
 """Frames, and the chunk of gamepad actions that follows them."""
 
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from epistore.batches.base import Item, StoreArgument, StoreBatches
+from epistore.batches.keys.options import Transform
 from epistore.batches.tokenizer import BatchTokenizer, TokenizerOptions
 from epistore.prep.actions.gamepad import UNCONDITIONAL, Packing, places
 from epistore.prep.observations import default_image_keys, find_fields
@@ -18,11 +19,13 @@ class GamepadChunks(StoreBatches):
     """One encoded item for each step t that a complete chunk of actions follows, as NumPy arrays."""
 
     _tokenizer_class = BatchTokenizer
+    _obs_vectors = ()
+    _action_vectors = ("actions",)
 
     def __init__(
         self,
         store: StoreArgument,
-        tokenizer: BatchTokenizer | None = None,
+        tokenizer: Any = None,
         *,
         split: str | None = None,
         num_frames: int = 1,
@@ -30,6 +33,13 @@ class GamepadChunks(StoreBatches):
         action_shift: int = 1,
         image_key: str | None = None,
         verify: bool = False,
+        task: bool = False,
+        task_tokenizer: Any = None,
+        max_task_tokens: int = 48,
+        ids: bool = False,
+        pad_dims: int | None = None,
+        discrete: bool = False,
+        transform: Transform | None = None,
         **options: Unpack[TokenizerOptions],
     ) -> None:
         """Opens a store of gamepad logs. Episodes that give no item raise a warning.
@@ -37,13 +47,21 @@ class GamepadChunks(StoreBatches):
         Args:
             store: A store's path or URL, or an open store.
             tokenizer: A `GamepadTokenizer`, whose layout and game ids then apply. By default one is made
-                from `options` and the store's buttons, layout and games.
+                from `options` and the store's buttons, layout and games. Any other tokenizer, or a name, is
+                taken as `task_tokenizer`.
             split: A split's name, such as "train". None is all episodes.
             num_frames: Frames in an item, the newest at its step t. Those before the episode are dropped.
             frame_spacing: Steps from one frame to the next.
             action_shift: Action k of the chunk is that of step t + `action_shift` + k.
             image_key: The camera, where the store has several.
             verify: Checks each file's checksum when it is first used, as in `epistore.open`.
+            task: Adds `task` and `task_index`, as `epistore.batches.StepOptions` describes.
+            task_tokenizer: A Hugging Face tokenizer, its name or folder, for `task_tokens` and `task_mask`.
+            max_task_tokens: The length of those two.
+            ids: Adds `episode` and `step`.
+            pad_dims: The width of `actions`, as `max_action_dim` is. It also adds `action_dim_mask`.
+            discrete: Must be false, since sticks are continuous.
+            transform: A function from a whole batch to a batch.
             **options: Keywords of `GamepadTokenizer`, such as `action_horizon`.
         """
         super().__init__(store, split, verify)
@@ -51,13 +69,26 @@ class GamepadChunks(StoreBatches):
         if packing is None:
             cause = "the store's action is no gamepad's."
             raise UsageError(cause, "Use WindowDataset.", file=self.store.path)
+        if discrete:
+            raise UsageError("a gamepad's sticks are not whole numbers.", "Leave out discrete=True.")
+        if tokenizer is not None and not isinstance(tokenizer, BatchTokenizer):
+            if task_tokenizer is not None:
+                cause = f"beside task_tokenizer, tokenizer is of type {type(tokenizer).__name__}."
+                raise UsageError(cause, "Pass a GamepadTokenizer, or leave it out.")
+            tokenizer, task_tokenizer = None, tokenizer
         if tokenizer is not None and options:
             cause = f"{next(iter(options))} belongs to the tokenizer."
             raise UsageError(cause, "Give it to GamepadTokenizer.")
         self.buttons, count = packing.buttons, len(packing.buttons)
         own = TokenizerOptions(num_buttons=count, max_action_dim=max(25, count + 4), layout=packing.layout)
         own["game_mapping"] = self.store.game_mapping or None
-        self.tokenizer = tokenizer or self._tokenizer_class(**(own | options))
+        self.obs_dim, self.act_dim = 0, count + 4
+        if pad_dims is not None:
+            own["max_action_dim"] = whole_number("pad_dims", pad_dims, self.act_dim)
+        self.tokenizer: BatchTokenizer = tokenizer or self._tokenizer_class(**(own | options))
+        if pad_dims is not None and pad_dims != self.tokenizer.max_action_dim:
+            cause = f"pad_dims is {pad_dims}, but max_action_dim is {self.tokenizer.max_action_dim}."
+            raise UsageError(cause, "Make them the same.")
         if self.tokenizer.num_buttons != count:
             cause = f"the tokenizer has {self.tokenizer.num_buttons} buttons, but the store has {count}."
             raise UsageError(cause, f"Pass num_buttons={count}, or convert with --buttons.")
@@ -83,6 +114,14 @@ class GamepadChunks(StoreBatches):
         numbers, self._games = np.unique(self.store.game_ids[self._index.episodes], return_inverse=True)
         self._labels = np.array([labels[number] for number in numbers.tolist()], object)
         self._ids = np.array([self.tokenizer.game_id(label) for label in self._labels], np.int64)
+        self._take_options(
+            task=task,
+            tokenizer=task_tokenizer,
+            max_task_tokens=max_task_tokens,
+            ids=ids,
+            pad_dims=pad_dims,
+            transform=transform,
+        )
 
     @property
     def too_short(self) -> Ints:

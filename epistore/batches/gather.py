@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from epistore.prep.scaling import Scaling
+from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.store.arrays.columns import ArrayColumn, Column
 
@@ -73,6 +74,25 @@ class Vector:
             with np.errstate(invalid="ignore"):
                 values *= self._tiles[1][:size]
         return values.astype(np.float32, copy=False).reshape(*rows.shape, self.width)
+
+
+class WholeNumbers:
+    """A field of whole numbers, in whatever dtype it is stored, as int64 [B, slots, width]."""
+
+    def __init__(self, field: Field, columns: Columns, steps: int) -> None:
+        """Fractions in the first rows are refused at once, and later ones when they are met."""
+        self._field = field
+        self.take(columns, np.arange(min(steps, _READY_ROWS))[None])
+
+    def take(self, columns: Columns, rows: Ints, steps: int = 0) -> Array:
+        values = columns(self._field.name).take(rows).reshape(*rows.shape, self._field.width)
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int64, copy=False)
+        if whole is not values and (wrong := whole != values).any():
+            cause = f"discrete=True needs whole numbers, but here is {values[wrong][0]:g}."
+            row = int(rows[wrong.any(-1)][0])
+            raise UsageError(cause, "Leave it out for continuous actions.", field=self._field.name, row=row)
+        return whole
 
 
 def take_plain(columns: Columns, field: Field, rows: Ints) -> Array:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from epistore.batches.base import Item, StoreArgument, StoreBatches
-from epistore.batches.gather import Vector, padded, take_plain
+from epistore.batches.gather import Vector, WholeNumbers, padded, take_plain
+from epistore.batches.keys.options import StepOptions
 from epistore.prep.returns import episode_returns, top_episodes
 from epistore.prep.scaling import Scaling
 from epistore.prep.windows import WindowIndex, slot_rows
@@ -48,6 +49,9 @@ class Returns(StoreBatches):
         (3, 20, 1)
     """
 
+    _obs_vectors = ("observations", "states")
+    _action_vectors = ("actions", "target_actions")
+
     def __init__(
         self,
         store: StoreArgument,
@@ -63,6 +67,7 @@ class Returns(StoreBatches):
         max_ep_len: int | None = None,
         stats: str = "default",
         verify: bool = False,
+        **options: Unpack[StepOptions],
     ) -> None:
         """Opens a store that has rewards. Returns are discounted by the gamma of its conversion.
 
@@ -79,6 +84,8 @@ class Returns(StoreBatches):
             max_ep_len: In the paper's style, timesteps stop at one less than this. The default is 1000.
             stats: In the paper's style, the name of the saved statistics that normalize the states.
             verify: Checks each file's checksum when it is first used, as in `epistore.open`.
+            **options: `task`, `tokenizer`, `max_task_tokens`, `ids`, `pad_dims`, `discrete` and `transform`,
+                which `epistore.batches.StepOptions` describes.
         """
         super().__init__(store, split, verify)
         fields = self.store.fields
@@ -97,7 +104,9 @@ class Returns(StoreBatches):
 
         self._choose_fields(obs_keys, image_keys)
         observed = self._observed
-        self._actions = Vector([self._action()])
+        self._actions: Vector | WholeNumbers = Vector([self._action()])
+        if options.get("discrete"):
+            self._actions = WholeNumbers(self._action(), self.store.column, self.store.steps)
         self._rtg = Vector([fields["rtg"]])
         self._obs = Vector(observed)
         if style == "paper":
@@ -114,6 +123,7 @@ class Returns(StoreBatches):
             self.episodes = self.episodes[top_episodes(self._totals[self.episodes], lengths, top_share)]
         self._index = WindowIndex(ends, WindowSpec(self.seq_len, 0, self.seq_len - 1), self.episodes)
         self._offsets = np.arange(self.seq_len)
+        self._take_options(**options)
 
     def _gather(self, indices: Ints) -> Item:
         origin, first, last, place = self._index.locate(indices)

@@ -2,44 +2,24 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Self, TypedDict, Unpack
+from typing import Self, Unpack
 
 import numpy as np
 
 from epistore.batches.base import Item, StoreArgument, StoreBatches
-from epistore.batches.gather import Columns, Vector, take_plain
+from epistore.batches.gather import Columns, Vector, WholeNumbers, take_plain
+from epistore.batches.keys.discrete import check_action_scaling, sparing_actions
+from epistore.batches.keys.options import StepOptions, WindowOptions
+from epistore.batches.keys.slots import check_has_next, checked_extras, slot_counts
 from epistore.batches.matching import check_chunking, check_episodes, find_stats
 from epistore.prep.actions.deltas import delta_keys, name_mismatch, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
-from epistore.prep.observations import find_extras, find_field
+from epistore.prep.observations import find_field
 from epistore.prep.windows import WindowIndex, slot_rows
 from epistore.schemas.chunking import ActionChunks, Dimensions, dimensions
-from epistore.schemas.errors import EpistoreWarning, UsageError, unknown_name
-from epistore.schemas.fields import Field, Ints, next_name, short_name
+from epistore.schemas.errors import EpistoreWarning, UsageError
+from epistore.schemas.fields import Ints, short_name
 from epistore.schemas.windows import WindowSpec, whole_number
-
-_OWN_KEYS = ("obs", "action", "mask", "images", "next_obs", "next_images", "goal_obs", "goal_images")
-
-
-class WindowOptions(TypedDict, total=False):
-    """The keywords of `Windows`, for the constructors that pass them on."""
-
-    split: str | None
-    obs_keys: Sequence[str] | None
-    image_keys: Sequence[str] | None
-    normalize: Normalize
-    normalizer: Normalizer | None
-    stats: str
-    pad_before: int | None
-    pad_after: int | None
-    dict_obs: bool
-    extra_keys: Sequence[str]
-    horizons: Mapping[str, int] | None
-    next_obs: bool
-    goal_obs: bool
-    delta: Dimensions
-    state_keys: Sequence[str] | None
-    verify: bool
 
 
 class Windows(StoreBatches):
@@ -59,6 +39,9 @@ class Windows(StoreBatches):
         >>> data = Windows("reach.zarr", pred_horizon=16, obs_horizon=2, split="train")
         >>> batch = data.batch(np.random.default_rng(0).integers(len(data), size=64))
     """
+
+    _history: int | None = None
+    _discrete: WholeNumbers | None = None
 
     def __init__(
         self,
@@ -83,6 +66,8 @@ class Windows(StoreBatches):
         delta: Dimensions = None,
         state_keys: Sequence[str] | None = None,
         verify: bool = False,
+        history: int | None = None,
+        **options: Unpack[StepOptions],
     ) -> None:
         """Opens the store and numbers its windows. Episodes that give none raise a warning.
 
@@ -109,6 +94,9 @@ class Windows(StoreBatches):
                 text such as "0-5,7-12", or numbers.
             state_keys: The fields that make up that state. By default `state` or `qpos`.
             verify: Checks each file's checksum when it is first used, as in `epistore.open`.
+            history: Observes this many steps up to a window's first slot, as `chunks` does.
+            **options: `task`, `tokenizer`, `max_task_tokens`, `ids`, `pad_dims`, `discrete` and `transform`,
+                which `epistore.batches.StepOptions` describes.
         """
         super().__init__(store, split, verify)
         fields, recipe = self.store.fields, self.store.manifest.recipe
@@ -121,20 +109,30 @@ class Windows(StoreBatches):
         self.spec = WindowSpec.padded(spec.length, before, after)
         self._index = WindowIndex(self.store.episode_ends, self.spec, self.store.split(split))
         self._offsets = np.arange(spec.length)
+        self._now = self.obs_horizon - 1
+        if history is not None:
+            if self._now:
+                raise UsageError("history takes the place of obs_horizon.", "Use the constructor `chunks`.")
+            self._history = self.obs_horizon = whole_number("history", history)
 
         if obs_keys is None and normalizer is not None:
             obs_keys = normalizer.obs_keys
         self._choose_fields(obs_keys, image_keys)
-        self._extras = _checked_extras(fields, extra_keys, self._observed + self._cameras)
+        self._extras = checked_extras(fields, extra_keys, self._observed + self._cameras)
         self._dict_obs, self._next_obs, self._goal_obs = dict_obs, next_obs, goal_obs
         self._slots = self._find_slots(horizons or {})
 
         relative = dimensions("delta", delta, self.act_dim)
         states = delta_keys(fields, state_keys, relative, "state_keys")
-        self.chunking = ActionChunks(self.spec, self.obs_horizon - 1, relative, states)
+        self.chunking = ActionChunks(self.spec, self._now, relative, states)
         for warning in name_mismatch(fields, self.chunking):
             warnings.warn(warning, EpistoreWarning, stacklevel=2)
         self._states = [find_field(fields, key).name for key in self.chunking.state_keys]
+        if options.get("discrete"):
+            if relative:
+                raise UsageError("discrete actions have no deltas.", "Leave out delta or discrete.")
+            self._discrete = WholeNumbers(self._action(), self.store.column, self.store.steps)
+            normalize = sparing_actions(normalize)
         if normalizer is None:
             fitted = find_stats(self.store, stats, self._index.episodes, self.chunking, normalize)
             normalizer = Normalizer.fit(fields, fitted, self.obs_keys, normalize)
@@ -142,8 +140,30 @@ class Windows(StoreBatches):
             check_episodes(self.store, normalizer, self._index.episodes)
         self.normalizer = normalizer
         if next_obs or goal_obs:
-            self._check_has_next()
+            used = np.setdiff1d(self._index.episodes, self.too_short)
+            check_has_next(self.store, self._observed + self._cameras, used)
+        if dict_obs and options.get("pad_dims") is not None:
+            raise UsageError("pad_dims pads the joined observation.", "Pass dict_obs=False.")
+        self._take_options(**options)
         self._report_short_episodes()
+
+    @classmethod
+    def chunks(
+        cls, store: StoreArgument, horizon: int, history: int = 1, **options: Unpack[WindowOptions]
+    ) -> Self:
+        """One item for every step t: the observations up to t, and the actions from t on.
+
+        Args:
+            store: A store's path or URL, or an open store.
+            horizon: Actions in a chunk. Past the episode's end the last is repeated, and `mask` is false.
+            history: Observed steps, the last of which is t. Before the episode the first is repeated.
+            **options: Any keyword of the constructor, such as `split`, `task` or `pad_dims`.
+
+        Returns:
+            A dataset whose items have `obs` [history, D], `action` [horizon, A] and `mask` [horizon].
+        """
+        whole_number("horizon", horizon)
+        return cls(store, horizon, 1, horizon, history=whole_number("history", history), **options)
 
     @classmethod
     def robomimic(
@@ -163,7 +183,9 @@ class Windows(StoreBatches):
         before = whole_number("frame_stack", frame_stack) - 1
         after = whole_number("seq_length", seq_length) - 1
         defaults = WindowOptions(pad_before=before, pad_after=after, dict_obs=True, normalize=None)
-        return cls(store, before + seq_length, before + seq_length, seq_length, **(defaults | options))
+        data = cls(store, before + seq_length, before + seq_length, seq_length, **(defaults | options))
+        data._now = before
+        return data
 
     @property
     def normalizer(self) -> Normalizer:
@@ -180,6 +202,7 @@ class Windows(StoreBatches):
                 "Pass the obs_keys that it was fitted with, in the same order.",
             )
         check_chunking(normalizer.chunking, self.chunking)
+        check_action_scaling(self._action(), normalizer.action, self._discrete is not None)
         self._normalizer = normalizer
         self._actions = Vector([self._action()], normalizer.action)
         self._joined = Vector(self._observed, normalizer.obs)
@@ -201,19 +224,20 @@ class Windows(StoreBatches):
         origin, first, last, _ = self._index.locate(indices)
         rows, mask = slot_rows(origin, first, last, self._offsets)
         column = self.store.column
-        batch = self._observe(column, rows, "obs", "images")
+        seen = slot_rows(origin, first, last, np.arange(1 - self._history, 1))[0] if self._history else rows
+        batch = self._observe(column, seen, "obs", "images")
         acted = rows[:, : self._slots["action"]]
         if self._states:
             states = [column(name).take(rows[:, self.chunking.anchor]) for name in self._states]
             deltas = to_deltas(column("action").take(acted), states, self.chunking.delta)
             batch["action"] = self._actions.scaled(deltas, acted)
         else:
-            batch["action"] = self._actions.take(column, acted, self.store.steps)
+            batch["action"] = (self._discrete or self._actions).take(column, acted, self.store.steps)
         batch["mask"] = mask
         for key, field in self._extras.items():
             batch[key] = take_plain(column, field, rows[:, : self._slots[field.name]])
         if self._next_obs:
-            batch |= self._observe(self.store.next_column, rows, "next_obs", "next_images")
+            batch |= self._observe(self.store.next_column, seen, "next_obs", "next_images")
         if self._goal_obs:
             goal = self._observe(self.store.next_column, last[:, None], "goal_obs", "goal_images")
             batch |= _only_slot(goal)
@@ -221,59 +245,32 @@ class Windows(StoreBatches):
 
     def _observe(self, column: Columns, rows: Ints, key: str, images_key: str) -> Item:
         steps = self.store.steps if key == "obs" else 0  # what is prepared is not the next observations
-        images = {
-            short_name(f.name): take_plain(column, f, rows[:, : self._slots[f.name]]) for f in self._cameras
-        }
+        images = {short_name(f.name): take_plain(column, f, self._seen(rows, f.name)) for f in self._cameras}
         if not self._dict_obs:
-            vector = self._joined.take(column, rows[:, : self._slots["obs"]], steps)
+            vector = self._joined.take(column, self._seen(rows, "obs"), steps)
             return {key: vector, images_key: images} if images else {key: vector}
         vectors = {}
         for field, part in self._apart:
-            own = rows[:, : self._slots[field.name]]
+            own = self._seen(rows, field.name)
             vectors[short_name(field.name)] = part.take(column, own, steps).reshape(own.shape + field.shape)
         return {key: vectors | images}
 
+    def _seen(self, rows: Ints, name: str) -> Ints:
+        """An observation has a window's first slots, or a history's last."""
+        return rows[:, -self._slots[name] :] if self._history else rows[:, : self._slots[name]]
+
     def _find_slots(self, horizons: Mapping[str, int]) -> dict[str, int]:
-        """How many of a window's first slots each field is given over. "obs" is the joined vector."""
-        length = self.spec.length
-        slots = {field.name: length for field in self._extras.values()} | {"action": length}
-        slots |= {field.name: self.obs_horizon for field in self._observed + self._cameras}
-        for key, count in horizons.items():
-            field = self._extras.get(key) or find_field(self.store.fields, key)
-            if field.name not in slots:
-                raise unknown_name("field of an item", key, [short_name(name) for name in slots])
-            if whole_number(f"horizons[{key!r}]", count) > length:
-                cause = f"horizons[{key!r}] is {count}, but a window has {length} slots."
-                raise UsageError(cause, "Raise pred_horizon.")
-            slots[field.name] = count
+        """How many slots each field is given over. "obs" is the joined vector."""
+        seen = [field.name for field in self._observed + self._cameras]
+        whole = dict.fromkeys([*(field.name for field in self._extras.values()), "action"], self.spec.length)
+        limits = whole | dict.fromkeys(seen, self._history or self.spec.length)
+        remedy = "Raise history or horizon." if self._history else "Raise pred_horizon."
+        slots = whole | dict.fromkeys(seen, self.obs_horizon)
+        slots |= slot_counts(self.store.fields, self._extras, horizons, limits, remedy)
         counts = {slots[field.name] for field in self._observed} or {self.obs_horizon}
         if len(counts) > 1 and not self._dict_obs:
             raise UsageError("observations with different horizons cannot be joined.", "Pass dict_obs=True.")
         return slots | {"obs": counts.pop()}
-
-    def _check_has_next(self) -> None:
-        used = np.setdiff1d(self._index.episodes, self.too_short)
-        for field in self._observed + self._cameras:
-            is_stored = next_name(field.name) in self.store.fields
-            if not is_stored and not self.store.has_final(field.name)[used].all():
-                raise UsageError(
-                    f"next_obs and goal_obs need the observation after each episode's last step, "
-                    f"and '{field.name}' has none in some episodes.",
-                    "Convert a source with next_obs or one more observation than actions, and keep them.",
-                )
-
-
-def _checked_extras(fields: Mapping[str, Field], keys: Sequence[str], seen: list[Field]) -> dict[str, Field]:
-    """The fields that `extra_keys` names. `seen` are the observations and cameras that an item has."""
-    extras = find_extras(fields, keys)
-    for key, field in extras.items():
-        if key in _OWN_KEYS or field.kind == "text":
-            why = "is text, and so no tensor" if field.kind == "text" else "is a key of every item"
-            raise UsageError(f"extra_keys names '{key}', which {why}.", "Take it out.")
-        if field in seen:
-            cause = f"extra_keys names '{key}', which is an observation of this dataset already."
-            raise UsageError(cause, "To see more of its slots, use horizons.")
-    return extras
 
 
 def _only_slot(arrays: Item) -> Item:

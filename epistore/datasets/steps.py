@@ -5,21 +5,34 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, default_collate
 
 from epistore.batches import Returns, Windows
 from epistore.batches.base import Batches, Item
 from epistore.batches.gamepad import GamepadChunks
 from epistore.datasets.batch import Batch
 from epistore.datasets.tokenizer import GamepadTokenizer
-from epistore.schemas.fields import Ints
+from epistore.schemas.errors import UsageError
 
 
 class TorchDataset(Batches, Dataset[Item]):
     """Turns arrays into tensors, without a copy. Among a class's bases it goes before the kind of batches."""
 
-    def batch(self, indices: Sequence[int] | Ints) -> Item:
-        return {key: _tensors(value) for key, value in super().batch(indices).items()}
+    def _converted(self, batch: Item) -> Item:
+        return {key: _tensors(value) for key, value in batch.items()}
+
+    @staticmethod
+    def collate_fn(items: Sequence[Item]) -> Item:
+        """Stacks items as a stock DataLoader does. It is the `data_collator` for Hugging Face's `Trainer`.
+
+        Args:
+            items: Items of this dataset, which may hold nested cameras and texts.
+        """
+        batch: Item = default_collate(items)  # type: ignore[arg-type]
+        if not batch:
+            cause = "the items are empty: Trainer removes each key that the model's forward does not name."
+            raise UsageError(cause, "Name them there, or pass remove_unused_columns=False.")
+        return batch
 
     def __getitems__(self, indices: Sequence[int]) -> Sequence[Item]:
         if type(self).__getitem__ is not _GETITEM:  # a subclass's own items take precedence over speed

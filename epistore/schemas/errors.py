@@ -85,7 +85,10 @@ class EpistoreError(Exception):
         words = [f"{label} {value}" for label, value in parts.items() if value is not None]
         place = ", ".join(words if self.file is None else [self.file, *words])
         head = f"{place}: {self.cause}" if place else self.cause
-        lines = [head, *(f"  {detail}" for detail in self.details), self.remedy, *self.sequels]
+        # torch raises a worker's error again, with the whole traceback as its only argument.
+        is_relayed = head.startswith(f"Caught {type(self).__name__} ") and "\nOriginal Traceback" in head
+        heads = head.split("\n") if is_relayed else [head]
+        lines = [*heads, *(f"  {detail}" for detail in self.details), self.remedy, *self.sequels]
         return "\n".join(printable(line) for line in lines if line)
 
 

@@ -8,7 +8,7 @@ from inspect import Parameter, signature
 import numpy as np
 import pytest
 
-from epistore.batches import Returns, Windows
+from epistore.batches import Returns, StepOptions, Windows
 from epistore.batches.tokenizer import BatchTokenizer, TokenizerOptions
 from epistore.batches.windows import WindowOptions
 from epistore.datasets import ReturnDataset, WindowDataset
@@ -63,4 +63,5 @@ def test_torch_is_never_imported(stored):
 @pytest.mark.parametrize(("options", "taker"), [(WindowOptions, Windows), (TokenizerOptions, BatchTokenizer)])
 def test_typed_options_are_the_constructors_keywords(options, taker):
     keywords = [p for p in signature(taker).parameters.values() if p.kind is Parameter.KEYWORD_ONLY]
-    assert options.__annotations__ == {p.name: p.annotation for p in keywords}
+    expected = {p.name: p.annotation for p in keywords if p.name != "history"}  # which `chunks` gives
+    assert options.__annotations__ == expected | (StepOptions.__annotations__ if taker is Windows else {})

@@ -28,7 +28,8 @@ def test_example(stored):
     assert store.windows.tolist() == [[0, 3, 1, 4], [0, 4, 0, 4], [1, 4, 0, 3]]
     raw = WindowDataset(store, normalize=None)
     assert [item["action"].flatten().tolist() for item in raw] == [[0, 0, 1, 2], [0, 1, 2, 3], [1, 2, 3, 3]]
-    data = WindowDataset(store.path, pred_horizon=4, obs_horizon=2, action_horizon=2)
+    with pytest.warns(EpistoreWarning, match="discrete=True"):
+        data = WindowDataset(store.path, pred_horizon=4, obs_horizon=2, action_horizon=2)
     expected = {
         "obs": torch.tensor([[-1.0, 0], [-1, 0]]),
         "action": torch.tensor([[-1], [-1], [-1 / 3], [1 / 3]]),

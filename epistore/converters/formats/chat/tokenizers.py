@@ -62,26 +62,37 @@ def load(name: str, template: str | None) -> Any:
     return _load(str(folder.resolve()), template, changed)
 
 
+def load_plain(name: str) -> Any:
+    """A tokenizer as it was saved, which need have no chat template."""
+    if name == BYTES:
+        return ByteTokenizer()
+    if find_spec("transformers") is None:
+        raise UsageError(missing_extra("transformers", "chat"))
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # rows are shared out over processes instead
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    from transformers import AutoTokenizer
+
+    folder = Path(name).expanduser()
+    try:
+        return AutoTokenizer.from_pretrained(
+            str(folder) if folder.is_dir() else name, trust_remote_code=False
+        )
+    except Exception as error:
+        cause = f"the tokenizer '{name}' cannot be loaded: {str(error).partition(chr(10))[0][:300]}"
+        raise UsageError(
+            cause, "Name a model on the Hugging Face hub or a folder. Its own code is never run."
+        ) from None
+
+
 @lru_cache(2)
 def _load(name: str, template: str | None, _: object) -> Any:
     if name == BYTES:
         if template is not None:
             raise UsageError("--chat-template needs a Hugging Face tokenizer.", "Name one with --tokenizer.")
         return ByteTokenizer()
-    for package in ("transformers", "jinja2"):
-        if find_spec(package) is None:
-            raise UsageError(missing_extra(package, "chat"))
-    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # rows are shared out over processes instead
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
-    from transformers import AutoTokenizer
-
-    try:
-        tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except Exception as error:
-        cause = f"the tokenizer '{name}' cannot be loaded: {str(error).partition(chr(10))[0][:300]}"
-        raise UsageError(
-            cause, "Name a model on the Hugging Face hub or a folder. Its own code is never run."
-        ) from None
+    tokenizer = load_plain(name)
+    if find_spec("jinja2") is None:
+        raise UsageError(missing_extra("jinja2", "chat"))
     tokenizer.chat_template = template or tokenizer.chat_template
     if not tokenizer.chat_template:
         raise UsageError(

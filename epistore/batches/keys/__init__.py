@@ -1,0 +1,1 @@
+"""The parts of an item that options add or shape."""
