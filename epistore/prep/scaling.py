@@ -1,6 +1,5 @@
 """Scaling each dimension of a vector, and undoing that."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from epistore.prep.frameworks import as_numbers, framework_of
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Field, short_name
 from epistore.schemas.stats import Stats
@@ -69,28 +69,30 @@ class Scaling:
         return np.asarray(np.divide(1.0, self.scale, out=np.zeros(len(self)), where=self.scale != 0))
 
     def apply(self, values: Any, inverse: bool = False, pad_dims: int | None = None) -> Any:
-        """Works in float64 and returns the caller's kind of array, on its device, in its float dtype."""
-        torch: Any = sys.modules.get("torch")  # whoever passes a tensor has imported it
-        is_tensor = torch is not None and isinstance(values, torch.Tensor)
-        values = values if is_tensor else np.asarray(values)
-        if inverse and tuple(values.shape[-1:]) == (pad_dims,):
-            values = values[..., : len(self)]
-        if tuple(values.shape[-1:]) != (len(self),):
-            raise UsageError(
-                f"the normalizer has {len(self)} dimensions here, but the values have "
-                f"shape {tuple(values.shape)}.",
-                "The last axis must be the dimensions, with observations joined in the order of obs_keys.",
-            )
-        center = self.center
-        factor = self.scale if inverse else self.gain
-        if is_tensor:
-            work = torch.float32 if values.device.type == "mps" else torch.float64  # MPS has no float64
-            center, factor = (torch.tensor(v, dtype=work, device=values.device) for v in (center, factor))
+        """Returns the caller's kind of array, on its device, in its float dtype.
+
+        Scaled values are filled up with zeros to `pad_dims`, and the inverse takes them with or without.
+        """
+        values = as_numbers(values, "the values to scale")
+        framework, shape = framework_of(values), tuple(values.shape)
+        widths = [len(self), pad_dims] if inverse and pad_dims else [len(self)]
+        if not shape or shape[-1] not in widths:
+            raise self._misfit(shape, inverse, pad_dims)
+        center = framework.working(self.center, values)
         with np.errstate(invalid="ignore"):
-            result = values * factor + center if inverse else (values - center) * factor
+            if inverse:
+                result = values[..., : len(self)] * framework.working(self.scale, values) + center
+            else:
+                result = (values - center) * framework.working(self.gain, values)
         if pad_dims and not inverse:
-            zeros = (torch if is_tensor else np).zeros((*result.shape[:-1], pad_dims - len(self)))
-            result = torch.cat([result, zeros.to(result)], -1) if is_tensor else np.append(result, zeros, -1)
-        if is_tensor:
-            return result.to(values.dtype if values.is_floating_point() else torch.float32)
-        return result.astype(values.dtype if values.dtype.kind == "f" else np.float32)
+            result = framework.padded(result, pad_dims)
+        return framework.result(result, values)
+
+    def _misfit(self, shape: tuple[int, ...], inverse: bool, pad_dims: int | None) -> UsageError:
+        own = f"{len(self)} dimensions here"
+        remedy = "The last axis must be the dimensions, with observations joined in the order of obs_keys."
+        if inverse and pad_dims:
+            own += f", or {pad_dims} with padding"
+        if inverse and shape and shape[-1] > len(self):
+            remedy += f" If the model's vectors are padded, use normalizer.padded({shape[-1]})."
+        return UsageError(f"the normalizer has {own}, but the values have shape {shape}.", remedy)
