@@ -211,7 +211,9 @@ def verify(
 def export(
     paths: Paths,
     *,
-    to: Annotated[str, typer.Option(metavar="FORMAT", help="diffusion-policy, robomimic or lerobot.")],
+    to: Annotated[
+        str, typer.Option(metavar="FORMAT", help="diffusion-policy, robomimic, lerobot, minari or d4rl.")
+    ],
     output: Annotated[
         str, typer.Option("--output", "-o", metavar="OUT", help="The file or folder to write.")
     ],

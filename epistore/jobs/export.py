@@ -52,7 +52,7 @@ def export(
     Args:
         path: A store, or any sources that `convert` takes.
         output: A file or folder on this machine.
-        to: "diffusion-policy", "robomimic" or "lerobot".
+        to: "diffusion-policy", "robomimic", "lerobot", "minari" or "d4rl".
         overwrite: Replace `output`, if it is in that format.
         fps: The steps in a second, for a format that needs them and a source that does not tell.
         config: A `Recipe`, or the path of a recipe file.
@@ -98,8 +98,8 @@ def export(
         return ExportReport(
             path=os.fspath(output),
             format=to,
-            episodes=len(source.episodes),
-            steps=source.episodes.steps,
+            episodes=len(source.episodes) - job.episodes_left_out,
+            steps=source.episodes.steps - job.steps_left_out,
             bytes=size,
             files=files,
             seconds=time.perf_counter() - started,

@@ -10,7 +10,13 @@ from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
 from epistore.schemas.stats import Stats
 
-TARGETS = {"diffusion-policy": "diffusion_policy", "robomimic": "robomimic", "lerobot": "lerobot.writer"}
+TARGETS = {
+    "diffusion-policy": "diffusion_policy",
+    "robomimic": "robomimic",
+    "lerobot": "lerobot.writer",
+    "minari": "rl.minari",
+    "d4rl": "rl.d4rl",
+}
 _BLOCK_BYTES = 8 << 20
 Read = Callable[[Sequence[str], int, int], Mapping[str, Array]]  # as `Source.read`
 
@@ -27,6 +33,8 @@ class ExportContext:
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)
+    episodes_left_out: int = 0
+    steps_left_out: int = 0
 
     def rename(self, fields: list[Field], name_of: Callable[[Field], str]) -> dict[str, Field]:
         """Fields by their name in the export. Those whose name changes are reported."""

@@ -1,17 +1,15 @@
 """robomimic's HDF5, with masks, `next_obs` and `env_args`."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from epistore.converters.containers import hdf5
-from epistore.converters.containers.hdf5_writing import new_file
+from epistore.converters.containers.hdf5_writing import dtype_of, new_file, put_rows, set_attributes
 from epistore.converters.exports import ExportContext, flat_name, is_derived
-from epistore.schemas.fields import Array, Field, next_name
+from epistore.schemas.fields import Field, next_name
 from epistore.schemas.source import Source
 from epistore.schemas.wording import listing
 
@@ -31,15 +29,15 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
     job.start(source, list(fields.values()))
     with new_file(path) as file:
         data = file.create_group("data")
-        _set(data, {"env_args": _env_args(job), **job.metadata, "total": episodes.steps})
+        set_attributes(data, {"env_args": _env_args(job), **job.metadata, "total": episodes.steps})
         for number, length in enumerate(episodes.lengths.tolist()):
             demo = data.create_group(f"demo_{number}")
-            _set(demo, {**source.attributes(number), "num_samples": length})
+            set_attributes(demo, {**source.attributes(number), "num_samples": length})
             if task := episodes.tasks[number]:
-                _set(demo, {"lang": task})
+                set_attributes(demo, {"lang": task})
             for name, field in whole.items():
                 values = source.read_episode_field(field.name, np.array([number]))
-                demo.create_dataset(name, data=values[0], dtype=_dtype(field))
+                demo.create_dataset(name, data=values[0], dtype=dtype_of(field))
             for name, field in fields.items():
                 if _write_steps(demo, name, source, field, number, job):
                     repeated[field.name] = None
@@ -59,17 +57,17 @@ def _write_steps(demo: Any, name: str, source: Source, field: Field, number: int
     has_final = field.name in episodes.finals and episodes.finals[field.name][number]
     final = source.read_final(field.name, np.array([number])) if has_final else field.empty(0)
     tail = field.empty(0) if field.role == "observation" else final
-    dataset = demo.create_dataset(name, (length + len(tail), *field.shape), _dtype(field))
-    _put(dataset, length, tail)
+    dataset = demo.create_dataset(name, (length + len(tail), *field.shape), dtype_of(field))
+    put_rows(dataset, length, tail)
     shifted = None
     if field.role == "observation" and next_name(field.name) not in source.fields:
-        shifted = demo.create_dataset(next_name(name), dataset.shape, _dtype(field))
+        shifted = demo.create_dataset(next_name(name), dataset.shape, dtype_of(field))
     for first, values in job.blocks(source, field, start, stop):
-        _put(dataset, first, values)
+        put_rows(dataset, first, values)
         if shifted is not None:
-            _put(shifted, max(0, first - 1), values if first else values[1:])
+            put_rows(shifted, max(0, first - 1), values if first else values[1:])
             last = final if has_final else values[-1:]  # the next block, if any, writes over it
-            _put(shifted, first + len(values) - 1, last)
+            put_rows(shifted, first + len(values) - 1, last)
     return shifted is not None and not has_final
 
 
@@ -77,26 +75,7 @@ def _name(field: Field) -> str:
     return _NAMES.get(field.name) or "/".join(flat_name(level, "_") for level in field.name.split("/"))
 
 
-def _dtype(field: Field) -> Any:
-    return h5py.string_dtype() if field.kind == "text" else field.dtype
-
-
-def _put(dataset: Any, first: int, values: Array) -> None:
-    if values.size:
-        dataset[first : first + len(values)] = values
-
-
 def _env_args(job: ExportContext) -> str:
     if "env_args" not in job.metadata:
         job.notes.append("The source has no env_args, so they name no environment that robomimic could run.")
     return json.dumps({"env_name": "unknown", "type": _GYM_ENVIRONMENT, "env_kwargs": {}})
-
-
-def _set(node: Any, attributes: Mapping[str, Any]) -> None:
-    """What HDF5 has no type for is written as JSON."""
-    for key, value in attributes.items():
-        is_plain = isinstance(value, int | float) or (isinstance(value, str) and "\0" not in value)
-        written = value if is_plain else json.dumps(value)
-        if isinstance(written, str):
-            written = written.encode("utf-8", "replace").decode()
-        node.attrs[key or "_"] = written

@@ -1,0 +1,1 @@
+"""The formats of offline RL: Minari's and D4RL's."""
