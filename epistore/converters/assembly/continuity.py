@@ -86,8 +86,9 @@ def _continues(arrays: Mapping[str, Array]) -> Array:
     answers = []
     for name, now in arrays.items():
         after = arrays.get(next_name(name))
-        if role_of(name) != "observation" or after is None or after.shape[1:] != now.shape[1:]:
+        if role_of(name) != "observation" or after is None or _row_shape(after) != _row_shape(now):
             continue
+        after = after.reshape(len(after), *now.shape[1:])
         rows = min(compared_rows(now.shape), len(after))
         if rows < 2 or not now.size or now.dtype.kind not in "biuf" or after.dtype.kind not in "biuf":
             continue
@@ -97,6 +98,11 @@ def _continues(arrays: Mapping[str, Array]) -> Array:
         return np.zeros(0, bool)
     steps = min(map(len, answers))
     return np.asarray(np.all([answer[:steps] for answer in answers], axis=0))
+
+
+def _row_shape(array: Array) -> tuple[int, ...]:
+    """Without the axes of one, which a batch of one step leaves behind."""
+    return tuple(size for size in array.shape[1:] if size != 1)
 
 
 def _same_rows(first: Array, second: Array) -> Array:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from epistore.converters.assembly import action_hints
 from epistore.converters.assembly.naming import store_names
 from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.recipe import Recipe
@@ -26,6 +27,7 @@ _HINTS = {
         "target targets torque torques tau move moves choice decision button buttons key keys pressed",
         "motor motors servo servos thrust valve",
         "label labels",
+        "direction dir turn jump flap shoot fire",
         "linear angular twist v omega",
     ),
     "reward": _tiers("reward rewards rew rews rwd r"),
@@ -36,9 +38,10 @@ _HINTS = {
 _NEXT = frozenset({"next", "new", "nxt", "tp", "prime"})
 _DERIVED, _COUNTERS, _SENSED = _tiers(
     "prev previous mean std min max low high space mask prob probs logp logits dim total cumulative sum not",
-    "time times timestamp timestamps stamp ts t dt step steps index idx id ids frame episode ep seed",
+    "time times timestamp timestamps stamp ts t dt step steps index idx id ids frame episode ep seed score",
     "measured actual feedback sensor encoder temp temperature imu acceleration",
 )
+_FROM_NEXT = "action, a step later,"  # a role of its own, as its flags differ
 _MOST_LINES = 24
 
 
@@ -122,23 +125,32 @@ def guess_roles(
     roles |= dict.fromkeys(recipe.action_keys, "action")
     taken = {*roles.values()} & {*_HINTS, "next_obs"}
     # A flag's value cannot spell a name with a comma or an equals sign.
-    free = [e for e in _per_step(contents) if roles[e.name] not in taken and not re.search("[,=]", e.name)]
+    unnamed = [e for e in contents if roles[e.name] not in taken and not re.search("[,=]", e.name)]
+    free = [entry for entry in _per_step(contents) if entry in unnamed]
 
     guess: dict[str, list[str]] = {}
-    for role in ("action", "reward", "done", "truncated", "next_obs", "obs"):
+    if "action" not in taken and (action := _action_by_name(free, unnamed)):
+        guess["action"] = action
+        free = [entry for entry in free if entry.name not in action]
+    for role in ("reward", "done", "truncated", "next_obs", "obs"):
         found = [] if role in taken else _by_words(role, free)
-        if found and (role == "action" or len(found) == 1):
-            guess[role] = [entry.name for entry in found]
-            free = [entry for entry in free if entry not in found]
+        if len(found) == 1:
+            guess[role] = [found[0].name]
+            free.remove(found[0])
 
     values = [entry for entry in free if not _words(entry.name) & (_COUNTERS | _DERIVED | _NEXT)]
     known = taken | guess.keys()
     if "action" not in known:
-        action = _action_by_shape(values, "obs" in known or any(len(e.shape) > 2 for e in values))
-        if action is None:
+        words = {entry.name: _words(entry.name) for entry in values if len(entry.shape) <= 2}
+        positions = action_hints.positions(words)
+        if positions and not needs_observation and not known & {"obs", "reward"}:
+            return {_FROM_NEXT: positions} | guess
+        narrowest = _action_by_shape(values, "obs" in known or any(len(e.shape) > 2 for e in values))
+        if narrowest is None:
             return {}
-        guess = {"action": [action.name]} | guess
-        values.remove(action)
+        action = action_hints.with_other_side(narrowest.name, words)
+        guess = {"action": action} | guess
+        values = [entry for entry in values if entry.name not in action]
     if needs_observation and "obs" not in known and values:
         guess["obs"] = [max(values, key=lambda entry: (len(entry.shape) <= 2, entry.width)).name]
     return guess
@@ -147,7 +159,9 @@ def guess_roles(
 def _flags(guess: Mapping[str, Sequence[str]]) -> list[str]:
     words = []
     for role, names in guess.items():
-        if len(names) > 1:
+        if role == _FROM_NEXT:
+            words += ["--action-keys", ",".join(names), "--action-from-next"]
+        elif len(names) > 1:
             words += ["--action-keys", ",".join(names)]
         else:
             words += ["--map", f"{names[0]}={role}"]
@@ -192,6 +206,19 @@ def _by_words(role: str, arrays: Sequence[Held]) -> list[Held]:
         if found := [entry for entry, words in candidates if words & hints]:
             return found
     return []
+
+
+def _action_by_name(numbers: Sequence[Held], contents: Sequence[Held]) -> list[str]:
+    """The numbers whose names hint at the action, or else a row of keys, or else one column of words."""
+    whole = [entry for entry in numbers if entry.width == 1 and not entry.dtype.startswith("float")]
+    keys = action_hints.pressed_keys({entry.name: _words(entry.name) for entry in whole})
+    hinted = _by_words("action", [entry for entry in numbers if entry.name not in keys])
+    if hinted or keys:
+        return [entry.name for entry in hinted] or keys
+    if not numbers or sum(entry.width > 1 for entry in numbers) > 1:  # a second vector is likelier
+        return []
+    texts = [entry for entry in contents if entry.dtype == "text" and entry.shape == numbers[0].shape[:1]]
+    return [entry.name for entry in _by_words("action", texts)[:1]]
 
 
 def _action_by_shape(arrays: Sequence[Held], has_observation: bool) -> Held | None:

@@ -12,10 +12,12 @@ _QUALIFIERS = frozenset(
     | {"history", "hist", "log", "taken", "chosen", "selected", "is", "np"}
 )
 _OBSERVATIONS = ("obs", "observation", "observations", "ob", "obses", "observ", "state", "states")
-_NEXT_FORMS = ("next_{}", "next{}", "{}_next", "new_{}", "{}_new", "{}_prime", "{}_tp_1")
+_NEXT_FORMS = ("next_{}", "next{}", "{}_next", "new_{}", "{}_new", "{}_prime", "{}_tp_1", "{}_after")
+_EARLIER_FORMS = ("old_{}", "{}_old", "prev_{}", "previous_{}", "{}_before")
+_EARLIER = tuple(form.format(word) for word in _OBSERVATIONS for form in _EARLIER_FORMS)
 # For each name, the words that may stand for it, the likeliest first.
 _WORDS = {
-    "obs": _OBSERVATIONS,
+    "obs": (*_OBSERVATIONS, *_EARLIER),
     "next_obs": tuple(form.format(word) for word in _OBSERVATIONS for form in _NEXT_FORMS),
     "action": ("action", "actions", "act", "acts", "ac", "acs"),
     "reward": ("reward", "rewards", "rew", "rews", "rwd", "next_reward"),
@@ -29,6 +31,7 @@ _LETTERS = {
     "reward": ("r", "r_t"),
     "done": ("d", "d_t"),
 }
+_BUTTONS = ({"w", "a", "s", "d"}, {"a", "b"})  # beside which the letters are keys, or coefficients
 
 
 def in_words(key: str) -> str:
@@ -45,9 +48,21 @@ def resembling(name: str, keys: Collection[str]) -> str | None:
     return None
 
 
+def is_earlier(key: str) -> bool:
+    """Whether a key such as `prev_state` names the observation from before something."""
+    return in_words(key) in _EARLIER
+
+
+def is_before_or_after(key: str) -> bool:
+    """Whether a key such as `state_old` or `obs_next` names a whole observation, and not a part of one."""
+    return is_earlier(key) or in_words(key) in _WORDS["next_obs"]
+
+
 def lettered(keys: Collection[str]) -> dict[str, str]:
     """The keys by name, if they are the letters of the textbooks. An `a` by itself could be anything."""
     unused = {key.lower(): key for key in keys}
+    if any(buttons <= unused.keys() for buttons in _BUTTONS):
+        return {}
     found = {}
     for name, letters in _LETTERS.items():
         if letter := next((letter for letter in letters if letter in unused), None):

@@ -17,7 +17,7 @@ from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.source import Account
 from epistore.schemas.wording import counted
 
-_PLAIN_NUMBER = re.compile(r"[-+−]?[\d.,]*\d\.?([eE][-+]?\d+)?|[\[(].*[\])]")
+_PLAIN_NUMBER = re.compile(r"[-+−]?[\d.,]*\d\.?([eE][-+]?\d+)?|[\[(].*[\])]", re.DOTALL)
 _CODE_PAGES = ("cp1252", "latin-1")  # what Excel calls plain CSV, and one that takes any byte
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
 _SAMPLE_ROWS = 60

@@ -1,8 +1,10 @@
 """Transforms that check, name and order the fields."""
 
+import shlex
 from dataclasses import dataclass
 
 from epistore.converters.assembly.naming import mapped
+from epistore.converters.assembly.spellings import is_earlier
 from epistore.jobs.transforms.base import Forwarding, Renamed
 from epistore.prep.observations import default_obs_keys, observable, unnamed_observations
 from epistore.schemas.errors import UsageError
@@ -97,4 +99,22 @@ class NoteDefaultObservations:
                 "No field is named as an observation, so obs joins the numbers that are not bookkeeping: "
                 f"{listing(unnamed, 16)}. Choose others with --obs-keys."
             )
+        return result
+
+
+@dataclass(frozen=True)
+class NoteEarlierObservation:
+    """Beside `prev_state`, `state` may be what the action led to. The values cannot tell."""
+
+    def __call__(self, source: Source) -> Source:
+        observed = source.fields.get("obs/state")
+        earlier = [name for name in source.fields if is_earlier(name)]
+        if not (observed and observed.source_name and earlier) or "next_obs/state" in source.fields:
+            return source
+        mapping = shlex.quote(f"{earlier[0]}=obs,{observed.source_name}=next_obs")
+        result = Forwarding(source)
+        result.account.note(
+            f"The observation is {observed.source_name}. If each action was chosen in {earlier[0]} instead, "
+            f"add --map {mapping}."
+        )
         return result

@@ -54,6 +54,7 @@ def _on_fields(recipe: Recipe) -> Iterator[Transform]:
     yield _check_domain
     if not recipe.obs_keys:
         yield fields.NoteDefaultObservations()
+        yield fields.NoteEarlierObservation()
 
 
 def _on_splits(recipe: Recipe) -> Iterator[Transform]:

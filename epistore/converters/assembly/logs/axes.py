@@ -51,25 +51,38 @@ def first_axis(found: Mapping[str, Any], budget: Budget, doubts: list[str]) -> s
         for reading, flags in (("episodes", done), ("envs", done.T)):
             if flags[:, -1].all() and not flags[:, :-1].any():
                 return reading
-    raise two_axes(action[0], action[1], _likelier(found.get("obs", found["action"]), action, budget))
+    raise two_axes(action[0], action[1], _likelier(found, action, budget))
 
 
-def _likelier(obs: Any, action: tuple[int, ...], budget: Budget) -> str:
-    """Time is the axis along which observations change less. Failing that, environments are few."""
-    if isinstance(obs, Mapping):
-        obs = next((leaf for _, leaf in flatten(obs)), ())
-    try:
-        values = to_array([row[:_COMPARED] for row in obs[:_COMPARED]], budget)
-    except (DataError, TypeError, IndexError, KeyError):
-        values = np.empty(0)
-    if values.dtype != object and values.ndim > 1 and min(values.shape[:2]) > 1 and values.size:
-        corner = values.reshape(*values.shape[:2], -1)[..., :256].astype(float)
-        corner[~np.isfinite(corner)] = 0
-        down, across = (np.abs(np.diff(corner, axis=axis)).mean() for axis in (0, 1))
-        if min(down, across) < 0.8 * max(down, across):
-            return "envs" if down < across else "episodes"
+def _likelier(found: Mapping[str, Any], action: tuple[int, ...], budget: Budget) -> str:
+    """The reading that the values suggest. Failing that, environments are few."""
+    for role in ("obs", "reward") if "obs" in found else ("action", "reward"):
+        if role in found and (reading := _reading_of(found[role], budget)):
+            return reading
     is_usual_count = action[1] <= 16 or action[1] in (32, 64)
     return "envs" if action[0] > action[1] and is_usual_count else "episodes"
+
+
+def _reading_of(column: Any, budget: Budget) -> str | None:
+    """Runs may all start alike. Otherwise time is the axis along which the values change less."""
+    if isinstance(column, Mapping):
+        column = next((leaf for _, leaf in flatten(column)), ())
+    try:
+        values = to_array([row[:_COMPARED] for row in column[:_COMPARED]], budget)
+    except (DataError, TypeError, IndexError, KeyError):
+        return None
+    if values.dtype == object or values.ndim < 2 or min(values.shape[:2]) < 2 or not values.size:
+        return None
+    corner = values.reshape(*values.shape[:2], -1)[..., :256].astype(float)
+    corner[~np.isfinite(corner)] = 0
+    episodes_start_alike = (corner[:, 0] == corner[0, 0]).all()
+    envs_start_alike = (corner[0] == corner[0, 0]).all()
+    if episodes_start_alike != envs_start_alike:
+        return "episodes" if episodes_start_alike else "envs"
+    down, across = (np.abs(np.diff(corner, axis=axis)).mean() for axis in (0, 1))
+    if min(down, across) < 0.8 * max(down, across):
+        return "envs" if down < across else "episodes"
+    return None
 
 
 def two_axes(first: int, second: int, likelier: str) -> DataError:

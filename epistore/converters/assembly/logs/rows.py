@@ -8,6 +8,7 @@ import numpy as np
 
 from epistore.converters.assembly.cutting import is_not_done
 from epistore.converters.assembly.naming import store_names
+from epistore.converters.assembly.row_guessing import guessed_layout
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import SEQUENCES, brief, folded, outline, transpose, unfit
 from epistore.schemas.errors import DataError
@@ -31,6 +32,7 @@ _ORDERS = [
     "obs action reward next_obs terminated truncated info",
 ]
 MAX_TUPLE = 8
+_GUESSED_ROWS = 30
 
 
 def is_row(value: Any) -> bool:
@@ -70,13 +72,20 @@ def cut_rows(values: Array, recipe: Recipe) -> dict[str, Array]:
         found = f"{values.shape[1]} numbers" if values.ndim == 2 else f"shape {values.shape[1:]}"
         raise DataError(
             f"its rows have {found}, but the layout {example} has {sum(layout.values())}.",
-            "Describe them with --row-layout, as NAME:WIDTH pairs in order.",
+            "Describe them with --row-layout, as NAME:WIDTH pairs in order. Any widths offered are a guess.",
             row=0,
+            flags=_layout_flags(values),
         )
     ends = accumulate(layout.values())
     return {
         name: values[:, end - width : end] for (name, width), end in zip(layout.items(), ends, strict=True)
     }
+
+
+def _layout_flags(values: Array) -> list[str]:
+    if values.ndim != 2 or values.shape[1] < 2:
+        return []
+    return ["--row-layout", guessed_layout(values[:_GUESSED_ROWS].astype(str).tolist(), values.shape[1])]
 
 
 def is_tuple(value: Any) -> bool:

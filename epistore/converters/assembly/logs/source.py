@@ -118,7 +118,7 @@ class _Reading:
             account.notes.append(f"{self._label} has {counted(empty, 'empty list')}, which make no episode.")
         if log.listed and recipe.items != "envs":
             self._check_inner_ends(runs)
-        if not any(name.startswith("obs/") for name in (*whole.fields, *account.left_out)):
+        if not any(name.startswith(("obs/", "obs_")) for name in (*whole.fields, *account.left_out)):
             account.warn("no_observation", f"{self._label} has no observation: name one with --map KEY=obs.")
         return cut(whole, runs, log.listed, log.may_be_unfinished)
 

@@ -31,6 +31,9 @@ def is_gamepad_log(frame: pl.DataFrame, has_action: bool, recipe: Recipe) -> boo
         if pressed != buttons or not buttons:
             return False
         return names.has_own_word(buttons) or bool(axes) or {"SOUTH", "EAST"} <= buttons.keys()
+    places = [name for name in controls if name.lower() in ("x", "y") and not _is_button(name, frame[name])]
+    if len(places) == 2 and pressed and not axes:  # where a player is, beside the keys that moved it
+        return False
     if not pressed and any(_has_third_axis(column, frame) for column in axes):
         return False
     if not (pressed or axes):  # such as a position in x and y

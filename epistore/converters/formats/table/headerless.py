@@ -1,18 +1,16 @@
 """Tables whose columns have no names, or only numbers for names, and that `--row-layout` describes."""
 
-import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+from epistore.converters.assembly.row_guessing import ends_in_flag, guessed_layout
 from epistore.converters.containers.spreadsheet import NoHeader
 from epistore.converters.containers.table_files import Batch, batches
 from epistore.converters.formats.table import driving
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
-
-_FLAG = re.compile(r"[01](\.0*(e\+00)?)?|true|false", re.IGNORECASE)
 
 
 def named_batches(path: Path, recipe: Recipe, account: Account) -> Iterator[Batch]:
@@ -26,17 +24,16 @@ def named_batches(path: Path, recipe: Recipe, account: Account) -> Iterator[Batc
         ):
             return batches(path, account, names, recipe.encoding)
         width = max(map(len, error.rows), default=0)
-        ends_in_flag = all(_FLAG.fullmatch(row[-1]) for row in error.rows)
-        is_usual = ends_in_flag and width == sum(recipe.row_widths.values())
+        is_usual = ends_in_flag(error.rows) and width == sum(recipe.row_widths.values())
         if "row_layout" not in recipe.changed() and not is_usual:
-            raise _with_guess(error, width, ends_in_flag) from None
+            raise _with_guess(error, width) from None
         return batches(path, account, _layout_names(recipe, width, account), recipe.encoding)
     if "row_layout" in recipe.changed() and all(name.isdigit() for name in first.frame.columns):
         return batches(path, account, _layout_names(recipe, first.frame.width, account), recipe.encoding)
     return chain([first], found)
 
 
-def _with_guess(error: NoHeader, width: int, ends_in_flag: bool) -> DataError:
+def _with_guess(error: NoHeader, width: int) -> DataError:
     if width < 2:
         return error
     if names := driving.guessed_columns(error.rows):
@@ -46,13 +43,12 @@ def _with_guess(error: NoHeader, width: int, ends_in_flag: bool) -> DataError:
             details=[", ".join(row)[:200] for row in error.rows[:3]],
             flags=["--columns", ",".join(names)],
         )
-    layout = f"obs:{width - 3},act:1,rew:1,done:1" if ends_in_flag and width > 3 else f"obs:{width - 1},act:1"
     error.details = [", ".join(row)[:200] for row in error.rows[:3]]
     error.remedy = (
         "Describe a step log with --row-layout, as NAME:WIDTH pairs in order. The widths below are only "
         f"a guess: check them. For a gamepad's log: {error.remedy}"
     )
-    error.flags = ["--row-layout", layout]
+    error.flags = ["--row-layout", guessed_layout(error.rows, width)]
     return error
 
 

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from epistore.converters.assembly.naming import mapped, store_names, usual_name
-from epistore.converters.assembly.spellings import in_words
+from epistore.converters.assembly.spellings import in_words, is_before_or_after
 from epistore.converters.formats.table.values import Kind
 from epistore.schemas.recipe import Recipe
 
@@ -93,7 +93,7 @@ def _under_roles(scalars: Sequence[str], kinds: Mapping[str, Kind]) -> dict[str,
 
 def _split(name: str) -> tuple[str, str]:
     """The longest start of a name that spells an observation or an action, if any does, and the rest."""
-    if usual_name(in_words(name)):
+    if usual_name(in_words(name)) or is_before_or_after(name) or is_before_or_after(_stem(name)):
         return "", name
     splits = [(name[: gap.start()], name[gap.end() :]) for gap in _SEPARATOR.finditer(name)]
     splits = [(prefix, rest) for prefix, rest in splits if len(prefix) > 1]
