@@ -46,7 +46,7 @@ def run(folder):
     from transformers import AutoTokenizer
 
     from epistore.datasets import ChatDataset, TaskDataset, dpo_collate_fn
-    from epistore.jobs.executors.local import usable_cores
+    from epistore.store.memory.threads import usable_cores
 
     if not PAIRS.exists():
         raise NotMeasured(f"{PAIRS} is absent.")

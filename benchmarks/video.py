@@ -13,7 +13,7 @@ from benchmarks.frames import REAL_DATA
 from benchmarks.measure import NotMeasured, Result, command, loading, peer_batches, rates, seconds
 from epistore.datasets import WindowDataset
 from epistore.jobs.convert.estimate import measure
-from epistore.jobs.executors.local import usable_cores
+from epistore.store.memory.threads import usable_cores
 from peers.scripts.entry import batches_of
 
 SOURCE = REAL_DATA / "lerobot/v20-gr00t-picknplace"

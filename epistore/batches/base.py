@@ -47,6 +47,15 @@ class Batches(ABC):
         """One item, as a dict. A negative `index` counts from the end."""
         return item_of(self.batch([index]), 0)
 
+    def __repr__(self) -> str:
+        """The same in every process, since Grain compares it with that of a checkpoint."""
+        return f"{type(self).__name__}(items={len(self)})"
+
+    def _getitems(self, indices: Sequence[int]) -> list[Item]:
+        """Grain's name for reading many items at once."""
+        batch = self.batch(indices)
+        return [item_of(batch, place) for place in range(len(indices))]
+
     def batch(self, indices: Sequence[int] | Ints) -> Item:
         """Gathers many items in one piece, which is far faster than stacking them one by one.
 
@@ -95,6 +104,7 @@ class StoreBatches(Batches):
     _action_vectors: tuple[str, ...] = ("action",)
     _language: "Language | None" = None
     _adds_ids = False
+    _pad_dims: int | None = None
     _paddings: Sequence[Padding] = ()
 
     def __init__(self, store: StoreArgument, split: str | None, verify: bool = False) -> None:
@@ -103,6 +113,9 @@ class StoreBatches(Batches):
 
     def __len__(self) -> int:
         return len(self._index)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self.store.path)!r}, split={self.split!r}, items={len(self)})"
 
     @property
     def tasks(self) -> list[str]:
@@ -116,6 +129,7 @@ class StoreBatches(Batches):
         if (pad_dims := options.get("pad_dims")) is not None:
             sides = ("obs", self._obs_vectors, self.obs_dim), ("action", self._action_vectors, self.act_dim)
             self._paddings = [Padding(side, keys, width, pad_dims) for side, keys, width in sides if keys]
+            self._pad_dims = pad_dims
         tokenizer = options.get("tokenizer")
         if options.get("task") or tokenizer is not None:
             from epistore.batches.keys.language import Language

@@ -19,6 +19,7 @@ from epistore.prep.windows import WindowIndex, slot_rows
 from epistore.schemas.chunking import ActionChunks, Dimensions, dimensions
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Ints, short_name
+from epistore.schemas.robot import stated_rate
 from epistore.schemas.windows import WindowSpec, whole_number
 
 
@@ -136,6 +137,7 @@ class Windows(StoreBatches):
         if normalizer is None:
             fitted = find_stats(self.store, stats, self._index.episodes, self.chunking, normalize)
             normalizer = Normalizer.fit(fields, fitted, self.obs_keys, normalize)
+            normalizer.robot = normalizer.robot.with_sensors(stated_rate(self.store.metadata), self._cameras)
         else:
             check_episodes(self.store, normalizer, self._index.episodes)
         self.normalizer = normalizer
@@ -145,6 +147,7 @@ class Windows(StoreBatches):
         if dict_obs and options.get("pad_dims") is not None:
             raise UsageError("pad_dims pads the joined observation.", "Pass dict_obs=False.")
         self._take_options(**options)
+        self._normalizer = normalizer.padded(self._pad_dims)
         self._report_short_episodes()
 
     @classmethod
@@ -203,7 +206,7 @@ class Windows(StoreBatches):
             )
         check_chunking(normalizer.chunking, self.chunking)
         check_action_scaling(self._action(), normalizer.action, self._discrete is not None)
-        self._normalizer = normalizer
+        self._normalizer = normalizer.padded(self._pad_dims)
         self._actions = Vector([self._action()], normalizer.action)
         self._joined = Vector(self._observed, normalizer.obs)
         ends = np.cumsum([field.width for field in self._observed]).tolist()

@@ -15,6 +15,7 @@ from epistore.schemas.episodes import GAME, Episodes
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Ints, next_name
 from epistore.schemas.manifest import Manifest
+from epistore.schemas.robot import stated_rate
 from epistore.schemas.source import Account, Source
 from epistore.schemas.stats import Stats
 from epistore.store.arrays.columns import Column
@@ -247,7 +248,10 @@ class Store(Source):
             stats: The name of the statistics to take the scales from.
         """
         keys = self.obs_keys if obs_keys is None else obs_keys
-        return Normalizer.fit(self.fields, self.stats(stats), keys, normalize)
+        fitted = Normalizer.fit(self.fields, self.stats(stats), keys, normalize)
+        cameras = [f for f in self.fields.values() if f.kind == "image" and f.role != "next_observation"]
+        fitted.robot = fitted.robot.with_sensors(stated_rate(self.metadata), cameras)
+        return fitted
 
     def read(self, names: Sequence[str], start: int = 0, stop: int | None = None) -> dict[str, Array]:
         """Consecutive rows of some fields, in arrays of the caller's own.

@@ -3,7 +3,6 @@
 The calling process takes tasks too, which means that nothing ever waits for a helper to start.
 """
 
-import os
 import pickle
 import queue
 import threading
@@ -18,6 +17,7 @@ from epistore.jobs.executors.allocator import keep_freed_memory
 from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreError
 from epistore.schemas.windows import whole_number
+from epistore.store.memory.threads import usable_cores
 from epistore.store.processes import Helper, HelperDied
 
 Shared = TypeVar("Shared")
@@ -25,10 +25,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 _current: Callable[[Any], Any]  # in a worker, the latest map's function with its shared argument
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Executor:

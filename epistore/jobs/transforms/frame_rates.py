@@ -1,20 +1,17 @@
 """A warning for episodes that were recorded at different rates, whose steps mean different times."""
 
-import contextlib
-import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from epistore.jobs.transforms.base import Forwarding
 from epistore.schemas.errors import DataError
+from epistore.schemas.robot import stated_rate
 from epistore.schemas.source import Source
 from epistore.schemas.wording import listing
 
-_RATE_KEYS = ("fps", "frame_rate", "control_freq")
 _TOLERANCE = 0.01  # a rate that was measured is never quite the nominal one
 
 
@@ -40,7 +37,7 @@ def _rates(source: Source) -> Iterator[tuple[float, str]]:
     owners = source.episodes.origins
     for run in np.split(np.arange(len(owners)), np.flatnonzero(np.diff(owners)) + 1):
         origin = source.origins[owners[run[0]]]
-        of_file = _rate_in(origin.metadata)
+        of_file = stated_rate(origin.metadata)
         # Attributes are slow to read, so all of a file's are read only if its first or last has a rate.
         if not any(_own_rate(source, episode) for episode in {int(run[0]), int(run[-1])}):
             if of_file:
@@ -53,17 +50,6 @@ def _rates(source: Source) -> Iterator[tuple[float, str]]:
 
 def _own_rate(source: Source, episode: int) -> float | None:
     try:
-        return _rate_in(source.attributes(episode))
+        return stated_rate(source.attributes(episode))
     except DataError:  # which the command reports, if it needs the attributes
         return None
-
-
-def _rate_in(values: Mapping[str, Any]) -> float | None:
-    stated = [values.get(key) for key in _RATE_KEYS]
-    with contextlib.suppress(KeyError, TypeError, ValueError, RecursionError):
-        stated.append(json.loads(values["env_args"])["env_kwargs"]["control_freq"])  # robomimic
-    for value in stated:
-        with contextlib.suppress(TypeError, ValueError, OverflowError):
-            if 0 < (rate := float(value)) < math.inf:  # type: ignore[arg-type]
-                return rate
-    return None

@@ -129,11 +129,12 @@ class MappedChunks:
         spec, region, slots = self._spec, self._region, rows.shape[1]
         places, lasts = rows[:, 0], rows[:, -1]
         broken = lasts - places != slots - 1
-        if self._whole is None:
-            chunks = places // spec.chunk_rows
+        array = self._whole  # it need not be the present region's, if two threads mapped the chunk at once
+        if array is None:
+            array, chunks = region.rows, places // spec.chunk_rows
             places = places + region.shifts.take(chunks)
             broken |= (lasts // spec.chunk_rows != chunks) | (places < 0)
-        return copy_windows(region.rows, places, broken, rows, self.take)
+        return copy_windows(array, places, broken, rows, self.take)
 
     def _map(self, region: _Region, chunks: Ints) -> bool:
         """False if the region is full."""

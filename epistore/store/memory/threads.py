@@ -1,5 +1,6 @@
 """Threads for readers, which a fork leaves behind."""
 
+import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -19,10 +20,18 @@ def _pool(pid: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_MOST_THREADS, "epistore")
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def decoders() -> int:
-    """As many as torch may use, which is one in a DataLoader's worker."""
+    """As many as torch may use, or without it as there are cores. A loader's worker process has one."""
     torch: Any = sys.modules.get("torch")
-    return min(_MOST_DECODERS, torch.get_num_threads()) if torch else 1
+    if torch:
+        return int(min(_MOST_DECODERS, torch.get_num_threads()))
+    if multiprocessing.parent_process() or os.environ.get("OMP_NUM_THREADS") == "1":
+        return 1
+    return min(_MOST_DECODERS, usable_cores())
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
