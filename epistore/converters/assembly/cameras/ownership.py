@@ -12,7 +12,7 @@ from epistore.converters.assembly.cameras.finding import clips_in, tokens
 
 _LOGS = (".csv", ".tsv", ".parquet", ".arrow", ".feather", ".jsonl", ".ndjson", ".npz", ".pkl", ".pickle")
 _PACKED = (".gz", ".bz2", ".xz")
-_DATASETS = (".hdf5", ".h5", ".catalog")
+_DATASETS = (".hdf5", ".h5", ".catalog", ".npy", ".pt")
 _MOST_LOOSE = 8  # a folder with more is a collection, such as a folder of downloads
 _PLACES = ("videos", "video", "images", "pictures", "frames")  # words for what any camera has
 
@@ -27,7 +27,7 @@ def own_clips(log: Path, job: Path) -> dict[str, Clip]:
         return {}
     stem = _stem(log.name)
     words, numbers = tokens(stem)
-    if len(folder.stems(log)) == 1:
+    if folder.is_alone(log):
         return _renamed(folder.clips, {name: _camera_name(name, stem) for name in folder.clips})
     candidates = folder.by_numbers.get(numbers, []) if numbers else list(folder.clips)
     named = [name for name in candidates if stem in name.split("/") or _starts_with(name, stem)]
@@ -42,7 +42,7 @@ def loose_clips(log: Path, job: Path) -> dict[str, Clip]:
     """The few clips that bear the name or number of no log, beside a log that is not one of a series."""
     folder = _Folder.of(log.absolute().parent, job)
     stems = folder.stems(log)
-    if len(stems) == 1 or len(folder.clips) > _MOST_LOOSE or tokens(_stem(log.name))[1]:
+    if folder.is_alone(log) or len(folder.clips) > _MOST_LOOSE or tokens(_stem(log.name))[1]:
         return {}
     return {
         name: clip
@@ -80,6 +80,12 @@ class _Folder:
             stems = {_stem(name) for name in self._names if name == _stem(name) + suffix}
             self._stems[suffix] = {stem: tokens(stem)[1] for stem in stems - {"meta", "metadata", "config"}}
         return self._stems[suffix]
+
+    def is_alone(self, log: Path) -> bool:
+        """Whether the folder has no log of another name, in this format or another."""
+        if len(self.stems(log)) != 1:
+            return False
+        return not _has_log(name for name in self._names if _stem(name) != _stem(log.name))
 
     def has_one_log_numbered(self, log: Path, numbers: tuple[Decimal, ...]) -> bool:
         return list(self.stems(log).values()).count(numbers) == 1
