@@ -1,0 +1,1 @@
+"""Several datasets of steps as one."""
