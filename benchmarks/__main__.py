@@ -18,6 +18,7 @@ NAMES = [
         "cameras",
         "codec",
         "returns",
+        "mixture",
         "gamepad",
         "video",
         "contexts",

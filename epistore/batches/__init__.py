@@ -5,7 +5,8 @@ The classes of `epistore.datasets` are these, with tensors in place of arrays.
 
 from epistore.batches.iteration import iterate
 from epistore.batches.keys.options import StepOptions
+from epistore.batches.mixture.mixture import Mixture
 from epistore.batches.returns import Returns
 from epistore.batches.windows import Windows
 
-__all__ = ["Returns", "StepOptions", "Windows", "iterate"]
+__all__ = ["Mixture", "Returns", "StepOptions", "Windows", "iterate"]

@@ -21,6 +21,7 @@ from epistore.datasets.chat.collate import (
 )
 from epistore.datasets.chat.stored import ChatDataset
 from epistore.datasets.chat.tasks import TaskDataset
+from epistore.datasets.mixture import Mixture
 from epistore.datasets.samplers import LengthGroupedBatchSampler, ShuffleSampler
 from epistore.datasets.steps import GamepadDataset, ReturnDataset, WindowDataset
 from epistore.datasets.tokenizer import GamepadTokenizer
@@ -48,6 +49,7 @@ __all__ = [
     "GamepadTokenizer",
     "LengthGroupedBatchSampler",
     "LiveSource",
+    "Mixture",
     "Normalizer",
     "ProducerError",
     "ReturnDataset",

@@ -35,6 +35,21 @@ def resize_frames(frames: Array, field: Field, size: tuple[int, int]) -> Array:
     return _resize(frames, size, is_picture(field))
 
 
+def letterbox_frames(frames: Array, field: Field, size: tuple[int, int]) -> Array:
+    """Frames as large as fits in `size` at their own proportions, centred on black."""
+    old = field.shape[1:] if channels_first(field) else field.shape[:2]
+    scale = min(size[0] / old[0], size[1] / old[1])
+    height, width = (max(1, round(side * scale)) for side in old)
+    top, left = (size[0] - height) // 2, (size[1] - width) // 2
+    boxed = np.zeros((len(frames), *resized_shape(field, size)), frames.dtype)
+    fitted = resize_frames(frames, field, (height, width))
+    if channels_first(field):
+        boxed[:, :, top : top + height, left : left + width] = fitted
+    else:
+        boxed[:, top : top + height, left : left + width] = fitted
+    return boxed
+
+
 def resize_picture(frame: Array, size: tuple[int, int]) -> Array:
     return np.asarray(_resize(frame[None], size, blend=True)[0])
 

@@ -40,7 +40,12 @@ class Language:
             self.tasks = list(labels)
         texts = [*self.tasks, ""]  # the number -1 finds the last
         self._texts = np.array(texts, object)
-        self._tokens = {} if tokenizer is None else _tokenized(texts, tokenizer, max_tokens)
+        if isinstance(tokenizer, str | PathLike):
+            from epistore.converters.formats.chat.tokenizers import load_plain
+
+            tokenizer = load_plain(fspath(tokenizer))
+        self.vocabulary_size = getattr(tokenizer, "vocab_size", None)
+        self.tokens = {} if tokenizer is None else _tokenized(texts, tokenizer, max_tokens)
 
     def take(self, rows: Ints, episodes: Ints) -> dict[str, Any]:
         if self._is_numbered:
@@ -51,7 +56,7 @@ class Language:
         else:
             numbers = self._numbers.take(episodes)
         batch = {"task": self._texts.take(numbers).tolist(), "task_index": numbers}
-        for key, table in self._tokens.items():
+        for key, table in self.tokens.items():
             batch[key] = table.take(numbers, 0)
         return batch
 
@@ -97,10 +102,6 @@ def _runs(store: Store, field: str, labels: Labels) -> tuple[Ints, Ints]:
 def _tokenized(texts: Sequence[str], tokenizer: Any, length: int) -> dict[str, Array]:
     """A row of tokens for each text. The tokenizer cuts long ones, so that it can keep its closing token."""
     whole_number("max_task_tokens", length)
-    if isinstance(tokenizer, str | PathLike):
-        from epistore.converters.formats.chat.tokenizers import load_plain
-
-        tokenizer = load_plain(fspath(tokenizer))
     encoded = {text: _encode(tokenizer, text) for text in dict.fromkeys(texts)}
     if long := [text for text, ids in encoded.items() if len(ids) > length]:
         longest = max(len(encoded[text]) for text in long)

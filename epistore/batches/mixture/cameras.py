@@ -22,7 +22,9 @@ CAMERA_KEYS = ("images", "next_images", "goal_images", "frames")
 _ONLY_CAMERA = "frames"  # a gamepad's item has its frames bare, and not by name
 
 
-def plan_cameras(parts: Sequence[Part], wanted: Any, image_size: Any) -> tuple[list[Entry], dict[Path, Array]]:
+def plan_cameras(
+    parts: Sequence[Part], wanted: Any, image_size: Any
+) -> tuple[list[Entry], dict[Path, Array]]:
     """The entries for all slots, and `image_masks` with a row for each part."""
     size = _checked_size(image_size)
     cameras = {part.name: _cameras_of(part) for part in parts}
@@ -61,7 +63,7 @@ def _cameras_of(part: Part) -> Cameras:
     cameras = {}
     for name, frames in images.items():
         axes = len(stored[name].shape) if name in stored else 3
-        cameras[name] = Field(name=name, dtype=frames.dtype.name, shape=frames.shape[-axes:])
+        cameras[name] = Field(name, frames.dtype.name, frames.shape[-axes:], "observation", "image")
     return cameras
 
 

@@ -25,7 +25,7 @@ class Part:
 
     def gather(self, indices: Ints) -> Item:
         if self._is_plain:
-            return self.data._finished(indices)
+            return self.data._arrays(indices)
         return _as_arrays(self.data.batch(indices))  # a transform gets its own framework's tensors
 
 

@@ -25,7 +25,7 @@ class SharedTasks:
 
 
 def _check_tokens(parts: Sequence[Part]) -> None:
-    """Tokenizers differ if their vocabularies do in size, or if they disagree on a text, be it the empty one."""
+    """Tokenizers differ if their vocabularies do in size, or if they disagree on any text."""
     seen: dict[str | None, tuple[str, object]] = {}
     for part in parts:
         if (language := part.data._language) is None or not language.tokens:
