@@ -18,6 +18,7 @@ NAMES = [
         "cameras",
         "codec",
         "returns",
+        "language",
         "mixture",
         "gamepad",
         "video",

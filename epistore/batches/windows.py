@@ -7,8 +7,9 @@ from typing import Self, Unpack
 import numpy as np
 
 from epistore.batches.base import Item, StoreArgument, StoreBatches
-from epistore.batches.gather import Columns, Vector, WholeNumbers, take_plain
+from epistore.batches.gather import Vector, WholeNumbers, take_plain
 from epistore.batches.keys.discrete import check_action_scaling, sparing_actions
+from epistore.batches.keys.observations import Observer
 from epistore.batches.keys.options import StepOptions, WindowOptions
 from epistore.batches.keys.slots import check_has_next, checked_extras, slot_counts
 from epistore.batches.matching import check_chunking, check_episodes, find_stats
@@ -18,7 +19,7 @@ from epistore.prep.observations import find_field
 from epistore.prep.windows import WindowIndex, slot_rows
 from epistore.schemas.chunking import ActionChunks, Dimensions, dimensions
 from epistore.schemas.errors import EpistoreWarning, UsageError
-from epistore.schemas.fields import Ints, short_name
+from epistore.schemas.fields import Ints
 from epistore.schemas.robot import stated_rate
 from epistore.schemas.windows import WindowSpec, whole_number
 
@@ -208,12 +209,7 @@ class Windows(StoreBatches):
         check_action_scaling(self._action(), normalizer.action, self._discrete is not None)
         self._normalizer = normalizer.padded(self._pad_dims)
         self._actions = Vector([self._action()], normalizer.action)
-        self._joined = Vector(self._observed, normalizer.obs)
-        ends = np.cumsum([field.width for field in self._observed]).tolist()
-        self._apart = [
-            (field, Vector([field], normalizer.obs[end - field.width : end]))
-            for field, end in zip(self._observed, ends, strict=True)
-        ]
+        self._observer = Observer(self._observed, self._cameras, self._slots, self._dict_obs, normalizer.obs)
 
     @property
     def too_short(self) -> Ints:
@@ -228,8 +224,8 @@ class Windows(StoreBatches):
         rows, mask = slot_rows(origin, first, last, self._offsets)
         column = self.store.column
         seen = slot_rows(origin, first, last, np.arange(1 - self._history, 1))[0] if self._history else rows
-        batch = self._observe(column, seen, "obs", "images")
-        acted = rows[:, : self._slots["action"]]
+        batch = self._observer.take(column, seen, steps=self.store.steps)
+        acted = rows[:, self._slots["action"]]
         if self._states:
             states = [column(name).take(rows[:, self.chunking.anchor]) for name in self._states]
             deltas = to_deltas(column("action").take(acted), states, self.chunking.delta)
@@ -238,42 +234,25 @@ class Windows(StoreBatches):
             batch["action"] = (self._discrete or self._actions).take(column, acted, self.store.steps)
         batch["mask"] = mask
         for key, field in self._extras.items():
-            batch[key] = take_plain(column, field, rows[:, : self._slots[field.name]])
+            batch[key] = take_plain(column, field, rows[:, self._slots[field.name]])
         if self._next_obs:
-            batch |= self._observe(self.store.next_column, seen, "next_obs", "next_images")
+            batch |= self._observer.take(self.store.next_column, seen, "next_")
         if self._goal_obs:
-            goal = self._observe(self.store.next_column, last[:, None], "goal_obs", "goal_images")
+            goal = self._observer.take(self.store.next_column, last[:, None], "goal_")
             batch |= _only_slot(goal)
         return batch
 
-    def _observe(self, column: Columns, rows: Ints, key: str, images_key: str) -> Item:
-        steps = self.store.steps if key == "obs" else 0  # what is prepared is not the next observations
-        images = {short_name(f.name): take_plain(column, f, self._seen(rows, f.name)) for f in self._cameras}
-        if not self._dict_obs:
-            vector = self._joined.take(column, self._seen(rows, "obs"), steps)
-            return {key: vector, images_key: images} if images else {key: vector}
-        vectors = {}
-        for field, part in self._apart:
-            own = self._seen(rows, field.name)
-            vectors[short_name(field.name)] = part.take(column, own, steps).reshape(own.shape + field.shape)
-        return {key: vectors | images}
-
-    def _seen(self, rows: Ints, name: str) -> Ints:
-        """An observation has a window's first slots, or a history's last."""
-        return rows[:, -self._slots[name] :] if self._history else rows[:, : self._slots[name]]
-
-    def _find_slots(self, horizons: Mapping[str, int]) -> dict[str, int]:
-        """How many slots each field is given over. "obs" is the joined vector."""
+    def _find_slots(self, horizons: Mapping[str, int]) -> dict[str, slice]:
+        """Each field has a window's first slots, but an observation has the last of a history."""
         seen = [field.name for field in self._observed + self._cameras]
         whole = dict.fromkeys([*(field.name for field in self._extras.values()), "action"], self.spec.length)
         limits = whole | dict.fromkeys(seen, self._history or self.spec.length)
         remedy = "Raise history or horizon." if self._history else "Raise pred_horizon."
-        slots = whole | dict.fromkeys(seen, self.obs_horizon)
-        slots |= slot_counts(self.store.fields, self._extras, horizons, limits, remedy)
-        counts = {slots[field.name] for field in self._observed} or {self.obs_horizon}
-        if len(counts) > 1 and not self._dict_obs:
-            raise UsageError("observations with different horizons cannot be joined.", "Pass dict_obs=True.")
-        return slots | {"obs": counts.pop()}
+        seen.append("obs")  # the joined vector, even if no field is in it
+        counts = whole | dict.fromkeys(seen, self.obs_horizon)
+        counts |= slot_counts(self.store.fields, self._extras, horizons, limits, remedy)
+        newest = {name: slice(-counts[name], None) for name in seen if self._history}
+        return {name: slice(count) for name, count in counts.items()} | newest
 
 
 def _only_slot(arrays: Item) -> Item:

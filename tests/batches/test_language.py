@@ -87,6 +87,10 @@ def test_lerobot_numbers_are_kept(stored, tmp_path):
     pq.write_table(table.set_column(place, "task_index", pa.array([1, 0, 0, 1])), path)
     batch = everything(Windows.chunks(stored(tmp_path / "robot"), 2, task=True))
     assert (batch["task"], batch["task_index"].tolist()) == (list("baab"), [1, 0, 0, 1])
+    others = [own | {"task": task} for own, task in zip(random_episodes([1, 1], 1), "ca", strict=True)]
+    epistore.export(stored(others, fps=10).path, tmp_path / "second", to="lerobot")
+    merged = stored([tmp_path / "robot", tmp_path / "second"])
+    assert everything(Windows.chunks(merged, 2, task=True))["task"] == list("baabca")
 
 
 def test_tokens_from_an_object_or_its_folder(spoken, words, tmp_path):

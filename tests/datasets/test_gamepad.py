@@ -121,6 +121,19 @@ def test_items_equal_encoding_one_by_one(stored, tmp_path, layout, count, spacin
         assert_close(found, wanted)
 
 
+def test_options_of_every_dataset(stored, tmp_path):
+    write_chunk(tmp_path / "shard", "v", 0, random_controls(20), game="a")
+    store = stored("shard", buttons="A,B")
+    item = GamepadDataset(store, tokenizer="bytes", ids=True, pad_dims=8)[2]
+    assert (item["task"], item["task_index"], item["step"], item["task_tokens"].shape) == ("", -1, 2, (48,))
+    assert (item["actions"].shape, item["action_dim_mask"].sum()) == ((16, 8), 6)
+    both = GamepadDataset(store, GamepadTokenizer(num_buttons=2), task_tokenizer="bytes")
+    assert {"task_mask", "actions"} <= both[0].keys()
+    for wrong in ({"discrete": True}, {"pad_dims": 8, "max_action_dim": 9}, {"tokenizer": object()}):
+        with pytest.raises(UsageError, match=next(iter(wrong))):
+            GamepadDataset(store, **wrong)
+
+
 def test_the_default_tokenizer_follows_the_store(stored, tmp_path):
     write_chunk(tmp_path / "shard", "v", 0, random_controls(20), game="a")
     store = stored("shard", buttons="A,B", layout="sticks-first")

@@ -25,7 +25,7 @@ class Language:
 
     def __init__(self, store: Store, tokenizer: Any, max_tokens: int) -> None:
         self._store = store
-        self._run_starts: Ints | None = None  # where the task changes, if `_numbers` is not by episode
+        self._is_by_step = False
         numbered = store.fields.get("task_index")
         self._is_numbered = numbered is not None and _has_table(numbered)
         if numbered is not None and self._is_numbered:
@@ -34,7 +34,7 @@ class Language:
         else:
             labels = Labels()
             if field := _text_field(store):
-                self._run_starts, self._numbers = _runs(store, field, labels)
+                self._is_by_step, self._numbers = True, _number_steps(store, field, labels)
             else:
                 self._numbers = labels.number(store.episodes.tasks)
             self.tasks = list(labels)
@@ -51,8 +51,8 @@ class Language:
         if self._is_numbered:
             stored = self._store.column("task_index").take(rows).ravel().astype(np.int64, copy=False)
             numbers = self._numbers.take(np.maximum(stored, -1))
-        elif self._run_starts is not None:
-            numbers = self._numbers.take(self._run_starts.searchsorted(rows, "right") - 1)
+        elif self._is_by_step:
+            numbers = self._numbers.take(rows).astype(np.int64)
         else:
             numbers = self._numbers.take(episodes)
         batch = {"task": self._texts.take(numbers).tolist(), "task_index": numbers}
@@ -85,18 +85,18 @@ def _text_field(store: Store) -> str | None:
     return max(names, key=merit)
 
 
-def _runs(store: Store, field: str, labels: Labels) -> tuple[Ints, Ints]:
-    """The first row and the task of each run of equal texts. A step with no text has its episode's."""
-    starts, numbers = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+def _number_steps(store: Store, field: str, labels: Labels) -> Array:
+    """Each step's task, in as few bytes as will do. A step with no text has its episode's."""
+    blocks: list[Array] = [np.empty(0, np.int8)]
     for start in range(0, store.steps, _TEXT_ROWS):
         texts = store.column(field).slice(start, min(start + _TEXT_ROWS, store.steps)).ravel()
         episodes = store.episode_ends.searchsorted(start + np.arange(len(texts)), "right")
         changes = (texts[1:] != texts[:-1]) | (episodes[1:] != episodes[:-1])
         firsts = np.flatnonzero(np.concatenate([[True], changes]))
         tasks = (language({"task": texts[row]}) or store.episodes.tasks[episodes[row]] for row in firsts)
-        starts.append(start + firsts)
-        numbers.append(labels.number(tasks))
-    return np.concatenate(starts), np.concatenate(numbers)
+        numbers = labels.number(tasks).repeat(np.diff(firsts, append=len(texts)))
+        blocks.append(numbers.astype(np.min_scalar_type(-1 - len(labels))))
+    return np.concatenate(blocks)
 
 
 def _tokenized(texts: Sequence[str], tokenizer: Any, length: int) -> dict[str, Array]:
