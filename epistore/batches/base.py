@@ -137,8 +137,11 @@ class StoreBatches(Batches):
             self._language = Language(self.store, tokenizer, options.get("max_task_tokens", 48))
 
     def _arrays(self, indices: Sequence[int] | Ints) -> Item:
+        return self._assembled(self._checked(indices))
+
+    def _assembled(self, wanted: Ints) -> Item:
+        """What `_gather` gives and the options add, for indices that are in range."""
         self.store.files.check()
-        wanted = self._checked(indices)
         batch = self._gather(wanted)
         for padding in self._paddings:
             padding.apply(batch, len(wanted))

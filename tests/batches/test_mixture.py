@@ -12,7 +12,7 @@ from epistore.schemas.errors import EpistoreWarning, UsageError
 
 @pytest.fixture
 def robot(stored):
-    def make(obs_dim=3, act_dim=2, tasks=("lift",), cameras=None, level=0, **options):
+    def make(obs_dim=3, act_dim=2, tasks=("lift",), cameras=None, level=0, **attributes):
         rng = np.random.default_rng(obs_dim)
         frames = {name: np.full((12, *shape), 200, np.uint8) for name, shape in (cameras or {}).items()}
         episodes = [
@@ -24,7 +24,7 @@ def robot(stored):
             | ({"task": task} if task else {})
             for task in tasks
         ]
-        return stored(episodes, **options)
+        return stored([episode | attributes for episode in episodes])
 
     return make
 

@@ -47,7 +47,7 @@ def plan_cameras(
         made = {s: _frames(key, s, parts, slots[s], filled[s], size) for s in slots if slots[s]}
         for slot in slots:
             like = next(iter(made.values()))
-            entries.append(made.get(slot) or replace(like, path=(key, slot), sources={}, has_gaps=True))
+            entries.append(made.get(slot) or replace(like, path=(key, slot), sources={}))
     masks: dict[Path, Array] = {
         ("image_masks", slot): np.array([part.name in own for part in parts]) for slot, own in slots.items()
     }
@@ -85,7 +85,7 @@ def _frames(
     check_agreement(path, shapes, samples)
     target = path if (key,) not in sources.values() else (key,)
     dtype = next(iter(samples.values())).dtype
-    return Frames(target, sources, shapes.pop(), dtype, fields, size, has_gaps=len(sources) < len(parts))
+    return Frames(target, shapes.pop(), dtype, sources, fields, size)
 
 
 def _checked_size(image_size: Any) -> Size | None:

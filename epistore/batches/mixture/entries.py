@@ -1,75 +1,93 @@
-"""The kinds of value in a mixture's batch. Each makes an empty whole, and puts a part's rows into it."""
+"""The kinds of value in a mixture's batch. Each joins what the parts have gathered."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from epistore.batches.base import Item
 from epistore.prep.images import letterbox_frames
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, Ints
+from epistore.store.memory import buffers
 
 Path = tuple[str, ...]  # the keys that lead to a value of a nested batch
 SAME_SETTINGS = "Make all parts with the same class, horizons and options."
 
 
+class Piece(NamedTuple):
+    """What one part has gathered, and the rows of the whole batch that it is for."""
+
+    part: str
+    rows: Ints
+    batch: Item
+
+
 @dataclass(frozen=True)
 class Entry:
-    """A value that has the same shape in all parts. `sources` has its path in each part that has it."""
+    """A value that has the same shape in all parts."""
 
     path: Path
-    sources: Mapping[str, Path]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
 
-    def empty(self, size: int) -> Array:
-        return np.empty((size, *self.shape), self.dtype)
-
-    def put(self, whole: Array, rows: Ints, values: Any, part: str) -> None:
-        whole[rows] = values
+    def join(self, pieces: Sequence[Piece], places: Ints) -> Array | list[Any]:
+        """`places` has, for each row of the batch, its place in the pieces laid end to end."""
+        if not pieces:
+            return np.empty((0, *self.shape), self.dtype)
+        joined: Array = np.concatenate([_get(piece.batch, self.path) for piece in pieces])
+        return joined.take(places, 0)
 
 
 class Texts(Entry):
     """A list with one object for each item."""
 
-    def put(self, whole: Array, rows: Ints, values: Any, part: str) -> None:
-        whole[rows] = np.fromiter(values, object, len(rows))
+    def join(self, pieces: Sequence[Piece], places: Ints) -> list[Any]:
+        joined = [text for piece in pieces for text in _get(piece.batch, self.path)]
+        return [joined[place] for place in places.tolist()]
 
 
 class Padded(Entry):
     """Vectors that are widened with zeros."""
 
-    def empty(self, size: int) -> Array:
-        return np.zeros((size, *self.shape), self.dtype)
-
-    def put(self, whole: Array, rows: Ints, values: Any, part: str) -> None:
-        width = values.shape[-1]
-        if width == self.shape[-1]:
-            whole[rows] = values
-        elif width:
-            vector = f"V{width * whole.itemsize}"  # copied as one item: NumPy is slow on short inner loops
-            whole[..., :width].view(vector)[rows] = np.ascontiguousarray(values).view(vector)
+    def join(self, pieces: Sequence[Piece], places: Ints) -> Array:
+        whole = np.zeros((len(places), *self.shape), self.dtype)
+        for piece in pieces:
+            values = np.ascontiguousarray(_get(piece.batch, self.path))
+            if width := values.shape[-1]:
+                vector = f"V{width * whole.itemsize}"  # copied as one item: NumPy is slow on short loops
+                whole[..., :width].view(vector)[piece.rows] = values.view(vector)
+        return whole
 
 
 @dataclass(frozen=True)
 class Frames(Entry):
-    """A slot for a camera. It stays zeros for the parts that have none."""
+    """A slot for a camera. It is zeros for the parts that have none."""
 
-    cameras: Mapping[str, Field]  # by part
+    sources: Mapping[str, Path]  # by part, as are the cameras
+    cameras: Mapping[str, Field]
     size: tuple[int, int] | None
-    has_gaps: bool
 
-    def empty(self, size: int) -> Array:
-        allocate = np.zeros if self.has_gaps else np.empty
-        return allocate((size, *self.shape), self.dtype)
+    def join(self, pieces: Sequence[Piece], places: Ints) -> Array:
+        whole = buffers.empty((len(places), *self.shape), self.dtype)
+        for piece in pieces:
+            whole[piece.rows] = self._frames(piece) if piece.part in self.sources else 0
+        return whole
 
-    def put(self, whole: Array, rows: Ints, values: Any, part: str) -> None:
-        if self.size is not None and values.shape[1:] != self.shape:
-            camera = self.cameras[part]
-            frames = letterbox_frames(values.reshape(-1, *camera.shape), camera, self.size)
-            values = frames.reshape(len(rows), *self.shape)
-        whole[rows] = values
+    def _frames(self, piece: Piece) -> Array:
+        frames: Array = _get(piece.batch, self.sources[piece.part])
+        if self.size is None or frames.shape[1:] == self.shape:
+            return frames
+        camera = self.cameras[piece.part]
+        boxed = letterbox_frames(frames.reshape(-1, *camera.shape), camera, self.size)
+        return boxed.reshape(len(frames), *self.shape)
+
+
+def _get(batch: Any, path: Path) -> Any:
+    for key in path:
+        batch = batch[key]
+    return batch
 
 
 def check_agreement(path: Path, shapes: set[tuple[int, ...]], samples: Mapping[str, Array]) -> None:

@@ -86,11 +86,11 @@ def _dimension_masks(parts: Sequence[Part], side: str, key: str, pad_dims: int |
 
 
 def _entry(path: Path, samples: Mapping[str, Any], width: int | None) -> Entry:
-    sources = dict.fromkeys(samples, path)
     if all(isinstance(sample, list) for sample in samples.values()):
-        return Texts(path, sources, (), np.dtype(object))
+        return Texts(path, (), np.dtype(object))
     arrays = {name: np.asarray(sample) for name, sample in samples.items()}
     shapes = {own.shape[1:] if width is None else (*own.shape[1:-1], width) for own in arrays.values()}
     check_agreement(path, shapes, arrays)
-    kind = Entry if width is None else Padded
-    return kind(path, sources, shapes.pop(), next(iter(arrays.values())).dtype)
+    is_padded = width is not None and any(own.shape[-1] < width for own in arrays.values())
+    kind = Padded if is_padded else Entry
+    return kind(path, shapes.pop(), next(iter(arrays.values())).dtype)

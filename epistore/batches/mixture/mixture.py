@@ -1,6 +1,7 @@
 """Several datasets of steps, end to end, with one shape."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from epistore.batches.base import Batches, Item, StoreBatches
 from epistore.batches.keys.options import Transform
 from epistore.batches.keys.transform import checked_transform
 from epistore.batches.mixture.cameras import plan_cameras
-from epistore.batches.mixture.entries import Path, Texts
+from epistore.batches.mixture.entries import Path, Piece
 from epistore.batches.mixture.layout import plan_values
 from epistore.batches.mixture.parts import checked_parts
 from epistore.batches.mixture.tasks import SharedTasks
@@ -116,36 +117,27 @@ class Mixture(Batches):
 
     def _gather(self, indices: Ints) -> Item:
         order = indices.argsort()
-        ascending = indices.take(order)
-        cuts = ascending.searchsorted(self._bounds).tolist()
-        numbers = np.empty(len(indices), np.int64)
-        wholes = [(entry, entry.empty(len(indices))) for entry in self._entries]
-        for number, part in enumerate(self._parts):
-            start, stop = cuts[number : number + 2]
-            if start == stop:
-                continue
-            rows = order[start:stop]
-            numbers[rows] = number
-            own = part.gather(ascending[start:stop] - self._bounds[number])
-            for entry, whole in wholes:
-                if source := entry.sources.get(part.name):
-                    entry.put(whole, rows, _get(own, source), part.name)
+        ascending, places = indices.take(order), np.empty_like(order)
+        places[order] = np.arange(len(order))
+        cuts = ascending.searchsorted(self._bounds)
+        numbers = np.arange(len(self._parts)).repeat(cuts[1:] - cuts[:-1])
+        own_indices = ascending - self._bounds.take(numbers)
+        pieces = [
+            Piece(part.name, order[start:stop], part.gather(own_indices[start:stop]))
+            for part, (start, stop) in zip(self._parts, pairwise(cuts.tolist()), strict=True)
+            if start < stop
+        ]
 
         batch: Item = {}
-        for entry, whole in wholes:
-            _set(batch, entry.path, whole.tolist() if isinstance(entry, Texts) else whole)
+        numbers = numbers.take(places)
+        for entry in self._entries:
+            _set(batch, entry.path, entry.join(pieces, places))
         for path, table in self._masks.items():
             _set(batch, path, table.take(numbers, 0))
         if self.tasks and "task_index" in batch:
             batch["task_index"] = self._tasks.renumbered(batch["task_index"], numbers)
         batch["dataset_index"] = numbers
         return batch
-
-
-def _get(batch: Any, path: Path) -> Any:
-    for key in path:
-        batch = batch[key]
-    return batch
 
 
 def _set(batch: Item, path: Path, value: Any) -> None:

@@ -11,6 +11,7 @@ from epistore.batches.base import Batches, Item, StoreBatches
 from epistore.batches.gamepad import GamepadChunks
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Ints
+from epistore.schemas.robot import stated_rate
 
 _RATE_TOLERANCE = 0.01  # 29.97 and 30 are one rate
 
@@ -25,7 +26,7 @@ class Part:
 
     def gather(self, indices: Ints) -> Item:
         if self._is_plain:
-            return self.data._arrays(indices)
+            return self.data._assembled(indices)
         return _as_arrays(self.data.batch(indices))  # a transform gets its own framework's tensors
 
 
@@ -68,8 +69,11 @@ def _check_games(parts: Sequence[Part]) -> None:
 
 
 def _report_rates(parts: Sequence[Part]) -> None:
-    rates = {part.name: part.data.store.metadata.get("fps") for part in parts}
-    known = {name: rate for name, rate in rates.items() if isinstance(rate, int | float)}
+    stores = {part.name: part.data.store for part in parts}
+    rates = {
+        name: stated_rate(own.metadata) or stated_rate(own.attributes(0)) for name, own in stores.items()
+    }
+    known = {name: rate for name, rate in rates.items() if rate}
     if known and not math.isclose(min(known.values()), max(known.values()), rel_tol=_RATE_TOLERANCE):
         named = ", ".join(f"{name} at {rate:g} Hz" for name, rate in known.items())
         message = f"The parts have different rates ({named}), so as many steps span different times."
