@@ -7,6 +7,7 @@ from epistore.batches.iteration import iterate
 from epistore.batches.keys.options import StepOptions
 from epistore.batches.mixture.mixture import Mixture
 from epistore.batches.returns import Returns
+from epistore.batches.transitions import Transitions
 from epistore.batches.windows import Windows
 
-__all__ = ["Mixture", "Returns", "StepOptions", "Windows", "iterate"]
+__all__ = ["Mixture", "Returns", "StepOptions", "Transitions", "Windows", "iterate"]

@@ -32,6 +32,16 @@ def find_stats(
     return stats
 
 
+def check_widths(normalizer: Normalizer, obs_keys: list[str], obs_dim: int, act_dim: int) -> None:
+    sizes = len(normalizer.obs), len(normalizer.action)
+    if sizes != (obs_dim, act_dim) or normalizer.obs_keys not in (None, obs_keys):
+        raise UsageError(
+            f"{normalizer} does not fit this dataset, which has obs_dim={obs_dim}, "
+            f"act_dim={act_dim} and obs_keys={obs_keys}.",
+            "Pass the obs_keys that it was fitted with, in the same order.",
+        )
+
+
 def check_chunking(fitted: ActionChunks | None, used: ActionChunks) -> None:
     """Statistics of the plain column fit any horizon, but no deltas."""
     if fitted == used or (fitted is None and not used.delta):

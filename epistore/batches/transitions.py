@@ -21,6 +21,7 @@ from epistore.prep.windows import WindowIndex
 from epistore.schemas.chunking import ActionChunks
 from epistore.schemas.errors import EpistoreWarning, UsageError, unknown_name
 from epistore.schemas.fields import Array, Ints
+from epistore.schemas.robot import stated_rate
 from epistore.schemas.windows import WindowSpec, whole_number
 from epistore.schemas.wording import counted
 
@@ -119,6 +120,7 @@ class Transitions(StoreBatches):
             modes = sparing_actions(normalize) if self._is_discrete else normalize
             fitted = find_stats(self.store, stats, self.episodes, ActionChunks(_ONE_STEP), modes)
             normalizer = Normalizer.fit(self.store.fields, fitted, self.obs_keys, modes)
+            normalizer.robot = normalizer.robot.with_sensors(stated_rate(self.store.metadata), self._cameras)
         else:
             check_episodes(self.store, normalizer, self.episodes)
         self.normalizer = normalizer
@@ -140,7 +142,7 @@ class Transitions(StoreBatches):
         check_widths(normalizer, self.obs_keys, self.obs_dim, self.act_dim)
         check_chunking(normalizer.chunking, ActionChunks(_ONE_STEP))
         check_action_scaling(action, normalizer.action, self._is_discrete)
-        self._normalizer = normalizer
+        self._normalizer = normalizer.padded(self._pad_dims)
         self._frames = Frames(store, self._observed, self._cameras, normalizer.obs, self.frame_stack)
         self._actions: Vector | WholeNumbers = Vector([action], normalizer.action)
         if self._is_discrete:

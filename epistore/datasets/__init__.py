@@ -23,7 +23,7 @@ from epistore.datasets.chat.stored import ChatDataset
 from epistore.datasets.chat.tasks import TaskDataset
 from epistore.datasets.mixture import Mixture
 from epistore.datasets.samplers import LengthGroupedBatchSampler, ShuffleSampler
-from epistore.datasets.steps import GamepadDataset, ReturnDataset, WindowDataset
+from epistore.datasets.steps import GamepadDataset, ReturnDataset, TransitionDataset, WindowDataset
 from epistore.datasets.tokenizer import GamepadTokenizer
 from epistore.prep.chat.processors import (
     auto_processor,
@@ -58,6 +58,7 @@ __all__ = [
     "TaskDataset",
     "TaskSpec",
     "TensorSource",
+    "TransitionDataset",
     "WindowDataset",
     "auto_processor",
     "conversation_processor",

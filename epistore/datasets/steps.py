@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset, default_collate
 
-from epistore.batches import Returns, Windows
+from epistore.batches import Returns, Transitions, Windows
 from epistore.batches.base import Batches, Item
 from epistore.batches.gamepad import GamepadChunks
 from epistore.datasets.batch import Batch
@@ -73,6 +73,19 @@ class ReturnDataset(TorchDataset, Returns):
     Example:
         >>> data = ReturnDataset("steps.zarr", seq_len=20)
         >>> batch = next(iter(DataLoader(data, batch_size=64, shuffle=True)))
+    """
+
+
+class TransitionDataset(TorchDataset, Transitions):
+    """Transitions as tensors, for offline reinforcement learning.
+
+    An item has `obs`, `action` and `next_obs`, the scalars `reward`, `discount`, `terminated` and `truncated`
+    and, with cameras, `images` and `next_images`. A target is `reward + discount * value(next_obs)`.
+    `epistore.batches.Transitions` has the same arguments and attributes, and tells how episodes end.
+
+    Example:
+        >>> data = TransitionDataset("reach.zarr", n_step=3, gamma=0.99)
+        >>> batch = next(iter(DataLoader(data, batch_size=256, shuffle=True)))
     """
 
 

@@ -14,6 +14,12 @@ def _mixed(values: Array) -> Array:
     return np.asarray(values ^ (values >> np.uint64(31)))
 
 
+def drawn(positions: Ints, sizes: Ints, seed: int) -> Ints:
+    """For each position, a number below its size that depends only on the position and the seed."""
+    key = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    return (_mixed(positions.astype(np.uint64) + key) % sizes.astype(np.uint64)).astype(np.int64)
+
+
 def permuted(positions: Ints, size: int, key: list[int], laps: Ints | None = None) -> Ints:
     """Where a permutation of range(size) takes some positions.
 

@@ -160,7 +160,7 @@ def test_a_split_keeps_its_episodes_numbers_and_one_scale(stored):
     assert (data.shortened.tolist(), set(batch["episode"])) == ([2], {2})
     scaled = data.normalizer.normalize_obs(np.hstack([episodes[2]["obs/grip"], episodes[2]["obs/pos"]]))
     for key, rows in {"obs": scaled[:-1], "next_obs": scaled[1:], "goal_obs": scaled[[-1] * 12]}.items():
-        np.testing.assert_allclose(batch[key], np.pad(rows[:, :5], [(0, 0), (0, 3)]), atol=1e-6)
+        np.testing.assert_allclose(batch[key], rows, atol=1e-6)
 
 
 def test_integer_actions_are_not_normalized(stored):
