@@ -4,6 +4,7 @@ Neither torch nor JAX is imported here: whoever passes one of their arrays has i
 """
 
 import sys
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,8 @@ def as_numbers(values: Any, what: str) -> Any:
         array = np.asarray(values)
     except (TypeError, ValueError) as error:
         raise UsageError(f"{what} cannot be read as an array ({error}).", remedy) from None
+    if array.dtype == object and all(isinstance(value, Real) for value in array.flat):  # as a row of pandas
+        return array.astype(np.float64)
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
         raise UsageError(f"{what} must be numbers, but this {type(values).__name__} holds others.", remedy)
     return array

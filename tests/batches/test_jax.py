@@ -50,7 +50,8 @@ def loader(store, workers):
     data = Returns(store, 5)
     sampler = grain.samplers.IndexSampler(len(data), shuffle=True, seed=0, num_epochs=1)
     operations = [grain.transforms.Batch(4)]
-    return iter(grain.DataLoader(data_source=data, sampler=sampler, operations=operations, worker_count=workers))
+    options = {"sampler": sampler, "operations": operations, "worker_count": workers}
+    return iter(grain.DataLoader(data_source=data, **options))
 
 
 if __name__ == "__main__":
