@@ -82,7 +82,8 @@ def test_an_error_comes_in_place_of_its_batch(error, raised):
 def test_threads_end_when_it_is_dropped():
     batches = iterate(Numbers(), 2)
     next(batches)
-    assert (started := gatherers())
+    started = gatherers()
+    assert started
     del batches
     for thread in started:
         thread.join(30)
