@@ -1,5 +1,6 @@
 """The gamepad tokenizer, for single items and a model's output."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,6 +35,8 @@ class GamepadTokenizer(BatchTokenizer):
             A new dict with the entries of `data`, the tensors that `encode_batch` describes without their
             batch axis, and for frames `images` and `dropped_images`.
         """
+        if not isinstance(data, Mapping):
+            raise UsageError(f"the item is a {type(data).__name__}.", "Pass a dict of frames and controls.")
         images, shown = {}, 0
         if data.get("frames") is not None:
             given = data.get("dropped_frames")
@@ -63,11 +66,62 @@ class GamepadTokenizer(BatchTokenizer):
             `j_left` and `j_right` [B, T, 2] in -1 ... 1, and `buttons` [B, T, num_buttons] as 0 or 1. They
             are tensors on the same device if the actions were a tensor, and otherwise arrays.
         """
+        if isinstance(data, Mapping) and "action_tensor" not in data:
+            raise UsageError("the model's output has no 'action_tensor'.", "Pass the actions themselves.")
         actions = data["action_tensor"] if isinstance(data, Mapping) else data
         controls = unpack_gamepad(_numpy(actions), self.num_buttons, self.layout)
         if not isinstance(actions, torch.Tensor):
             return controls
         return {key: torch.from_numpy(values).to(actions.device) for key, values in controls.items()}
+
+    def pack_actions(self, buttons: Any, j_left: Any, j_right: Any) -> Any:
+        """Packs controls in this tokenizer's layout, without padding.
+
+        Args:
+            buttons: [..., T, num_buttons] in 0 ... 1.
+            j_left: The left stick, [..., T, 2] in -1 ... 1.
+            j_right: The right stick, likewise.
+
+        Returns:
+            float32 [..., T, num_buttons + 4], a tensor if `buttons` is one. As in NitroGen, a single chunk
+            [1, T, n] comes back without its first axis.
+        """
+        packed = pack_gamepad(_numpy(buttons), _numpy(j_left), _numpy(j_right), self.layout)
+        if packed.shape[-1] != self.num_buttons + 4:
+            count = packed.shape[-1] - 4
+            cause = f"there are {count} buttons, but the tokenizer has {self.num_buttons}."
+            raise UsageError(cause, f"Make it with num_buttons={count}.")
+        if packed.ndim == 3 and len(packed) == 1:
+            packed = packed[0]
+        return torch.from_numpy(packed).to(buttons.device) if isinstance(buttons, torch.Tensor) else packed
+
+    def unpack_actions(self, actions: Any) -> tuple[Any, Any, Any]:
+        """The inverse of `pack_actions`, also for a model's padded output.
+
+        Args:
+            actions: Packed actions [..., width].
+
+        Returns:
+            `j_left`, `j_right` and `buttons`, as `decode` gives them.
+        """
+        controls = self.decode(actions)
+        return controls["j_left"], controls["j_right"], controls["buttons"]
+
+    def check_batch_size(self, data: Mapping[str, Any]) -> tuple[bool, int]:
+        """Tells a batch from a single item by its frames.
+
+        Args:
+            data: Has `images` or `frames`, with four axes for an item and five for a batch.
+
+        Returns:
+            Whether it is a batch, and its size, which is 1 for an item.
+        """
+        frames = data.get("images", data.get("frames")) if isinstance(data, Mapping) else None
+        shape = tuple(getattr(frames, "shape", ()))
+        if len(shape) not in (4, 5):
+            cause = f"the images have shape {shape}." if shape else "there is no array 'images' or 'frames'."
+            raise UsageError(cause, "Pass a dict whose images are [N, H, W, C], or [B, N, H, W, C].")
+        return (True, int(shape[0])) if len(shape) == 5 else (False, 1)
 
     def _control(self, data: Mapping[str, Any], key: str, size: int) -> Array:
         if key not in data:
@@ -81,4 +135,11 @@ class GamepadTokenizer(BatchTokenizer):
 
 
 def _numpy(values: Any) -> Array:
-    return np.asarray(values.detach().cpu().double() if isinstance(values, torch.Tensor) else values)
+    if isinstance(values, torch.Tensor):
+        return np.asarray(values.detach().cpu().double())
+    with contextlib.suppress(TypeError, ValueError):
+        if (array := np.asarray(values)).dtype.kind in "biuf":
+            return array
+        if isinstance(values, np.ndarray) or hasattr(values, "__array__"):  # such as bfloat16, or objects
+            return array.astype(np.float64)
+    raise UsageError(f"expected numbers, but got {values!r:.60}.", "Pass an array, a tensor or lists of one length.")

@@ -68,6 +68,11 @@ def _is_id(key: Key, field: Field) -> bool:
     return bool(field.labels or (is_whole and _ID.fullmatch(key[-1])))
 
 
+def is_id_key(key: Key) -> bool:
+    """Whether whole numbers under this key are ids, where nothing else is known of them."""
+    return key[0] != "obs" and bool(_ID.fullmatch(key[-1]))
+
+
 def _roles(fields: Mapping[str, Field], given: Mapping[str, str]) -> dict[str, Field]:
     """The field that plays each steering role. Subtasks are segments where there are no others."""
     if unknown := [role for role in given if role not in STEERING]:

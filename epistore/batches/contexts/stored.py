@@ -1,25 +1,18 @@
 """Contexts from a store, or from any dataset that `convert` reads."""
 
 import contextlib
-import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
-from epistore.batches.base import StoreArgument, as_store
 from epistore.batches.contexts.source import ContextSource, Held
+from epistore.batches.sources import StoreArgument, as_store
 from epistore.prep.labels import Labels
 from epistore.schemas.contexts import LANGUAGE
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.options.keywords import Keywords
-from epistore.store import reader
 from epistore.store.arrays.columns import ArrayColumn, Column
-from epistore.store.reader import Store
 
 _TEXT_ROWS = 1 << 16
 
@@ -41,26 +34,17 @@ class StoreSource(ContextSource):
         verify: bool = False,
         **options: Unpack[Keywords],
     ) -> None:
-        """Opens a store. Anything else is converted into a temporary one, whose images are lossless.
+        """Opens a store. Anything else is converted once into the cache folder, with lossless images.
 
         Args:
-            store: An open store, or the path or URL of a store or of any dataset.
+            store: An open store, the path or URL of a store or of any dataset, or a list or glob of them.
             split: A split's name, such as "train". None is all episodes.
             budget: The most contexts that each episode gives. None is no limit.
             verify: Checks each file's checksum when it is first used, as in `epistore.open`.
             **options: Keywords of `epistore.convert`. With any of them, a store is converted too.
         """
         super().__init__(budget)
-        self._remove: Any = None
-        if options or not (isinstance(store, Store) or reader.is_store(store)):
-            from epistore.jobs.convert.run import convert
-
-            folder = tempfile.mkdtemp(prefix="epistore-")
-            self._remove = weakref.finalize(self, _remove, folder, os.getpid())
-            defaults = Keywords(images="lossless", windows=False)
-            convert(store, Path(folder) / "contexts.zarr", **(defaults | options))
-            store = Path(folder) / "contexts.zarr"
-        self.store = as_store(store, verify)
+        self.store = as_store(store, verify, options)
         episodes, chosen = self.store.episodes, self.store.split(split)
         self._held = Held(chosen, episodes.starts[chosen], episodes.lengths[chosen], episodes.origins[chosen])
         self._fields = {name: field for name, field in self.store.fields.items() if field.kind != "text"}
@@ -81,9 +65,6 @@ class StoreSource(ContextSource):
         if name in self._numbered:
             self._fields[name] = Field.of(name, "int64", ()).replace(labels=tuple(labels))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_remove": None}
-
     @property
     def fields(self) -> Mapping[str, Field]:
         return self._fields
@@ -97,8 +78,6 @@ class StoreSource(ContextSource):
 
     def close(self) -> None:
         self.store.close()
-        if self._remove:
-            self._remove()
 
 
 class _EpisodeColumn(Column):
@@ -107,8 +86,3 @@ class _EpisodeColumn(Column):
 
     def take(self, rows: Ints) -> Array:
         return self._values.take(self._ends.searchsorted(rows, "right"))
-
-
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)

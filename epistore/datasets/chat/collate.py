@@ -1,13 +1,13 @@
 """Loss masks, and the four ways to batch items."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from epistore.datasets.handoff import outgoing
+from epistore.datasets.chat.batch import ChatBatch
 from epistore.schemas.chat import SIDES, Item, Message, sides_of, trained
 from epistore.schemas.errors import UsageError
 from epistore.schemas.windows import whole_number
@@ -27,7 +27,7 @@ def loss_mask(message_log: list[Message], only_final: bool = False) -> torch.Ten
     return torch.from_numpy(np.array(trained(message_log, only_final), np.int64).repeat(sizes))
 
 
-def eval_collate_fn(batch: Sequence[Item]) -> dict[str, Any]:
+def eval_collate_fn(batch: Sequence[Item]) -> ChatBatch:
     """Batches items for evaluation, without padding.
 
     Args:
@@ -37,10 +37,11 @@ def eval_collate_fn(batch: Sequence[Item]) -> dict[str, Any]:
         The lists `message_log`, `extra_env_info` and `idx`.
     """
     _check(batch, ("",))
-    return {key: [item.get(key) for item in batch] for key in ("message_log", "extra_env_info", "idx")}
+    keys = ("message_log", "extra_env_info", "idx")
+    return ChatBatch({key: [item.get(key) for item in batch] for key in keys})
 
 
-def rl_collate_fn(batch: Sequence[Item]) -> dict[str, Any]:
+def rl_collate_fn(batch: Sequence[Item]) -> ChatBatch:
     """Batches prompts for rollouts, without padding.
 
     Args:
@@ -54,7 +55,8 @@ def rl_collate_fn(batch: Sequence[Item]) -> dict[str, Any]:
     lists |= {key: [item.get(key) for item in batch] for key in ("task_name", "stop_strings")}
     lengths = torch.tensor([item["length"] for item in batch])
     longest = torch.full_like(lengths, int(lengths.max()))
-    return lists | {"length": lengths, "loss_multiplier": _multipliers(batch, 1), "batch_max_length": longest}
+    tensors = {"length": lengths, "loss_multiplier": _multipliers(batch, 1), "batch_max_length": longest}
+    return ChatBatch(lists | tensors)
 
 
 def sft_collate_fn(
@@ -62,7 +64,7 @@ def sft_collate_fn(
     tokenizer: Any,
     make_sequence_length_divisible_by: int = 1,
     only_final: bool = False,
-) -> dict[str, torch.Tensor]:
+) -> ChatBatch:
     """Batches conversations for supervised fine-tuning, padded on the right.
 
     Args:
@@ -85,7 +87,7 @@ def sft_collate_fn(
 
 def dpo_collate_fn(
     batch: Sequence[Item], tokenizer: Any, make_sequence_length_divisible_by: int = 1
-) -> dict[str, torch.Tensor]:
+) -> ChatBatch:
     """Batches preference pairs, padded on the right.
 
     Args:
@@ -102,7 +104,7 @@ def dpo_collate_fn(
 
 def _padded(
     batch: Sequence[Item], sides: tuple[str, ...], tokenizer: Any, multiple: int, only_final: bool
-) -> dict[str, torch.Tensor]:
+) -> ChatBatch:
     _check(batch, sides)
     logs = [item[f"message_log{side}"] for item in batch for side in sides]
     parts = [[_array(message["token_ids"]) for message in log] for log in logs]
@@ -120,7 +122,7 @@ def _padded(
                 mask[row, start:stop] = 1
     arrays = {"input_ids": ids, "input_lengths": np.array(lengths, np.int32), "token_mask": mask}
     tensors = {key: torch.from_numpy(values) for key, values in arrays.items()}
-    return outgoing(tensors | {"sample_mask": _multipliers(batch, len(sides))})
+    return ChatBatch(tensors | {"sample_mask": _multipliers(batch, len(sides))})
 
 
 def _array(tokens: Any) -> Any:
@@ -138,6 +140,8 @@ def _pad_id(tokenizer: Any) -> int:
 
 
 def _check(batch: Sequence[Item], sides: tuple[str, ...]) -> None:
+    if not hasattr(batch, "__len__") or not all(isinstance(item, Mapping) for item in batch):
+        raise UsageError("the batch is no list of items.", "Pass items of a ChatDataset or a TaskDataset.")
     if not len(batch):
         raise UsageError("the batch is empty.")
     for item in batch:

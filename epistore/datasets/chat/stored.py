@@ -4,6 +4,7 @@ import json
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
+from os import PathLike
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from epistore.batches.base import StoreArgument, as_store
+from epistore.batches.sources import StoreArgument, as_store, is_place
 from epistore.datasets.chat.collate import dpo_collate_fn, rl_collate_fn, sft_collate_fn
 from epistore.prep.chat.processors import limited
 from epistore.schemas import chat
@@ -20,6 +21,7 @@ from epistore.schemas.chat import Item, Message
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Ints
 from epistore.schemas.windows import whole_number
+from epistore.store.reader import Store, is_store
 
 
 class ChatDataset(Dataset[Item]):
@@ -47,19 +49,24 @@ class ChatDataset(Dataset[Item]):
         *,
         pairs: bool | None = None,
         verify: bool = False,
+        tokenizer: str | PathLike[str] | None = None,
     ) -> None:
-        """Opens a store that was converted with a tokenizer.
+        """Opens a store that was converted with a tokenizer, or converts files of conversations once.
 
         Args:
-            store: A store's path or URL, or an open store.
+            store: A store, open or as a path or URL; or with `tokenizer`, files of conversations.
             split: A split's name, such as "train". None is all episodes.
             max_length: An item with more tokens comes as a short stub whose `loss_multiplier` is 0.
                 The default is the conversion's.
             tasks: Takes only the items of these tasks.
             pairs: True takes only the preference pairs, and False only the other items.
             verify: Checks each file's checksum when it is first used, as in `epistore.open`.
+            tokenizer: For files that are no store, a model's name on the Hugging Face hub or its folder.
         """
-        self.store = store = as_store(store, verify)
+        if tokenizer is not None and _is_store(store):
+            cause = "a store holds the tokens of the tokenizer that it was converted with."
+            raise UsageError(cause, "Leave tokenizer out, or pass the files of conversations.")
+        self.store = store = as_store(store, verify, None if tokenizer is None else {"tokenizer": tokenizer})
         if not chat.is_chat(store.fields):
             remedy = "Convert some with --tokenizer."
             raise UsageError("the store holds no conversations.", remedy, file=store.path)
@@ -152,3 +159,7 @@ class ChatDataset(Dataset[Item]):
                 start, stop = stop, stop + message["token_ids"]  # which is stored as their count
                 message["token_ids"] = torch.from_numpy(tokens[start:stop])
             yield log, stop - first
+
+
+def _is_store(source: Any) -> bool:
+    return isinstance(source, Store) or (is_place(source) and is_store(source))

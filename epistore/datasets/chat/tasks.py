@@ -2,9 +2,11 @@
 
 import operator
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.data import Dataset
 
@@ -41,6 +43,9 @@ class TaskDataset(Dataset[Item]):
                 (spec, processor).
             max_length: An item with more tokens comes as a short stub whose `loss_multiplier` is 0.
         """
+        if isinstance(rows, str | PathLike) or not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")):
+            remedy = "Pass a list of dicts. For a file, use ChatDataset(path, tokenizer=NAME)."
+            raise UsageError(f"rows is a {type(rows).__name__}.", remedy)
         self.rows, self.tokenizer = rows, tokenizer
         self.max_length = None if max_length is None else whole_number("max_length", max_length)
         default_spec = default_spec or TaskSpec()
@@ -54,6 +59,28 @@ class TaskDataset(Dataset[Item]):
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def encode_single(self, text: str | Sequence[str]) -> tuple[list[int], int]:
+        """Tokenizes plain text, with no chat template and no special tokens added.
+
+        Args:
+            text: A text, or the turns of one conversation, which are tokenized one by one.
+
+        Returns:
+            The ids, end to end, and their count.
+        """
+        texts = [text] if isinstance(text, str) else text
+        if not isinstance(texts, Sequence) or not all(isinstance(own, str) for own in texts):
+            raise UsageError(f"text is {text!r:.60}.", "Pass a string, or a list of strings.")
+        if callable(nemo_style := getattr(self.tokenizer, "text_to_ids", None)):
+            parts = [nemo_style(own) for own in texts]
+        elif callable(self.tokenizer):
+            parts = [self.tokenizer(own, add_special_tokens=False)["input_ids"] for own in texts]
+        else:
+            cause = f"the tokenizer is a {type(self.tokenizer).__name__}, which cannot tokenize."
+            raise UsageError(cause, "Pass a Hugging Face tokenizer.")
+        ids = [token for part in parts for token in np.ravel(part).tolist()]
+        return ids, len(ids)
 
     def __getitem__(self, index: int) -> Item:
         index = range(len(self))[operator.index(index)]

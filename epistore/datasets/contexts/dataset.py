@@ -2,27 +2,27 @@
 
 import contextlib
 import itertools
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from os import PathLike
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from tensordict import TensorDict, TensorDictBase
+from tensordict import TensorDictBase
 from torch.utils.data import IterableDataset, get_worker_info
 
-from epistore.batches.contexts.layout import Choice, Key, Layout
-from epistore.batches.contexts.sampling import Drawn, Sampler
-from epistore.batches.contexts.source import ContextSource
+from epistore.batches.contexts.layout import Choice, Key, Layout, is_id_key
+from epistore.batches.contexts.sampling import Sampler
+from epistore.batches.contexts.source import ContextSource, Ledger
 from epistore.batches.contexts.stored import StoreSource
 from epistore.batches.contexts.tensors import TensorSource
+from epistore.batches.sources import is_place
+from epistore.datasets.contexts import sources
+from epistore.datasets.contexts.drawing import as_tensordict, ask, draw
+from epistore.datasets.contexts.sharding import calling_shard, for_every_part
 from epistore.datasets.contexts.stream import Stream
 from epistore.schemas.contexts import LANGUAGE, ContextSpec
 from epistore.schemas.errors import UsageError
-from epistore.schemas.fields import Array
 from epistore.schemas.windows import whole_number
-from epistore.store.reader import Store
 
 
 class ContextDataset(IterableDataset[TensorDictBase]):
@@ -59,7 +59,8 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         """Batch n depends on the seed, the rank and n alone, whatever the number of workers.
 
         Args:
-            source: A `ContextSource`, a store, the path of any dataset, or episodes in memory.
+            source: A `ContextSource`, a store, the paths of any datasets, episodes in memory, or any object
+                with `sample_context(batch_size, spec, generator=None)`.
             spec: The lengths of a context and how it is drawn. The default is `ContextSpec()`.
             batch_size: Contexts in each TensorDict. None yields single contexts.
             transform: Applied to each TensorDict, whose batch shape it must keep. Padding is then restored.
@@ -84,10 +85,15 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         self.batch_size = None if batch_size is None else whole_number("batch_size", batch_size)
         self.max_batches = None if max_batches is None else whole_number("max_batches", max_batches)
         self._stream, self._history_images = Stream(generator, seed, rank), history_images
-        self.source = _as_source(source, split, verify)
+        self.source: Any = _as_source(source, split, verify)
         self._choice = Choice(obs_keys, image_keys, extra_keys, steering or {})
         self._sampler: Sampler | None = None
-        if isinstance(self.source, StoreSource | TensorSource):  # a live one has no fields yet
+        self._draws_itself = _draws_itself(self.source)
+        if self._draws_itself:
+            if history_images or self._choice != Choice(None, None, None, {}):
+                cause = "a source with its own sample_context chooses its own fields."
+                raise UsageError(cause, "Leave out the keys, steering and history_images, or use a transform.")
+        elif isinstance(self.source, StoreSource | TensorSource):  # a live one has no fields yet
             with self.source.hold() as held:
                 self._prepared().follow(held)
 
@@ -121,6 +127,9 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         return batch[0]  # type: ignore[no-any-return]
 
     def __iter__(self) -> Iterator[TensorDictBase]:
+        if (shard := calling_shard()) is not None:
+            self._stream.start(shard.process_index)
+            return for_every_part(self._batches(), shard)
         self._stream.start()
         return self._batches()
 
@@ -131,15 +140,31 @@ class ContextDataset(IterableDataset[TensorDictBase]):
             if self.max_batches is not None:
                 remedy = "Bound the loader with itertools.islice, or use num_workers=0."
                 raise UsageError("max_batches would count in each worker.", remedy)
-        ledger = self.source.ledger
         for _ in itertools.count() if self.max_batches is None else range(self.max_batches):
-            with ledger.lock if ledger else contextlib.nullcontext():
-                drawn = self._draw()
-                batch = self._finish(drawn.arrays)
-                if ledger:
-                    ledger.charge(drawn.episodes)
+            batch = self._asked() if self._draws_itself else self._drawn()
             self._stream.advance()
             yield batch
+
+    @property
+    def _ledger(self) -> Ledger | None:
+        return self.source.ledger if isinstance(self.source, ContextSource) else None
+
+    def _drawn(self) -> TensorDictBase:
+        ledger = self._ledger
+        with ledger.lock if ledger else contextlib.nullcontext():
+            drawn = draw(self.source, self._prepared(), self.batch_size or 1, self._stream.rng)
+            batched = self.batch_size is not None
+            batch = as_tensordict(drawn.arrays, batched=batched, has_slots=not self._history_images)
+            if self.transform is not None:
+                batch = self._transformed(batch, self.transform)
+            if ledger:
+                ledger.charge(drawn.episodes)
+        return batch
+
+    def _asked(self) -> TensorDictBase:
+        batch: Any = ask(self.source, self.batch_size or 1, self.spec, self._stream.torch_generator())
+        batch = batch.clone() if self.batch_size else batch[0].clone()  # the source may use its buffer again
+        return batch if self.transform is None else self._transformed(batch, self.transform)
 
     def _prepared(self) -> Sampler:
         if self._sampler is None:
@@ -147,37 +172,18 @@ class ContextDataset(IterableDataset[TensorDictBase]):
             self._sampler = Sampler(self.source, self.spec, layout, self._history_images)
         return self._sampler
 
-    def _draw(self) -> Drawn:
-        sampler, count, since = self._prepared(), self.batch_size or 1, time.monotonic()
-        while True:
-            with self.source.hold() as held:
-                if self.source.ledger:
-                    self.source.ledger.follow(held)
-                sampler.follow(held)
-                if (obstacle := sampler.obstacle(count)) is None:
-                    return sampler.draw(self._stream.rng(), count)
-            if not self.source.wait_for_more(held, since):
-                raise obstacle
-
-    def _finish(self, arrays: dict[Key, Array]) -> TensorDictBase:
-        nested: dict[str, Any] = {}
-        for key, values in arrays.items():
-            level = nested
-            for name in key[:-1]:
-                level = level.setdefault(name, {})
-            level[key[-1]] = torch.from_numpy(values if self.batch_size else values[0])
-        shape = nested["valid"].shape
-        batch = TensorDict(nested, shape[:-1] if self._history_images else shape)
-        return batch if self.transform is None else self._transformed(batch, self.transform)
-
     def _transformed(self, batch: TensorDictBase, transform: Callable[[Any], Any]) -> TensorDictBase:
+        if "valid" not in batch.keys() or "loss_mask" not in batch.keys():  # noqa: SIM118
+            cause = "a transform needs 'valid' and 'loss_mask', by which padding is restored after it."
+            raise UsageError(cause, "Have sample_context give both.")
         valid, loss_mask, shape = batch["valid"].clone(), batch["loss_mask"].clone(), batch.batch_size
         result = transform(batch)
         if not isinstance(result, TensorDictBase) or result.batch_size != shape:
             found = tuple(result.batch_size) if isinstance(result, TensorDictBase) else type(result).__name__
             cause = f"the transform must return a TensorDict of batch shape {tuple(shape)}, but gave {found}."
             raise UsageError(cause, "Return the batch, and change its shape after loading.")
-        result, ids = result.clone(recurse=False), self._prepared().layout.ids
+        ids = self._ids(batch)
+        result = result.clone(recurse=False)
         for key, values in list(result.items(include_nested=True, leaves_only=True)):
             if not isinstance(values, torch.Tensor) or values.ndim < valid.ndim:
                 continue
@@ -192,6 +198,15 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         result["loss_mask"] = loss_mask.to(kept.device) & kept.bool()
         return result
 
+    def _ids(self, batch: TensorDictBase) -> set[Key]:
+        """The keys that are padded with -1."""
+        if not self._draws_itself:
+            return self._prepared().layout.ids
+        signed = (torch.int8, torch.int16, torch.int32, torch.int64)
+        leaves = batch.items(include_nested=True, leaves_only=True)
+        whole = [key for key, values in leaves if getattr(values, "dtype", None) in signed]
+        return set(filter(is_id_key, (key if isinstance(key, tuple) else (key,) for key in whole)))
+
     def resolve_language(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Looks up the texts of a batch's task and subtask ids.
 
@@ -201,6 +216,11 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         Returns:
             `task` and `subtask`, as lists nested like the ids, with None on padding.
         """
+        if not isinstance(self.source, ContextSource):
+            if not callable(resolve := getattr(self.source, "resolve_language", None)):
+                cause = "the source has no tables of tasks or subtasks."
+                raise UsageError(cause, "Give it a method resolve_language(batch).")
+            return dict(resolve(batch))
         fields = self.source.fields
         tables = {name: self.source.labels(name) for name in LANGUAGE.values() if name in fields}
         if not any(tables.values()):
@@ -228,7 +248,7 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         Returns:
             Plain values, with the stream's position and the budgets that are spent.
         """
-        state, ledger = self._stream.state_dict(batches), self.source.ledger
+        state, ledger = self._stream.state_dict(batches), self._ledger
         if ledger and isinstance(self.source, StoreSource | TensorSource):
             state["spent"] = ledger.spent.tolist()
         return state
@@ -240,7 +260,7 @@ class ContextDataset(IterableDataset[TensorDictBase]):
             state: The `state_dict()` of a dataset over the same source, from any rank.
         """
         self._stream.load_state_dict(state)
-        if (ledger := self.source.ledger) and state.get("spent"):
+        if (ledger := self._ledger) and state.get("spent"):
             with self.source.hold() as held:
                 ledger.follow(held)
             if len(state["spent"]) != len(ledger.spent):
@@ -248,13 +268,24 @@ class ContextDataset(IterableDataset[TensorDictBase]):
             ledger.spent = np.maximum(ledger.spent, state["spent"])
 
 
-def _as_source(source: Any, split: str | None, verify: bool) -> ContextSource:
-    if isinstance(source, str | PathLike | Store):
-        return StoreSource(source, split, verify=verify)
+def _as_source(source: Any, split: str | None, verify: bool) -> Any:
+    if is_place(source) or (isinstance(source, list | tuple) and any(map(is_place, source))):
+        return sources.StoreSource(source, split, verify=verify)
     if split is not None:
         raise UsageError("split is for a store or a path.", "Pass it to StoreSource, or leave it out.")
     if verify:
         raise UsageError("verify is for a store or a path.", "Pass it to StoreSource, or leave it out.")
+    if isinstance(source, ContextSource) or _draws_itself(source):
+        return source
     if callable(source) and not isinstance(source, Mapping):
         raise UsageError("the source is a function.", "Wrap it in LiveSource, which you can then close.")
-    return source if isinstance(source, ContextSource) else TensorSource(source)
+    if isinstance(source, bytes) or not isinstance(source, Iterable):
+        remedy = "Pass a store, a path, episodes, or an object with sample_context(batch_size, spec, generator)."
+        raise UsageError(f"the source is a {type(source).__name__}.", remedy)
+    return sources.TensorSource(source)
+
+
+def _draws_itself(source: Any) -> bool:
+    """Whether it has a `sample_context` other than ours."""
+    method = getattr(source, "sample_context", None)
+    return callable(method) and getattr(method, "__func__", None) is not sources.ContextSource.sample_context

@@ -24,7 +24,7 @@ class Stream:
             raise UsageError("generator must be a torch.Generator, and cannot go with a seed.", "Pass one.")
         self.generator, self._ranks, self._position = generator, Ranks(rank), 0
         if seed is None:
-            seed = _draw_seed(None) if generator is None else 0
+            seed = draw_seed(None) if generator is None else 0
         self._seed = whole_number("seed", seed, 0)
         self._laps = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
         self._lap: int | None = None  # in a worker, the one that it is in
@@ -33,9 +33,9 @@ class Stream:
         self.__dict__ = state
         self._laps.share_memory_()
 
-    def start(self) -> None:
-        """An iterator begins."""
-        self._rank = self._ranks.rank
+    def start(self, rank: int | None = None) -> None:
+        """An iterator begins. `rank` is that of a wrapper which shares the dataset among ranks."""
+        self._rank = self._ranks.rank if rank is None else rank
         worker = get_worker_info()
         self._own, self._stride = (worker.id, worker.num_workers) if worker else (0, 1)
         if worker is not None:
@@ -47,9 +47,16 @@ class Stream:
     def rng(self) -> np.random.Generator:
         """For the next batch, however often it is asked for until `advance`."""
         if self.generator is not None:
-            return np.random.default_rng([self._rank, _draw_seed(self.generator)])
+            return np.random.default_rng([self._rank, draw_seed(self.generator)])
         number = self._position + self._own
         return np.random.default_rng([self._rank, self._current_lap(), number, self._seed])
+
+    def torch_generator(self) -> torch.Generator:
+        """For the next batch of a source that draws with torch. Rank 0 passes the user's own on."""
+        if self.generator is not None and self._rank == 0:
+            return self.generator
+        device = "cpu" if self.generator is None else self.generator.device
+        return torch.Generator(device).manual_seed(int(self.rng().integers(1 << 62)))
 
     def _current_lap(self) -> int:
         return int(self._laps[0]) if self._lap is None else self._lap
@@ -81,5 +88,5 @@ class Stream:
             self.generator.set_state(torch.tensor(state["generator"], dtype=torch.uint8))
 
 
-def _draw_seed(generator: torch.Generator | None) -> int:
+def draw_seed(generator: torch.Generator | None) -> int:
     return int(torch.randint(1 << 62, (), generator=generator, device=getattr(generator, "device", "cpu")))
