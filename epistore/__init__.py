@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from epistore.prep.actions.gamepad import pack_gamepad, unpack_gamepad
     from epistore.prep.actions.rotations import from_rotation_6d, to_rotation_6d
     from epistore.prep.normalizer import Normalizer
+    from epistore.prep.sequences import create_sample_indices, sample_sequence
     from epistore.schemas.errors import (
         DataError,
         EpistoreError,
@@ -37,6 +38,7 @@ _HOMES = {
     "prep.actions.gamepad": ["pack_gamepad", "unpack_gamepad"],
     "prep.normalizer": ["Normalizer"],
     "prep.actions.rotations": ["from_rotation_6d", "to_rotation_6d"],
+    "prep.sequences": ["create_sample_indices", "sample_sequence"],
     "schemas.errors": [
         "DataError",
         "EpistoreError",
@@ -61,12 +63,14 @@ __all__ = [
     "UsageError",
     "__version__",
     "convert",
+    "create_sample_indices",
     "export",
     "fit_norm",
     "from_rotation_6d",
     "inspect",
     "open",
     "pack_gamepad",
+    "sample_sequence",
     "to_rotation_6d",
     "unpack_gamepad",
     "verify",

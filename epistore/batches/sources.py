@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from epistore.schemas.errors import StoreError, UsageError
 from epistore.store import reader
 from epistore.store.reader import Store
@@ -22,7 +24,7 @@ def as_store(source: StoreArgument, verify: bool = False, options: Mapping[str, 
     """
     if isinstance(source, list | tuple) and len(source) == 1 and is_place(source[0]):
         source = source[0]
-    if not is_place(source) and (isinstance(source, bytes | Mapping) or not isinstance(source, Iterable)):
+    if not is_place(source) and (isinstance(source, bytes | Mapping) or not np.iterable(source)):
         remedy = "Pass a store, the path of any dataset, or a list of paths or of episodes."
         raise UsageError(f"the dataset's source is a {type(source).__name__}.", remedy)
     store = None if options else _as_it_is(source, verify)

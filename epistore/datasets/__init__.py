@@ -9,9 +9,6 @@ from epistore.schemas.errors import BudgetExhausted, ProducerError, missing_extr
 if find_spec("torch") is None:
     raise ImportError(missing_extra("torch", "torch"), name="torch")
 
-from epistore.batches.contexts.source import ContextSource
-from epistore.batches.contexts.stored import StoreSource
-from epistore.batches.contexts.tensors import TensorSource
 from epistore.datasets.chat.collate import (
     dpo_collate_fn,
     eval_collate_fn,
@@ -21,6 +18,7 @@ from epistore.datasets.chat.collate import (
 )
 from epistore.datasets.chat.stored import ChatDataset
 from epistore.datasets.chat.tasks import TaskDataset
+from epistore.datasets.contexts.sources import ContextSource, StoreSource, TensorSource
 from epistore.datasets.mixture import Mixture
 from epistore.datasets.samplers import LengthGroupedBatchSampler, ShuffleSampler
 from epistore.datasets.steps import GamepadDataset, ReturnDataset, TransitionDataset, WindowDataset
@@ -32,12 +30,13 @@ from epistore.prep.chat.processors import (
     prompt_processor,
 )
 from epistore.prep.normalizer import Normalizer
+from epistore.prep.sequences import create_sample_indices, sample_sequence
 from epistore.schemas.chat import TaskSpec
 from epistore.schemas.contexts import ContextSpec
 
 if TYPE_CHECKING:
-    from epistore.batches.contexts.live import LiveSource
     from epistore.datasets.contexts.dataset import ContextDataset
+    from epistore.datasets.contexts.live import LiveSource
 
 __all__ = [
     "BudgetExhausted",
@@ -62,16 +61,18 @@ __all__ = [
     "WindowDataset",
     "auto_processor",
     "conversation_processor",
+    "create_sample_indices",
     "dpo_collate_fn",
     "eval_collate_fn",
     "loss_mask",
     "preference_processor",
     "prompt_processor",
     "rl_collate_fn",
+    "sample_sequence",
     "sft_collate_fn",
 ]
 
-_NEED_TENSORDICT = {"ContextDataset": "datasets.contexts.dataset", "LiveSource": "batches.contexts.live"}
+_NEED_TENSORDICT = {"ContextDataset": "datasets.contexts.dataset", "LiveSource": "datasets.contexts.live"}
 
 
 def __getattr__(name: str) -> Any:

@@ -142,4 +142,6 @@ def _numpy(values: Any) -> Array:
             return array
         if isinstance(values, np.ndarray) or hasattr(values, "__array__"):  # such as bfloat16, or objects
             return array.astype(np.float64)
-    raise UsageError(f"expected numbers, but got {values!r:.60}.", "Pass an array, a tensor or lists of one length.")
+    raise UsageError(
+        f"expected numbers, but got {values!r:.60}.", "Pass an array, a tensor or lists of one length."
+    )

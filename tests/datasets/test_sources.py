@@ -62,7 +62,7 @@ def test_a_new_file_and_a_damaged_store_are_noticed():
     Returns("logs")
     write_log("logs/b.json", 5)
     path = Returns("logs").store.path
-    max((file for file in path.glob("data/action/**/*") if file.is_file() and file.suffix != ".json")).unlink()
+    max(file for file in path.glob("data/action/**/*") if file.is_file() and file.suffix != ".json").unlink()
     assert observed(Returns("logs")) == [0, 1, 2, 5, 6, 7]
 
 
@@ -84,17 +84,18 @@ def test_processes_that_ask_at_once_share_one_conversion(cache):
 
 
 def test_warnings_come_on_every_use():
-    write_log("a.json", ends=False)
+    write_log("logs/a.json", ends=False)
+    write_log("logs/b.json", 3)
     texts = []
     for _ in range(2):
-        with pytest.warns(epistore.EpistoreWarning) as caught:
-            Returns("a.json")
+        with pytest.warns(epistore.EpistoreWarning, match="--join-files") as caught:
+            Returns("logs")
         texts.append([str(warning.message) for warning in caught])
     assert texts[0] == texts[1]
 
 
 def test_a_source_that_needs_flags_gives_the_command(cli, cache):
-    with pytest.raises(epistore.EpistoreError, match="give the dataset 'data.zarr'") as caught:
+    with pytest.raises(epistore.EpistoreError, match="give the dataset") as caught:
         Returns(write_log("my log.json", action="u"))
     assert not cache()
     cli(*shlex.split(str(caught.value).splitlines()[-1])[1:])

@@ -74,6 +74,9 @@ class TensorSource(ContextSource):
 
 
 def _unstacked(stacked: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    for key, values in stacked.items():
+        if not np.iterable(values):
+            raise UsageError(f"'{key}' has no axis of episodes.", "Give each as [episodes, steps, ...].")
     parts = {key: list(_unstacked(v) if isinstance(v, Mapping) else v) for key, v in stacked.items()}
     if len({len(part) for part in parts.values()}) > 1:
         counts = ", ".join(f"{key} {len(part)}" for key, part in parts.items())

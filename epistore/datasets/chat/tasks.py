@@ -43,7 +43,9 @@ class TaskDataset(Dataset[Item]):
                 (spec, processor).
             max_length: An item with more tokens comes as a short stub whose `loss_multiplier` is 0.
         """
-        if isinstance(rows, str | PathLike) or not (hasattr(rows, "__len__") and hasattr(rows, "__getitem__")):
+        if isinstance(rows, str | PathLike) or not (
+            hasattr(rows, "__len__") and hasattr(rows, "__getitem__")
+        ):
             remedy = "Pass a list of dicts. For a file, use ChatDataset(path, tokenizer=NAME)."
             raise UsageError(f"rows is a {type(rows).__name__}.", remedy)
         self.rows, self.tokenizer = rows, tokenizer

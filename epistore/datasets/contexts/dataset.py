@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,7 +92,9 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         if self._draws_itself:
             if history_images or self._choice != Choice(None, None, None, {}):
                 cause = "a source with its own sample_context chooses its own fields."
-                raise UsageError(cause, "Leave out the keys, steering and history_images, or use a transform.")
+                raise UsageError(
+                    cause, "Leave out the keys, steering and history_images, or use a transform."
+                )
         elif isinstance(self.source, StoreSource | TensorSource):  # a live one has no fields yet
             with self.source.hold() as held:
                 self._prepared().follow(held)
@@ -279,8 +281,8 @@ def _as_source(source: Any, split: str | None, verify: bool) -> Any:
         return source
     if callable(source) and not isinstance(source, Mapping):
         raise UsageError("the source is a function.", "Wrap it in LiveSource, which you can then close.")
-    if isinstance(source, bytes) or not isinstance(source, Iterable):
-        remedy = "Pass a store, a path, episodes, or an object with sample_context(batch_size, spec, generator)."
+    if isinstance(source, bytes) or not np.iterable(source):
+        remedy = "Pass a store, a path, episodes, or an object that has sample_context."
         raise UsageError(f"the source is a {type(source).__name__}.", remedy)
     return sources.TensorSource(source)
 

@@ -16,7 +16,9 @@ from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array
 
 
-def draw(source: ContextSource, sampler: Sampler, count: int, rng: Callable[[], np.random.Generator]) -> Drawn:
+def draw(
+    source: ContextSource, sampler: Sampler, count: int, rng: Callable[[], np.random.Generator]
+) -> Drawn:
     """Waits for a source that may yet get enough episodes. Charges no budget."""
     since = time.monotonic()
     while True:
@@ -30,7 +32,9 @@ def draw(source: ContextSource, sampler: Sampler, count: int, rng: Callable[[], 
             raise obstacle
 
 
-def as_tensordict(arrays: dict[Key, Array], *, batched: bool = True, has_slots: bool = True) -> TensorDictBase:
+def as_tensordict(
+    arrays: dict[Key, Array], *, batched: bool = True, has_slots: bool = True
+) -> TensorDictBase:
     """Unless `batched`, the first context alone. `has_slots` tells whether the batch shape includes them."""
     nested: dict[str, Any] = {}
     for key, values in arrays.items():

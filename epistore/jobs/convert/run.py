@@ -95,8 +95,8 @@ def convert(
     found = find_sources(sources, config, options)
 
     with saving_recipe(save_config, found):
-        job = _identify(found, target)
-        changes = _changes(target, job) if job and not dry_run else None
+        job = identify(found, target)
+        changes = changes_since(target, job) if job and not dry_run else None
         if changes == []:
             was_interrupted = (resume or not overwrite) and clear_finished(target)
             if was_interrupted or not overwrite:
@@ -122,14 +122,14 @@ def convert(
                 return summary.warned(summary.of_plan(built.plan, shown, target, started, built))
 
 
-def _identify(found: Found, target: Location) -> Conversion | None:
+def identify(found: Found, target: Location) -> Conversion | None:
     """None for episodes or functions from Python, which cannot be told from others."""
     if found.episodes is not None or found.processors:
         return None
     return Conversion.of(found.recipe, found.inputs, found.downloads, target)
 
 
-def _changes(target: Location, job: Conversion) -> list[str] | None:
+def changes_since(target: Location, job: Conversion) -> list[str] | None:
     """How a job differs from the one that made the store at `target`; None if that cannot be told."""
     if raw_manifest(target) is None:
         return None

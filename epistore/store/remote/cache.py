@@ -86,16 +86,20 @@ def _last_use(path: Path) -> float:
         return 0
 
 
-def current() -> Cache:
+def cache_folder() -> Path:
     home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "epistore")
+    return Path(os.environ.get("EPISTORE_CACHE_DIR") or home).expanduser()
+
+
+def bytes_setting(variable: str, default: int) -> int:
     try:
-        budget = int(float(os.environ.get("EPISTORE_CACHE_BYTES", _DEFAULT_BYTES)))
+        return max(0, int(float(os.environ.get(variable, default))))
     except (ValueError, OverflowError):
-        raise UsageError(
-            "EPISTORE_CACHE_BYTES is no number.", "Set it to bytes, such as 20e9, or to 0."
-        ) from None
-    folder = Path(os.environ.get("EPISTORE_CACHE_DIR") or home).expanduser()
-    return _cache(folder, max(0, budget), os.getpid())
+        raise UsageError(f"{variable} is no number.", "Set it to bytes, such as 20e9, or to 0.") from None
+
+
+def current() -> Cache:
+    return _cache(cache_folder(), bytes_setting("EPISTORE_CACHE_BYTES", _DEFAULT_BYTES), os.getpid())
 
 
 @cache
