@@ -8,12 +8,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+from types import SimpleNamespace
+import h5py
+import torch
 import numpy as np
 import pytest
 
 import epistore
 from epistore.batches import Returns, Windows
-from epistore.datasets import ChatDataset, ContextDataset, ReturnDataset, StoreSource
+from epistore.datasets import ChatDataset, ContextDataset, ReturnDataset, StoreSource, WindowDataset
 
 
 @pytest.fixture(autouse=True)
@@ -128,3 +131,39 @@ def test_conversations_take_a_tokenizer():
 def test_a_foreign_source_gets_our_error(make, source):
     with pytest.raises(epistore.EpistoreError):
         make(source)
+
+
+@pytest.fixture
+def demos():
+    """Demo n has the values 10n ... 10n + 3."""
+    with h5py.File("demos.hdf5", "w") as file:
+        for n in range(4):
+            values = 10.0 * n + np.arange(4)[:, None]
+            file[f"data/demo_{n}/actions"] = file[f"data/demo_{n}/obs/x"] = values
+        for mask, numbers in {"train": [0, 1], "valid": [2, 3], "some": [1, 2]}.items():
+            file[f"mask/{mask}"] = [f"demo_{n}".encode() for n in numbers]
+    return "demos.hdf5"
+
+
+@pytest.mark.parametrize(
+    ("mask", "low", "high"), [(None, 0, 33), ("train", 0, 13), ("valid", 20, 33), ("some", 10, 23)]
+)
+def test_from_hdf5_fits_on_the_mask(demos, mask, low, high):
+    data = WindowDataset.from_hdf5(demos, obs_keys=["x"], filter_key=mask, pred_horizon=4, action_horizon=2)
+    state = data.normalizer.state_dict()
+    assert [state[key] for key in ("obs_min", "obs_max", "act_min", "act_max")] == [[low], [high]] * 2
+    assert len(data) == 3 * (2 if mask else 4)
+
+
+def test_another_projects_normalizer(demos):
+    state = {"obs_min": torch.zeros(1), "obs_max": torch.tensor([40.0]), "eps": 1e-6}
+    theirs = SimpleNamespace(state_dict=lambda: state | {"act_min": np.zeros(1), "act_max": [20]})
+    data = WindowDataset.from_hdf5(demos, filter_key="valid", normalizer=theirs, pred_horizon=4)
+    assert (data[0]["obs"][0].item(), data[0]["action"][0].item()) == (0, 1)
+    for foreign in (object(), state, SimpleNamespace(state_dict=list), torch.nn.Linear(1, 1)):
+        with pytest.raises(epistore.UsageError):
+            Windows(demos, 4, normalizer=foreign)
+        with pytest.raises(epistore.UsageError):
+            data.normalizer = foreign
+    with pytest.raises(epistore.UsageError, match="valid"):
+        WindowDataset.from_hdf5(demos, filter_key="vaild")
