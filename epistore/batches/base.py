@@ -3,7 +3,6 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -11,20 +10,19 @@ import numpy as np
 from epistore.batches.keys.options import StepOptions, Transform, check_options
 from epistore.batches.keys.padding import Padding
 from epistore.batches.keys.transform import checked_transform, transformed
+from epistore.batches.sources import StoreArgument as StoreArgument
+from epistore.batches.sources import as_store
 from epistore.prep.observations import default_image_keys, find_fields, unnamed_observations
 from epistore.prep.windows import WindowIndex
 from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Field, Ints, short_name
 from epistore.schemas.wording import counted, listing
-from epistore.store import reader
-from epistore.store.reader import Store
 
 if TYPE_CHECKING:
     from epistore.batches.keys.language import Language
 
 Item = dict[str, Any]
-StoreArgument = Store | str | PathLike[str]
 
 
 class Batches(ABC):
@@ -199,15 +197,6 @@ class StoreBatches(Batches):
                 remedy = "Use ChatDataset for conversations."
             raise UsageError("the store has no actions.", remedy, file=self.store.path)
         return self.store.fields["action"]
-
-
-def as_store(store: StoreArgument, verify: bool = False) -> Store:
-    """An open store that does not verify is left as it is, and a second reader of it is made."""
-    if not isinstance(store, Store):
-        return reader.open(store, verify=verify)
-    if verify and not store.files.verifies:
-        return Store(store.path, store.manifest, verify=True)
-    return store
 
 
 def item_of(batch: Item, index: int) -> Item:

@@ -1,7 +1,9 @@
 """Finding a dataset's statistics, and checking that they are those of the actions that it gives."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,12 +17,43 @@ from epistore.schemas.stats import Stats, episodes_digest
 from epistore.store.reader import Store
 
 
+class HasState(Protocol):
+    """A normalizer of ours, or another project's whose state has the min-max keys."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+
+def as_normalizer(given: HasState) -> Normalizer:
+    if isinstance(given, Normalizer):
+        return given
+    has_state = callable(getattr(given, "state_dict", None)) and not isinstance(given, type)
+    state = given.state_dict() if has_state else None
+    if not isinstance(state, Mapping):
+        raise UsageError(
+            f"normalizer is a {type(given).__name__}, which has no state_dict() that gives a dict.",
+            "Pass an object whose state_dict() has obs_min, obs_max, act_min, act_max and eps. "
+            "For such a dict itself, use Normalizer.from_state_dict.",
+        )
+    return Normalizer.from_state_dict(state)
+
+
+def stats_of_all_episodes(store: Store) -> Stats:
+    """The default statistics, which are fitted again if they are those of a training split."""
+    stats = store.stats()
+    if len(stats.episodes) == len(store):
+        return stats
+    from epistore.jobs.stats.fitting import fit_stats
+
+    groups = [[field] for field in store.fields.values() if field.name in stats.fields]
+    return fit_stats(store.read, groups, store.episodes, None, 2, Progress())
+
+
 def find_stats(
-    store: Store, name: str, episodes: Ints, chunking: ActionChunks, normalize: Normalize
+    store: Store, name: str | Stats, episodes: Ints, chunking: ActionChunks, normalize: Normalize
 ) -> Stats:
     """For deltas, the default statistics of the action are fitted now, on the training windows."""
-    stats = store.stats(name)
-    if name != "default":
+    stats = name if isinstance(name, Stats) else store.stats(name)
+    if isinstance(name, str) and name != "default":
         check_episodes(store, stats, episodes)
     elif chunking.delta:
         from epistore.jobs.stats.action_chunks import fit_chunks

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -12,7 +12,15 @@ from epistore.batches.keys.discrete import check_action_scaling, sparing_actions
 from epistore.batches.keys.observations import Observer
 from epistore.batches.keys.options import StepOptions, WindowOptions
 from epistore.batches.keys.slots import check_has_next, checked_extras, slot_counts
-from epistore.batches.matching import check_chunking, check_episodes, find_stats
+from epistore.batches.matching import (
+    HasState,
+    as_normalizer,
+    check_chunking,
+    check_episodes,
+    find_stats,
+    stats_of_all_episodes,
+)
+from epistore.batches.sources import as_store
 from epistore.prep.actions.deltas import delta_keys, name_mismatch, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.observations import find_field
@@ -21,6 +29,7 @@ from epistore.schemas.chunking import ActionChunks, Dimensions, dimensions
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Ints
 from epistore.schemas.robot import stated_rate
+from epistore.schemas.stats import Stats
 from epistore.schemas.windows import WindowSpec, whole_number
 
 
@@ -56,8 +65,8 @@ class Windows(StoreBatches):
         obs_keys: Sequence[str] | None = None,
         image_keys: Sequence[str] | None = None,
         normalize: Normalize = "minmax",
-        normalizer: Normalizer | None = None,
-        stats: str = "default",
+        normalizer: HasState | None = None,
+        stats: str | Stats = "default",
         pad_before: int | None = None,
         pad_after: int | None = None,
         dict_obs: bool = False,
@@ -74,7 +83,7 @@ class Windows(StoreBatches):
         """Opens the store and numbers its windows. Episodes that give none raise a warning.
 
         Args:
-            store: A store's path or URL, or an open store.
+            store: A store, open or as a path or URL, or any other source, which is converted once.
             pred_horizon: Slots in a window. The default is the conversion's, usually 16.
             obs_horizon: How many of the first slots have observations. The conversion's, usually 2.
             action_horizon: How many actions are carried out. The conversion's, usually 8.
@@ -83,8 +92,9 @@ class Windows(StoreBatches):
             image_keys: The cameras to read. None is all of them, and `[]` is none.
             normalize: "minmax", "zscore", "quantile" or None; or a dict of those by field, in which "obs"
                 stands for every observation.
-            normalizer: One to use as it is, in place of `normalize` and `stats`.
-            stats: The name of statistics saved in the store. The default ones are the training split's.
+            normalizer: One to use as it is, in place of `normalize` and `stats`. It may be any object whose
+                `state_dict()` has `obs_min`, `obs_max`, `act_min`, `act_max` and `eps`.
+            stats: Statistics, or their name in the store. The default ones are the training split's.
             pad_before: Slots that may lie before an episode, in place of `obs_horizon - 1`.
             pad_after: Slots that may lie after an episode, in place of `action_horizon - 1`.
             dict_obs: Gives `obs` as a dict by name, cameras included.
@@ -117,8 +127,9 @@ class Windows(StoreBatches):
                 raise UsageError("history takes the place of obs_horizon.", "Use the constructor `chunks`.")
             self._history = self.obs_horizon = whole_number("history", history)
 
-        if obs_keys is None and normalizer is not None:
-            obs_keys = normalizer.obs_keys
+        if normalizer is not None:
+            normalizer = as_normalizer(normalizer)
+            obs_keys = normalizer.obs_keys if obs_keys is None else obs_keys
         self._choose_fields(obs_keys, image_keys)
         self._extras = checked_extras(fields, extra_keys, self._observed + self._cameras)
         self._dict_obs, self._next_obs, self._goal_obs = dict_obs, next_obs, goal_obs
@@ -158,7 +169,7 @@ class Windows(StoreBatches):
         """One item for every step t: the observations up to t, and the actions from t on.
 
         Args:
-            store: A store's path or URL, or an open store.
+            store: A store, open or as a path or URL, or any other source, which is converted once.
             horizon: Actions in a chunk. Past the episode's end the last is repeated, and `mask` is false.
             history: Observed steps, the last of which is t. Before the episode the first is repeated.
             **options: Any keyword of the constructor, such as `split`, `task` or `pad_dims`.
@@ -170,13 +181,39 @@ class Windows(StoreBatches):
         return cls(store, horizon, 1, horizon, history=whole_number("history", history), **options)
 
     @classmethod
+    def from_hdf5(
+        cls,
+        path: StoreArgument,
+        obs_keys: Sequence[str] | None = None,
+        filter_key: str | None = None,
+        normalizer: HasState | None = None,
+        **options: Any,
+    ) -> Self:
+        """The windows of one mask of a robomimic file, normalized by the statistics of that mask.
+
+        Args:
+            path: The file, or any other source. It is converted once into the cache folder.
+            obs_keys: The observations to join, without `obs/`.
+            filter_key: The name of a mask, such as "train". None is all demos.
+            normalizer: One to use instead, such as the training mask's for validation.
+            **options: Any other keyword of the constructor, such as `pred_horizon`.
+
+        Returns:
+            A dataset whose store holds the demos of that mask alone.
+        """
+        store = as_store(path, options=None if filter_key is None else {"filter_key": filter_key})
+        if normalizer is None and "stats" not in options and options.get("split") is None:
+            options["stats"] = stats_of_all_episodes(store)
+        return cls(store, obs_keys=obs_keys, normalizer=normalizer, **options)
+
+    @classmethod
     def robomimic(
         cls, store: StoreArgument, frame_stack: int = 1, seq_length: int = 1, **options: Unpack[WindowOptions]
     ) -> Self:
         """robomimic's windows: every field over all slots, observations by name, nothing normalized.
 
         Args:
-            store: A store's path or URL, or an open store.
+            store: A store, open or as a path or URL, or any other source, which is converted once.
             frame_stack: Slots up to and including the current step.
             seq_length: Slots from the current step on.
             **options: Any keyword of the constructor, such as `split` or `goal_obs`.
@@ -197,7 +234,8 @@ class Windows(StoreBatches):
         return self._normalizer
 
     @normalizer.setter
-    def normalizer(self, normalizer: Normalizer) -> None:
+    def normalizer(self, given: HasState) -> None:
+        normalizer = as_normalizer(given)
         sizes = len(normalizer.obs), len(normalizer.action)
         if sizes != (self.obs_dim, self.act_dim) or normalizer.obs_keys not in (None, self.obs_keys):
             raise UsageError(

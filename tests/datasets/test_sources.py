@@ -7,12 +7,12 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
-
 from types import SimpleNamespace
+
 import h5py
-import torch
 import numpy as np
 import pytest
+import torch
 
 import epistore
 from epistore.batches import Returns, Windows

@@ -5,9 +5,11 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from epistore.prep.normalizer import Normalize, Normalizer
+from epistore.batches.matching import HasState
+from epistore.prep.normalizer import Normalize
 from epistore.schemas.chunking import Dimensions
 from epistore.schemas.errors import UsageError
+from epistore.schemas.stats import Stats
 
 Transform = Callable[[dict[str, Any]], Mapping[str, Any]]
 
@@ -44,8 +46,8 @@ class WindowOptions(StepOptions, total=False):
     obs_keys: Sequence[str] | None
     image_keys: Sequence[str] | None
     normalize: Normalize
-    normalizer: Normalizer | None
-    stats: str
+    normalizer: HasState | None
+    stats: str | Stats
     pad_before: int | None
     pad_after: int | None
     dict_obs: bool
