@@ -5,7 +5,7 @@ import inspect
 import re
 import shutil
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, is_typeddict
 
 import numpy as np
 import pytest
@@ -56,6 +56,8 @@ def docstring(value):
 def parameters(value):
     if not callable(value) or (inspect.isclass(value) and issubclass(value, BaseException)):
         return []  # a property, or an error, which users catch and do not construct
+    if is_typeddict(value):
+        return [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in value.__annotations__]
     return [p for p in inspect.signature(value).parameters.values() if p.name != "self"]
 
 
