@@ -22,7 +22,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # `make bench ONLY="windows cameras"` runs some of them.
-bench: .venv/.dev $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/forge/.done
+bench: .venv/.dev $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/forge/.done $(PEERS)/d3rlpy/.done
 	$(BIN)/python -m benchmarks $(ONLY)
 
 .venv/.core: pyproject.toml
@@ -35,7 +35,7 @@ bench: .venv/.dev $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/forge
 	$(PIP) -e '.[all,dev]'
 	touch $@
 
-test-peers: .venv/.dev $(PEERS)/zarr2/.done $(PEERS)/robomimic/.done $(PEERS)/minari/.done $(PEERS)/lerobot/.done
+test-peers: .venv/.dev $(PEERS)/zarr2/.done $(PEERS)/robomimic/.done $(PEERS)/minari/.done $(PEERS)/lerobot/.done $(PEERS)/d3rlpy/.done
 	$(BIN)/pytest -q peers
 
 $(PEERS)/zarr2/.done:
@@ -53,6 +53,12 @@ $(PEERS)/robomimic/.done:
 $(PEERS)/minari/.done:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet 'minari[create,hdf5,arrow]==0.5.4' pillow
+	touch $@
+
+$(PEERS)/d3rlpy/.done:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet torch==2.13.0
+	$(@D)/bin/pip install --quiet d3rlpy==2.8.1
 	touch $@
 
 $(PEERS)/lerobot/.done:

@@ -1,5 +1,6 @@
 """The shape of demonstration windows."""
 
+import contextlib
 import operator
 from typing import Any
 
@@ -10,10 +11,12 @@ from epistore.schemas.errors import UsageError
 
 def whole_number(name: str, value: Any, least: int | None = 1) -> int:
     """`value` as an int, refusing booleans, fractions and values under `least`."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or (least is not None and value < least):
-        bound = "" if least is None else f" of at least {least}"
-        raise UsageError(f"{name} must be a whole number{bound}, but is {value!r}.")
-    return operator.index(value)
+    with contextlib.suppress(TypeError):
+        number = operator.index(value)
+        if not isinstance(value, bool) and (least is None or number >= least):
+            return number
+    bound = "" if least is None else f" of at least {least}"
+    raise UsageError(f"{name} must be a whole number{bound}, but is {value!r}.")
 
 
 class WindowSpec(msgspec.Struct, frozen=True):

@@ -34,4 +34,29 @@ def write(folder, data_format):
     return found
 
 
+def leaves(path, tree):
+    if not isinstance(tree, dict):
+        return {path: tree}
+    return {name: leaf for key, own in tree.items() for name, leaf in leaves(f"{path}/{key}", own).items()}
+
+
+def read(folder, name):
+    """The steps of all episodes, end to end."""
+    os.environ["MINARI_DATASETS_PATH"] = os.path.abspath(folder)  # noqa: PTH100
+    assert name in minari.list_local_datasets()
+    dataset, episodes = minari.load_dataset(name), []
+    for episode in dataset.iterate_episodes():
+        assert dataset.spec.action_space.contains(episode.actions[0])
+        arrays = {"action": episode.actions, "reward": episode.rewards}
+        arrays |= {"terminated": episode.terminations, "truncated": episode.truncations}
+        for path, values in leaves("obs", episode.observations).items():
+            assert leaves("obs", dataset.observation_space.sample())[path].shape == values.shape[1:]
+            arrays |= {path: values[:-1], f"next_{path}": values[1:]}
+        episodes.append(arrays)
+    found = {key: np.concatenate([arrays[key] for arrays in episodes]) for key in episodes[0]}
+    assert dataset.total_steps == len(found["action"])
+    attributes = dataset.storage.get_episode_metadata(dataset.episode_indices)
+    return found | {"task": [own.get("task", "") for own in attributes]}
+
+
 main(globals())
