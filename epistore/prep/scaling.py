@@ -68,13 +68,14 @@ class Scaling:
     def gain(self) -> Array:
         return np.asarray(np.divide(1.0, self.scale, out=np.zeros(len(self)), where=self.scale != 0))
 
-    def apply(self, values: Any, inverse: bool = False, pad_dims: int | None = None) -> Any:
+    def apply(self, values: Any, inverse: bool = False, model_width: int = 0) -> Any:
         """Returns the caller's kind of array, on its device, in its float dtype.
 
-        Scaled values are filled up with zeros to `pad_dims`, and the inverse takes them with or without.
+        Scaled values are filled up with zeros to `model_width`, and the inverse takes them with or without.
         """
         values = as_numbers(values, "the values to scale")
         framework, shape = framework_of(values), tuple(values.shape)
+        pad_dims = model_width if model_width > len(self) else None
         widths = [len(self), pad_dims] if inverse and pad_dims else [len(self)]
         if not shape or shape[-1] not in widths:
             raise self._misfit(shape, inverse, pad_dims)

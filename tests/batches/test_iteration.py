@@ -12,7 +12,7 @@ import pytest
 
 import epistore
 from epistore import UsageError
-from epistore.batches import Windows, iterate
+from epistore.batches import Mixture, Windows, iterate
 from epistore.batches.base import Batches
 from epistore.batches.samplers.shuffle import ShuffleOrder
 from epistore.store.memory import mapping, threads
@@ -77,6 +77,15 @@ def test_an_error_comes_in_place_of_its_batch(error, raised):
         next(batches)
     data.bad = None
     assert drawn(batches) == expected[2:]
+
+
+def test_a_mixture_is_drawn_by_its_weights_and_resumed(stored):
+    data = Windows(stored(random_episodes()), 4, 2, 2)
+    mixture = Mixture({"a": data, "b": data}, weights=[1, 3])
+    batches, resumed = iterate(mixture, 200, seed=1), iterate(mixture, 200)
+    assert next(batches)["dataset_index"].mean() == pytest.approx(0.75, abs=0.05)
+    resumed.load_state_dict(batches.state_dict())
+    np.testing.assert_equal(next(resumed), next(batches))
 
 
 def test_threads_end_when_it_is_dropped():

@@ -75,7 +75,8 @@ def test_each_part_has_its_own_normalizer_padding_and_transform(robot):
 
     parts = {"a": Windows(robot(), pad_dims=4, transform=doubled), "b": Windows(robot(level=100))}
     mixture = Mixture(parts, transform=lambda batch: batch | {"more": batch["dataset_index"] + 1})
-    assert mixture.normalizers == {name: part.normalizer for name, part in parts.items()}
+    for name, part in parts.items():
+        assert mixture.normalizers[name].state_dict() == part.normalizer.state_dict()
     batch = mixture.batch(range(len(mixture)))
     assert batch["action_dim_mask"].tolist() == [[True, True, False, False]] * len(mixture)
     assert [batch["action"][batch["more"] == number].max() for number in (1, 2)] == pytest.approx([2, 1])

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from epistore import Normalizer, UsageError
-from epistore.batches import Windows
+from epistore.batches import Mixture, Windows
 from tests.support.recordings import random_episodes
 
 SIMPLE = Normalizer.from_arrays([[0, 7], [10, 7]], [-2, 2])
@@ -58,6 +58,18 @@ def test_a_robot_gets_the_recorded_actions_from_the_file_alone(stored, tmp_path)
     np.testing.assert_equal(Windows(store, 4, 2, 2, normalizer=loaded, **options)[5], item)
     with pytest.raises(UsageError, match="one state"):
         loaded.absolute_action(item["action"], raw["obs"][:, :3])
+
+
+@pytest.mark.parametrize(("pad_dims", "widths"), [(None, (5, 4)), (9, 9)])
+def test_a_mixtures_normalizers_have_its_padding(stored, tmp_path, pad_dims, widths):
+    narrow = stored([{"obs": [[0.0], [1], [2], [4]], "action": [[3.0], [5], [4], [7]]}])
+    parts = {"narrow": Windows(narrow, 4, 2, 2), "wide": Windows(stored(random_episodes()), 4, 2, 2)}
+    mixture = Mixture(parts, pad_dims=pad_dims)
+    mixture.normalizers["narrow"].save(tmp_path / "narrow.json")
+    loaded, raw = Normalizer.load(tmp_path / "narrow.json"), Windows(narrow, 4, 2, 2, normalize=None)[1]
+    assert loaded.pad_dims == widths
+    np.testing.assert_allclose(loaded.normalize_obs(raw["obs"]), mixture[1]["obs"])
+    np.testing.assert_allclose(loaded.unnormalize_action(mixture[1]["action"]), raw["action"])
 
 
 def test_column_names_and_the_rate_are_kept(stored, tmp_path):

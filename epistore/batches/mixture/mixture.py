@@ -79,8 +79,17 @@ class Mixture(Batches):
 
     @property
     def normalizers(self) -> dict[str, Normalizer | None]:
-        """Each part's normalizer, by name. It is None for a kind of dataset that has none."""
-        return {name: getattr(data, "normalizer", None) for name, data in self.datasets.items()}
+        """Each part's normalizer, by name, with the mixture's padding. It is None for a part without one."""
+        own = {name: getattr(data, "normalizer", None) for name, data in self.datasets.items()}
+        return {name: None if fitted is None else self._padded(fitted) for name, fitted in own.items()}
+
+    def _padded(self, normalizer: Normalizer) -> Normalizer:
+        obs, action = normalizer.model_dims
+        if (mask := self._masks.get(("obs_dim_mask",))) is not None:
+            obs = max(obs, mask.shape[1])
+        if (mask := self._masks.get(("action_dim_mask",))) is not None:
+            action = max(action, mask.shape[1])
+        return normalizer if (obs, action) == normalizer.model_dims else normalizer.padded((obs, action))
 
     @property
     def probabilities(self) -> dict[str, float]:

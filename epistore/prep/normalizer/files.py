@@ -36,7 +36,7 @@ class Saved(msgspec.Struct, frozen=True, kw_only=True):
     normalizer_version: int = _VERSION
     obs_keys: list[str] | None  # a list, since a tool that sorts an object's keys must not change the order
     obs_shapes: list[tuple[int, ...]]
-    pad_dims: int | None
+    pad_dims: int | tuple[int, int] | None
     robot: Robot
     episodes_digest: str | None
     state: dict[str, Any]

@@ -16,7 +16,7 @@ class Mapper:
     """Scales, pads and undoes deltas. `Normalizer` adds the ways to make one and to keep it."""
 
     chunking: ActionChunks | None = None  # what the action's statistics are of, if of chunks
-    pad_dims: int | None = None
+    pad_dims: int | tuple[int, int] | None = None
 
     def __init__(
         self,
@@ -46,29 +46,42 @@ class Mapper:
         """The observation's fields in the order in which they are joined, or None if they are not known."""
         return None if self.obs_shapes is None else list(self.obs_shapes)
 
-    def padded(self, pad_dims: int | None) -> Self:
+    def padded(self, pad_dims: int | tuple[int, int] | None) -> Self:
         """The same mapping for a model whose vectors are filled up with zeros after normalizing.
 
         Args:
-            pad_dims: The width of the model's observations and actions, or None for no padding.
+            pad_dims: The width of the model's observations and actions, or a pair with one for each. None
+                is no padding.
 
         Returns:
             A normalizer that pads what it normalizes, and takes the padding off what it unnormalizes.
         """
+        if pad_dims is not None:
+            pad_dims = self._checked_padding(pad_dims)
         if pad_dims == self.pad_dims:
             return self
-        if pad_dims is not None:
-            pad_dims = whole_number("pad_dims", pad_dims)
-            widest = max(len(self.obs), len(self.action))
-            if pad_dims < widest:
-                raise UsageError(
-                    f"pad_dims is {pad_dims}, but the observation has {len(self.obs)} dimensions "
-                    f"and the action {len(self.action)}.",
-                    f"Pass pad_dims={widest} or more.",
-                )
         result = copy.copy(self)
         result.pad_dims = pad_dims
         return result
+
+    def _checked_padding(self, pad_dims: int | tuple[int, int]) -> int | tuple[int, int]:
+        is_pair = isinstance(pad_dims, tuple | list) and len(pad_dims) == 2
+        pair: Any = pad_dims if is_pair else (pad_dims, pad_dims)
+        obs, action = (whole_number("pad_dims", width, 0) for width in pair)
+        if obs < len(self.obs) or action < len(self.action):
+            raise UsageError(
+                f"pad_dims is {pad_dims}, but the observation has {len(self.obs)} dimensions "
+                f"and the action {len(self.action)}.",
+                f"Pass pad_dims={max(len(self.obs), len(self.action))} or more.",
+            )
+        return obs if obs == action else (obs, action)
+
+    @property
+    def model_dims(self) -> tuple[int, int]:
+        """The widths of the model's observations and of its actions, with any padding."""
+        if self.pad_dims is None:
+            return len(self.obs), len(self.action)
+        return self.pad_dims if isinstance(self.pad_dims, tuple) else (self.pad_dims, self.pad_dims)
 
     def normalize_obs(self, obs: Any) -> Any:
         """Maps observations to the model's scale.
@@ -101,7 +114,7 @@ class Mapper:
         Returns:
             New values of the same kind, filled up with zeros to `pad_dims`.
         """
-        return self.action.apply(action, pad_dims=self.pad_dims)
+        return self.action.apply(action, model_width=self.model_dims[1])
 
     def unnormalize_action(self, action: Any) -> Any:
         """Maps a model's actions back to their own units. Deltas stay deltas: see `absolute_action`.
@@ -112,7 +125,7 @@ class Mapper:
         Returns:
             New values of the same kind, without any padding.
         """
-        return self.action.apply(action, inverse=True, pad_dims=self.pad_dims)
+        return self.action.apply(action, inverse=True, model_width=self.model_dims[1])
 
     def absolute_action(self, action: Any, state: Any) -> Any:
         """Undoes both the normalization and the deltas, if the statistics are of deltas.
@@ -139,7 +152,7 @@ class Mapper:
 
     def _apply_to_obs(self, obs: Any, inverse: bool) -> Any:
         if not isinstance(obs, Mapping):
-            return self.obs.apply(obs, inverse, self.pad_dims)
+            return self.obs.apply(obs, inverse, self.model_dims[0])
         if self.obs_shapes is None:
             raise UsageError(
                 "this normalizer does not know the observation's fields, so it cannot take a dict.",

@@ -27,7 +27,8 @@ class Normalizer(Mapper):
     Attributes:
         robot: The column names, modes, frame rate and camera sizes of the data that it was fitted on.
         chunking: The windows and deltas of the action's statistics, or None for plain actions.
-        pad_dims: The width to which the model's vectors are padded, or None.
+        pad_dims: The width to which the model's vectors are padded, or None. It is a pair where
+            observations and actions differ in that, as they may in a mixture.
 
     Example:
         >>> normalizer = Normalizer.from_arrays(obs=[[0], [10]], actions=[[-2], [2]])
