@@ -18,6 +18,7 @@ NAMES = [
         "cameras",
         "codec",
         "returns",
+        "transitions",
         "language",
         "mixture",
         "gamepad",

@@ -13,7 +13,14 @@ from epistore.batches.gather import Vector, WholeNumbers
 from epistore.batches.keys.discrete import check_action_scaling, sparing_actions
 from epistore.batches.keys.frames import Frames
 from epistore.batches.keys.options import StepOptions
-from epistore.batches.matching import check_chunking, check_episodes, check_widths, find_stats
+from epistore.batches.matching import (
+    HasState,
+    as_normalizer,
+    check_chunking,
+    check_episodes,
+    check_widths,
+    find_stats,
+)
 from epistore.converters.assembly.terminals import have_final, terminal_rows
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.shuffling import drawn
@@ -69,7 +76,7 @@ class Transitions(StoreBatches):
         obs_keys: Sequence[str] | None = None,
         image_keys: Sequence[str] | None = None,
         normalize: Normalize = None,
-        normalizer: Normalizer | None = None,
+        normalizer: HasState | None = None,
         stats: str = "default",
         verify: bool = False,
         **options: Unpack[StepOptions],
@@ -109,8 +116,9 @@ class Transitions(StoreBatches):
             raise unknown_name("kind of goals", str(goals), _GOALS)
         self.goals, self.seed = goals, whole_number("seed", seed, 0)
 
-        if obs_keys is None and normalizer is not None:
-            obs_keys = normalizer.obs_keys
+        if normalizer is not None:
+            normalizer = as_normalizer(normalizer)
+            obs_keys = normalizer.obs_keys if obs_keys is None else obs_keys
         self._choose_fields(obs_keys, image_keys)
         self._check_rewards()
         self._place_items(self.store.split(split))
@@ -137,7 +145,8 @@ class Transitions(StoreBatches):
         return self._normalizer
 
     @normalizer.setter
-    def normalizer(self, normalizer: Normalizer) -> None:
+    def normalizer(self, given: HasState) -> None:
+        normalizer = as_normalizer(given)
         action, store = self._action(), self.store
         check_widths(normalizer, self.obs_keys, self.obs_dim, self.act_dim)
         check_chunking(normalizer.chunking, ActionChunks(_ONE_STEP))

@@ -17,6 +17,7 @@ from epistore.batches.matching import (
     as_normalizer,
     check_chunking,
     check_episodes,
+    check_widths,
     find_stats,
     stats_of_all_episodes,
 )
@@ -236,13 +237,7 @@ class Windows(StoreBatches):
     @normalizer.setter
     def normalizer(self, given: HasState) -> None:
         normalizer = as_normalizer(given)
-        sizes = len(normalizer.obs), len(normalizer.action)
-        if sizes != (self.obs_dim, self.act_dim) or normalizer.obs_keys not in (None, self.obs_keys):
-            raise UsageError(
-                f"{normalizer} does not fit this dataset, which has obs_dim={self.obs_dim}, "
-                f"act_dim={self.act_dim} and obs_keys={self.obs_keys}.",
-                "Pass the obs_keys that it was fitted with, in the same order.",
-            )
+        check_widths(normalizer, self.obs_keys, self.obs_dim, self.act_dim)
         check_chunking(normalizer.chunking, self.chunking)
         check_action_scaling(self._action(), normalizer.action, self._discrete is not None)
         self._normalizer = normalizer.padded(self._pad_dims)

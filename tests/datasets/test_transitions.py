@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 
-from epistore import EpistoreWarning, UsageError
+from epistore import EpistoreWarning, UsageError, convert
 from epistore.batches import Transitions
 from epistore.datasets import TransitionDataset
 from tests.support.recordings import random_episodes, write_robomimic
@@ -18,6 +18,13 @@ def quietly(kind, *arguments, **options):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The last step of", EpistoreWarning)
         return kind(*arguments, **options)
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    path = tmp_path_factory.mktemp("small") / "data.zarr"
+    convert([example("done")], path, windows=False, workers=1)
+    return path
 
 
 def example(ending, obs=(10.0, 20.0, 30.0)):
@@ -163,16 +170,25 @@ def test_a_split_keeps_its_episodes_numbers_and_one_scale(stored):
         np.testing.assert_allclose(batch[key], rows, atol=1e-6)
 
 
+@pytest.mark.parametrize("key", ["done", "terminal"])
+def test_time_limits_under_another_name_can_be_mapped(cli, key):
+    np.savez("log.npz", obs=np.arange(6.0), action=np.ones(6), reward=np.ones(6), **{key: [0, 0, 1] * 2})
+    cli("convert", "log.npz", "-o", "a.zarr", "--map", f"{key}=truncated")
+    assert quietly(Transitions, "a.zarr").batch(range(4))["truncated"].tolist() == [False, True] * 2
+
+
 def test_integer_actions_are_not_normalized(stored):
     data = Transitions(stored([example("done")]), normalize="minmax")
     assert (data[2]["obs"].tolist(), data[2]["action"].tolist()) == ([1], [2])
 
 
-@pytest.mark.parametrize("name", ["n_step", "gamma", "frame_stack", "reward_scale", "goals", "seed"])
+@pytest.mark.parametrize(
+    "name", ["n_step", "gamma", "frame_stack", "reward_scale", "goals", "seed", "normalizer"]
+)
 @pytest.mark.parametrize("value", [object(), "x", float("nan"), True, np.ones(2)])
-def test_bad_arguments_are_named(demo, name, value):
+def test_bad_arguments_are_named(small, name, value):
     with pytest.raises(UsageError, match=name):
-        Transitions(demo / "reach.zarr", **{name: value})
+        Transitions(small, **{name: value})
 
 
 def test_without_rewards_there_must_be_goals(stored, shared):

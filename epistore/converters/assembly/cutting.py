@@ -138,7 +138,7 @@ class Marks:
                 any_end |= values > 0.5
                 named.add("truncated")
             else:
-                kind = "terminal" if key in TERMINALS else name
+                kind = "terminal" if key in TERMINALS and name != "truncated" else name
                 flags = {"terminal": terminal, "truncated": timeout, "done": done}.get(kind, other)
                 flags[values > 0.5] = True
                 named.add(kind)
