@@ -33,7 +33,9 @@ class Policy(nn.Module):
         super().__init__()
         self.words = nn.Embedding(vocabulary, 8)
         self.robot = nn.Embedding(robots, 8)
-        self.layers = nn.Sequential(nn.Linear(WIDTH + 16, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, HORIZON * WIDTH))
+        self.layers = nn.Sequential(
+            nn.Linear(WIDTH + 16, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, HORIZON * WIDTH)
+        )
 
     def forward(self, batch):
         words = (self.words(batch["task_tokens"]) * batch["task_mask"][..., None]).sum(1)

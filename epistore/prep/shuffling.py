@@ -1,5 +1,7 @@
 """Shuffles that are computed for each position, and so need no memory."""
 
+import math
+
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
@@ -14,29 +16,39 @@ def _mixed(values: Array) -> Array:
     return np.asarray(values ^ (values >> np.uint64(31)))
 
 
-def drawn(positions: Ints, sizes: Ints, seed: int) -> Ints:
-    """For each position, a number below its size that depends only on the position and the seed."""
-    key = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    return (_mixed(positions.astype(np.uint64) + key) % sizes.astype(np.uint64)).astype(np.int64)
-
-
-def permuted(positions: Ints, size: int, key: list[int], laps: Ints | None = None) -> Ints:
+def permuted(positions: Ints, size: int, key: list[int]) -> Ints:
     """Where a permutation of range(size) takes some positions.
 
     A Feistel network permutes the next even power of two, and is applied again to what lands outside.
-    With `laps`, a number for each position, every lap has a permutation of its own.
     """
     half = np.uint64(max(2, ((size - 1).bit_length() + 1) // 2))
     keys = np.random.SeedSequence(key).generate_state(_ROUNDS, np.uint64)
     mask = (np.uint64(1) << half) - np.uint64(1)
-    salts = None if laps is None else _mixed(laps.astype(np.uint64))
     result, outside = positions.astype(np.uint64), np.arange(len(positions))
     while len(outside):
         left, right = result[outside] >> half, result[outside] & mask
-        salt = np.uint64(0) if salts is None else salts[outside]
         for own in keys:
-            left, right = right, left ^ (_mixed(right + (own ^ salt)) & mask)
+            left, right = right, left ^ (_mixed(right + own) & mask)
         result[outside] = left << half | right
+        outside = outside[result[outside] >= size]
+    return result.astype(np.int64)
+
+
+def permuted_in_laps(turns: Ints, size: int, key: list[int]) -> Ints:
+    """Entries of an endless run of permutations of range(size), each of which is another.
+
+    This Feistel network permutes the next square, so that little lands outside and needs it again.
+    """
+    side, high = np.uint64(max(4, math.isqrt(size - 1) + 1)), np.uint64(32)
+    keys = np.random.SeedSequence(key).generate_state(_ROUNDS, np.uint64)
+    laps, result = np.divmod(turns.astype(np.uint64), np.uint64(size))
+    salts, outside = _mixed(laps), np.arange(len(turns))
+    while len(outside):
+        (left, right), salt = np.divmod(result[outside], side), salts[outside]
+        for own in keys:
+            moved = left + ((_mixed(right + (salt ^ own)) >> high) * side >> high)
+            left, right = right, np.minimum(moved, moved - side)  # modulo `side`, as the difference wraps
+        result[outside] = left * side + right
         outside = outside[result[outside] >= size]
     return result.astype(np.int64)
 
@@ -50,3 +62,9 @@ def locally_permuted(positions: Ints, size: int, key: list[int], block: int, blo
     moved = result < whole * block  # a last block that is short stays where it is
     result[moved] = permuted(result[moved] // block, whole, key) * block + result[moved] % block
     return result
+
+
+def drawn(positions: Ints, sizes: Ints, seed: int) -> Ints:
+    """For each position, a number below its size that depends only on the position and the seed."""
+    key = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+    return (_mixed(positions.astype(np.uint64) + key) % sizes.astype(np.uint64)).astype(np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.batches.samplers.order import Order
 from epistore.batches.samplers.wrappers import Wrapper
-from epistore.prep.shuffling import permuted
+from epistore.prep.shuffling import permuted_in_laps
 from epistore.schemas.fields import Ints
 from epistore.schemas.windows import whole_number
 
@@ -59,8 +59,7 @@ class WeightedOrder(Order[int]):
             is_drawn = parts == part
             if len(own := np.flatnonzero(is_drawn[places])):
                 turns = before[part] + np.cumsum(is_drawn)[places[own]] - 1
-                laps, positions = np.divmod(turns, size)
-                indices[own] = first + permuted(positions, size, [self._seed, 1, part], laps)
+                indices[own] = first + permuted_in_laps(turns, size, [self._seed, 1, part])
             first += size
         return indices
 
