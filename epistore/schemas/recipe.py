@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from epistore.schemas.errors import unknown_name
+from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.options.base import Option, Options, declared
 from epistore.schemas.options.base import flag as flag
 from epistore.schemas.options.chat import ChatOptions
 from epistore.schemas.options.chat import TaskRecipe as TaskRecipe  # where pickled recipes look for it
 from epistore.schemas.options.diffusion_policy import ReplayBufferOptions
+from epistore.schemas.options.edits import EditOptions
 from epistore.schemas.options.gamepad import GamepadOptions
 from epistore.schemas.options.general import (
     CameraOptions,
@@ -30,6 +31,7 @@ _ALWAYS_KEPT = ("action", "reward", "done")
 
 class _BuiltIn(
     SelectionOptions,
+    EditOptions,
     CameraOptions,
     ReplayBufferOptions,
     StepLogOptions,
@@ -88,6 +90,8 @@ class Recipe(_Flat, frozen=True, kw_only=True):
         recipe = cls(**{name: _FIELDS[name].checked(value) for name, value in values.items()})
         for group in GROUPS:
             recipe.options(group)  # which runs the rules that span several options
+        if recipe.fit != "stretch" and recipe.resize is None:
+            raise UsageError("--fit applies only to --resize.", "Add that, such as --resize 224x224.")
         return recipe
 
     def changed(self) -> dict[str, Any]:

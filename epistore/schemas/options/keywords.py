@@ -23,6 +23,18 @@ class _Common(TypedDict, total=False):
     only_successful: bool | None
     skip_bad: bool | None
     map: _Names | Mapping[str, str]
+    exclude: str | int | Iterable[int | str] | None
+    drop_findings: _Names
+    edits: _Path
+    task: str | None
+    shift: _Names | Mapping[str, int]
+    trim_idle: bool | None
+    resample: float | None
+    sum_actions: str | int | Iterable[int | str] | None
+    select: _Names | Mapping[str, str | int | Iterable[int | str]]
+    fit: Literal["stretch", "pad", "crop"] | None
+    rotate: Literal[90, 180, 270] | None
+    flip: Literal["vertical", "horizontal"] | None
     bgr: bool | None
     float_images: bool | None
     split_on: str | None

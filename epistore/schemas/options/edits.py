@@ -1,0 +1,121 @@
+"""The options that change episodes, steps, columns and frames."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from epistore.schemas.errors import UsageError
+from epistore.schemas.options.base import Names, Options, option
+
+
+def _items(value: Any) -> Any:
+    """Numbers, ranges and names, as texts."""
+    if isinstance(value, str):
+        return value
+    return [str(item) for item in (value if isinstance(value, Iterable) else [value])]
+
+
+def _entries(value: Any) -> Any:
+    """A dict as `FIELD=VALUE` texts."""
+    if not isinstance(value, Mapping):
+        return value
+    lists = {name: _items(given) for name, given in value.items()}
+    return [f"{name}={own if isinstance(own, str) else ','.join(own)}" for name, own in lists.items()]
+
+
+def _degrees(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
+
+
+def field_shifts(entries: Names) -> dict[str, int]:
+    """`--shift`, from each field to its number of steps."""
+    parts = [re.fullmatch(r"([^=]+?)\s*=\s*([+-]?\d{1,9})", entry) for entry in entries]
+    shifts = {part[1]: int(part[2]) for part in parts if part}
+    if len(shifts) < len(entries):
+        raise UsageError(
+            f"--shift takes FIELD=N, such as action=1, each field once, but is '{','.join(entries)}'."
+        )
+    return shifts
+
+
+def field_selections(entries: Names) -> dict[str, Names]:
+    """`--select`, from each field to its columns. Lists are cut at commas, so `=` starts the next field."""
+    lists: list[tuple[str, list[str]]] = []
+    for entry in entries:
+        name, equals, column = entry.partition("=")
+        if equals:
+            lists.append((name.strip(), [column.strip()]))
+        elif lists:
+            lists[-1][1].append(entry)
+        else:
+            lists.append(("", [entry]))
+    selections = {name: tuple(columns) for name, columns in lists if name and all(columns)}
+    if len(selections) < len(lists):
+        raise UsageError(
+            f"--select takes FIELD=LIST, such as action=0-5,7, each field once, but is '{','.join(entries)}'."
+        )
+    return selections
+
+
+class EditOptions(Options):
+    title = "Edits"
+
+    exclude: Names = option(
+        (), "Leave these episodes out, listed as for --episodes.", "LIST", parse=_items, repeatable=True
+    )
+    drop_findings: Names = option(
+        (), "Leave out the episodes in which inspect finds these, such as duplicate,jump.", "KIND,..."
+    )
+    edits: str | None = option(
+        None,
+        "A CSV or JSON file with a row for each episode to change: episode, drop, start, stop, task, split.",
+        "FILE",
+        is_path=True,
+        beside_recipe=True,
+    )
+    task: str | None = option(
+        None,
+        "The task of the episodes that have none.",
+        "TEXT",
+        must=(lambda text: bool(text.strip()), "some words"),
+    )
+    shift: Names = option(
+        (),
+        "Give step t a field's value of step t + N, such as action=1.",
+        "FIELD=N",
+        parse=_entries,
+        repeatable=True,
+    )
+    trim_idle: bool = option(False, "Cut the steps at each end of an episode in which nothing moves.")
+    resample: float | None = option(
+        None,
+        "Lower the rate to this many steps a second.",
+        "HZ",
+        must=(lambda hz: 0 < hz < math.inf, "above 0"),
+    )
+    sum_actions: Names = option(
+        (), "With --resample, sum these relative dimensions: all, or such as 0-5.", "DIMS", parse=_items
+    )
+    select: Names = option(
+        (),
+        "Keep and order a field's columns, by number, range, name or group, such as action=0-5,7.",
+        "FIELD=LIST",
+        parse=_entries,
+        repeatable=True,
+    )
+    fit: Literal["stretch", "pad", "crop"] = option(
+        "stretch", "How --resize meets another shape: stretch (default), pad or crop.", "WAY"
+    )
+    rotate: Literal[90, 180, 270] | None = option(
+        None, "Turn every camera clockwise by 90, 180 or 270 degrees.", "DEGREES", parse=_degrees
+    )
+    flip: Literal["vertical", "horizontal"] | None = option(
+        None, "Mirror every camera: vertical (upside down) or horizontal.", "WAY"
+    )
+
+    def __post_init__(self) -> None:
+        field_shifts(self.shift)
+        field_selections(self.select)
+        if self.sum_actions and self.resample is None:
+            raise UsageError("--sum-actions applies only to --resample.", "Add that, or leave it out.")
