@@ -29,11 +29,14 @@ Namer = Callable[[list[str]], Mapping[str, str | None]]  # field names for paths
 
 
 def is_group_of_series(path: Path, name: str) -> bool:
-    """Whether an episode is neither a compound dataset nor a group of numbered steps. A damaged one is."""
+    """Whether an episode is no compound dataset, bare matrix or group of numbered steps. A damaged one is."""
     with contextlib.suppress(DataError), hdf5.translated_errors(), hdf5.open_file(path) as file:
         if isinstance(episode := file[name], h5py.Dataset):
-            return not episode.dtype.names
+            has_groups = any(isinstance(file.get(key), h5py.Group) for key in file)
+            return has_groups and not episode.dtype.names
         inner = hdf5.members(episode.id)
+        if len(inner) == 1 and not usual_name(inner[0]) and getattr(episode.get(inner[0]), "ndim", 0) == 2:
+            return False
         numbered = [key for key in inner if key[-1].isdigit() and isinstance(episode.get(key), h5py.Group)]
         return any(usual_name(key) == "action" for key in inner) or 2 * len(numbered) <= len(inner)
     return True
@@ -183,7 +186,8 @@ class GroupScan:
         extras = _Extras((*texts, *empty), annotated, encoded, tuple(member[:2] for member in wanted))
         extras = self._shared.setdefault(extras, extras)
         absent = absent_rows(nodes) or None
-        self._groups.append(_Group(name, home, extras, language(words), ending, attributes, absent))
+        task = language(words) or language(attributes or {})
+        self._groups.append(_Group(name, home, extras, task, ending, attributes, absent))
 
     def _ending(self, home: str, arrays: list[Member], length: int) -> int:
         flags = [m for m in arrays if m.name in ("done", "truncated") and m.shape[:1] == (length,)]

@@ -1,6 +1,7 @@
 """What a file says of itself that is true of its episodes: their task, and a lone episode's success."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from epistore.converters.assembly.naming import LANGUAGE_KEYS, is_success, language
 from epistore.jobs.transforms.base import Forwarding
 from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Field
 from epistore.schemas.source import Source
 
 
@@ -16,7 +18,7 @@ def with_file_attributes(source: Source) -> Source:
     episodes = source.episodes
     counts = np.bincount(episodes.origins, minlength=len(source.origins))
     tasks = [language(origin.metadata) for origin in source.origins]
-    own_tasks = _tasks_of_steps(source)
+    own_tasks = _tasks_of_steps(source, _tasks_of_episodes(source))
     verdicts = [
         {key: value for key, value in origin.metadata.items() if count == 1 and is_success(key)}
         for origin, count in zip(source.origins, counts, strict=True)
@@ -31,12 +33,25 @@ def with_file_attributes(source: Source) -> Source:
     return result
 
 
-def _tasks_of_steps(source: Source) -> list[str | None]:
-    """Each episode's own task, or else the one that all its steps give in a field of text."""
-    episodes = source.episodes
-    tasks = list(episodes.tasks)
-    texts = [name for name, field in source.fields.items() if field.kind == "text"]
-    name = next((name for key in LANGUAGE_KEYS for name in texts if name.rpartition("/")[2] == key), None)
+def _field_of_tasks(fields: Mapping[str, Field]) -> str | None:
+    texts = [name for name, field in fields.items() if field.kind == "text" and not field.shape]
+    return next((name for key in LANGUAGE_KEYS for name in texts if name.rpartition("/")[2] == key), None)
+
+
+def _tasks_of_episodes(source: Source) -> list[str | None]:
+    """Each episode's own task, or else its text in a field with one value for each episode."""
+    tasks = list(source.episodes.tasks)
+    name = _field_of_tasks(source.episode_fields)
+    if name is None or all(tasks):
+        return tasks
+    texts = source.read_episode_field(name, np.arange(len(tasks)))
+    return [task or language({"task": text}) for task, text in zip(tasks, texts, strict=True)]
+
+
+def _tasks_of_steps(source: Source, known: list[str | None]) -> list[str | None]:
+    """Each episode's known task, or else the one that all its steps give in a field of text."""
+    episodes, tasks = source.episodes, list(known)
+    name = _field_of_tasks(source.fields)
     for episode, task in enumerate(tasks):
         if name and not task:
             with contextlib.suppress(DataError):  # the conversion meets it again, and may skip the episode

@@ -17,6 +17,7 @@ from epistore.jobs.inputs.bundled import scan_with_bundles
 from epistore.jobs.inputs.discover import Input, fingerprint, note_ignored
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.file_attributes import with_file_attributes
+from epistore.jobs.inputs.folder_tasks import give_folder_tasks
 from epistore.jobs.inputs.joined import Joined, join
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
 from epistore.schemas.full_disk import lack_of_space
@@ -68,6 +69,7 @@ def scan_inputs(
             account.skip_or_raise(result, context.recipe)
     if not parts:
         raise first_error or DataError("there is nothing to read.", "Check the paths.")
+    give_folder_tasks(parts, context.recipe, account)
     if any(format.cameras_beside for format in _formats_of(parts)):
         warn_of_unused_frames(account)
     note_ignored(account)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from epistore.converters.assembly.naming import language
 from epistore.converters.assembly.spool import Entry, Spool
 from epistore.converters.containers import columnar, compression, json_text, video
 from epistore.converters.containers.spreadsheet import read_csv
@@ -41,6 +42,7 @@ class Piece(NamedTuple):
     game: str | None
     attributes: tuple[int, int]
     footage: footage.Footage | None
+    task: str | None
 
 
 @dataclass
@@ -170,7 +172,8 @@ class _Parser:
             name = log.name if len(starts) == 1 else f"{log.name}.{part}"
             attributes = self._spool.put_json(metadata | {"fps": fps, "table": log.label.rpartition("/")[2]})
             shifted = frames and frames._replace(start=frames.start + start)
-            yield Piece(name, block, first + start, stop - start, recipe.game or own, attributes, shifted)
+            game, task = recipe.game or own, language(metadata)
+            yield Piece(name, block, first + start, stop - start, game, attributes, shifted, task)
 
 
 def _episode_starts(

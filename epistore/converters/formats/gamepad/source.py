@@ -48,6 +48,8 @@ def scan(path: Path, context: ScanContext) -> Source:
         for log in logs:
             Path(log.table).unlink(missing_ok=True)
     if not pieces:
+        if folder not in (None, path) and unrelated and not account.skipped:
+            raise _other_archive(unrelated)
         raise _nothing(account, unrelated, others)
     account.ignored += others + [str(error.file) for error in unrelated]
     account.companions |= {p for log in logs if not folder for p in (log.metadata, *log.videos) if p}
@@ -62,6 +64,14 @@ def scan(path: Path, context: ScanContext) -> Source:
         label, "gamepad", metadata={"gamepad": {"layout": packing.layout, "buttons": list(packing.buttons)}}
     )
     return GamepadSource(layout, [pieces[index] for index in layout.kept], packing, origin, account)
+
+
+def _other_archive(unrelated: list[DataError]) -> DataError:
+    return UnrelatedFile(
+        "its tables are no gamepad logs, and only those are read from inside an archive.",
+        "Unpack it with `tar -xf`, and name the folder.",
+        details=[f"{error.file}: {error.cause}" for error in unrelated[:1]],
+    )
 
 
 def _nothing(account: Account, unrelated: list[DataError], others: list[str]) -> DataError:
@@ -98,7 +108,10 @@ class GamepadSource(EpisodicSource):
         self, layout: Layout, pieces: list[Piece], packing: Packing, origin: Origin, account: Account
     ) -> None:
         episodes = Episodes.of(
-            layout.lengths, [piece.name for piece in pieces], games=[p.game for p in pieces]
+            layout.lengths,
+            [piece.name for piece in pieces],
+            games=[p.game for p in pieces],
+            tasks=[p.task for p in pieces],
         )
         super().__init__(layout, episodes, origin, account)
         self._pieces, self._packing, self._video = pieces, packing, video.VideoReader()

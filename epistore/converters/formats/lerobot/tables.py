@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from epistore.converters.assembly.field_inference import Member
+from epistore.converters.assembly.naming import language
 from epistore.converters.assembly.spool import Entry as Spooled
 from epistore.converters.assembly.spool import Spool
 from epistore.converters.containers import columnar, pictures
@@ -157,7 +158,7 @@ def _episode(
             field="frame_index",
             row=int(back.argmax()) + 1,
         )
-    task = _task(arrays, entry, job.labels.get("task_index", ()))
+    task = _task(arrays, entry, job.labels.get("task_index", ())) or language(entry.attributes)
     names = {key: field_name(key, job.features, recipe) for key in (*arrays, *images)}
     arrays = {key: values for key, values in arrays.items() if recipe.needs(names[key], key)}
     members = [Member(names[key], key, dtype_name(values), values.shape) for key, values in arrays.items()]

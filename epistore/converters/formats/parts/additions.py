@@ -9,6 +9,7 @@ from epistore.converters import registry
 from epistore.converters.assembly.cameras.beside import with_clips
 from epistore.converters.assembly.cameras.clips import Clip, VideoFile
 from epistore.converters.assembly.cameras.columns import named_cameras
+from epistore.converters.assembly.naming import language
 from epistore.converters.formats.parts.bundles import Bundle, Part
 from epistore.converters.formats.parts.joining import FORMAT
 from epistore.converters.formats.parts.metadata import read_metadata
@@ -25,24 +26,29 @@ def with_additions(source: Source, bundle: Bundle, context: ScanContext) -> Sour
     if format in _SELF_CONTAINED:
         return source
     is_joined = format == FORMAT
-    if len(source.episodes) == 1 or is_joined:
-        read = {Path(path).absolute() for path in source.account.companions}
-        for part in bundle.parts:
-            if part.is_metadata and part.path.absolute() not in read:
-                _add_metadata(source, part)
-    elif not registry.named(format).cameras_beside:
+    is_whole = len(source.episodes) == 1 or is_joined
+    read = {Path(path).absolute() for path in source.account.companions}
+    unread = [part for part in bundle.parts if part.is_metadata and part.path.absolute() not in read]
+    if is_whole or len(unread) == 1:  # of several, each may describe one of the episodes
+        for part in unread:
+            _add_metadata(source, part, only_task=not is_whole)
+    if not is_whole and not registry.named(format).cameras_beside:
         return source  # a whole dataset, whose videos are there to be looked at
     named = named_cameras(source, bundle.folder, bundle.folder, source.account) if is_joined else []
     return with_clips(source, named, _clips(source, bundle), {}, context)
 
 
-def _add_metadata(source: Source, part: Part) -> None:
+def _add_metadata(source: Source, part: Part, only_task: bool) -> None:
     """What the recording says of itself comes first."""
     try:
         entries = read_metadata(part.path)
     except DataError as error:
         source.account.warn("left_out", f"{part.path} is left out: {error.cause}")
         return
+    if only_task:
+        if not (task := language(entries)):
+            return
+        entries = {"task": task}
     origin = source.origins[0]
     source.origins = [msgspec.structs.replace(origin, metadata=entries | origin.metadata)]
     source.account.companions.add(str(part.path))
