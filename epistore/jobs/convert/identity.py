@@ -1,7 +1,9 @@
 """What a conversion was asked to do, to tell whether another is the same."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import uuid
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -9,8 +11,11 @@ import xxhash
 
 from epistore.converters import registry
 from epistore.converters.assembly.cameras.clips import PICTURE_SUFFIXES
-from epistore.jobs.inputs.discover import Input, files_of, fingerprint, is_pattern
-from epistore.jobs.inputs.downloads import Download
+from epistore.converters.assembly.cameras.ownership import loose_clips, own_clips
+from epistore.jobs.inputs.discover import files_of, fingerprint, is_pattern
+from epistore.jobs.inputs.folder_tasks import folder_metadata
+from epistore.jobs.inputs.opening import Found
+from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe, flag
 from epistore.schemas.version import __version__
 from epistore.schemas.wording import listing
@@ -29,18 +34,21 @@ class Stamp(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Conversion(msgspec.Struct, frozen=True):
-    """Inputs are named from the store's folder, so that both may move together."""
+    """Inputs are named from the store's folder, so that both may move together.
+
+    `parts` are the metadata and the cameras that lay beside the inputs, whether or not they were read.
+    """
 
     recipe: Recipe
     inputs: dict[str, Stamp]
     beside: dict[str, Stamp] = {}
     version: str = __version__
+    parts: list[str] | None = None
 
     @classmethod
-    def of(
-        cls, recipe: Recipe, inputs: Sequence[Input], downloads: Sequence[Download], target: Location
-    ) -> "Conversion":
-        stamps = _stamps([entry.path for entry in inputs], target)
+    def of(cls, found: Found, target: Location) -> "Conversion":
+        recipe, downloads = found.recipe, found.downloads
+        stamps = _stamps([entry.path for entry in found.inputs], target)
         stamps |= {
             str(url): Stamp(*entry) for download in downloads for url, entry in download.objects.items()
         }
@@ -48,7 +56,8 @@ class Conversion(msgspec.Struct, frozen=True):
         given = [values.get(name) for name, own in registry.all_options().items() if own.is_path]
         paths = [path for value in given for path in (value if isinstance(value, list | tuple) else [value])]
         named = [Path(path).expanduser() for path in paths if path]
-        return cls(recipe, stamps, _stamps([path for path in named if path.exists()], target))
+        parts = [_name(resolved(path), target) for path in _gathered(map(str, _parts_beside(found)))]
+        return cls(recipe, stamps, _stamps([path for path in named if path.exists()], target), parts=parts)
 
     def with_companions(self, paths: Iterable[str], target: Location) -> "Conversion":
         """Files that the formats read beside their own, whether or not they existed."""
@@ -64,7 +73,7 @@ class Conversion(msgspec.Struct, frozen=True):
             }
             for stamps in (self.inputs, self.beside)
         )
-        return Conversion(self.recipe, inputs, beside)
+        return msgspec.structs.replace(self, inputs=inputs, beside=beside)
 
     def changes(self, now: "Conversion", target: Location) -> Iterator[str]:
         """From this job, which was recorded, to the one that is asked for now."""
@@ -77,6 +86,8 @@ class Conversion(msgspec.Struct, frozen=True):
         for words, some, others in (("is new", now, self), ("is no longer a source", self, now)):
             if names := [name for name in some.inputs if name not in others.inputs]:
                 yield f"{listing(names, 3)} {words}."
+        if self.parts is not None and (added := set(now.parts or ()).difference(self.parts, now.inputs)):
+            yield f"{listing(sorted(added), 3)} is new."
         if self.inputs.keys() == now.inputs.keys() and list(self.inputs) != list(now.inputs):
             yield "The sources are in another order."
         current = _stamps([_place(name, target) for name in self.beside], target) | now.inputs
@@ -88,6 +99,26 @@ class Conversion(msgspec.Struct, frozen=True):
         ]
         if changed:
             yield f"{listing(changed, 3)} has changed."
+
+
+def _parts_beside(found: Found) -> Iterator[Path]:
+    """The first picture of a camera stands for the rest."""
+    yield from folder_metadata(found.account.ignored)
+    for bundle in {entry.bundle for entry in found.inputs if entry.bundle}:
+        yield from (file for part in bundle.parts for file in part.files)
+    look = Path(uuid.uuid4().hex)  # a folder's listing is kept for one look only
+    for path, _, walked, _ in found.inputs:
+        if not walked and isinstance(path, Path) and path.is_file():
+            with contextlib.suppress(DataError, OSError):  # the scan reports it
+                if registry.format_of(path, registry.implied(found.recipe)).cameras_beside:
+                    clips = own_clips(path, look) | loose_clips(path, look)
+                    yield from (Path(clip.files()[0]) for clip in clips.values())
+
+
+def _name(place: Location, target: Location) -> str:
+    if isinstance(place, Path) and isinstance(target, Path):
+        return os.path.relpath(place, target.parent)
+    return str(place)
 
 
 def _gathered(paths: Iterable[str]) -> list[Path]:
@@ -111,11 +142,7 @@ def _is_unchanged(before: Stamp, now: Stamp, place: Location) -> bool:
 def _stamps(places: Iterable[Location], target: Location) -> dict[str, Stamp]:
     stamps = {}
     for place in map(resolved, places):
-        name = (
-            os.path.relpath(place, target.parent)
-            if isinstance(place, Path) and isinstance(target, Path)
-            else str(place)
-        )
+        name = _name(place, target)
         if (manifest := raw_manifest(place)) is not None:
             stamps[name] = Stamp(0, str(manifest.get("store_id")))
         elif isinstance(place, Path):

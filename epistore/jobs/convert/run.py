@@ -126,7 +126,7 @@ def identify(found: Found, target: Location) -> Conversion | None:
     """None for episodes or functions from Python, which cannot be told from others."""
     if found.episodes is not None or found.processors:
         return None
-    return Conversion.of(found.recipe, found.inputs, found.downloads, target)
+    return Conversion.of(found, target)
 
 
 def changes_since(target: Location, job: Conversion) -> list[str] | None:

@@ -126,16 +126,21 @@ def files_of(path: Path) -> Iterable[tuple[str, os.stat_result]]:
     if is_pattern(path):
         files = sorted(path.parent.glob(f"[!.]{path.name}"))
         return [(file.name, file.stat()) for file in files if file.is_file()]
-    return _files(os.fspath(path), "") if path.is_dir() else [(".", path.stat())]
+    return _files(os.fspath(path), "", {path.resolve()}) if path.is_dir() else [(".", path.stat())]
 
 
-def _files(folder: str, prefix: str) -> Iterator[tuple[str, os.stat_result]]:
+def _files(folder: str, prefix: str, seen: set[Path]) -> Iterator[tuple[str, os.stat_result]]:
     """Hidden entries do not count: a store that is being built inside the folder is one."""
     with os.scandir(folder) as found:
         entries = sorted((entry for entry in found if not entry.name.startswith(".")), key=lambda e: e.name)
     for entry in entries:
-        if entry.is_dir(follow_symlinks=False):
-            yield from _files(entry.path, f"{prefix}{entry.name}/")
+        if entry.is_dir():
+            if entry.is_symlink():
+                real = Path(entry.path).resolve()
+                if real in seen or Path(folder).resolve().is_relative_to(real):  # a link back up
+                    continue
+                seen.add(real)
+            yield from _files(entry.path, f"{prefix}{entry.name}/", seen)
         elif entry.is_file():
             yield prefix + entry.name, entry.stat()
 
