@@ -125,9 +125,10 @@ _BUILT_IN = (
     _built_in("minari", "minari", HDF5, markers=_MINARI, dataset="ReturnDataset"),
     _built_in("maniskill", "maniskill", HDF5),
     _built_in("aloha", "aloha", HDF5),
-    _built_in("d4rl", "d4rl", HDF5, dataset="ReturnDataset", options=CuttingOptions),
+    _built_in("d4rl", "d4rl", HDF5, dataset="ReturnDataset", options=CuttingOptions, cameras_beside=True),
     _built_in("robomimic", "robomimic", HDF5),
-    _built_in("hdf5", "hdf5", HDF5, options=StepLogOptions),  # the last for HDF5, as it takes any other
+    # The last for HDF5, as it takes any other.
+    _built_in("hdf5", "hdf5", HDF5, options=StepLogOptions, cameras_beside=True),
     _built_in("zarr", "zarr_group", (), markers=(".zgroup", "zarr.json"), options=StepLogOptions),
     _built_in("pickle", "logs.pickle", _packed(".pkl", ".pickle", ".pt", ".pth", ".p"), **_LOGS),
     _built_in("npz", "logs.npz", _packed(".npz", ".npy"), **_LOGS),

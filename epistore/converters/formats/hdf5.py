@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from epistore.converters.assembly.trees.groups import by_groups
+from epistore.converters.assembly.trees.interleaved import by_ids
 from epistore.converters.assembly.trees.numbered import by_numbers
 from epistore.converters.assembly.trees.runs import action_of
 from epistore.converters.assembly.trees.scan import scan_tree
@@ -42,7 +43,8 @@ def is_flat(path: Path) -> bool:
         action = action_of(run.parts, recipe)
         if action and ((run.home and action.shape) or tree.is_column(action.path)):
             return False
-        return not by_numbers(run) and first_axis(run, tree, recipe) == "steps"
+        is_in_order = not by_numbers(run) and not by_ids(run, tree, recipe)
+        return is_in_order and first_axis(run, tree, recipe) == "steps"
     return True
 
 

@@ -252,3 +252,35 @@ def test_root_chooses_one_group(stored):
     episodes = recordings()
     path = write(spelled("train/{n}/{key}", episodes[:2]) | spelled("test/{n}/{key}", episodes[2:]))
     assert_holds(stored(path, root="train"), expected(episodes[:2]))
+
+
+@pytest.mark.parametrize("home", ["", "log/"])
+def test_interleaved_ids(stored, home):
+    ids, values = np.array([5, 3, 5, 3, 5, 3, 7, 3, 7]), np.arange(18.0).reshape(9, 2)
+    store = stored(write({f"{home}episode_id": ids, f"{home}obs": -values, f"{home}actions": values}))
+    assert [episode["action"].tolist() for episode in store] == [values[ids == n].tolist() for n in (3, 5, 7)]
+
+
+def test_ids_that_start_again_are_not_gathered(stored):
+    ids = np.repeat([0, 1, 0, 1], 5)
+    store = stored(
+        write({"log/episode_id": ids, "log/obs": np.ones((20, 2)), "log/actions": np.ones((20, 2))})
+    )
+    assert store.episodes.lengths.tolist() == [5] * 4
+
+
+@pytest.mark.parametrize("inner", ["", "run_0/"])
+def test_train_and_test_are_splits(stored, inner):
+    arrays = {"obs": np.ones((8, 2)), "actions": np.ones((8, 3)), "dones": np.arange(8) % 4 == 3}
+    store = stored(write({f"{s}/{inner}{k}": v for s in ("train", "test") for k, v in arrays.items()}))
+    assert {k: v.tolist() for k, v in store.episodes.splits.items()} == {"test": [0, 1], "train": [2, 3]}
+
+
+@pytest.mark.parametrize("home", ["", "log/"])
+@pytest.mark.parametrize("source", [".", "data.h5"])
+def test_pictures_beside_the_file(stored, home, source):
+    arrays = {"obs": np.ones((8, 2)), "actions": np.ones((8, 3)), "dones": np.arange(8) % 4 == 3}
+    write({home + key: values for key, values in arrays.items()})
+    for step in range(8):
+        Image.new("RGB", (16, 16), (step, 0, 0)).save(f"wrist_{step}.png")
+    assert [e["obs/wrist"][:, 0, 0, 0].tolist() for e in stored(source)] == [[0, 1, 2, 3], [4, 5, 6, 7]]

@@ -4,6 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from epistore.converters.assembly.naming import store_names, usual_name
 from epistore.converters.assembly.trees.numbered import is_episode_number
 from epistore.converters.assembly.trees.runs import (
@@ -18,7 +20,7 @@ from epistore.converters.assembly.trees.runs import (
 )
 from epistore.converters.containers.trees import Contents
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import TEXT
+from epistore.schemas.fields import TEXT, Ints
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.wording import listing, natural_key
 
@@ -29,6 +31,7 @@ _DEVICE = re.compile(
     re.IGNORECASE,
 )
 _STEP = re.compile(r"(step|timestep|frame|transition|t)[_-]?\d+", re.IGNORECASE)
+_SPLITS = ("train", "training", "val", "valid", "validation", "eval", "test", "testing")
 
 
 def by_groups(contents: Contents, recipe: Recipe) -> Reading:
@@ -42,6 +45,15 @@ def by_groups(contents: Contents, recipe: Recipe) -> Reading:
         note = f"Each group such as {like} is read as one step. If they are episodes, add --items episodes."
         return Reading(_joined_steps(runs), note)
     return Reading(runs, f"Each group such as {like} is read as an episode, in the order of their names.")
+
+
+def splits_of(homes: Sequence[str]) -> dict[str, Ints]:
+    """The episodes under groups such as `train` and `test`, if there are several such."""
+    members: dict[str, list[int]] = defaultdict(list)
+    for episode, home in enumerate(homes):
+        if name := next((level for level in home.lower().split("/") if level in _SPLITS), None):
+            members[name].append(episode)
+    return {name: np.array(own) for name, own in members.items()} if len(members) > 1 else {}
 
 
 class _Outline:

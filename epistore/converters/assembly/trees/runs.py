@@ -12,8 +12,10 @@ from epistore.converters.containers.hdf5_storage import Rows
 from epistore.converters.containers.pictures import Picture
 from epistore.converters.containers.trees import Tree
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import TEXT, Array
+from epistore.schemas.fields import TEXT, Array, Ints
 from epistore.schemas.recipe import Recipe, matches
+
+_SPAN_VALUES = 1 << 16
 
 
 class Part(NamedTuple):
@@ -28,6 +30,7 @@ class Part(NamedTuple):
     before: tuple[int, ...] = ()  # the run's place on an axis before that of time
     after: tuple[int, ...] = ()  # or on one after it
     steps: tuple[str, ...] = ()  # the path of each row, where every step has an array of its own
+    picks: Ints | None = None  # the run's rows, in rising order, where those of other runs lie between
 
     @classmethod
     def of(cls, node: Node, key: str) -> "Part":
@@ -46,14 +49,29 @@ class Part(NamedTuple):
         """What lies at one place of the first axis."""
         return self._replace(shape=self.shape[1:], before=(*self.before, index))
 
+    def picked(self, rows: Ints) -> "Part":
+        spans = [tuple(rows.searchsorted(span).tolist()) for span in self.absent]
+        absent = tuple((start, stop) for start, stop in spans if start < stop)
+        return self._replace(shape=(len(rows), *self.shape[1:]), absent=absent, picks=rows)
+
     def read(self, tree: Tree, rows: Rows | None = None) -> Array:
         """Some rows, or all of it."""
         if not self.shape:
             return tree.read(self.path, self.before)
         chosen = slice(*(rows or (0, self.shape[0])))
+        if self.picks is not None:
+            return self._replace(picks=None)._gathered(tree, self.picks[chosen])
         if self.steps:
             return np.array([tree.read(path, ()) for path in self.steps[chosen]])
         return tree.read(self.path, (*self.before, chosen, *self.after), encoded=self.picture is not None)
+
+    def _gathered(self, tree: Tree, rows: Ints) -> Array:
+        """Rows that lie close are read as one span, since each read has its cost."""
+        if not len(rows):
+            return self.read(tree, (0, 0))
+        spans = rows // max(1, _SPAN_VALUES // max(1, math.prod(self.shape[1:])))
+        groups = np.split(rows, np.flatnonzero(np.diff(spans)) + 1)
+        return np.concatenate([self.read(tree, (int(g[0]), int(g[-1]) + 1))[g - g[0]] for g in groups])
 
 
 class Run(NamedTuple):

@@ -1,6 +1,6 @@
 """From a tree of arrays to a source: finds its runs, names their arrays, and cuts them into episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -11,7 +11,9 @@ from epistore.converters.assembly.guessing import Held, undecided
 from epistore.converters.assembly.segments import Cuts, cut
 from epistore.converters.assembly.trees.ends import cuts_of, flags_of
 from epistore.converters.assembly.trees.facts import Facts, Surroundings, headline, is_small
-from epistore.converters.assembly.trees.groups import by_groups
+from epistore.converters.assembly.trees.groups import by_groups, splits_of
+from epistore.converters.assembly.trees.interleaved import by_ids
+from epistore.converters.assembly.trees.matrices import CutMatrices, undescribed
 from epistore.converters.assembly.trees.numbered import by_numbers
 from epistore.converters.assembly.trees.runs import Part, Run, action_of, field_names
 from epistore.converters.assembly.trees.source import Entry, TreeSource, WithOwnFacts
@@ -37,12 +39,21 @@ def scan_tree(
     """The episodes of a tree. One that `may_be_unrelated` is passed over in a folder if it has no actions."""
     if recipe.root:
         contents = _under(recipe.root.strip("/"), contents)
-    runs = _find_runs(tree, contents, recipe, account)
+    runs = _find_runs(tree, contents, recipe, first_look := Account())
+    if "row_layout" in recipe.changed() and not _has_actions(runs, recipe):
+        tree = CutMatrices(tree, contents, recipe)
+        contents = tree.contents()
+        account.note(f"The columns of each matrix are read as {recipe.row_layout}.")
+        runs = _find_runs(tree, contents, recipe, account)
+    else:
+        account.extend(first_look)
     within_runs = {id(run.fault) for run in runs}
     for path, fault in contents.faults.items():
         if id(fault) not in within_runs and recipe.needs(path):
             account.skip_or_raise(fault.at(file=origin.path, episode=path), recipe)
-    if not any(action_of(run.parts, recipe) for run in runs):
+    if not _has_actions(runs, recipe):
+        if not may_be_unrelated and (error := undescribed(tree, contents)):
+            raise error
         held = [Held(part.key, part.dtype, part.shape) for part in runs[0].parts]
         raise runs[0].fault or undecided(held, recipe, may_be_unrelated=may_be_unrelated)
     surroundings = Surroundings(contents, runs)
@@ -54,6 +65,10 @@ def scan_tree(
     for place, run in enumerate(runs):
         scan.add(run, place)
     return scan.source(origin)
+
+
+def _has_actions(runs: Sequence[Run], recipe: Recipe) -> bool:
+    return any(action_of(run.parts, recipe) for run in runs)
 
 
 def _under(root: str, contents: Contents) -> Contents:
@@ -72,7 +87,9 @@ def _find_runs(tree: Tree, contents: Contents, recipe: Recipe, account: Account)
     runs: list[Run] = []
     notes = []
     for run in groups.runs:
-        inner = None if run.fault else by_numbers(run) or by_axis(run, tree, recipe)
+        inner = (
+            None if run.fault else by_numbers(run) or by_axis(run, tree, recipe) or by_ids(run, tree, recipe)
+        )
         runs += inner.runs if inner else [run]
         notes.append(inner.note if inner else groups.note)
     account.note(notes[0])
@@ -198,4 +215,7 @@ class _Scan:
         warn_of_unwritten(whole, dict(enumerate(absent)))
         source = cut(whole, [run.cuts for run in kept], listed=bool(kept[0].name))
         rows = [(run.each, row) for run in kept for row in range(len(run.cuts.ends))]
+        if splits := splits_of([run.name for run in kept for _ in run.cuts.ends]):
+            source.episodes = source.episodes.replace(splits=splits)
+            self._account.note(f"The groups {listing(splits)} are splits. --filter-key keeps one of them.")
         return WithOwnFacts(source, self._tree, rows)
