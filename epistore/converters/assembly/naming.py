@@ -73,11 +73,13 @@ def _by_resemblance(paths: tuple[str, ...], known: frozenset[str]) -> dict[str, 
     if "obs" not in known and "obs" not in renamed.values():
         names |= {p: f"obs/{p[start.end() :]}" for p in paths if (start := _DOTTED_OBSERVATION.match(p))}
         if known == {"action"}:  # which alone would be no steps
-            unnamed = [path for path in paths if path not in names]
-            names |= {
-                p: f"obs/{p[start.end() :]}" for p in unnamed if (start := _PREFIXED_OBSERVATION.match(p))
-            }
+            names |= prefixed_observations([path for path in paths if path not in names])
     return names
+
+
+def prefixed_observations(paths: Iterable[str]) -> dict[str, str]:
+    """`obs/state` for `obs_state`, and the like."""
+    return {p: f"obs/{p[start.end() :]}" for p in paths if (start := _PREFIXED_OBSERVATION.match(p))}
 
 
 def guessed(names: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:

@@ -239,3 +239,10 @@ def test_a_file_of_episode_groups_is_no_part(stored, is_linked):
     store = stored("in")
     assert_episodes(store, [episode(0)])
     assert [origin.format for origin in store.origins] == ["robomimic"]
+
+
+def test_a_prefixed_observation_beside_a_reward(stored):
+    Path("in").mkdir()
+    for name, shape in {"obs_state": (6, 2), "actions": (6, 3), "rewards": 6}.items():
+        np.save(f"in/{name}.npy", np.ones(shape))
+    assert stored("in").fields["obs/state"].source_name == "obs_state"

@@ -1,6 +1,7 @@
 """Step logs as CSV, parquet and Arrow tables."""
 
 import gzip
+import shutil
 from datetime import timedelta
 from pathlib import Path
 
@@ -235,3 +236,18 @@ def test_pictures_and_durations_in_parquet(stored):
 def test_rllib(stored, shared):
     store = stored(shared / "tables/rllib-cartpole")
     assert (len(store.episodes), store.episodes.steps, store.episodes.lengths[-1]) == (4, 609, 9)
+
+
+@pytest.mark.parametrize(("last", "rewards"), [("", [1, 2]), ("9", [0, 1, 2])])
+def test_an_empty_first_reward(stored, last, rewards):
+    rows = [f"{n},0.1,7,\n{n},0.2,8,1\n{n},0.3,{last},2\n" for n in range(2)]
+    Path("a.csv").write_text("episode,obs,action,reward\n" + "".join(rows))
+    assert [episode["reward"].tolist() for episode in stored("a.csv")] == [rewards] * 2
+
+
+def test_an_archive_of_tables_is_to_be_unpacked(stored):
+    Path("logs").mkdir()
+    Path("logs/a.csv").write_text("obs,action,reward\n0.1,7,1\n0.2,8,2\n")
+    error = error_of(stored, shutil.make_archive("all", "gztar", "logs"))
+    assert ("Unpack it" in error.remedy, error.flags) == (True, [])
+    assert next(iter(stored("logs")))["action"].ravel().tolist() == [7, 8]

@@ -1,13 +1,16 @@
 """Joining the parts of a recording that have a row for each step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import msgspec
 
 from epistore.converters.assembly.cutting import is_mark
 from epistore.converters.assembly.logs import axes
 from epistore.converters.assembly.logs.source import scan_value, without_collection
-from epistore.converters.assembly.naming import usual_name
+from epistore.converters.assembly.naming import prefixed_observations, store_names, usual_name
 from epistore.converters.containers.pickles.loading import warn_of_unread
 from epistore.converters.containers.values import folded, outline
 from epistore.converters.formats.iterable import spool_episodes
@@ -56,6 +59,7 @@ def _source(chosen: Sequence[PartColumns], bundle: Bundle, context: ScanContext)
     parts = [read_part(own.part, recipe) if own.part.path.suffix.lower() in HDF5 else own for own in chosen]
     _check_lengths(parts, recipe)
     columns = _merged(parts)
+    context = _with_prefixed_observations(columns, context)
     label = _label([own.part for own in parts], bundle)
     count = _episodes_along_first_axis(parts, recipe)
     value = axes.per_episode(columns, count) if count else columns
@@ -82,6 +86,17 @@ def _source(chosen: Sequence[PartColumns], bundle: Bundle, context: ScanContext)
         source.episodes = source.episodes.replace(names=[bundle.name])
     _name_columns(source, parts)
     return source
+
+
+def _with_prefixed_observations(columns: Iterable[str], context: ScanContext) -> ScanContext:
+    """Maps `obs_state` to `obs/state`, where nothing else is known as an observation."""
+    recipe = context.recipe
+    names = store_names(columns, recipe.mapping)
+    if any(name.startswith("obs/") for name in names.values()):
+        return context
+    renamed = prefixed_observations(key for key, name in names.items() if key == name)
+    pairs = [f"{key}={name}" for key, name in renamed.items() if key.isidentifier()]
+    return replace(context, recipe=msgspec.structs.replace(recipe, map=(*recipe.map, *pairs)))
 
 
 def _has_only_actions(parts: Sequence[PartColumns], bundle: Bundle) -> bool:

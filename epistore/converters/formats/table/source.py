@@ -17,6 +17,7 @@ from epistore.converters.formats.table import episode_rows
 from epistore.converters.formats.table.episodes import Arrangement, arrange
 from epistore.converters.formats.table.parsing import ParsedTable
 from epistore.converters.formats.table.reading import TableReader
+from epistore.converters.formats.table.rewards import settle_first_rewards
 from epistore.converters.formats.table.steps import TableSource
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError, UnrelatedFile
@@ -58,9 +59,11 @@ def _source(path: Path, table: ParsedTable, recipe: Recipe, account: Account) ->
     layout = _layout(path, table, recipe, account)
     renumbering = {name: _give_labels(name, table, layout, account) for name in table.worded}
     episodes = _episodes(path, table, plan, layout)
+    reward_rows = settle_first_rewards(table, plan, label, account)
     spoiled = _spoiled(table, plan, episodes.names, recipe)
     steps = TableSource(layout, episodes, Origin(label, "table"), account, table.rows, plan)
     steps.places, steps.renumbering = _places(table, plan), renumbering
+    steps.reward_rows = reward_rows
     if not spoiled:
         _check_continuity(steps, plan, table.paths.get("done"), recipe)
     each = np.arange(len(episodes))

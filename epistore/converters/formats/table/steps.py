@@ -10,7 +10,7 @@ from epistore.converters.assembly.field_inference import Layout
 from epistore.converters.formats.table.episodes import Arrangement
 from epistore.converters.formats.table.spooling import SpooledRows
 from epistore.schemas.episodes import Episodes
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.source import Account, Origin
 
 
@@ -33,6 +33,7 @@ class TableSource(EpisodicSource):
         self._rows, self._order, self._final_rows = rows, plan.order, plan.final_rows
         self.places: dict[str, list[Any]] = {}
         self.renumbering: dict[str, Array] = {}
+        self.reward_rows: Ints | None = None  # where a step's reward is not in its own row
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         found = super().read([name for name in names if self._rows.is_encoded(name)], start, stop)
@@ -47,7 +48,9 @@ class TableSource(EpisodicSource):
         return self._steps(field, start + first, start + stop)
 
     def _steps(self, field: Field, start: int, stop: int) -> Array:
-        rows = np.arange(start, stop) if self._order is None else self._order[start:stop]
+        is_moved = field.name == "reward" and self.reward_rows is not None
+        order = self.reward_rows if is_moved else self._order
+        rows = np.arange(start, stop) if order is None else order[start:stop]
         values = self._rows.take(field.name, rows, field.dtype)
         if field.name in self.renumbering:
             values = self.renumbering[field.name][values]
