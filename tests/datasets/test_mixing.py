@@ -11,6 +11,8 @@ from torch.utils.data import DataLoader, default_collate
 from epistore import datasets
 from epistore.datasets import Mixture
 from epistore.schemas.errors import UsageError
+from tests.support.gamepads import random_controls, write_chunk
+from tests.support.videos import numbered, write_video
 
 
 @pytest.mark.parametrize(
@@ -18,7 +20,6 @@ from epistore.schemas.errors import UsageError
     [
         ("WindowDataset", ("reach", "steps")),
         ("TransitionDataset", ("reach", "steps")),
-        ("GamepadDataset", ("gamepad", "gamepad")),
     ],
 )
 @pytest.mark.filterwarnings("ignore::epistore.EpistoreWarning")
@@ -28,14 +29,22 @@ def test_a_loader_gets_the_items_that_the_sampler_names(demo, kind, names):
     data = Mixture(parts, [1, 1], pad_dims=40, image_size=(12, 20))
     batch = next(iter(DataLoader(data, 16, sampler=data.sampler(3))))
     stacked = default_collate([data[index] for index in list(data.sampler(3))[:16]])
-    assert batch.pop("game", None) == stacked.pop("game", None)
     torch.testing.assert_close(batch, stacked)
     widths = [part.act_dim for part in parts.values()]
     assert batch["action_dim_mask"].sum(1).tolist() == [widths[part] for part in batch["dataset_index"]]
     assert set(batch["dataset_index"].tolist()) == {0, 1}
-    images = batch["images"]
-    for frames in images.values() if isinstance(images, dict) else [images]:
-        assert frames.shape[-3:] == (12, 20, 3)
+    assert {frames.shape[-3:] for frames in batch["images"].values()} == {(12, 20, 3)}
+
+
+def test_gamepads_with_frames_of_two_sizes(stored, tmp_path):
+    folder = write_chunk(tmp_path / "shard", "v", 0, random_controls(20), game="a")
+    write_video(folder / "clip.mp4", map(numbered, range(1, 21)))
+    parts = {size: datasets.GamepadDataset(stored("shard", resize=size)) for size in ("8x12", "16x24")}
+    batch = Mixture(parts, pad_dims=32, image_size=(8, 12)).batch([0, -1])
+    assert batch["frames"].shape == batch["images"].shape == (2, 1, 8, 12, 3)
+    assert torch.equal(batch["frames"][0], parts["8x12"][0]["frames"])
+    assert torch.equal(batch["actions"][1, :, :25], parts["16x24"][-1]["actions"])
+    assert torch.equal(batch["action_dim_mask"], batch["actions_mask"][:, 0])
 
 
 def test_games_need_one_numbering(demo):
