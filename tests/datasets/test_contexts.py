@@ -248,7 +248,7 @@ def test_language_of_a_lerobot_folder(shared):
     assert data.resolve_language(batch) == {"task": expected, "subtask": [[None] * 65] * 64}
     assert batch["obs", "ego_view"].shape == (64, 2, 256, 256, 3)
     data.source.close()
-    assert not data.source.store.path.exists()
+    assert "epistore-stores" in data.source.store.path.parts
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from epistore.batches.contexts.tensors import TensorSource
 from epistore.batches.sources import is_place
 from epistore.datasets.contexts import sources
 from epistore.datasets.contexts.drawing import as_tensordict, ask, draw
+from epistore.datasets.contexts.padding import id_keys, transformed
 from epistore.datasets.contexts.sharding import calling_shard, for_every_part
 from epistore.datasets.contexts.stream import Stream
 from epistore.schemas.contexts import LANGUAGE, ContextSpec
@@ -175,39 +176,8 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         return self._sampler
 
     def _transformed(self, batch: TensorDictBase, transform: Callable[[Any], Any]) -> TensorDictBase:
-        if "valid" not in batch.keys() or "loss_mask" not in batch.keys():  # noqa: SIM118
-            cause = "a transform needs 'valid' and 'loss_mask', by which padding is restored after it."
-            raise UsageError(cause, "Have sample_context give both.")
-        valid, loss_mask, shape = batch["valid"].clone(), batch["loss_mask"].clone(), batch.batch_size
-        result = transform(batch)
-        if not isinstance(result, TensorDictBase) or result.batch_size != shape:
-            found = tuple(result.batch_size) if isinstance(result, TensorDictBase) else type(result).__name__
-            cause = f"the transform must return a TensorDict of batch shape {tuple(shape)}, but gave {found}."
-            raise UsageError(cause, "Return the batch, and change its shape after loading.")
-        ids = self._ids(batch)
-        result = result.clone(recurse=False)
-        for key, values in list(result.items(include_nested=True, leaves_only=True)):
-            if not isinstance(values, torch.Tensor) or values.ndim < valid.ndim:
-                continue
-            slots = values.shape[valid.ndim - 1]
-            if slots in (valid.shape[-1], self.spec.history_length):
-                mask = valid[..., :slots].reshape(*valid.shape[:-1], slots, *[1] * (values.ndim - valid.ndim))
-                path = key if isinstance(key, tuple) else (key,)
-                fill = values.new_full((), -1 if path in ids else 0)
-                result[key] = torch.where(mask.to(values.device), values, fill)
-        kept = result.get("loss_mask", loss_mask)  # a transform may narrow it
-        result["valid"] = valid.to(kept.device)
-        result["loss_mask"] = loss_mask.to(kept.device) & kept.bool()
-        return result
-
-    def _ids(self, batch: TensorDictBase) -> set[Key]:
-        """The keys that are padded with -1."""
-        if not self._draws_itself:
-            return self._prepared().layout.ids
-        signed = (torch.int8, torch.int16, torch.int32, torch.int64)
-        leaves = batch.items(include_nested=True, leaves_only=True)
-        whole = [key for key, values in leaves if getattr(values, "dtype", None) in signed]
-        return set(filter(is_id_key, (key if isinstance(key, tuple) else (key,) for key in whole)))
+        ids = id_keys(batch) if self._draws_itself else self._prepared().layout.ids
+        return transformed(batch, transform, ids, self.spec.history_length)
 
     def resolve_language(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         """Looks up the texts of a batch's task and subtask ids.
