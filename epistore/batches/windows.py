@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from epistore.batches.base import Item, StoreArgument, StoreBatches
 from epistore.batches.gather import Vector, WholeNumbers, take_plain
 from epistore.batches.keys.discrete import check_action_scaling, sparing_actions
 from epistore.batches.keys.observations import Observer
-from epistore.batches.keys.options import StepOptions, WindowOptions
+from epistore.batches.keys.options import Hdf5Options, StepOptions, WindowOptions
 from epistore.batches.keys.slots import check_has_next, checked_extras, slot_counts
 from epistore.batches.matching import (
     HasState,
@@ -188,7 +188,7 @@ class Windows(StoreBatches):
         obs_keys: Sequence[str] | None = None,
         filter_key: str | None = None,
         normalizer: HasState | None = None,
-        **options: Any,
+        **options: Unpack[Hdf5Options],
     ) -> Self:
         """The windows of one mask of a robomimic file, normalized by the statistics of that mask.
 

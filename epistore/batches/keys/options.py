@@ -39,14 +39,10 @@ class StepOptions(TypedDict, total=False):
     transform: Transform | None
 
 
-class WindowOptions(StepOptions, total=False):
-    """The keywords of `Windows`, for the constructors that pass them on."""
-
+class _WindowItemOptions(StepOptions, total=False):
     split: str | None
-    obs_keys: Sequence[str] | None
     image_keys: Sequence[str] | None
     normalize: Normalize
-    normalizer: HasState | None
     stats: str | Stats
     pad_before: int | None
     pad_after: int | None
@@ -58,6 +54,21 @@ class WindowOptions(StepOptions, total=False):
     delta: Dimensions
     state_keys: Sequence[str] | None
     verify: bool
+
+
+class WindowOptions(_WindowItemOptions, total=False):
+    """The keywords of `Windows`, for the constructors that pass them on."""
+
+    obs_keys: Sequence[str] | None
+    normalizer: HasState | None
+
+
+class Hdf5Options(_WindowItemOptions, total=False):
+    """The keywords of `Windows` that `from_hdf5` passes on."""
+
+    pred_horizon: int | None
+    obs_horizon: int | None
+    action_horizon: int | None
 
 
 def check_options(options: Mapping[str, Any]) -> None:

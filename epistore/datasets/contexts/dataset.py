@@ -10,7 +10,7 @@ import torch
 from tensordict import TensorDictBase
 from torch.utils.data import IterableDataset, get_worker_info
 
-from epistore.batches.contexts.layout import Choice, Key, Layout, is_id_key
+from epistore.batches.contexts.layout import Choice, Layout
 from epistore.batches.contexts.sampling import Sampler
 from epistore.batches.contexts.source import ContextSource, Ledger
 from epistore.batches.contexts.stored import StoreSource

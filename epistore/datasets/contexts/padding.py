@@ -45,4 +45,3 @@ def id_keys(batch: TensorDictBase) -> set[Key]:
     leaves = batch.items(include_nested=True, leaves_only=True)
     whole = [key for key, values in leaves if getattr(values, "dtype", None) in signed]
     return set(filter(is_id_key, (key if isinstance(key, tuple) else (key,) for key in whole)))
-
