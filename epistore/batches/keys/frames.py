@@ -42,7 +42,8 @@ class Frames:
     def _stack(self, rows: Ints, first: Ints) -> Ints:
         if len(self._offsets) == 1:
             return rows[:, None]
-        return np.maximum(rows[:, None] + self._offsets, first[:, None])
+        stacked: Ints = np.maximum(rows[:, None] + self._offsets, first[:, None])
+        return stacked
 
     def _take(self, vector: Vector, columns: Columns, rows: Ints) -> list[Array]:
         cameras = [take_plain(columns, field, rows) for field in self._cameras]

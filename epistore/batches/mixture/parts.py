@@ -27,7 +27,8 @@ class Part:
     def gather(self, indices: Ints) -> Item:
         if self._is_plain:
             return self.data._assembled(indices)
-        return _as_arrays(self.data.batch(indices))  # a transform gets its own framework's tensors
+        batch: Item = _as_arrays(self.data.batch(indices))  # a transform gets its own framework's tensors
+        return batch
 
 
 def checked_parts(datasets: Any) -> list[Part]:

@@ -21,7 +21,8 @@ class SharedTasks:
         self._starts = np.cumsum([1, *map(len, tables[:-1])])  # where each part has its task 0
 
     def renumbered(self, own_numbers: Ints, parts: Ints) -> Ints:
-        return self._numbers.take(self._starts.take(parts) + own_numbers)
+        numbers: Ints = self._numbers.take(self._starts.take(parts) + own_numbers)
+        return numbers
 
 
 def _check_tokens(parts: Sequence[Part]) -> None:

@@ -23,7 +23,10 @@ from epistore.store.remote.location import resolved
 from epistore.store.shelf import LeasedStore, Shelf, lease
 
 _DEFAULT_BYTES = 50 << 30
-_DEFAULTS = {"images": "lossless", "windows": False}  # nobody asked for a loss, and no dataset reads windows
+_DEFAULTS: dict[str, Any] = {
+    "images": "lossless",
+    "windows": False,
+}  # nobody asked for a loss, and no dataset reads windows
 
 
 def cached_store(sources: Sources, options: Mapping[str, Any]) -> LeasedStore:

@@ -1,6 +1,6 @@
 """Scanning: from what the user named to one source, as the recipe wants it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -43,32 +43,7 @@ def scan_inputs(
     scan_each = partial(_scan_all, context=context, executor=executor, progress=progress)
     results = scan_with_bundles(inputs, scan_each, context, executor, progress)
     inputs = list(results)
-    parts: list[Source] = []
-    first_error = None
-    linked = _linked_files(results.values())
-    for (path, named, *_), result in results.items():
-        is_linked = _may_be_linked(path, named) and path.resolve() in linked
-        # The arrays that another file links to can often be read as `hdf5` too, and would count twice.
-        if isinstance(result, Source) and not (is_linked and result.origins[0].format == "hdf5"):
-            parts.append(result)
-            account.extend(result.account)
-            if is_linked:
-                advice = "If its steps are there twice, name only the file that links to it."
-                account.warn("ambiguous", f"{path} is read by itself, and through a link. {advice}")
-            continue
-        if is_linked:
-            account.note(f"{path} is read only through another file's links, and not as a recording.")
-            continue
-        first_error = first_error or result
-        if isinstance(result, UnrelatedFile) and not named:
-            account.ignored.append(str(path))
-        elif not context.recipe.skip_bad:
-            raise result
-        else:
-            result.episode = None  # it is the whole file that is skipped
-            account.skip_or_raise(result, context.recipe)
-    if not parts:
-        raise first_error or DataError("there is nothing to read.", "Check the paths.")
+    parts = _readable(_without_linked(results, account), account, context.recipe)
     give_folder_tasks(parts, context.recipe, account)
     if any(format.cameras_beside for format in _formats_of(parts)):
         warn_of_unused_frames(account)
@@ -78,6 +53,45 @@ def scan_inputs(
     check_no_doubles(parts, inputs)
     joined = join(parts, context.recipe, account)
     return with_file_attributes(mirror.named_by_urls(continue_episodes(joined, inputs, context.recipe)))
+
+
+def _readable(results: Mapping[Input, Source | DataError], account: Account, recipe: Recipe) -> list[Source]:
+    """The sources among the results. Each error is raised, or its file is listed as ignored or skipped."""
+    parts: list[Source] = []
+    first_error = None
+    for entry, result in results.items():
+        if isinstance(result, Source):
+            parts.append(result)
+            account.extend(result.account)
+            continue
+        first_error = first_error or result
+        if isinstance(result, UnrelatedFile) and not entry.named:
+            account.ignored.append(str(entry.path))
+        elif not recipe.skip_bad:
+            raise result
+        else:
+            result.episode = None  # it is the whole file that is skipped
+            account.skip_or_raise(result, recipe)
+    if not parts:
+        raise first_error or DataError("there is nothing to read.", "Check the paths.")
+    return parts
+
+
+def _without_linked(
+    results: Mapping[Input, Source | DataError], account: Account
+) -> dict[Input, Source | DataError]:
+    """The arrays that another file links to can often be read as `hdf5` too, and would count twice."""
+    linked, kept = _linked_files(results.values()), {}
+    for entry, result in results.items():
+        path = entry.path
+        if _may_be_linked(path, entry.named) and path.resolve() in linked:
+            if not isinstance(result, Source) or result.origins[0].format == "hdf5":
+                account.note(f"{path} is read only through another file's links, and not as a recording.")
+                continue
+            advice = "If its steps are there twice, name only the file that links to it."
+            account.warn("ambiguous", f"{path} is read by itself, and through a link. {advice}")
+        kept[entry] = result
+    return kept
 
 
 def _may_be_linked(path: Any, named: bool) -> bool:
