@@ -1,5 +1,6 @@
 """`export`: a store, or any source, in another project's format."""
 
+import dataclasses
 import os
 import time
 from importlib import import_module
@@ -72,7 +73,10 @@ def export(
     fps = Recipe.of({"fps": fps}).fps
     target = Path(output).expanduser().resolve()
     writer = import_module(f"epistore.converters.exports.{TARGETS[to]}")
-    with open_sources(find_sources(path, config, options), workers, progress) as opened:
+    found = find_sources(path, config, options)
+    if found.recipe.resample and fps:  # it is then the rate to start from, and not the one to write
+        found, fps = dataclasses.replace(found, recipe=Recipe.of({"fps": fps}, found.recipe)), None
+    with open_sources(found, workers, progress) as opened:
         source = opened.source
         _check_sources(opened, target)
         clear_abandoned(target.parent)  # which brings back an output whose replacement was killed

@@ -32,6 +32,8 @@ class Episodes:
         labels: Named columns of texts that sort episodes into kinds, such as their game. None is no label.
         numbers: The number by which users know each.
         numbered: How many episodes were given a number, whether they are still there or not.
+        first_steps: After an edit of steps, the step of the source at which each starts.
+        strides: After an edit of steps, the source's steps for each of an episode's own.
     """
 
     lengths: Ints
@@ -44,6 +46,8 @@ class Episodes:
     labels: Mapping[str, Sequence[str | None]]
     numbers: Ints
     numbered: int
+    first_steps: Ints | None = None
+    strides: Array | None = None
 
     @classmethod
     def of(
@@ -176,7 +180,31 @@ class Episodes:
             {name: [texts[i] for i in picks] for name, texts in self.labels.items()},
             self.numbers[chosen],
             self.numbered,
+            None if self.first_steps is None else self.first_steps[chosen],
+            None if self.strides is None else self.strides[chosen],
         )
+
+    def restepped(self, lengths: Ints, firsts: Ints, strides: Array) -> "Episodes":
+        """The table after an edit of steps. Cuts must come before a change of rate.
+
+        Args:
+            lengths: The new steps of each.
+            firsts: The step at which each now starts.
+            strides: The steps that each new one covers.
+        """
+        earlier = 0 if self.first_steps is None else self.first_steps
+        return self.replace(lengths=lengths, first_steps=earlier + firsts, strides=strides)
+
+    def source_step(self, episode: int, step: int) -> int:
+        """The number by which users know a step: its place in the source, whatever edits have cut.
+
+        Args:
+            episode: The episode's position in this table.
+            step: The step, counted from that episode's first.
+        """
+        if self.first_steps is None or self.strides is None:
+            return int(step)
+        return int(self.first_steps[episode] + strided(step, self.strides[episode]))
 
     def title(self, episode: int) -> str:
         """How a message names the episode at a position, such as `8 (demo_8)`.
@@ -194,6 +222,11 @@ class Episodes:
         """
         episode = int(np.searchsorted(self.ends, row, "right"))
         return episode, row - int(self.starts[episode])
+
+
+def strided(steps: Ints | int, strides: Array) -> Ints:
+    """floor(steps * strides). A product that is whole but for rounding counts as whole."""
+    return np.asarray(np.floor(steps * strides * (1 + 1e-14)), np.int64)
 
 
 def pieces(ends: Ints, start: int, stop: int) -> Iterator[tuple[int, int, int]]:

@@ -1,7 +1,10 @@
 """What a command has to tell about the data: findings, and what it skipped."""
 
+import contextlib
 import itertools
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import Literal
 
 import msgspec
@@ -18,6 +21,26 @@ KINDS = (
     "similar_games", "absent_chunks", "unsplit", "template", "odd_rows", "frame_rate", "frozen_state",
     "scale", "disk", "skipped",
 )  # fmt: skip
+EPISODE_KINDS = (
+    "non_finite", "split_overlap", "duplicate", "black_camera", "frozen_camera", "timestamp", "next_obs",
+    "jump", "idle_start", "outlier", "unfinished", "too_short", "over_long", "frozen_state", "scale",
+    "nearly_constant",
+)  # fmt: skip
+_CUT_OR_DROP = "--edits can cut these steps off, and --drop-findings {kind} leaves such episodes out."
+_SELECT = "--select leaves dimensions out."
+REMEDIES = {
+    **{kind: f"--drop-findings {kind} leaves such episodes out." for kind in EPISODE_KINDS},
+    **{
+        kind: _CUT_OR_DROP.format(kind=kind)
+        for kind in ("non_finite", "black_camera", "frozen_camera", "jump", "outlier")
+    },
+    "split_overlap": "--edits with a column split puts an episode on one side.",
+    "idle_start": "--trim-idle cuts the idle steps.",
+    "frame_rate": "--resample HZ brings all to one rate.",
+    "constant": _SELECT,
+    "nearly_constant": _SELECT,
+}
+_MOST_PLACES = ContextVar("most_places", default=MAX_FINDINGS)
 
 
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -30,7 +53,8 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
         field: The name of the field.
         episode: The episode's number in the sources, as `episodes=` takes it. No filter changes it.
         episode_name: The episode's name, such as `demo_3`.
-        step: The first step that is affected, counted within the episode.
+        step: The first step that is affected, counted within the source's episode. No edit changes it.
+        remedy: A sentence on the edit that can mend it, if there is one.
     """
 
     kind: str
@@ -40,6 +64,7 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     episode: int | None = None
     episode_name: str | None = None
     step: int | None = None
+    remedy: str | None = None
 
     @classmethod
     def at(
@@ -54,12 +79,30 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     ) -> "Finding":
         """A finding whose message is the episode at the position `episode`, and `what` it has or does."""
         number, name = int(episodes.numbers[episode]), episodes.names[episode]
-        return cls(kind, severity, f"Episode {episodes.title(episode)} {what}", field, number, name, step)
+        message = f"Episode {episodes.title(episode)} {what}"
+        if step is not None:
+            step = episodes.source_step(episode, step)
+        return cls(kind, severity, message, field, number, name, step, REMEDIES.get(kind))
+
+
+def most_places() -> int:
+    """How many places of one kind a check lists."""
+    return _MOST_PLACES.get()
+
+
+@contextlib.contextmanager
+def listing_all() -> Iterator[None]:
+    """In this block checks list every place, for a caller that acts on them."""
+    token = _MOST_PLACES.set(sys.maxsize // 2)
+    try:
+        yield
+    finally:
+        _MOST_PLACES.reset(token)
 
 
 def capped(places: Iterable[Finding], total: int) -> list[Finding]:
     """The first places of one kind, and a count of all if there are more."""
-    found = list(itertools.islice(places, MAX_FINDINGS))
+    found = list(itertools.islice(places, most_places()))
     if total > len(found):
         message = f"There are {total:,} such places in all; the first {len(found)} are listed."
         found.append(Finding(found[0].kind, found[0].severity, message))

@@ -14,3 +14,4 @@ MAX_METADATA_VALUES = 10_000  # in one entry that lies beside the steps
 MAX_REHEARSAL_SECONDS = 10  # of scanning again, to try out the flags that an error offers
 MAX_ACTION_WORDS = 1000  # different ones in a file whose actions are words
 MAX_METADATA_BYTES = 1 << 20  # a JSON, YAML or text file that describes a recording
+MAX_EDITS_BYTES = 16_000_000  # the file of --edits

@@ -61,3 +61,8 @@ def stated_rate(values: Mapping[str, Any]) -> float | None:
             if 0 < (rate := float(value)) < math.inf:  # type: ignore[arg-type]
                 return rate
     return None
+
+
+def with_rate(values: Mapping[str, Any], rate: float) -> dict[str, Any]:
+    """Metadata or attributes that state another rate. A simulator's `env_args` stay as they were recorded."""
+    return {**values, "fps": rate, **{key: rate for key in _RATE_KEYS if key in values}}

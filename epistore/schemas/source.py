@@ -11,7 +11,7 @@ import msgspec
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, Ints
-from epistore.schemas.findings import Finding, Skipped
+from epistore.schemas.findings import REMEDIES, Finding, Skipped
 from epistore.schemas.recipe import Recipe
 
 Item = TypeVar("Item")
@@ -89,7 +89,7 @@ class Account:
             kind: One of the kinds that `inspect` knows, such as "left_out" or "ambiguous".
             message: A whole sentence that names the place.
         """
-        self.findings.append(Finding(kind, "warning", message))
+        self.findings.append(Finding(kind, "warning", message, remedy=REMEDIES.get(kind)))
 
     def skip_or_raise(self, error: DataError, recipe: Recipe) -> None:
         """Raises an error, or with `skip_bad` lists its file or episode as skipped.

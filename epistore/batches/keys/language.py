@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.naming import LANGUAGE_KEYS, language
+from epistore.converters.assembly.naming import STEP_LANGUAGE_KEYS, language
 from epistore.prep.labels import Labels
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Array, Field, Ints
@@ -16,7 +16,6 @@ from epistore.schemas.windows import whole_number
 from epistore.schemas.wording import counted
 from epistore.store.reader import Store
 
-_TEXT_NAMES = (*LANGUAGE_KEYS, "natural_language_instruction", "task_description", "prompt")
 _TEXT_ROWS = 1 << 16
 
 
@@ -72,7 +71,9 @@ def _text_field(store: Store) -> str | None:
         for field in store.fields.values()
         if field.kind == "text" and field.width == 1 and field.role != "next_observation"
     ]
-    names = [name for key in _TEXT_NAMES for name in texts if re.split("[/.]", name.lower())[-1] == key]
+    names = [
+        name for key in STEP_LANGUAGE_KEYS for name in texts if re.split("[/.]", name.lower())[-1] == key
+    ]
     if len(names) < 2:
         return names[0] if names else None
     some = np.flatnonzero(store.episodes.lengths)[:100]

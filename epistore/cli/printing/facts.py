@@ -35,6 +35,8 @@ def finding_facts(findings: list[Finding], only_warn: bool = False) -> list[Fact
         sentences = [finding.message for finding in own[:shown]]
         if len(own) > shown:
             sentences.append(f"{_count_of_rest(len(own), shown)} more: {_places(own[shown:])}.")
+        if own[0].remedy:
+            sentences.append(own[0].remedy)
         label = "Warning" if only_warn else own[0].severity.capitalize()
         facts.append((label, f"[{kind}] {' '.join(sentences)}"))
     return facts

@@ -24,6 +24,7 @@ _DOTTED_OBSERVATION = re.compile(r"obs(?:ervations?)?\.(?:images?\.)?(?=.)", re.
 _PREFIXED_OBSERVATION = re.compile(r"obs(?:ervations?)?_(?=[a-z]{2})", re.IGNORECASE)
 SUCCESS_KEYS = ("success", "is_success", "successful", "is_episode_successful", "episode_success")
 LANGUAGE_KEYS = ("lang", "language_instruction", "language", "language_raw", "instruction", "task")
+STEP_LANGUAGE_KEYS = (*LANGUAGE_KEYS, "natural_language_instruction", "task_description", "prompt")
 JSON_WITH_LANGUAGE = ("ep_meta", "problem_info", "env_args")  # RoboCasa, LIBERO, robomimic
 
 

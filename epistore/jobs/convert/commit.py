@@ -81,7 +81,7 @@ def commit(
     finals: dict[str, Literal["all", "some"]] = {
         name: "all" if present.all() else "some" for name, present in episodes.finals.items()
     }
-    as_stored = episodes.replace(numbers=np.arange(len(episodes)))
+    as_stored = episodes.replace(numbers=np.arange(len(episodes)), first_steps=None, strides=None)
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         store_id=stage.store_id,

@@ -10,6 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
+from epistore.converters.edits_file import read_edits
 from epistore.converters.formats.iterable import is_frame
 from epistore.jobs.advice.files import add_contents, named_folder_format, named_format
 from epistore.jobs.advice.rehearsal import Rehearsal, keep_configured
@@ -83,6 +86,9 @@ def find_sources(
         except DataError as error:
             raise named_folder_format(error) or error from None
     recipe = given.recipe({} if as_converted else inherited_options(inputs, own))
+    if recipe.edits is not None and not as_converted:  # a finished store has the rows that it was made by
+        edits = read_edits(os.fspath(recipe.edits), account, recipe.encoding)
+        recipe = msgspec.structs.replace(recipe, edits=edits)
     is_one_store = len(inputs) == 1 and not downloads and reader.is_store(inputs[0].path)
     is_plain_store = is_one_store and not as_converted and own == Recipe() and not given.sets_inherited
     flags = frozenset(name for name, value in options.items() if value is not None)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,8 @@ def _as_toml(recipe: Recipe) -> bytes:
     options = registry.all_options()
     table = {}
     for name, value in recipe.changed().items():
+        if isinstance(value, PathLike):
+            value = fspath(value)
         if options[name].is_path and isinstance(value, str) and Path(value).expanduser().exists():
             value = str(Path(value).expanduser().resolve())
         table[name.replace("_", "-")] = value

@@ -141,6 +141,10 @@ def _formats_of(parts: Sequence[Source]) -> list[registry.Format]:
 def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account) -> None:
     formats = registry.formats()
     used = {option for format in _formats_of(parts) for option in declared(format.group)}
+    if recipe.resample:
+        used.add("fps")
+    if recipe.edits:
+        used.add("encoding")
     owned = {name: own for format in formats.values() for name, own in declared(format.group).items()}
     for name in sorted(recipe.changed().keys() & owned.keys() - used):
         if not owned[name].for_any_source:

@@ -22,13 +22,20 @@ _VERDICTS = {"true": 1, "1": 1, "1.0": 1, "false": 0, "0": 0, "0.0": 0}
 
 @dataclass(frozen=True)
 class KeepListed:
-    """`--episodes`: keeps those with a listed number or name, and the episodes that stay with them."""
+    """`--episodes` and `--exclude`, by number or name. Episodes that stay together are listed together."""
 
     entries: tuple[str, ...]
+    excluded: tuple[str, ...]
 
     def __call__(self, source: Source) -> Source:
-        groups = domain_of(source).groups(source)
-        return _keep(source, "--episodes", np.isin(groups, groups[listed(source, self.entries)]))
+        unwanted = source.episodes.numbers[listed(source, "--exclude", self.excluded)]
+        if self.entries:
+            groups = domain_of(source).groups(source)
+            wanted = groups[listed(source, "--episodes", self.entries)]
+            source = _keep(source, "--episodes", np.isin(groups, wanted))
+        if self.excluded:
+            source = leave_out(source, "--exclude", np.isin(source.episodes.numbers, unwanted))
+        return source
 
 
 @dataclass(frozen=True)
@@ -106,22 +113,39 @@ def _keep(source: Source, flag: str, passed: Array) -> Source:
     return result
 
 
-def listed(source: Source, entries: tuple[str, ...]) -> Array:
+def leave_out(source: Source, flag: str, unwanted: Array) -> Source:
+    """A source without some episodes, and without those that stay with them."""
+    episodes, groups = source.episodes, domain_of(source).groups(source)
+    is_gone = np.isin(groups, groups[unwanted])
+    total = counted(len(episodes), "episode")
+    if not episodes.lengths[~is_gone].any():
+        raise DataError(f"{flag} leaves nothing of the {total}.", "Keep at least one that has steps.")
+    result = select(source, np.flatnonzero(~is_gone))
+    if is_gone.any():
+        steps = counted(int(episodes.lengths[is_gone].sum()), "step")
+        titles = listing(map(episodes.title, np.flatnonzero(is_gone).tolist()))
+        result.account.note(f"{flag} leaves out {is_gone.sum():,} of {total}, with {steps}: {titles}.")
+    else:
+        result.account.note(f"{flag} leaves out none of the {total}.")
+    return result
+
+
+def listed(source: Source, flag: str, entries: tuple[str, ...]) -> Array:
     """For each episode, whether one of the numbers, ranges, names or globs in `entries` stands for it."""
     names, chosen = source.episodes.names, np.zeros(len(source.episodes), bool)
     numbers, count = source.episodes.numbers, source.episodes.numbered
     for entry in entries:
-        if wanted := _range_of(entry, count):
+        if wanted := _range_of(flag, entry, count):
             chosen |= (wanted.start <= numbers) & (numbers < wanted.stop)
         elif any(named := [name == entry or fnmatchcase(name, entry) for name in names]):
             chosen |= named
         else:
-            cause = f"--episodes has '{entry}', which is no number, range or name."
+            cause = f"{flag} has '{entry}', which is no number, range or name."
             raise UsageError(cause, choices(entry, names[:1000]))
     return chosen
 
 
-def _range_of(entry: str, count: int) -> range | None:
+def _range_of(flag: str, entry: str, count: int) -> range | None:
     """`7`, `3-7` with both ends, or `3:8` as in Python."""
     if match := re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", entry):
         numbers = range(int(match[1]), int(match[2] or match[1]) + 1)
@@ -130,7 +154,7 @@ def _range_of(entry: str, count: int) -> range | None:
     else:
         return None
     if not numbers.start < numbers.stop <= count:
-        raise UsageError(f"--episodes has '{entry}', but the episodes are 0 to {count - 1}.")
+        raise UsageError(f"{flag} has '{entry}', but the episodes are 0 to {count - 1}.")
     return numbers
 
 

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from epistore.jobs.blocks import read_blocks
+from epistore.jobs.inspect.checks.idle import idle_ends
+from epistore.jobs.stats.fitting import has_stats
 from epistore.jobs.transforms.excerpts import select
+from epistore.jobs.transforms.steps.base import require_time
+from epistore.jobs.transforms.steps.cut import Cut
 from epistore.prep.actions.gamepad import Packing
 from epistore.schemas.errors import DataError, UsageError
+from epistore.schemas.fields import Ints
 from epistore.schemas.source import Source
 from epistore.schemas.wording import counted, listing
 
@@ -34,3 +39,51 @@ class DropIdle:
         result = select(source, np.flatnonzero(~dropped))
         result.account.note(f"--drop-idle leaves out {what}: {listing(names)}.")
         return result
+
+
+@dataclass(frozen=True)
+class TrimIdle:
+    """`--trim-idle`: cuts the idle steps at each end of an episode, but for the one next to the motion."""
+
+    def __call__(self, source: Source) -> Source:
+        require_time(source, "--trim-idle")
+        action = source.fields.get("action")
+        if action is None or not (has_stats(action) and action.width):
+            raise UsageError("--trim-idle needs an action, and there is none.", "Name it with --action-keys.")
+        packing = Packing.of(source.fields)
+        heads, tails = _resting_ends(source, packing) if packing else idle_ends(source)
+        lengths = source.episodes.lengths
+        firsts = np.maximum(heads - 1, 0)
+        stops = np.minimum(np.maximum(lengths - tails, firsts) + 1, lengths)
+        result = Cut(source, firsts, stops, keeps_endings=True)
+        result.account.note(f"--trim-idle {result.outcome}.")
+        if rewarded := _rewarded_outside(source, firsts, stops):
+            steps = counted(rewarded, "step")
+            result.account.note(f"--trim-idle cuts {steps} whose reward is not 0, which changes the returns.")
+        source.close()
+        return result
+
+
+def _resting_ends(source: Source, packing: Packing) -> tuple[Ints, Ints]:
+    """For each episode, the steps at its start and at its end in which the gamepad rests."""
+    episodes = source.episodes
+    heads, tails = episodes.lengths.copy(), episodes.lengths.copy()
+    for start, packed in read_blocks(source, "action"):
+        rows = start + np.flatnonzero(~packing.idle(packed))
+        owners = episodes.ends.searchsorted(rows, "right")
+        np.minimum.at(heads, owners, rows - episodes.starts[owners])
+        np.minimum.at(tails, owners, episodes.ends[owners] - 1 - rows)
+    return heads, tails
+
+
+def _rewarded_outside(source: Source, firsts: Ints, stops: Ints) -> int:
+    """How many steps outside of `firsts:stops` have a reward."""
+    if "reward" not in source.fields:
+        return 0
+    count = 0
+    for start, rewards in read_blocks(source, "reward"):
+        rows = start + np.flatnonzero(rewards.reshape(len(rewards), -1).any(1))
+        owners = source.episodes.ends.searchsorted(rows, "right")
+        steps = rows - source.episodes.starts[owners]
+        count += int(((steps < firsts[owners]) | (steps >= stops[owners])).sum())
+    return count

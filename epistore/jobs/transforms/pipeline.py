@@ -5,16 +5,24 @@ from collections.abc import Iterator
 from epistore.jobs.domains import domain_of
 from epistore.jobs.transforms import actions, cameras, fields, filters, frame_rates, idle, splits
 from epistore.jobs.transforms.base import Forwarding, Transform
+from epistore.jobs.transforms.flagged import DropFindings
 from epistore.jobs.transforms.next_actions import TakeActionsFromNext
+from epistore.jobs.transforms.steps.listed import ApplyEdits
+from epistore.jobs.transforms.steps.resample import Resample
+from epistore.jobs.transforms.steps.shift import Shift
+from epistore.jobs.transforms.steps.tasks import FillTasks
 from epistore.jobs.transforms.unreadable import FindUnreadable, SkipUnreadable
+from epistore.schemas.edits import EditsFile
 from epistore.schemas.errors import DataError
+from epistore.schemas.options.edits import field_shifts
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 
 
 def apply_recipe(source: Source, recipe: Recipe, find_unreadable: FindUnreadable) -> Source:
     """A scanned source with the episodes, fields and splits that the recipe wants."""
-    for transform in (*_on_episodes(recipe, find_unreadable), *_on_fields(recipe), *_on_splits(recipe)):
+    choosing, editing = _on_episodes(recipe, find_unreadable), _on_steps(recipe, source)
+    for transform in (*choosing, *editing, *_on_fields(recipe), *_on_splits(recipe)):
         source = transform(source)
     return source
 
@@ -22,8 +30,8 @@ def apply_recipe(source: Source, recipe: Recipe, find_unreadable: FindUnreadable
 def _on_episodes(recipe: Recipe, find_unreadable: FindUnreadable) -> Iterator[Transform]:
     """`--episodes` takes the numbers that `inspect` shows, so it comes before all that removes episodes."""
     yield fields.CheckNames(recipe)
-    if recipe.episodes:
-        yield filters.KeepListed(recipe.episodes)
+    if recipe.episodes or recipe.exclude:
+        yield filters.KeepListed(recipe.episodes, recipe.exclude)
     if recipe.min_length is not None:
         yield filters.KeepLong(recipe.min_length)
     if recipe.skip_bad:  # before the first transform that reads values
@@ -37,11 +45,26 @@ def _on_episodes(recipe: Recipe, find_unreadable: FindUnreadable) -> Iterator[Tr
     if recipe.drop_idle is not None:
         yield idle.DropIdle(recipe.drop_idle)
     yield _require_steps
+    yield actions.JoinActions(recipe.action_keys, recipe.keeps)  # findings and edits look at the action
+    if recipe.drop_findings:
+        yield DropFindings(recipe)
+
+
+def _on_steps(recipe: Recipe, scanned: Source) -> Iterator[Transform]:
+    if isinstance(recipe.edits, EditsFile):  # `find_sources` has read it
+        yield ApplyEdits(recipe.edits, scanned)
+    if recipe.task is not None:
+        yield FillTasks(recipe.task)
+    if recipe.shift:
+        yield Shift(field_shifts(recipe.shift))
+    if recipe.trim_idle:
+        yield idle.TrimIdle()
+    if recipe.resample is not None:
+        yield Resample(recipe.resample, recipe.fps, recipe.sum_actions)
     yield frame_rates.WarnOfMixedRates()
 
 
 def _on_fields(recipe: Recipe) -> Iterator[Transform]:
-    yield actions.JoinActions(recipe.action_keys, recipe.keeps)
     if recipe.action_from_next:
         yield TakeActionsFromNext()
     if recipe.rotation_6d:

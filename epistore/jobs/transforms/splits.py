@@ -1,5 +1,7 @@
 """Transforms that decide which episodes are for training and which for validation."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +10,16 @@ from epistore.jobs.domains import domain_of
 from epistore.jobs.transforms.base import Forwarding
 from epistore.prep.splits import split_episodes
 from epistore.schemas.source import Source
-from epistore.schemas.wording import listing
+from epistore.schemas.wording import counted, listing
+
+_USES = {
+    "train": "train",
+    "training": "train",
+    "val": "valid",
+    "valid": "valid",
+    "validation": "valid",
+    "test": "test",
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,8 @@ class WarnOfUnsplit:
         lacking = without_split(source, "train")
         if "train" not in source.episodes.splits or not lacking:
             return source
+        if len(lacking) == len(source.members()):  # then edits have made it, for all sources
+            return source
         result = Forwarding(source)
         result.account.warn(
             "unsplit",
@@ -44,6 +57,37 @@ class WarnOfUnsplit:
             "Add --val-ratio to split all episodes anew.",
         )
         return result
+
+
+def move_to_splits(source: Source, moves: Mapping[int, str]) -> Source:
+    """The column `split` of `--edits`. An episode that joins train, valid or test leaves the other two."""
+    groups = domain_of(source).groups(source)
+    members = {name: set(own.tolist()) for name, own in source.episodes.splits.items()}
+    for episode, given in moves.items():
+        together = range(*groups.searchsorted([groups[episode], groups[episode] + 1]).tolist())
+        name, use = given, _USES.get(given.lower())
+        if use and given not in members:  # `Val` is the split that the source calls `valid`
+            name = next((own for own in members if _USES.get(own.lower()) == use), use)
+        for other, own in members.items():
+            if use and _use_of(other) not in (None, use):
+                own.difference_update(together)
+        members.setdefault(name, set()).update(together)
+
+    result = Forwarding(source)
+    result.account.note(f"--edits sets the split of {counted(len(moves), 'episode')}.")
+    if not any(map(_use_of, source.episodes.splits)) and any(map(_use_of, members)):
+        placed = set().union(*(own for name, own in members.items() if _use_of(name)))
+        if rest := set(range(len(groups))) - placed:
+            members.setdefault("train", set()).update(rest)
+            result.account.note(f"The source has no splits, so 'train' gets the other {len(rest):,}.")
+    splits = {name: np.array(sorted(own), np.int64) for name, own in members.items()}
+    result.episodes = source.episodes.replace(splits=splits)
+    return result
+
+
+def _use_of(split: str) -> str | None:
+    """train, valid or test, also for a mask such as `20_percent_train`."""
+    return _USES.get(re.split(r"[\W_]", split.lower())[-1])
 
 
 def without_split(source: Source, name: str) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
+from epistore.schemas.edits import EditsFile
 from epistore.schemas.errors import UsageError
 from epistore.schemas.options.base import Names, Options, option
 
@@ -67,7 +68,7 @@ class EditOptions(Options):
     drop_findings: Names = option(
         (), "Leave out the episodes in which inspect finds these, such as duplicate,jump.", "KIND,..."
     )
-    edits: str | None = option(
+    edits: str | EditsFile | None = option(
         None,
         "A CSV or JSON file with a row for each episode to change: episode, drop, start, stop, task, split.",
         "FILE",

@@ -38,12 +38,14 @@ def check_cameras(
         noise = _CODEC_NOISE if field.coding else 0
         first_black, stills = _black_and_still(_frames(source, field, start, length, stride), noise)
         if first_black is not None:
-            black.add(episode, f"has a black {name} at step {first_black}.", name, first_black)
+            step = episodes.source_step(episode, first_black)
+            black.add(episode, f"has a black {name} at step {step}.", name, first_black)
         for first, last in stills.items():
             steps = last - first + 1
             is_whole = steps == length and length > 4
             if is_whole or (steps >= _FROZEN_STEPS and _moves(source, observed, start + first, start + last)):
-                frozen.add(episode, f"has a frozen {name} in steps {first} to {last}.", name, first)
+                since, until = episodes.source_step(episode, first), episodes.source_step(episode, last)
+                frozen.add(episode, f"has a frozen {name} in steps {since} to {until}.", name, first)
         progress.advance(length * field.row_bytes)
     note = f"Cameras were checked at one step in {stride:,}: --all-frames checks all."
     return black.findings() + frozen.findings(), [note] if stride > 1 else []

@@ -8,8 +8,7 @@ from epistore.jobs.inspect.checks.passes import Block, Places, dimensions
 from epistore.jobs.inspect.checks.yardstick import FAR, FEW_STEPS, TINY, Yardstick
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array
-from epistore.schemas.findings import Finding
-from epistore.schemas.limits import MAX_FINDINGS
+from epistore.schemas.findings import Finding, most_places
 from epistore.schemas.stats import FieldStats
 
 _SMALL = 0.05  # of the usual magnitude
@@ -97,8 +96,9 @@ class Outliers:
             bulk = self._usual.bulk[column]
             for episode, extreme in self._extremes[column].items():
                 share = bulk / (extreme.distance + bulk / 2)
+                step = self._episodes.source_step(episode, extreme.step)
                 what = (
-                    f"has {extreme.value:.4g} at step {extreme.step} of {dimensions(field, [column])}: "
+                    f"has {extreme.value:.4g} at step {step} of {dimensions(field, [column])}: "
                     f"that leaves most values {share:.1%} of the min-max range."
                 )
                 found.append(Finding.at("outlier", self._episodes, episode, what, field.name, extreme.step))
@@ -106,4 +106,4 @@ class Outliers:
 
 
 def _farthest(extremes: dict[int, _Extreme]) -> list[tuple[int, _Extreme]]:
-    return sorted(extremes.items(), key=lambda item: (-item[1].distance, item[0]))[:MAX_FINDINGS]
+    return sorted(extremes.items(), key=lambda item: (-item[1].distance, item[0]))[: most_places()]

@@ -43,7 +43,8 @@ class Jumps:
             episode, step = int(block.owners[row]), int(block.steps[row])
             if not self._places.has(episode):
                 moved = f"{counts[row].sum()} of {self._smooth} smooth dimensions"
-                what = f"jumps at step {step} in {moved}, as at a missed reset."
+                shown = self._places.source_step(episode, step)
+                what = f"jumps at step {shown} in {moved}, as at a missed reset."
                 self._places.add(episode, what, self.names[counts[row].argmax()], step)
 
     def _jumping(self, block: Block, name: str) -> Array:
@@ -66,7 +67,7 @@ class IdleStarts:
 
     def __init__(self, action: Yardstick, observed: Sequence[Yardstick], episodes: Episodes) -> None:
         self._action, self._observed, self._episodes = action, observed, episodes
-        self._idle = np.zeros(len(episodes), np.int64)  # an episode that is never seen is not idle
+        self.idle = np.zeros(len(episodes), np.int64)  # an episode that is never seen is not idle
         self._first: dict[str, Array] = {}
 
     def see(self, block: Block) -> None:
@@ -78,9 +79,9 @@ class IdleStarts:
             resting |= np.hstack(still).mean(1) >= 0.8
         active = np.flatnonzero(~(self._stays(block, action).all(1) & resting))
         begun = block.owners[block.lead :][block.steps[block.lead :] == 0]
-        self._idle[begun] = self._episodes.lengths[begun]
+        self.idle[begun] = self._episodes.lengths[begun]
         owners, firsts = np.unique(block.owners[active], return_index=True)
-        self._idle[owners] = np.minimum(self._idle[owners], block.steps[active[firsts]])
+        self.idle[owners] = np.minimum(self.idle[owners], block.steps[active[firsts]])
 
     def _stays(self, block: Block, usual: Yardstick) -> Array:
         """Where the values are those of the episode's first step, which may lie in an earlier block."""
@@ -95,8 +96,8 @@ class IdleStarts:
 
     def findings(self) -> list[Finding]:
         places, lengths = Places("idle_start", self._episodes), self._episodes.lengths
-        for episode in np.flatnonzero(self._idle >= np.maximum(_IDLE_STEPS, _IDLE_SHARE * lengths)).tolist():
-            idle = int(self._idle[episode])
+        for episode in np.flatnonzero(self.idle >= np.maximum(_IDLE_STEPS, _IDLE_SHARE * lengths)).tolist():
+            idle = int(self.idle[episode])
             places.add(episode, f"is idle for its first {idle:,} of {lengths[episode]:,} steps.", "action", 0)
         return places.findings()
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Ints
-from epistore.schemas.findings import Finding
-from epistore.schemas.limits import MAX_FINDINGS
+from epistore.schemas.findings import REMEDIES, Finding, most_places
 from epistore.schemas.wording import counted, listing, plural
 
 
@@ -44,7 +43,7 @@ class NonFinite:
         sizes = np.diff(firsts, append=len(bad))
         places = [
             Stretch(int(owners[i]), int(steps[i]), int(steps[i] + size), _describe(values[bad[i]]))
-            for i, size in zip(firsts[: MAX_FINDINGS + 1], sizes, strict=False)
+            for i, size in zip(firsts[: most_places() + 1], sizes, strict=False)
         ]
         self.merge(NonFinite({name: places}, {name: len(bad)}))
 
@@ -56,21 +55,22 @@ class NonFinite:
                     joined[-1] = joined[-1]._replace(stop=place.stop)
                 else:
                     joined.append(place)
-            self.places[name] = joined[: MAX_FINDINGS + 1]
+            self.places[name] = joined[: most_places() + 1]
             self.steps[name] = self.steps.get(name, 0) + other.steps[name]
 
     def findings(self, episodes: Episodes) -> list[Finding]:
-        found = []
+        found, remedy = [], REMEDIES["non_finite"]
         for name, places in sorted(self.places.items()):
-            for episode, first, stop, what in places[:MAX_FINDINGS]:
+            for episode, first, stop, what in places[: most_places()]:
                 number, label = int(episodes.numbers[episode]), episodes.names[episode]
-                steps = f"step {first}" if stop == first + 1 else f"steps {first} to {stop - 1}"
+                step, last = episodes.source_step(episode, first), episodes.source_step(episode, stop - 1)
+                steps = f"step {step}" if last == step else f"steps {step} to {last}"
                 message = f"{name} has {what} in episode {episodes.title(episode)}, {steps}."
-                found.append(Finding("non_finite", "error", message, name, number, label, first))
-            if len(places) > MAX_FINDINGS:
+                found.append(Finding("non_finite", "error", message, name, number, label, step, remedy))
+            if len(places) > most_places():
                 total = counted(self.steps[name], "step")
                 message = (
-                    f"{name} has NaN or infinity in {total}; the first {MAX_FINDINGS} places are listed."
+                    f"{name} has NaN or infinity in {total}; the first {most_places()} places are listed."
                 )
                 found.append(Finding("non_finite", "error", message, name))
         return found

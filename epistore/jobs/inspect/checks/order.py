@@ -13,16 +13,20 @@ _CLOCK = re.compile(r"(.*[/._])?(time|time_?stamps?|frame_index)(_[mun]?s)?", re
 _SKIP = 1.75  # usual steps; a lost frame makes two
 
 
+def clocks(source: Source) -> list[str]:
+    """The fields that are named as a time, or as the number of a frame."""
+    numbers = [f for f in source.fields.values() if f.kind == "array" and f.width == 1 and f.dtype != "bool"]
+    return [f.name for f in numbers if f.role != "next_observation" and _CLOCK.fullmatch(f.name)]
+
+
 class Order:
     def __init__(self, source: Source) -> None:
         vectors = {name: f for name, f in source.fields.items() if f.kind == "array" and f.width}
-        self._periods: dict[str, float] = {}  # of each clock; 0 until it is known
+        self._periods = dict.fromkeys(clocks(source), 0.0)  # of each clock; 0 until it is known
         self._followed = []  # the fields that have a next observation
         for name, field in vectors.items():
             if field.role == "next_observation":
                 continue
-            if field.width == 1 and _CLOCK.fullmatch(name):
-                self._periods[name] = 0.0
             if next_name(name) in vectors and vectors[next_name(name)].shape == field.shape:
                 self._followed.append(name)
         self.names = [*self._periods, *self._followed, *map(next_name, self._followed)]
@@ -44,7 +48,7 @@ class Order:
             return
 
         def what(row: int) -> str:
-            step, change = block.steps[row], changes[row]
+            step, change = self._times.source_step(block.owners[row], block.steps[row]), changes[row]
             how = {-1: "goes back", 0: "stands still", 1: "skips"}[np.sign(change)]
             return f"has a {name} that {how} at step {step}: by {change:.4g}, not {period:.4g}."
 
@@ -55,7 +59,8 @@ class Order:
         differs = ~np.isclose(following, foretold, rtol=1e-5, atol=1e-6, equal_nan=True).all(1) & inside[1:]
 
         def what(row: int) -> str:
-            return f"has a {next_name(name)} at step {block.steps[row]} that is not the following {name}."
+            step = self._nexts.source_step(block.owners[row], block.steps[row])
+            return f"has a {next_name(name)} at step {step} that is not the following {name}."
 
         self._nexts.add_rows(block, np.append(differs, False), next_name(name), what)
 

@@ -9,8 +9,7 @@ import numpy as np
 from epistore.jobs.blocks import blocks
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Field, Ints
-from epistore.schemas.findings import Finding, Severity, capped
-from epistore.schemas.limits import MAX_FINDINGS
+from epistore.schemas.findings import Finding, Severity, capped, most_places
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
 from epistore.schemas.wording import listing, plural
@@ -61,6 +60,7 @@ class Places:
 
     def __init__(self, kind: str, episodes: Episodes, severity: Severity = "warning") -> None:
         self._finding = partial(Finding.at, kind, episodes, severity=severity)
+        self.source_step = episodes.source_step  # for the steps that a message names
         self._found: list[Finding] = []
         self._total = 0
         self._latest: dict[str | None, int] = {}  # for each field, the episode of its last place
@@ -70,7 +70,7 @@ class Places:
             return
         self._latest[field] = episode
         self._total += 1
-        if len(self._found) < MAX_FINDINGS:
+        if len(self._found) < most_places():
             self._found.append(self._finding(episode, what, field, step))
 
     def has(self, episode: int) -> bool:

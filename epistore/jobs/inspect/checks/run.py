@@ -13,6 +13,7 @@ from epistore.jobs.inspect.checks.passes import Places, each_block
 from epistore.jobs.inspect.checks.spread import Spread
 from epistore.jobs.inspect.checks.yardstick import Yardstick, measure
 from epistore.jobs.stats.fitting import fit_stats, has_stats
+from epistore.schemas.fields import Field
 from epistore.schemas.findings import Finding, by_kind, capped
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
@@ -30,7 +31,7 @@ def run_checks(source: Source, all_frames: bool, threads: int, progress: Progres
     """Statistics come first, and each of two more passes needs what the one before it found."""
     episodes, domain = source.episodes, domain_of(source)
     vectors = [field for field in source.fields.values() if has_stats(field) and field.width]
-    states = [f for f in vectors if f.role == "observation"] or [f for f in vectors if f.name == "states"]
+    states = observed_vectors(source)
     fields = {f.name: f for f in states} | {f.name: f for f in vectors if f.role in ("action", "reward")}
     groups = [[fields[name] for name in names] for names in source.read_groups(list(fields))]
     stats = fit_stats(source.read, groups, episodes, None, threads, progress)
@@ -68,6 +69,12 @@ def run_checks(source: Source, all_frames: bool, threads: int, progress: Progres
         if kind in by_spread:
             findings += capped(by_spread[kind], len(by_spread[kind]))
     return Checked(findings + unfinished(episodes), notes, list(spreads.values()), duplicates.count)
+
+
+def observed_vectors(source: Source) -> list[Field]:
+    """The vectors by which motion is judged: the observations, or else a simulator's states."""
+    vectors = [field for field in source.fields.values() if has_stats(field) and field.width]
+    return [f for f in vectors if f.role == "observation"] or [f for f in vectors if f.name == "states"]
 
 
 def _check_steps(

@@ -6,7 +6,7 @@ from epistore.jobs.inspect.checks.passes import Block, dimensions
 from epistore.jobs.inspect.checks.yardstick import TINY
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Field
-from epistore.schemas.findings import Finding
+from epistore.schemas.findings import REMEDIES, Finding
 from epistore.schemas.stats import FieldStats
 
 BINS = 40
@@ -50,10 +50,12 @@ class Spread:
         found = []
         if len(columns := np.flatnonzero(self.is_constant & (self.stats.finite > 1))):
             how = f"varies by less than {TINY:g}" if self.range[columns].any() else "never changes"
-            found.append(Finding("constant", "warning", f"{dimensions(field, columns)}: {how}.", field.name))
+            message = f"{dimensions(field, columns)}: {how}."
+            found.append(Finding("constant", "warning", message, field.name, remedy=REMEDIES["constant"]))
         if len(columns := np.flatnonzero(self._is_stuck)):
             episode, step = self._places[int(columns[0])]
+            shown = episodes.source_step(episode, step)
             where = dimensions(field, columns)
-            what = f"has a rare value at step {step} of {where}: q01 and q99 are all but equal."
+            what = f"has a rare value at step {shown} of {where}: q01 and q99 are all but equal."
             found.append(Finding.at("nearly_constant", episodes, episode, what, field.name, step))
         return found

@@ -89,7 +89,7 @@ function findings() {
   const kinds = [...new Set(data.findings.map((finding) => finding.kind))];
   return kinds.length ? kinds.map((kind) => {
     const [first, ...rest] = data.findings.filter((finding) => finding.kind === kind);
-    const head = [make("b", { class: first.severity }, kind), " ", first.message];
+    const head = [make("b", { class: first.severity }, kind), " ", first.message, " ", first.remedy ?? ""];
     return !rest.length ? make("p", {}, head) : make("details", {},
       make("summary", {}, head, make("span", { class: "quiet" }, ` And ${rest.length} more.`)),
       make("ul", {}, rest.map((finding) => make("li", {}, finding.message))));

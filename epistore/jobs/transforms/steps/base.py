@@ -116,4 +116,6 @@ def require_time(source: Source, flag: str) -> None:
     """Refuses data whose steps are no moments in time."""
     domain = domain_of(source)
     if not domain.has_windows:
-        raise UsageError(f"{flag} cannot cut the {domain.nouns.step}s of {domain.nouns.episode}s.", "Leave it out.")
+        raise UsageError(
+            f"{flag} cannot cut the {domain.nouns.step}s of {domain.nouns.episode}s.", "Leave it out."
+        )

@@ -38,7 +38,9 @@ class Cut(Restepped):
         self.computed = {*flags, *self._clocks}
         self.episodes = self.episodes.replace(
             finals={name: present | self._goes_on(name) for name, present in before.finals.items()},
-            endings=np.where(self._lost_end & (not keeps_endings), TRUNCATED, before.endings).astype(np.uint8),
+            endings=np.where(self._lost_end & (not keeps_endings), TRUNCATED, before.endings).astype(
+                np.uint8
+            ),
         )
 
     @property

@@ -91,7 +91,9 @@ def _check_range(edit: Edit, length: int) -> None:
         raise DataError(cause, "Steps count from 0. Leave stop empty for the end.", line=edit.line)
     if start >= stop and length and not edit.drop:
         cause = f"start {start} and stop {stop} leave no step of episode {edit.episode}."
-        raise DataError(cause, "stop is the step after the last to keep. To keep none, mark drop.", line=edit.line)
+        raise DataError(
+            cause, "stop is the step after the last to keep. To keep none, mark drop.", line=edit.line
+        )
 
 
 def _by_position(source: Source, edits: Mapping[int, Edit]) -> dict[int, Edit]:

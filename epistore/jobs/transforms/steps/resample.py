@@ -42,7 +42,9 @@ class Resample:
         if summed:
             result.account.note(f"Actions are summed in dimensions {spell(summed)}, and taken in any others.")
         elif "action" in source.fields:
-            result.account.note("Actions are taken, not summed. If they are relative, add --sum-actions DIMS.")
+            result.account.note(
+                "Actions are taken, not summed. If they are relative, add --sum-actions DIMS."
+            )
         for name, field in result.fields.items():
             if field.dtype != source.fields[name].dtype:
                 result.account.note(f"{name} becomes {field.dtype}, to hold its sums.")
@@ -76,14 +78,17 @@ class _Resampled(Restepped):
         super().__init__(inner, lengths, np.zeros_like(lengths), strides, {})
         self._hz = int(hz) if hz == int(hz) else hz
         self._summed, self._flags, self._clocks = list(summed), end_flags(inner), clocks(inner)
-        sums = [f for f in inner.fields.values() if f.kind == "array" and f.name.partition("/")[0] == "reward"]
+        sums = [
+            f for f in inner.fields.values() if f.kind == "array" and f.name.partition("/")[0] == "reward"
+        ]
         if summed:
             sums.append(inner.fields["action"])
         nexts = [name for name, field in inner.fields.items() if field.role == "next_observation"]
         self.computed = {*self._flags, *self._clocks, *nexts, *(field.name for field in sums)}
         self.fields = {**inner.fields, **{field.name: _for_sums(field) for field in sums}}
         self.origins = [
-            msgspec.structs.replace(origin, metadata=with_rate(origin.metadata, self._hz)) for origin in inner.origins
+            msgspec.structs.replace(origin, metadata=with_rate(origin.metadata, self._hz))
+            for origin in inner.origins
         ]
 
     def attributes(self, episode: int) -> dict[str, Any]:

@@ -43,13 +43,17 @@ class Shift:
         offsets: dict[str, int] = {}
         for pattern, steps in self.shifts.items():
             names = [name for name in source.fields if matches(pattern, name)] or [
-                name for name, field in source.fields.items() if matches(pattern, short_name(name), field.source_name)
+                name
+                for name, field in source.fields.items()
+                if matches(pattern, short_name(name), field.source_name)
             ]
             if not names:
                 raise unknown_name("field for --shift", pattern, list(source.fields))
             for name in names:
                 if offsets.setdefault(name, steps) != steps:
-                    raise UsageError(f"--shift moves {name} by {offsets[name]} and by {steps}.", "Name it once.")
+                    raise UsageError(
+                        f"--shift moves {name} by {offsets[name]} and by {steps}.", "Name it once."
+                    )
         nexts = {next_name(name): steps for name, steps in offsets.items() if name.startswith("obs/")}
         return {name: steps for name, steps in nexts.items() if name in source.fields} | offsets
 
@@ -65,5 +69,7 @@ def _without_short(source: Source, cut: int) -> Source:
         return source
     result = select(source, np.flatnonzero(~is_short))
     titles = [episodes.title(episode) for episode in np.flatnonzero(is_short).tolist()]
-    result.account.note(f"--shift leaves out {counted(len(titles), 'episode')} with no step left: {listing(titles)}.")
+    result.account.note(
+        f"--shift leaves out {counted(len(titles), 'episode')} with no step left: {listing(titles)}."
+    )
     return result

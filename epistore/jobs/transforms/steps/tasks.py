@@ -42,7 +42,10 @@ class Retasked(Forwarding):
         self._by_step = [name for name, field in inner.fields.items() if _holds_tasks(field)]
         if "task_index" in self._by_step:
             numbered = inner.fields["task_index"]
-            labels = (*numbered.labels, *(t for t in dict.fromkeys(tasks.values()) if t not in numbered.labels))
+            labels = (
+                *numbered.labels,
+                *(t for t in dict.fromkeys(tasks.values()) if t not in numbered.labels),
+            )
             dtype = numbered.dtype if len(labels) <= np.iinfo(numbered.dtype).max else "int64"
             self.fields = {**inner.fields, "task_index": numbered.replace(labels=labels, dtype=dtype)}
 
