@@ -136,7 +136,7 @@ def _text(column: str, value: Any) -> str:
     if isinstance(value, list | dict):
         raise DataError(f"{column} has several values.", "Give one, and a row for each episode.")
     is_empty = value is None or value != value  # pandas writes NaN
-    return "" if is_empty else str(value).strip()
+    return "" if is_empty else str(value).replace("\xa0", " ").strip()
 
 
 def _is_marked(text: str) -> bool:
@@ -149,6 +149,8 @@ def _step(column: str, text: str) -> int | None:
     """Steps are whole, so a mark before three digits is one between thousands."""
     if not text:
         return None
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+?0?\d", text) and float(text).is_integer():
+        return int(float(text))
     whole = re.fullmatch(r"\+?(\d{1,18}|[1-9]\d{0,2}(?:[\s,.'\u2019]\d{3}){1,5})(?:[.,]0{1,2})?", text)
     if whole is None:
         raise DataError(f"{column} is '{text}'.", "Give a whole number of steps from 0, or leave it empty.")

@@ -43,6 +43,8 @@ def of_plan(
     numbers = plan.source.episodes.numbers
     if numbers[-1] >= len(numbers) and any(finding.episode is not None for finding in parts["findings"]):
         parts["notes"].append("Findings number episodes as --episodes does. The store counts its own from 0.")
+    if plan.source.episodes.first_steps is not None and any(own.step for own in parts["findings"]):
+        parts["notes"].append("Findings count the steps of the source, as they were before the edits.")
     return ConvertReport(
         **parts,
         path=output,

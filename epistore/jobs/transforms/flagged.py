@@ -22,12 +22,16 @@ _IN_THE_TABLE = {"too_short", "over_long"}
 
 @dataclass(frozen=True)
 class DropFindings:
-    """`--drop-findings`. Unlike a report, it looks at every frame and lists every place."""
+    """`--drop-findings`. Unlike a report, it looks at every frame and lists every place.
 
+    `kinds` are those to act on here, since an episode's length is judged only after its steps are edited.
+    """
+
+    kinds: tuple[str, ...]
     recipe: Recipe
 
     def __call__(self, source: Source) -> Source:
-        kinds = self.recipe.drop_findings
+        kinds = self.kinds
         for kind in kinds:
             if kind not in KINDS:
                 raise unknown_name("kind of finding", kind, EPISODE_KINDS)
@@ -43,7 +47,7 @@ class DropFindings:
 
     def _findings(self, source: Source) -> list[Finding]:
         """Runs only the passes that can find the kinds."""
-        kinds = set(self.recipe.drop_findings)
+        kinds = set(self.kinds)
         outline = describe(source, dict(source.fields), self.recipe)
         findings = [found for found in outline["findings"] if found.kind in _IN_THE_TABLE]
         if "non_finite" in kinds:

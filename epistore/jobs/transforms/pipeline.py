@@ -46,8 +46,8 @@ def _on_episodes(recipe: Recipe, find_unreadable: FindUnreadable) -> Iterator[Tr
         yield idle.DropIdle(recipe.drop_idle)
     yield _require_steps
     yield actions.JoinActions(recipe.action_keys, recipe.keeps)  # findings and edits look at the action
-    if recipe.drop_findings:
-        yield DropFindings(recipe)
+    if kinds := tuple(kind for kind in recipe.drop_findings if kind != "too_short"):
+        yield DropFindings(kinds, recipe)
 
 
 def _on_steps(recipe: Recipe, scanned: Source) -> Iterator[Transform]:
@@ -61,6 +61,8 @@ def _on_steps(recipe: Recipe, scanned: Source) -> Iterator[Transform]:
         yield idle.TrimIdle()
     if recipe.resample is not None:
         yield Resample(recipe.resample, recipe.fps, recipe.sum_actions)
+    if "too_short" in recipe.drop_findings:  # the edits above may have made an episode so
+        yield DropFindings(("too_short",), recipe)
     yield frame_rates.WarnOfMixedRates()
 
 

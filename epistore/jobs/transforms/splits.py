@@ -75,6 +75,8 @@ def move_to_splits(source: Source, moves: Mapping[int, str]) -> Source:
 
     result = Forwarding(source)
     result.account.note(f"--edits sets the split of {counted(len(moves), 'episode')}.")
+    if new := [f"'{name}'" for name in members if name not in source.episodes.splits]:
+        result.account.note(f"--edits makes splits that the source does not have: {listing(new)}.")
     if not any(map(_use_of, source.episodes.splits)) and any(map(_use_of, members)):
         placed = set().union(*(own for name, own in members.items() if _use_of(name)))
         if rest := set(range(len(groups))) - placed:

@@ -47,6 +47,8 @@ class Cut(Restepped):
     def outcome(self) -> str:
         """What was done, to finish a sentence that starts with a flag."""
         lost = self.inner.episodes.lengths - self.episodes.lengths
+        if not lost.any():
+            return "cuts no step"
         text = f"cuts {counted(int(lost.sum()), 'step')} from {counted(np.count_nonzero(lost), 'episode')}"
         if self._keeps_endings or not self._lost_end.any():
             return text

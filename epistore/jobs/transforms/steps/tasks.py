@@ -24,7 +24,9 @@ class FillTasks:
         tasks = {episode: self.text for episode, own in enumerate(source.episodes.tasks) if not own}
         result = Retasked(source, tasks, keeps_steps_own=True)
         total = counted(len(source.episodes), "episode")
-        result.account.note(f"--task is given to the {len(tasks):,} of {total} that had none.")
+        result.account.note(
+            f"--task fills in the task of {len(tasks):,} of {total}. Any others have their own."
+        )
         return result
 
 
