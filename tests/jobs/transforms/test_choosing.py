@@ -127,7 +127,7 @@ def test_a_name_that_two_files_have_needs_its_number(stored, demos):
 def test_a_new_task_reaches_datasets_and_exports(stored, tmp_path):
     source, _ = WRITERS["lerobot"](tmp_path)
     store = stored(source, edits=_edits("episode,task\n0,wipe"))
-    assert WindowDataset(store, tasks=True)[0]["task"] == "wipe"
+    assert WindowDataset(store, task=True)[0]["task"] == "wipe"
     with warnings.catch_warnings(action="ignore", category=epistore.EpistoreWarning):
         epistore.export(store, "exported", to="lerobot")
     assert list(stored("exported").episodes.tasks) == ["wipe", "pull", "push"]
