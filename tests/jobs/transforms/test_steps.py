@@ -13,6 +13,9 @@ from epistore.schemas.robot import stated_rate
 from tests.support import edits as slow
 from tests.support.formats import OPTIONS, WRITERS
 from tests.support.gamepads import random_controls, write_chunk
+from tests.support.language import add_language, spoken
+from tests.support.recordings import random_episodes
+from tests.support.robots import write_lerobot
 
 
 def _all(store, name):
@@ -115,3 +118,13 @@ def test_a_resting_gamepad_is_trimmed(stored, tmp_path):
         values[:10] = values[-5:] = 0
     write_chunk(tmp_path / "shard", "video", 0, controls)
     assert stored(tmp_path / "shard", trim_idle=True).steps == 27
+
+
+def test_timed_instructions_stay_with_their_steps(stored, tmp_path):
+    root = write_lerobot(tmp_path / "set", random_episodes([9]), fps=10)
+    add_language(root, [spoken("reach", timestamp=0.0), spoken("grasp", timestamp=0.7)], [[]] * 9)
+    Path("edits.csv").write_text("episode,start\n0,3")
+    epistore.export(root, "out", to="lerobot", edits="edits.csv")
+    store = stored("out")
+    labels = store.fields["subtask_index"].labels
+    assert [labels[n] for n in _all(store, "subtask_index")] == ["reach"] * 4 + ["grasp"] * 2

@@ -71,8 +71,11 @@ class Cut(Restepped):
         attributes = self.inner.attributes(episode)
         if PERSISTENT not in attributes or "timestamp" not in self._clocks:
             return attributes
-        gone = self._time_cut("timestamp", np.array([episode])).item()
-        moved = [own | {"timestamp": max(0.0, own["timestamp"] - gone)} for own in attributes[PERSISTENT]]
+        gone = self._time_cut("timestamp", np.array([episode])).ravel()[0]
+        moved = []
+        for message in attributes[PERSISTENT]:
+            time = gone.dtype.type(message["timestamp"]) - gone  # rounded as the clock is
+            moved.append(message | {"timestamp": max(0.0, float(time))})
         return attributes | {PERSISTENT: moved}
 
     def _compute(self, field: Field, owners: Ints, steps: Ints) -> Array:
