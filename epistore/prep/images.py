@@ -1,4 +1,4 @@
-"""Resizing frames."""
+"""Resizing, turning and mirroring frames."""
 
 import re
 
@@ -23,6 +23,11 @@ def is_colour(field: Field) -> bool:
     return field.kind == "image" and channels == 3 and not _MEASUREMENT.search(field.name)
 
 
+def frame_size(field: Field) -> tuple[int, int]:
+    height, width = field.shape[1:] if channels_first(field) else field.shape[:2]
+    return height, width
+
+
 def resized_shape(field: Field, size: tuple[int, int]) -> tuple[int, ...]:
     return (field.shape[0], *size) if channels_first(field) else (*size, *field.shape[2:])
 
@@ -37,7 +42,7 @@ def resize_frames(frames: Array, field: Field, size: tuple[int, int]) -> Array:
 
 def letterbox_frames(frames: Array, field: Field, size: tuple[int, int]) -> Array:
     """Frames as large as fits in `size` at their own proportions, centred on black."""
-    old = field.shape[1:] if channels_first(field) else field.shape[:2]
+    old = frame_size(field)
     scale = min(size[0] / old[0], size[1] / old[1])
     height, width = (max(1, round(side * scale)) for side in old)
     top, left = (size[0] - height) // 2, (size[1] - width) // 2
@@ -48,6 +53,26 @@ def letterbox_frames(frames: Array, field: Field, size: tuple[int, int]) -> Arra
     else:
         boxed[:, top : top + height, left : left + width] = fitted
     return boxed
+
+
+def crop_frames(frames: Array, field: Field, size: tuple[int, int]) -> Array:
+    """The largest middle part of the frames that has the proportions of `size`, at that size."""
+    old = frame_size(field)
+    scale = min(old[0] / size[0], old[1] / size[1])
+    height, width = (max(1, round(side * scale)) for side in size)
+    top, left = (old[0] - height) // 2, (old[1] - width) // 2
+    rows, columns = slice(top, top + height), slice(left, left + width)
+    middle = frames[:, :, rows, columns] if channels_first(field) else frames[:, rows, columns]
+    return np.ascontiguousarray(resize_frames(middle, field, size))
+
+
+def turn_frames(frames: Array, field: Field, degrees: int, flip: str | None) -> Array:
+    """Frames turned clockwise, and then mirrored: "vertical" exchanges top and bottom."""
+    rows, columns = (2, 3) if channels_first(field) else (1, 2)
+    turned = np.rot90(frames, -degrees // 90, (rows, columns))
+    if flip is not None:
+        turned = np.flip(turned, rows if flip == "vertical" else columns)
+    return np.ascontiguousarray(turned)
 
 
 def resize_picture(frame: Array, size: tuple[int, int]) -> Array:

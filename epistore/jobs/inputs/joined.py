@@ -7,6 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from epistore.converters.assembly import agreement
+from epistore.jobs.inputs.aligning import aligned
+from epistore.jobs.inputs.merge_advice import with_ways_to_merge
 from epistore.prep.casting import widen
 from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.errors import DataError
@@ -18,7 +20,8 @@ from epistore.schemas.source import Account, Source
 def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
     """All episodes of `parts`, which must agree on the fields that the recipe needs."""
     per_step, per_episode = [], []
-    for part in parts:
+    views = aligned(parts, recipe, account)
+    for part in views:
         per_step.append(_needed(part.fields.values(), recipe, account))
         per_episode.append(_needed(part.episode_fields.values(), recipe, account))
     _share_column_names(per_step)
@@ -33,7 +36,8 @@ def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
         names = [name for signature in groups for name, _ in signature]
         problems = agreement.differences(groups)
         cause = "the files do not all have the same fields."
-        raise agreement.disagreement(cause, problems, names, "files", recipe)
+        error = agreement.disagreement(cause, problems, names, "files", recipe)
+        raise with_ways_to_merge(error, parts, per_step, recipe)
     expected = agreement.usual(groups)
     for part, signature in zip(parts, signatures, strict=True):
         if signature != expected:
@@ -43,7 +47,7 @@ def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
     fields = _merged([per_step[index] for index in kept], account)
     episode_fields = _merged([per_episode[index] for index in kept], account)
     _renumber_findings(parts, set(kept), account)
-    return Joined([parts[index] for index in kept], fields, episode_fields, account)
+    return Joined([parts[i] for i in kept], [views[i] for i in kept], fields, episode_fields, account)
 
 
 def _renumber_findings(parts: Sequence[Source], kept: set[int], account: Account) -> None:
@@ -88,20 +92,25 @@ def _needed(fields: Iterable[Field], recipe: Recipe, account: Account) -> dict[s
 
 
 class Joined(Source):
-    """Widens each part's rows to the common dtype. Only the part last read keeps its files open."""
+    """Widens each part's rows to the common dtype. Only the part last read keeps its files open.
+
+    Each of `parts` is read through its entry in `views`, which has the common names and columns.
+    """
 
     def __init__(
         self,
         parts: Sequence[Source],
+        views: Sequence[Source],
         fields: dict[str, Field],
         episode_fields: dict[str, Field],
         account: Account,
     ) -> None:
         self.parts, self.fields, self.episode_fields, self.account = parts, fields, episode_fields, account
-        self.origins = [origin for part in parts for origin in part.origins]
+        self._views = views
+        self.origins = [origin for view in views for origin in view.origins]
         self.reads_together = any(part.reads_together for part in parts)
         self._open: Source | None = None
-        tables = [part.episodes for part in parts]
+        tables = [view.episodes for view in views]
         self._part = np.repeat(np.arange(len(parts)), [len(table) for table in tables])  # of each episode
         self._local = np.concatenate([np.arange(len(table)) for table in tables])  # its place in that part
         self._part_ends = np.cumsum([table.steps for table in tables])
@@ -143,10 +152,10 @@ class Joined(Source):
         self._open = None
 
     def _use(self, index: int) -> Source:
-        if self._open is not self.parts[index]:
+        if self._open is not self._views[index]:
             self.close()
-            self._open = self.parts[index]
-        return self.parts[index]
+            self._open = self._views[index]
+        return self._views[index]
 
     def _by_episode(self, field: Field, episodes: Ints, read: Callable[[Source, Ints], Array]) -> Array:
         result, owners = field.empty(len(episodes)), self._part[episodes]

@@ -3,18 +3,73 @@
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from epistore.jobs.transforms.base import Mapped
-from epistore.prep.images import channels_first, is_colour, resize_frames, resized_shape
+from epistore.prep.images import (
+    channels_first,
+    crop_frames,
+    frame_size,
+    is_colour,
+    letterbox_frames,
+    resize_frames,
+    resized_shape,
+    turn_frames,
+)
 from epistore.schemas.fields import Array, Field
-from epistore.schemas.source import Source
+from epistore.schemas.source import Origin, Source
+
+_FITS = {"stretch": resize_frames, "pad": letterbox_frames, "crop": crop_frames}
+_FIT_WORDS = {"stretch": "", "pad": ", padded with black", "crop": ", cropped to its middle"}
+_CONVENTION = "macros_image_convention"  # robosuite's: opengl is upside down, and opencv upright
+
+
+@dataclass(frozen=True)
+class Turn:
+    """`--rotate` and `--flip`: turns every camera clockwise, and then mirrors it."""
+
+    degrees: int
+    flip: str | None
+
+    def __call__(self, source: Source) -> Source:
+        changed = [self._turned(field) for field in source.fields.values() if field.kind == "image"]
+        result = Mapped(source, changed, self._turn)
+        words = [f"turned clockwise by {self.degrees} degrees"] if self.degrees else []
+        if self.flip:
+            words.append(f"flipped {self.flip}ly")
+        for field in changed:
+            if field.role != "next_observation":
+                result.account.note(f"{field.name} is {' and '.join(words)}.")
+        if not changed:
+            flag = "--rotate" if self.degrees else "--flip"
+            result.account.note(f"{flag} changes nothing: there are no images.")
+        elif self.degrees in (0, 180) and (self.degrees == 180) != (self.flip == "vertical"):
+            result.origins = [_other_way_up(origin) for origin in source.origins]
+        return result
+
+    def _turned(self, field: Field) -> Field:
+        height, width = frame_size(field)
+        size = (width, height) if self.degrees in (90, 270) else (height, width)
+        return _decoded(field).replace(shape=resized_shape(field, size))
+
+    def _turn(self, frames: Array, field: Field) -> Array:
+        return turn_frames(frames, field, self.degrees, self.flip)
+
+
+def _other_way_up(origin: Origin) -> Origin:
+    stated = origin.metadata.get(_CONVENTION)
+    if stated not in ("opengl", "opencv"):
+        return origin
+    other = "opencv" if stated == "opengl" else "opengl"
+    return replace(origin, metadata=origin.metadata | {_CONVENTION: other})
 
 
 @dataclass(frozen=True)
 class Resize:
-    """`--resize`: gives every camera one height and width."""
+    """`--resize`: gives every camera one height and width, in the way of `--fit`."""
 
     size: tuple[int, int]
+    fit: str = "stretch"
 
     def __call__(self, source: Source) -> Source:
         cameras = [field for field in source.fields.values() if field.kind == "image"]
@@ -24,13 +79,14 @@ class Resize:
         for field in changed:
             if field.role != "next_observation":
                 before = source.fields[field.name].shape
-                result.account.note(f"{field.name} is resized from {before} to {field.shape}.")
+                how = _FIT_WORDS[self.fit]
+                result.account.note(f"{field.name} is resized from {before} to {field.shape}{how}.")
         if not cameras:
             result.account.note("--resize changes nothing: there are no images.")
         return result
 
     def _resize(self, frames: Array, field: Field) -> Array:
-        return resize_frames(frames, field, self.size)
+        return _FITS[self.fit](frames, field, self.size)
 
 
 @dataclass(frozen=True)

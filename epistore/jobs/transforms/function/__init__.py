@@ -1,0 +1,1 @@
+"""`transform=`: a function of the caller's, run on every episode."""

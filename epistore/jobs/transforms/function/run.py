@@ -1,0 +1,133 @@
+"""Calling the function once for each episode, on all cores where it can be pickled."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from epistore.converters.assembly.spool import Spool
+from epistore.jobs.executors.local import Executor
+from epistore.jobs.transforms.columns.groups import regrouped
+from epistore.jobs.transforms.function.episode import EditableEpisode
+from epistore.jobs.transforms.function.results import Result, record
+from epistore.jobs.transforms.function.source import Transformed
+from epistore.schemas.errors import DataError, EpistoreError, UsageError
+from epistore.schemas.fields import next_name
+from epistore.schemas.progress import Progress
+from epistore.schemas.source import Source
+from epistore.schemas.wording import counted, listing
+
+Function = Callable[[Any], Any]
+_BATCHES_A_WORKER = 16
+
+
+@dataclass(frozen=True)
+class RunFunction:
+    """`transform=`: what the function changed waits in `scratch`, and the rest is read from the source."""
+
+    function: Function
+    executor: Executor
+    scratch: Path
+    progress: Progress
+
+    def __call__(self, source: Source) -> Source:
+        count = len(source.episodes)
+        size = max(1, count // (self.executor.workers * _BATCHES_A_WORKER))
+        batches = [range(first, min(first + size, count)) for first in range(0, count, size)]
+        portable = _Portable.of(self.function)
+        executor = self.executor if portable else Executor(1)
+        executor.expect(len(batches))
+        self.progress.start("Transforming", count, "episodes")
+        shared = (portable or self.function, source, self.scratch)
+        done = executor.map(_run, shared, batches, lambda batch, _: self.progress.advance(len(batch)))
+        results = [result for batch in done for result in batch]
+        if not results:
+            raise UsageError("transform= leaves no episode.", "Have it return the episodes to keep.")
+        transformed = Transformed(source, results)
+        _tell_changes(source, transformed, results)
+        return transformed
+
+
+@dataclass(frozen=True)
+class _Portable:
+    """A function that reaches workers even from a script or a notebook, which they cannot import."""
+
+    function: Function
+    data: bytes
+
+    @classmethod
+    def of(cls, function: Function) -> "_Portable | None":
+        """None for a lambda or a closure, which may count on the caller's variables."""
+        import cloudpickle
+
+        try:
+            pickle.dumps(function)
+            return cls(function, cloudpickle.dumps(function))
+        except Exception:  # an object's own pickling may raise anything
+            return None
+
+    def __call__(self, episode: Any) -> Any:
+        return self.function(episode)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.data,)
+
+
+def _run(shared: tuple[Function, Source, Path], batch: range) -> list[Result]:
+    function, source, scratch = shared
+    spool, results = Spool(scratch), []
+    for index in batch:
+        given = EditableEpisode(source, index)
+        try:
+            results += [record(own, given, source, spool) for own in _returned(function, given)]
+        except EpistoreError as error:
+            error.at(file=given.source, episode=source.episodes.title(index))
+            raise
+    return results
+
+
+def _returned(function: Function, given: EditableEpisode) -> Iterator[Mapping[str, Any]]:
+    """A fault in the function is no bad data, so `skip_bad` does not get past it."""
+    try:
+        returned = function(given)
+        is_several = isinstance(returned, Iterable) and not isinstance(returned, Mapping | str | np.ndarray)
+        for episode in returned if is_several else [returned]:
+            if isinstance(episode, Mapping):
+                yield episode
+            elif episode is not None:
+                cause = f"transform= returned a value of type {type(episode).__name__}."
+                raise UsageError(cause, "Return a mapping of fields, a list of such, or None.")
+    except (DataError, UsageError):
+        raise
+    except Exception as error:
+        raise UsageError(f"transform= raised {type(error).__name__}: {error}") from error
+
+
+def _tell_changes(source: Source, result: Source, results: list[Result]) -> None:
+    """Brings the notes, the findings and the groups of columns up to date."""
+    account, before, after = result.account, source.episodes, result.episodes
+    account.note(
+        f"transform= makes {counted(len(after), 'episode')} and {counted(after.steps, 'step')} "
+        f"of {len(before):,} and {before.steps:,}."
+    )
+    rewritten = {name for own in results for name, column in own.columns.items() if column.entry}
+    changed = [name for name in result.fields if name in rewritten and name in source.fields]
+    added = [name for name in result.fields if name not in source.fields]
+    dropped = [name for name in source.fields if name not in result.fields]
+    for verb, names in (("changes", changed), ("adds", added), ("drops", dropped)):
+        if names:
+            account.note(f"transform= {verb} {listing(names, 16)}.")
+    for name in changed:
+        if next_name(name) in result.fields and next_name(name) not in rewritten:
+            message = f"transform= changes {name} but not {next_name(name)}. Change both alike, or drop that."
+            account.warn("ambiguous", message)
+        elif name in before.finals and next_name(name) not in result.fields:
+            account.note(f"Where transform= changes {name}, its final observation is left out.")
+    gone = set(before.numbers.tolist()) - set(after.numbers.tolist())
+    account.findings = [finding for finding in account.findings if finding.episode not in gone]
+    for name, field in source.fields.items():
+        if name in dropped or result.fields[name].shape != field.shape:
+            result.origins = [regrouped(origin, field, []) for origin in result.origins]

@@ -1,0 +1,115 @@
+"""The episodes that the function returned, as a source."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from epistore.converters.assembly import agreement
+from epistore.jobs.transforms.base import Forwarding
+from epistore.jobs.transforms.function.episode import read_rows
+from epistore.jobs.transforms.function.results import Column, Result
+from epistore.prep.casting import widen
+from epistore.schemas.episodes import pieces
+from epistore.schemas.errors import UsageError
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.source import Source
+
+_LONGEST_STRIDE = 4
+
+
+class Transformed(Forwarding):
+    """What a result does not tell, such as its splits and labels, is that of the episode that it came from."""
+
+    def __init__(self, inner: Source, results: Sequence[Result]) -> None:
+        super().__init__(inner)
+        self._results = results
+        self._owners = np.array([result.owner for result in results], np.int64)
+        self.fields = self._common_fields()
+        finals = {name: np.array([name in result.finals for result in results]) for name in self.fields}
+        owners = inner.episodes.take(self._owners)
+        self.episodes = owners.replace(
+            lengths=np.array([result.steps for result in results], np.int64),
+            names=list(self._names()),
+            tasks=[own.words.get("task", task) for own, task in zip(results, owners.tasks, strict=True)],
+            endings=np.array([result.ending for result in results], np.uint8),
+            finals={name: present for name, present in finals.items() if present.any()},
+        )
+
+    def _common_fields(self) -> dict[str, Field]:
+        def signature(result: Result) -> agreement.Signature:
+            return agreement.signature(own.field.replace(columns=None) for own in result.columns.values())
+
+        expected = signature(self._results[0])
+        for result in self._results:
+            if (own := signature(result)) != expected:
+                raise UsageError(
+                    "transform= returned other fields than for the first episode.",
+                    "Return the same fields, of the same shapes, for every episode.",
+                    episode=self.inner.episode_label(result.owner),
+                    details=[agreement.how_it_differs(own, expected)],
+                )
+        return {
+            name: agreement.merged([result.columns[name].field for result in self._results], self.account)
+            for name in self._results[0].columns
+        }
+
+    def _names(self) -> Iterator[str]:
+        """Several episodes from one are told apart as demo_3.0, demo_3.1 and so on."""
+        counts, seen = Counter(self._owners.tolist()), Counter[int]()
+        for result in self._results:
+            name = self.inner.episodes.names[result.owner]
+            if counts[result.owner] > 1:
+                name = f"{name}.{seen[result.owner]}"
+            seen[result.owner] += 1
+            yield result.words.get("name", name)
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
+        stretches = list(pieces(self.episodes.ends, start, stop))
+        return {
+            name: self.fields[name].concatenate([self._rows(name, *stretch) for stretch in stretches])
+            for name in names
+        }
+
+    def _rows(self, name: str, episode: int, first: int, stop: int) -> Array:
+        result = self._results[episode]
+        column = result.columns[name]
+        if column.entry is not None:
+            values = result.spool.get(column.entry, (first, stop))
+        else:
+            values = self.fields[name].concatenate(
+                [read_rows(self.inner, column.old or name, rows) for rows in _runs(column, first, stop)]
+            )
+        return widen(values, self.fields[name].dtype, name)
+
+    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        frames = []
+        for episode, first, end in pieces(self.episodes.ends, start, stop):
+            column = self._results[episode].columns[name]
+            for rows in _runs(column, first, end):
+                stretch = self.inner.read_jpeg(column.old or name, int(rows[0]), int(rows[-1]) + 1)
+                frames += [stretch[row] for row in rows - rows[0]]
+        return frames
+
+    def read_final(self, name: str, episodes: Ints) -> Array:
+        field = self.fields[name]
+        rows = []
+        for result in (self._results[episode] for episode in episodes.tolist()):
+            row = self.inner.read_final(result.columns[name].old or name, np.array([result.owner]))
+            rows.append(widen(row, field.dtype, name))
+        return field.concatenate(rows)
+
+    def read_episode_field(self, name: str, episodes: Ints) -> Array:
+        return self.inner.read_episode_field(name, self._owners[episodes])
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        result = self._results[episode]
+        return self.inner.attributes(result.owner) | result.attributes
+
+
+def _runs(column: Column, first: int, stop: int) -> list[Ints]:
+    """Its rows in the source, cut where they go back or leap, so that one read takes little that is unused."""
+    rows = np.asarray(column.rows[first:stop], np.int64)
+    strides = np.diff(rows)
+    return np.split(rows, np.flatnonzero((strides < 0) | (strides > _LONGEST_STRIDE)) + 1)
