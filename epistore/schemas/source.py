@@ -48,6 +48,7 @@ class Account:
         understood: The source's names that went into other fields.
         ignored: Paths that have no recordings.
         companions: Paths that a source read beside its own, and that so do not count as ignored.
+        selected: The fields whose columns `--select` has chosen in each source, before the merge.
     """
 
     notes: list[str] = field(default_factory=list)
@@ -57,6 +58,7 @@ class Account:
     understood: set[str] = field(default_factory=set)
     ignored: list[str] = field(default_factory=list)
     companions: set[str] = field(default_factory=set)
+    selected: set[str] = field(default_factory=set)
 
     def note(self, text: str) -> None:
         """Tells the user, once, how something was understood.
@@ -78,6 +80,7 @@ class Account:
         self.understood |= other.understood
         self.ignored += other.ignored
         self.companions |= other.companions
+        self.selected |= other.selected
         self.findings += other.findings
         self.skipped += other.skipped
         self.left_out |= other.left_out

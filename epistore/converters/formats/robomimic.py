@@ -21,7 +21,8 @@ _NAMES = {"actions": "action", "rewards": "reward", "dones": "done", "obs": "obs
 _DEMO = re.compile(r"demo_?\d+")
 _UPSIDE_DOWN = (
     "The frames are upside down (macros_image_convention is 'opengl'), and are stored so, as the simulator "
-    "gives them to a policy. For a pretrained vision model, turn them alike in training and in evaluation."
+    "gives them to a policy. For a pretrained vision model, add --flip vertical, and flip them alike in "
+    "evaluation."
 )
 
 
@@ -75,7 +76,8 @@ def scan(path: Path, context: ScanContext) -> Source:
         origin = Origin(str(path), "robomimic", metadata=hdf5.attributes(root) | hdf5.attributes(data))
         source = groups.source(origin, masks, "demos")
     has_cameras = any(field.kind == "image" for field in source.fields.values())
-    if has_cameras and origin.metadata.get("macros_image_convention") == "opengl":
+    is_turned = recipe.flip == "vertical" or recipe.rotate
+    if has_cameras and not is_turned and origin.metadata.get("macros_image_convention") == "opengl":
         source.account.note(_UPSIDE_DOWN)
     return source
 

@@ -29,8 +29,10 @@ def aligned(parts: Sequence[Source], recipe: Recipe, account: Account) -> list[S
         for index, part in enumerate(parts):
             try:
                 if field.name in views[index].fields:
+                    known = len(views[index].account.notes)
                     views[index] = SelectColumns({field.name: items})(views[index])
-                    account.note(views[index].account.notes[-1])
+                    for note in views[index].account.notes[known:]:
+                        account.note(note)
             except UsageError as error:
                 raise error.at(file=part.label) from None
         account.selected.add(field.name)

@@ -47,7 +47,7 @@ def join(parts: Sequence[Source], recipe: Recipe, account: Account) -> "Joined":
     fields = _merged([per_step[index] for index in kept], account)
     episode_fields = _merged([per_episode[index] for index in kept], account)
     _renumber_findings(parts, set(kept), account)
-    return Joined([parts[i] for i in kept], [views[i] for i in kept], fields, episode_fields, account)
+    return Joined([parts[i] for i in kept], fields, episode_fields, account, [views[i] for i in kept])
 
 
 def _renumber_findings(parts: Sequence[Source], kept: set[int], account: Account) -> None:
@@ -94,19 +94,19 @@ def _needed(fields: Iterable[Field], recipe: Recipe, account: Account) -> dict[s
 class Joined(Source):
     """Widens each part's rows to the common dtype. Only the part last read keeps its files open.
 
-    Each of `parts` is read through its entry in `views`, which has the common names and columns.
+    With `views`, each part is read through its entry there, which has the common names and columns.
     """
 
     def __init__(
         self,
         parts: Sequence[Source],
-        views: Sequence[Source],
         fields: dict[str, Field],
         episode_fields: dict[str, Field],
         account: Account,
+        views: Sequence[Source] = (),
     ) -> None:
         self.parts, self.fields, self.episode_fields, self.account = parts, fields, episode_fields, account
-        self._views = views
+        self._views = views = views or parts
         self.origins = [origin for view in views for origin in view.origins]
         self.reads_together = any(part.reads_together for part in parts)
         self._open: Source | None = None

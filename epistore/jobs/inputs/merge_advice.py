@@ -62,7 +62,9 @@ def _can_be_listed(column: str) -> bool:
 
 def _cameras(table: Table, other: Table) -> list[Field]:
     """Those that `other` lacks."""
-    return [f for f in table.values() if f.kind == "image" and f.role == "observation" and f.name not in other]
+    return [
+        f for f in table.values() if f.kind == "image" and f.role == "observation" and f.name not in other
+    ]
 
 
 def _renamings(parts: Sequence[Source], tables: Sequence[Table]) -> list[str]:

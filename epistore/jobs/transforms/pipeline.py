@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from epistore.jobs.domains import domain_of
 from epistore.jobs.transforms import actions, cameras, fields, filters, frame_rates, idle, splits
 from epistore.jobs.transforms.base import Forwarding, Transform
+from epistore.jobs.transforms.columns.select import SelectColumns
 from epistore.jobs.transforms.flagged import DropFindings
 from epistore.jobs.transforms.next_actions import TakeActionsFromNext
 from epistore.jobs.transforms.steps.listed import ApplyEdits
@@ -14,7 +15,7 @@ from epistore.jobs.transforms.steps.tasks import FillTasks
 from epistore.jobs.transforms.unreadable import FindUnreadable, SkipUnreadable
 from epistore.schemas.edits import EditsFile
 from epistore.schemas.errors import DataError
-from epistore.schemas.options.edits import field_shifts
+from epistore.schemas.options.edits import field_selections, field_shifts
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 
@@ -67,12 +68,16 @@ def _on_steps(recipe: Recipe, scanned: Source) -> Iterator[Transform]:
 
 
 def _on_fields(recipe: Recipe) -> Iterator[Transform]:
+    if recipe.select:
+        yield SelectColumns(field_selections(recipe.select), bool(recipe.action_keys))
     if recipe.action_from_next:
         yield TakeActionsFromNext()
     if recipe.rotation_6d:
         yield actions.RotationsTo6d(recipe.quaternion_order)
+    if recipe.rotate or recipe.flip:  # first, so that --resize gives the final height and width
+        yield cameras.Turn(recipe.rotate or 0, recipe.flip)
     if recipe.resize:
-        yield cameras.Resize(recipe.resize)
+        yield cameras.Resize(recipe.resize, recipe.fit)
     if recipe.bgr:
         yield cameras.SwapChannels()
     yield fields.ArrangeFields()

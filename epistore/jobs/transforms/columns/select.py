@@ -66,7 +66,6 @@ def _selected(source: Source, field: Field, items: Sequence[str], has_groups: bo
             raise UsageError(cause, "Select its columns too, or drop it.", flags=["--drop", following.name])
         changed.append(following)
     result = Mapped(source, [_narrowed(own, columns) for own in changed], _Take(columns))
-    result.account.selected.add(field.name)
     kept = listing(result.fields[field.name].columns or columns, 16)
     result.account.note(f"{field.name} keeps {len(columns)} of {counted(field.width, 'column')}: {kept}.")
     if groups:
@@ -83,7 +82,9 @@ def _columns(item: str, field: Field, groups: Mapping[str, range]) -> Sequence[i
         first, last = int(numbers[1]), int(numbers[2] or numbers[1])
         if not first <= last < field.width:
             remedy = "Count from 0, and give a range from low to high."
-            raise UsageError(f"--select has {item}, but {field.name} has columns 0-{field.width - 1}.", remedy)
+            raise UsageError(
+                f"--select has {item}, but {field.name} has columns 0-{field.width - 1}.", remedy
+            )
         return range(first, last + 1)
     if names.count(item) > 1:
         raise UsageError(f"{field.name} has several columns named '{item}'.", "Select them by number.")

@@ -45,7 +45,9 @@ def record(returned: Mapping[str, Any], given: EditableEpisode, source: Source, 
     columns, words, attributes = {}, {}, {}
     for name in returned:
         if not isinstance(name, str) or not all(name.split("/")):
-            raise UsageError(f"transform= returned the key {name!r}.", "Name fields by text, as in obs/state.")
+            raise UsageError(
+                f"transform= returned the key {name!r}.", "Name fields by text, as in obs/state."
+            )
         if returned is given and given.is_unread(name):
             columns[name] = Column(source.fields[name], given.steps, name, range(given.start, given.stop))
             continue
