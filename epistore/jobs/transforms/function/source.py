@@ -20,7 +20,7 @@ _LONGEST_STRIDE = 4
 
 
 class Transformed(Forwarding):
-    """What a result does not tell, such as its splits and labels, is that of the episode that it came from."""
+    """What a result does not tell, such as its splits and labels, is that of the episode it came from."""
 
     def __init__(self, inner: Source, results: Sequence[Result]) -> None:
         super().__init__(inner)
@@ -109,7 +109,7 @@ class Transformed(Forwarding):
 
 
 def _runs(column: Column, first: int, stop: int) -> list[Ints]:
-    """Its rows in the source, cut where they go back or leap, so that one read takes little that is unused."""
+    """Its rows in the source, cut where they go back or leap, so that a read takes little that is unused."""
     rows = np.asarray(column.rows[first:stop], np.int64)
     strides = np.diff(rows)
     return np.split(rows, np.flatnonzero((strides < 0) | (strides > _LONGEST_STRIDE)) + 1)
