@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from epistore.schemas.version import __version__
 
 if TYPE_CHECKING:
+    from epistore.jobs.append.run import append
     from epistore.jobs.convert.run import convert
     from epistore.jobs.export import export
     from epistore.jobs.fit_norm import fit_norm
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from epistore.store.reader import Store, open
 
 _HOMES = {
+    "jobs.append.run": ["append"],
     "jobs.convert.run": ["convert"],
     "jobs.export": ["export"],
     "jobs.fit_norm": ["fit_norm"],
@@ -62,6 +64,7 @@ __all__ = [
     "StoreError",
     "UsageError",
     "__version__",
+    "append",
     "convert",
     "create_sample_indices",
     "export",

@@ -16,6 +16,14 @@ LabelNumbers = dict[str, dict[str, int]]  # for each label, the numbers of its t
 _FOUND_ANEW = ("non_finite", "unsplit", "frame_rate")  # kinds that depend on the episodes and options chosen
 
 
+class Append(msgspec.Struct, frozen=True):
+    """One run of `append`. `earlier_id` is the id that the store had before it."""
+
+    first_episode: int
+    earlier_id: str
+    skip_bad: bool
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """docs/store.md specifies each key."""
 
@@ -41,6 +49,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     findings: list[Finding] = []
     game_mapping: dict[str, int] = {}
     label_mappings: dict[str, dict[str, int]] | msgspec.UnsetType = msgspec.UNSET
+    appends: list[Append] | msgspec.UnsetType = msgspec.UNSET
     integrity: str = ""
 
     @property

@@ -258,6 +258,24 @@ class ConvertReport(Report, kw_only=True):
     resumed_tasks: int = 0
 
 
+class AppendReport(ConvertReport, kw_only=True):
+    """What `append` returns: a `ConvertReport` of the whole store, with what this run added to it.
+
+    Attributes:
+        added_episodes: How many episodes are new. They are the store's last.
+        added_steps: Their steps.
+        already_there: The sources that were passed over, since the store has them.
+        reused_bytes: The size of the chunk files that were taken over as they were.
+        earlier_stats: The sets of statistics that were fitted before this run, without its episodes.
+    """
+
+    added_episodes: int = 0
+    added_steps: int = 0
+    already_there: list[str] = []
+    reused_bytes: int = 0
+    earlier_stats: list[str] = []
+
+
 class VerifyReport(_Document, kw_only=True):
     """What `verify` returns.
 

@@ -12,6 +12,7 @@ from typing import Any
 import xxhash
 
 from epistore.schemas.errors import StoreError
+from epistore.store import retired
 from epistore.store.memory import readahead
 from epistore.store.paths import NODE
 
@@ -41,18 +42,24 @@ def _cached(files: "weakref.ref[Files]", epoch: int, name: str, size: int) -> Ha
 class Files:
     """The files under `root`. `same_store` tells whether the manifest there is still the one opened.
 
+    After an append, the files that the store `store_id` had are found among the retired ones.
     Files that `verify` are never mapped: reading a map of a file that was cut short kills the process.
     """
 
     root: Any
     can_map = True
     verifies = False
+    _retired: Sequence[Path] = ()
     _epochs = itertools.count()
 
     def __init__(
-        self, root: Path, same_store: Callable[[], bool] | None = None, verify: bool = False
+        self,
+        root: Path,
+        same_store: Callable[[], bool] | None = None,
+        verify: bool = False,
+        store_id: str = "",
     ) -> None:
-        self.root, self._same_store = root, same_store
+        self.root, self._same_store, self._store_id = root, same_store, store_id
         self.verifies, self.can_map = verify, not verify
         self._unverified: dict[str, int] = {}
         self._manifest = os.fspath(root / NODE)
@@ -69,17 +76,25 @@ class Files:
             seen = (status.st_ino, status.st_ctime_ns)
         except OSError:
             seen = None
-        if seen is None or (seen != self._seen and not self._same_store()):
+        if seen is None:
             raise self.replaced()
+        if seen != self._seen and not self._same_store():
+            self._retired = retired.folders_since(self.root, self._store_id)
+            if not self._retired:
+                raise self.replaced()
         self._seen = seen
 
     def open(self, name: str, size: int | None = None) -> Handle:
+        folders = self._retired
         try:
-            handle = Handle(os.open(self.root / name, os.O_RDONLY | os.O_CLOEXEC))
+            handle = Handle(os.open(retired.find(self.root, folders, name), os.O_RDONLY | os.O_CLOEXEC))
         except (FileNotFoundError, NotADirectoryError):
-            self.check()
-            raise self.damaged(name, "is missing") from None
+            handle = None
         self.check()  # after opening, which proves that the file is this store's
+        if self._retired != folders:  # an append came in between
+            return self.open(name, size)
+        if handle is None:
+            raise self.damaged(name, "is missing")
         self.check_size(name, os.fstat(handle.fd).st_size, size)
         self._verify(name, handle)
         return handle

@@ -66,7 +66,7 @@ def files_at(root: Location, store_id: str = "", verify: bool = False) -> Files:
     """With an id, reading fails once another store is there."""
     same_store = partial(has_id, root, store_id) if store_id else None
     if isinstance(root, Path):
-        return Files(root, same_store, verify)
+        return Files(root, same_store, verify, store_id)
     return RemoteFiles(root, same_store, store_id, verify)
 
 
@@ -77,7 +77,8 @@ class Store(Source):
     of episodes, and iterating gives each `Episode`.
 
     It is safe to share between threads, to use after a fork, and to pickle, which leaves its maps and
-    open files behind. If the store on disk is replaced, every later read raises StoreError.
+    open files behind. If the store on disk is replaced, every later read raises StoreError. If it
+    is appended to, this object keeps the episodes that it had, for seven appends.
 
     Attributes:
         path: Its folder or URL.

@@ -7,7 +7,7 @@ from epistore.cli.printing import contents
 from epistore.cli.printing.episode import show_episode
 from epistore.cli.printing.facts import finding_facts, first_lines, remarks, show_facts
 from epistore.cli.printing.gamepad import show_gamepad
-from epistore.schemas.reports import ConvertReport, ExportReport, Nouns, Report, VerifyReport
+from epistore.schemas.reports import AppendReport, ConvertReport, ExportReport, Nouns, Report, VerifyReport
 from epistore.schemas.wording import byte_size, counted, listing, printable
 
 
@@ -18,6 +18,8 @@ def show_report(out: Console, report: Report | ExportReport | VerifyReport) -> N
         _headline(out, f"Wrote {report.path} ({report.format}) in {report.seconds:.1f} s", report)
         renames = [f"{old} as {new}" for old, new in report.renamed.items()]
         show_facts(out, [("Renamed", listing(renames, 20, empty="")), *remarks(report)])
+    elif isinstance(report, AppendReport):
+        _show_append(out, report)
     elif isinstance(report, ConvertReport):
         _show_conversion(out, report)
     elif report.episode:
@@ -61,8 +63,7 @@ def _show_conversion(out: Console, report: ConvertReport) -> None:
         out.print("Nothing was written.")
         return
     _headline(out, f"Wrote {report.path} in {report.seconds:.1f} s", report)
-    if report.resumed_tasks:
-        out.print(f"Resumed: {report.resumed_tasks:,} of {counted(report.total_tasks, 'task')} were done.")
+    _show_resumption(out, report)
     names = [
         f"{name}[{contents.shape_text(field)}]" if field.shape else name
         for name, field in contents.own_fields(report).items()
@@ -71,6 +72,25 @@ def _show_conversion(out: Console, report: ConvertReport) -> None:
     out.print()
     for line in report.load.split("\n"):
         _line(out, line, "cyan")
+
+
+def _show_append(out: Console, report: AppendReport) -> None:
+    passed_over = ("Had already", listing(report.already_there, 3, empty=""))
+    if report.up_to_date:
+        _line(out, f"{report.path} is up to date: the sources have no recording that it lacks.")
+        show_facts(out, [passed_over, *remarks(report)])
+        return
+    episodes = counted(report.added_episodes, report.nouns.episode)
+    steps = counted(report.added_steps, report.nouns.step)
+    _headline(out, f"Added {episodes} ({steps}) to {report.path} in {report.seconds:.1f} s", report)
+    _show_resumption(out, report)
+    reused = ("Reused", byte_size(report.reused_bytes) if report.reused_bytes else "")
+    show_facts(out, [passed_over, reused, *contents.content_facts(report), *remarks(report)])
+
+
+def _show_resumption(out: Console, report: ConvertReport) -> None:
+    if report.resumed_tasks:
+        out.print(f"Resumed: {report.resumed_tasks:,} of {counted(report.total_tasks, 'task')} were done.")
 
 
 def _show_verification(out: Console, report: VerifyReport) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epistore.jobs.convert.commit import commit, non_finite
+from epistore.jobs.convert.commit import commit, complete, non_finite
 from epistore.jobs.convert.estimate import disk_warning
 from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal, encode
@@ -24,8 +24,10 @@ from epistore.jobs.transforms.unreadable import find_unreadable
 from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas.errors import DataError
 from epistore.schemas.findings import Finding, Skipped
+from epistore.schemas.manifest import Manifest
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Origin, Source
+from epistore.schemas.stats import Stats
 from epistore.store.arrays.tree import TreeWriter
 from epistore.store.paths import JOB_ARRAY
 from epistore.store.reader import is_store
@@ -66,9 +68,20 @@ class Builder:
             job = job.with_companions(companions, stage.target)
         stage.begin(encode(job))
         stage.resumable = job is not None
-        record = encode(job and job.with_contents(stage.target)).decode()
+        record = encode(self._record(job, stage)).decode()
         write = partial(self._write, stage=stage, journal=journal, record=record)
         return self._attempt(write, journal)
+
+    def _record(self, job: Conversion | None, stage: Staging) -> Conversion | None:
+        """What the store keeps of its job."""
+        return job and job.with_contents(stage.target)
+
+    def _reuse(self, plan: Plan) -> list[Outcome]:
+        """Puts the chunks that need no task in their places. A conversion has none."""
+        return []
+
+    def _commit(self, tree: TreeWriter, stage: Staging, manifest: Manifest, stats: Stats) -> None:
+        commit(tree, stage, manifest, {"default": stats})
 
     def _attempt(self, work: Callable[[Source], Built], journal: Journal) -> Built:
         """Writing reads every row anyway, so `--skip-bad` looks for unreadable episodes only if it fails."""
@@ -117,15 +130,17 @@ class Builder:
 
             for spec in plan.specs:
                 tree.declare(spec)
-            tree.record(chunk for outcome in outcomes.values() for chunk in outcome.chunks)
+            reused = self._reuse(plan)
+            tree.record(chunk for outcome in (*reused, *outcomes.values()) for chunk in outcome.chunks)
             outcomes |= zip(waiting, executor.map(_run, plan, waiting, done), strict=True)
-            ordered = [outcomes[number] for number in sorted(outcomes)]
+            ordered = reused + [outcomes[number] for number in sorted(outcomes)]
             if executor.is_cluster:  # the drafts of tasks that died
                 journal.keep_only(ordered)
             _check_unchanged(source.origins, self._found.inputs)
             tree.write(JOB_ARRAY, np.array([record], object))
             obs_keys = chosen_obs_keys(source.fields, plan.recipe.obs_keys)
-            commit(plan, ordered, tree, stage, obs_keys, executor, progress)
+            manifest, stats = complete(plan, ordered, tree, stage, obs_keys, executor, progress)
+            self._commit(tree, stage, manifest, stats)
         return Built(plan, non_finite(ordered, plan.source.episodes), len(plan.tasks) - len(waiting))
 
 

@@ -1,13 +1,12 @@
 """Committing: the returns, windows, statistics and manifest that make written chunks a store."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
 from epistore.jobs.convert.derived import RTG, derive
-from epistore.jobs.convert.labels import label_numbers
 from epistore.jobs.convert.plan import Plan, plan_notes
 from epistore.jobs.convert.write import Outcome
 from epistore.jobs.executors.local import Executor
@@ -20,6 +19,7 @@ from epistore.schemas.findings import Finding
 from epistore.schemas.manifest import Encoding, Manifest
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Origin
+from epistore.schemas.stats import Stats
 from epistore.schemas.version import FORMAT_VERSION, __version__
 from epistore.store.arrays.next_observations import counts_path
 from epistore.store.arrays.tree import TreeWriter
@@ -59,7 +59,7 @@ def non_finite(outcomes: Sequence[Outcome], episodes: Episodes) -> list[Finding]
     return places.findings(episodes)
 
 
-def commit(
+def complete(
     plan: Plan,
     outcomes: Sequence[Outcome],
     tree: TreeWriter,
@@ -67,7 +67,8 @@ def commit(
     obs_keys: tuple[str, ...],
     executor: Executor,
     progress: Progress,
-) -> None:
+) -> tuple[Manifest, Stats]:
+    """Writes all that follows from the chunks, but for the statistics and the manifest, which it returns."""
     source, fields = plan.source, stored_fields(plan)
     episodes = source.episodes.replace(finals={name: _has_final(plan, name) for name in plan.finals})
     split = fitting_split(episodes.splits, episodes.lengths)
@@ -75,9 +76,8 @@ def commit(
     for name in plan.nexts:
         counts = [outcome.differences[name] for outcome in outcomes if name in outcome.differences]
         tree.write(counts_path(name), np.array(counts, np.int64))
-    labels = label_numbers(source, plan.recipe)
+    labels = plan.label_numbers()
     write_episodes(tree, episodes, labels)
-    write_stats(files_at(plan.root), "default", stats)
     finals: dict[str, Literal["all", "some"]] = {
         name: "all" if present.all() else "some" for name, present in episodes.finals.items()
     }
@@ -103,7 +103,13 @@ def commit(
         left_out=sorted(source.account.left_out),
         skipped=source.account.skipped,
         findings=non_finite(outcomes, as_stored) + source.account.findings,
-    ).with_label_numbers(labels)
+    )
+    return manifest.with_label_numbers(labels), stats
+
+
+def commit(tree: TreeWriter, stage: Staging, manifest: Manifest, stats: Mapping[str, Stats]) -> None:
+    for name, own in stats.items():
+        write_stats(files_at(stage.root), name, own)
     interrupts.check()
     stage.before_commit()
     tree.finish(msgspec.to_builtins(manifest))

@@ -1,6 +1,7 @@
 """What a conversion was asked to do, to tell whether another is the same."""
 
 import contextlib
+import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -20,23 +21,30 @@ from epistore.schemas.recipe import Recipe, flag
 from epistore.schemas.version import __version__
 from epistore.schemas.wording import listing
 from epistore.store.manifest import raw_manifest
+from epistore.store.paths import JOB_ARRAY
+from epistore.store.reader import Store
 from epistore.store.remote.location import Location, Remote, resolved
 
 _HASHED_BYTES = 128 << 20
+_SAMPLES = 16
+_SAMPLE_BYTES = 16 << 10
+_SAMPLE_STRIDE = 64 << 10  # the least, so that most of a small file is not read again
 
 
 class Stamp(msgspec.Struct, frozen=True, array_like=True):
-    """`content` is there for small inputs, which a fresh checkout gives new times."""
+    """`content` is there for small inputs, which a fresh checkout gives new times. Others have `sample`."""
 
     size: int
     version: str
     content: str = ""
+    sample: str = ""
 
 
 class Conversion(msgspec.Struct, frozen=True):
     """Inputs are named from the store's folder, so that both may move together.
 
     `parts` are the metadata and the cameras that lay beside the inputs, whether or not they were read.
+    `appended` has the inputs of each append since.
     """
 
     recipe: Recipe
@@ -44,11 +52,18 @@ class Conversion(msgspec.Struct, frozen=True):
     beside: dict[str, Stamp] = {}
     version: str = __version__
     parts: list[str] | None = None
+    appended: list[dict[str, Stamp]] = []
+
+    @classmethod
+    def of_store(cls, store: Store) -> "Conversion | None":
+        """None for one that was made of episodes or with functions from Python."""
+        recorded: Conversion | None = msgspec.convert(json.loads(store.tree.load(JOB_ARRAY)[0]), cls | None)
+        return recorded
 
     @classmethod
     def of(cls, found: Found, target: Location) -> "Conversion":
         recipe, downloads = found.recipe, found.downloads
-        stamps = _stamps([entry.path for entry in found.inputs], target)
+        stamps = stamps_of([entry.path for entry in found.inputs], target)
         stamps |= {
             str(url): Stamp(*entry) for download in downloads for url, entry in download.objects.items()
         }
@@ -57,26 +72,22 @@ class Conversion(msgspec.Struct, frozen=True):
         paths = [path for value in given for path in (value if isinstance(value, list | tuple) else [value])]
         named = [Path(path).expanduser() for path in paths if path]
         parts = [_name(resolved(path), target) for path in _gathered(map(str, _parts_beside(found)))]
-        return cls(recipe, stamps, _stamps([path for path in named if path.exists()], target), parts=parts)
+        return cls(recipe, stamps, stamps_of([path for path in named if path.exists()], target), parts=parts)
 
     def with_companions(self, paths: Iterable[str], target: Location) -> "Conversion":
         """Files that the formats read beside their own, whether or not they existed."""
-        return msgspec.structs.replace(self, beside=self.beside | _stamps(_gathered(paths), target))
+        return msgspec.structs.replace(self, beside=self.beside | stamps_of(_gathered(paths), target))
 
     def with_contents(self, target: Location) -> "Conversion":
-        if sum(stamp.size for stamp in (*self.inputs.values(), *self.beside.values())) > _HASHED_BYTES:
-            return self
-        inputs, beside = (
-            {
-                name: Stamp(own.size, own.version, _content(_place(name, target)))
-                for name, own in stamps.items()
-            }
-            for stamps in (self.inputs, self.beside)
-        )
+        whole = sum(stamp.size for stamp in (*self.inputs.values(), *self.beside.values())) <= _HASHED_BYTES
+        inputs, beside = (with_digests(stamps, target, whole) for stamps in (self.inputs, self.beside))
         return msgspec.structs.replace(self, inputs=inputs, beside=beside)
 
     def changes(self, now: "Conversion", target: Location) -> Iterator[str]:
         """From this job, which was recorded, to the one that is asked for now."""
+        if self.appended:
+            yield "The store has been appended to."
+            return
         defaults = {name: own.default for name, own in registry.all_options().items()}
         earlier, later = self.recipe.changed(), now.recipe.changed()
         for name in earlier | later:
@@ -90,12 +101,12 @@ class Conversion(msgspec.Struct, frozen=True):
             yield f"{listing(sorted(added), 3)} is new."
         if self.inputs.keys() == now.inputs.keys() and list(self.inputs) != list(now.inputs):
             yield "The sources are in another order."
-        current = _stamps([_place(name, target) for name in self.beside], target) | now.inputs
+        current = stamps_of([place_of(name, target) for name in self.beside], target) | now.inputs
         recorded = self.inputs | self.beside
         changed = [
             name
             for name, stamp in recorded.items()
-            if name in current and not _is_unchanged(stamp, current[name], _place(name, target))
+            if name in current and not _is_unchanged(stamp, current[name], place_of(name, target))
         ]
         if changed:
             yield f"{listing(changed, 3)} has changed."
@@ -136,10 +147,10 @@ def _exists(place: Path) -> bool:
 def _is_unchanged(before: Stamp, now: Stamp, place: Location) -> bool:
     if before.version == now.version:
         return True
-    return bool(before.content) and before.size == now.size and before.content == _content(place)
+    return bool(before.content) and before.size == now.size and before.content == content_digest(place)
 
 
-def _stamps(places: Iterable[Location], target: Location) -> dict[str, Stamp]:
+def stamps_of(places: Iterable[Location], target: Location) -> dict[str, Stamp]:
     stamps = {}
     for place in map(resolved, places):
         name = _name(place, target)
@@ -150,18 +161,43 @@ def _stamps(places: Iterable[Location], target: Location) -> dict[str, Stamp]:
     return stamps
 
 
-def _place(name: str, target: Location) -> Location:
+def place_of(name: str, target: Location) -> Location:
     return resolved(name if "://" in name or isinstance(target, Remote) else target.parent / name)
 
 
-def _content(place: Location) -> str:
-    if isinstance(place, Remote) or not _exists(place) or raw_manifest(place):
-        return ""
-    digest = xxhash.xxh3_128()
-    home = place.parent if is_pattern(place) else place
-    for name, status in files_of(place):
-        digest.update(os.fsencode(f"{name} {status.st_size}\n"))
-        with (home / name).open("rb") as file:
+def with_digests(stamps: dict[str, Stamp], target: Location, whole: bool) -> dict[str, Stamp]:
+    """Each with the digest of all its bytes, or else of a sample."""
+    key, digest = ("content", content_digest) if whole else ("sample", sample_digest)
+    return {
+        name: msgspec.structs.replace(stamp, **{key: digest(place_of(name, target))})
+        for name, stamp in stamps.items()
+    }
+
+
+def content_digest(place: Location) -> str:
+    digest, files = xxhash.xxh3_128(), _readable_files(place)
+    for name, size, path in files:
+        digest.update(os.fsencode(f"{name} {size}\n"))
+        with path.open("rb") as file:
             while piece := file.read(1 << 20):
                 digest.update(piece)
-    return digest.hexdigest()
+    return digest.hexdigest() if files else ""
+
+
+def sample_digest(place: Location) -> str:
+    """From a few pieces of a few files. It proves that two inputs differ, and never that they are equal."""
+    digest, files = xxhash.xxh3_128(), _readable_files(place)
+    for name, size, path in files[:: len(files) // _SAMPLES + 1]:
+        digest.update(os.fsencode(f"{name} {size}\n"))
+        with path.open("rb") as file:
+            for offset in range(0, size, max(size // _SAMPLES, _SAMPLE_STRIDE)):
+                digest.update(os.pread(file.fileno(), _SAMPLE_BYTES, offset))
+    return digest.hexdigest() if files else ""
+
+
+def _readable_files(place: Location) -> list[tuple[str, int, Path]]:
+    """The name, size and path of each file of an input. A URL and a store give none."""
+    if isinstance(place, Remote) or not _exists(place) or raw_manifest(place):
+        return []
+    home = place.parent if is_pattern(place) else place
+    return [(name, status.st_size, home / name) for name, status in files_of(place)]

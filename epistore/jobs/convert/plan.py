@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from epistore.jobs.convert.labels import label_numbers
 from epistore.schemas.fields import TEXT, Field, next_name
+from epistore.schemas.manifest import LabelNumbers
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 from epistore.schemas.wording import byte_size
@@ -15,6 +17,7 @@ from epistore.store.codecs.base import Codec
 from epistore.store.codecs.registry import CODECS, check_options_apply, choose_codec, plain_codec, refusal
 from epistore.store.codecs.zstd import compressed
 from epistore.store.paths import check_no_nesting, under
+from epistore.store.reader import Store
 from epistore.store.remote.location import Location
 
 TaskKind = Literal["steps", "final", "episode_field", "attributes"]
@@ -44,10 +47,15 @@ class Plan:
     episode_fields: dict[str, ArraySpec]
     attributes: ArraySpec
     tasks: list[Task]
+    earlier: Store | None = None  # the store that is appended to, whose episodes come first in `source`
+    carried: frozenset[str] = frozenset()  # the paths of the arrays that begin with its rows, as encoded
 
     @property
     def specs(self) -> list[ArraySpec]:
         return [*self.data.values(), *self.finals.values(), *self.episode_fields.values(), self.attributes]
+
+    def label_numbers(self) -> LabelNumbers:
+        return label_numbers(self.source, self.recipe)
 
     def codec(self, name: str) -> Codec:
         """That of a field in `data`, with its settings."""
@@ -70,20 +78,20 @@ def make_plan(source: Source, recipe: Recipe, root: Location) -> Plan:
         data |= zip(names, specs, strict=True)
         read = [*names, *(nexts[name] for name in names if name in nexts)]
         size = sum(fields[name].row_bytes for name in read)
-        tasks += _tasks("steps", names, max(specs, key=lambda spec: spec.chunks), size)
+        tasks += tasks_of("steps", names, max(specs, key=lambda spec: spec.chunks), size)
     check_options_apply(recipe, data.values())
     finals, arrays = {}, {}
     for name in data:
         if name in nexts or name in source.episodes.finals:
             codec = choose_codec(fields[name], recipe).for_lone_rows()
             finals[name] = _spec("final", fields[name], count, codec)
-            tasks += _tasks("final", (name,), finals[name], finals[name].row_bytes)
+            tasks += tasks_of("final", (name,), finals[name], finals[name].row_bytes)
     for name, field in source.episode_fields.items():
         arrays[name] = _spec("meta/arrays", field, count, plain_codec(field.dtype))
-        tasks += _tasks("episode_field", (name,), arrays[name], arrays[name].row_bytes)
+        tasks += tasks_of("episode_field", (name,), arrays[name], arrays[name].row_bytes)
     chunk_rows = even_chunk_rows(count, 1, _ATTRIBUTE_ROWS)
     attributes = plain_codec(TEXT).spec("meta/attributes", TEXT, (), count, chunk_rows)
-    tasks += _tasks("attributes", (), attributes, 0)
+    tasks += tasks_of("attributes", (), attributes, 0)
     return Plan(source, recipe, root, data, nexts, finals, arrays, attributes, tasks)
 
 
@@ -128,6 +136,6 @@ def _spec(group: str, field: Field, rows: int, codec: Codec) -> ArraySpec:
     return codec.spec(under(group, field.name), field.dtype, field.shape, rows, chunk_rows)
 
 
-def _tasks(kind: TaskKind, names: tuple[str, ...], spec: ArraySpec, size: int) -> list[Task]:
+def tasks_of(kind: TaskKind, names: tuple[str, ...], spec: ArraySpec, size: int) -> list[Task]:
     ranges = map(spec.chunk_range, range(spec.chunks))
     return [Task(kind, names, chunk, (stop - start) * size) for chunk, (start, stop) in enumerate(ranges)]

@@ -1,14 +1,11 @@
 """`convert`: scan, plan, write, commit."""
 
 import contextlib
-import json
 import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Unpack
-
-import msgspec
 
 from epistore.jobs.convert import summary
 from epistore.jobs.convert.builder import Builder
@@ -29,7 +26,6 @@ from epistore.schemas.progress import Progress
 from epistore.schemas.reports import ConvertReport
 from epistore.store import reader
 from epistore.store.manifest import raw_manifest
-from epistore.store.paths import JOB_ARRAY
 from epistore.store.remote.location import Location, locate, resolved
 from epistore.store.staging import recover
 from epistore.store.temporary import temporary_folder
@@ -103,7 +99,7 @@ def convert(
                 return summary.warned(summary.of_store(reader.open(target), shown, started))
         check_output(target, overwrite, dry_run, [entry.path for entry in found.inputs], changes or [])
 
-        home = _scratch_folder(scratch)
+        home = scratch_folder(scratch)
         if dry_run:
             with (
                 temporary_folder(home) as folder,
@@ -134,7 +130,7 @@ def changes_since(target: Location, job: Conversion) -> list[str] | None:
     if raw_manifest(target) is None:
         return None
     with contextlib.suppress(StoreError, ValueError), reader.open(target) as store:
-        if earlier := msgspec.convert(json.loads(store.tree.load(JOB_ARRAY)[0]), Conversion | None):
+        if earlier := Conversion.of_store(store):
             changes = list(earlier.changes(job, target))
             if not changes:
                 store.check_files()
@@ -142,7 +138,7 @@ def changes_since(target: Location, job: Conversion) -> list[str] | None:
     return None
 
 
-def _scratch_folder(scratch: PathArgument | None) -> Path | None:
+def scratch_folder(scratch: PathArgument | None) -> Path | None:
     if scratch is None:
         return None
     folder = Path(scratch).expanduser().resolve()

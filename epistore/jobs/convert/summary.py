@@ -3,7 +3,7 @@
 import time
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec.structs import asdict
 
@@ -20,6 +20,8 @@ from epistore.schemas.reports import ConvertReport
 from epistore.schemas.wording import counted, printable
 from epistore.store import reader
 from epistore.store.remote.location import Location
+
+_Report = TypeVar("_Report", bound=ConvertReport)
 
 
 def of_plan(
@@ -69,7 +71,7 @@ def of_store(store: reader.Store, output: str, started: float) -> ConvertReport:
     return ConvertReport(**parts, dry_run=False, seconds=seconds, load=load, up_to_date=True)
 
 
-def warned(report: ConvertReport) -> ConvertReport:
+def warned(report: _Report) -> _Report:
     kinds: dict[str, list[str]] = {}
     for finding in report.findings:
         kinds.setdefault(finding.kind, []).append(finding.message)

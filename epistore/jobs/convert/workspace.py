@@ -27,6 +27,8 @@ def check_output(
             check_remote_target(target, overwrite)
     except UsageError as error:
         error.details += changes
+        if error.flags == ["--overwrite"] and isinstance(target, Path):
+            error.remedy += " To add new recordings and keep its splits, use `epistore append STORE SRC...`."
         raise
 
 

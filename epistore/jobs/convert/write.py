@@ -10,9 +10,10 @@ from epistore.jobs.blocks import blocks
 from epistore.jobs.convert.plan import Plan, Task
 from epistore.jobs.inspect.checks.nonfinite import NonFinite
 from epistore.schemas.fields import TEXT, Array, Ints
-from epistore.store.arrays.chunks import Written
+from epistore.store.arrays.chunks import ChunkWriter, Written
 from epistore.store.arrays.next_observations import DifferenceWriter
-from epistore.store.codecs.base import differing
+from epistore.store.arrays.spec import ArraySpec
+from epistore.store.codecs.base import Codec, differing
 from epistore.store.codecs.registry import codec_of
 
 _ATTRIBUTE_BYTES = 1 << 16  # a guess, for the size of a block
@@ -43,7 +44,13 @@ def _write_steps(plan: Plan, task: Task) -> Outcome:
     only_copied = {name for name in specs if codecs[name].copies_source and name not in differences}
     decoded = [name for name in names if name not in only_copied]
     extra = 1 if differences else 0  # a row to compare a block's last next observation with
-    first, end = next(iter(specs.values())).chunk_range(task.chunk)
+    chunk_start, end = next(iter(specs.values())).chunk_range(task.chunk)
+    first = chunk_start
+    for name, writer in writers.items():
+        first = _carry_over(plan, codecs[name], writer, chunk_start, end)
+    if plan.earlier is not None and first > chunk_start:
+        for keeper in differences.values():
+            keeper.carry_over(plan.earlier.tree, chunk_start, first)
     for start, stop in blocks(first, end, sum(source.fields[name].row_bytes for name in names)):
         found = source.read(decoded, start, min(stop + extra, source.episodes.steps))
         for name, values in found.items():
@@ -62,6 +69,24 @@ def _write_steps(plan: Plan, task: Task) -> Outcome:
         outcome.differences[name], chunks = keeper.close()
         outcome.chunks += chunks
     return outcome
+
+
+def _carry_over(plan: Plan, codec: Codec, writer: ChunkWriter, start: int, end: int) -> int:
+    """Writes those of a chunk's rows that the earlier store has, and returns the first that is left."""
+    spec = writer.spec
+    if plan.earlier is None or spec.path not in plan.carried:
+        return start
+    stop = min(end, plan.earlier.tree.describe(spec.path)[0].rows)
+    if stop <= start:
+        return start
+    column = plan.earlier.tree.column(spec.path)
+    for block in blocks(start, stop, _row_bytes(spec)):
+        codec.carry_over(writer, column, *block)
+    return stop
+
+
+def _row_bytes(spec: ArraySpec) -> int:
+    return _ATTRIBUTE_BYTES if spec.dtype == TEXT else spec.row_bytes
 
 
 def _unexpected(plan: Plan, name: str, start: int, rows: Array, nexts: Array) -> Array:
@@ -93,8 +118,9 @@ def _write_episodes(plan: Plan, task: Task) -> Outcome:
         spec, codec = plan.attributes, codec_of(plan.attributes)
         read = partial(_attributes, plan)
     writer = codec.writer(plan.root, spec, task.chunk)
-    size = _ATTRIBUTE_BYTES if spec.dtype == TEXT else spec.row_bytes
-    for start, stop in blocks(*spec.chunk_range(task.chunk), size):
+    chunk_start, end = spec.chunk_range(task.chunk)
+    first = _carry_over(plan, codec, writer, chunk_start, end)
+    for start, stop in blocks(first, end, _row_bytes(spec)):
         writer.append(read(np.arange(start, stop)))
     outcome.chunks.append(writer.close())
     return outcome

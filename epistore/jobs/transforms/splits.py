@@ -54,7 +54,8 @@ class WarnOfUnsplit:
         result.account.warn(
             "unsplit",
             f"'train' has no episode of {listing(lacking, 3)}, which has no such mask. "
-            "Add --val-ratio to split all episodes anew.",
+            "`epistore append` adds recordings to a store, splits them and keeps the old splits. "
+            "--val-ratio splits all episodes anew, which moves validation episodes into training.",
         )
         return result
 

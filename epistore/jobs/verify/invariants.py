@@ -84,11 +84,14 @@ def _returns(store: Store) -> Iterator[Finding]:
 
 def _statistics(store: Store, name: str, threads: int, progress: Progress) -> Iterator[Finding]:
     stats = store.stats(name)
-    if not np.array_equal(stats.episodes, store.split(stats.split)):
+    members = store.split(stats.split)
+    counts = [len(store), *(append.first_episode for append in store.manifest.appends or ())]
+    if not any(np.array_equal(stats.episodes, members[members < count]) for count in counts):
         yield Finding("statistics", "error", f"stats/{name} lists other episodes than its split has.")
         return
     groups = [[store.fields[field]] for field in stats.fields]
-    found = dict(fit_stats(store.read, groups, store.episodes, stats.split, threads, progress).fields)
+    episodes = store.episodes.replace(splits={"fitted": stats.episodes})  # an append may have added others
+    found = dict(fit_stats(store.read, groups, episodes, "fitted", threads, progress).fields)
     if stats.chunking is not None:
         found["action"] = fit_chunks(store, stats.episodes, stats.chunking, False, threads, progress)
     for field, own in stats.fields.items():

@@ -3,9 +3,10 @@
 import re
 from urllib.parse import unquote
 
+from epistore.jobs.append.replay import replayed
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.discover import PathArgument
-from epistore.jobs.inputs.opening import Sources, find_sources, open_sources
+from epistore.jobs.inputs.opening import Sources
 from epistore.jobs.verify.invariants import broken_invariants
 from epistore.jobs.verify.sources import Comparison
 from epistore.schemas.errors import StoreError
@@ -52,9 +53,8 @@ def verify(
             report.findings = list(broken_invariants(own, Executor(workers).workers, progress))
         if against and not report.findings:
             report.checked.append("sources")
-            found = find_sources(against, own.manifest.recipe, {}, as_converted=True)
-            with open_sources(found, workers, progress) as opened:
-                comparison = Comparison(own, opened.source, progress)
+            with replayed(own, against, workers, progress) as source:
+                comparison = Comparison(own, source, progress)
                 report.findings, report.image_errors = comparison.run(), comparison.image_errors
     report.ok = not report.findings
     return report

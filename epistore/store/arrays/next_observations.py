@@ -20,20 +20,42 @@ def counts_path(name: str) -> str:
     return f"{under('next', name)}/counts"
 
 
+def difference_paths(name: str, chunk: int) -> list[str]:
+    """The arrays that a chunk of the field `name` has, if its count is not 0."""
+    return [f"{under('next', name)}/{chunk}/{array}" for array in ("rows", "values")]
+
+
 class DifferenceWriter:
     """Writes the differing rows of one chunk of the field `name`, if there turn out to be any."""
 
     def __init__(self, root: Location, name: str, spec: ArraySpec, chunk: int, codec: Codec) -> None:
         self._root, self._codec, self._group = root, codec, f"{under('next', name)}/{chunk}"
         self._spec = codec.spec(f"{self._group}/values", spec.dtype, spec.shape, spec.rows, spec.chunk_rows)
+        self._name = name
         self._values: ChunkWriter | None = None
         self._rows: list[Ints] = []
 
     def append(self, rows: Ints, values: Array) -> None:
         if len(rows):
-            self._values = self._values or self._codec.writer(self._root, self._spec, 0)
-            self._values.append(values)
-            self._rows.append(rows)
+            self._writer(rows).append(values)
+
+    def carry_over(self, tree: Tree, start: int, stop: int) -> None:
+        """Takes the differences that a store holds for its rows `start:stop`, as they are encoded."""
+        chunk_rows = tree.describe(under("data", self._name))[0].chunk_rows
+        counts = tree.load(counts_path(self._name))
+        for chunk in range(start // chunk_rows, (stop - 1) // chunk_rows + 1):
+            if not counts[chunk]:
+                continue
+            rows, values = _open_block(tree, under("next", self._name), chunk)
+            first, end = rows.searchsorted([start, stop]).tolist()
+            if first < end:
+                self._codec.carry_over(self._writer(rows[first:end]), values, first, end)
+
+    def _writer(self, rows: Ints) -> ChunkWriter:
+        """Notes some rows, and gives what their values are written to."""
+        self._rows.append(rows)
+        self._values = self._values or self._codec.writer(self._root, self._spec, 0)
+        return self._values
 
     def close(self) -> tuple[int, list[Written]]:
         """The number of rows, and their two arrays."""

@@ -207,3 +207,9 @@ def stored_files(spec: ArraySpec, entries: Array) -> list[StoredFile]:
     """The chunk files of an array that `Tree.describe` has described."""
     names = [name for chunk in range(spec.chunks) for name in codec_of(spec).files(spec, chunk)]
     return [StoredFile(name, *own) for name, own in zip(names, entries.reshape(-1, 2).tolist(), strict=True)]
+
+
+def stored_chunks(spec: ArraySpec, entries: Array) -> list[Written]:
+    """The same files, by chunk."""
+    files, count = stored_files(spec, entries), entries.shape[1]
+    return [Written(spec, n, files[n * count : (n + 1) * count]) for n in range(spec.chunks)]

@@ -66,6 +66,10 @@ class Codec(ABC):
         """Rows as the source has encoded them. Only a codec that `copies_source` is asked."""
         raise NotImplementedError
 
+    def carry_over(self, writer: ChunkWriter, column: Column, start: int, stop: int) -> None:
+        """Gives `writer` rows that a store holds in this encoding already, and loses nothing more of them."""
+        writer.append(column.slice(start, stop))
+
     def nodes(self, spec: ArraySpec, first_file: int, sizes: list[int]) -> dict[str, Node]:
         """An array's `zarr.json` documents by path, its own first. `sizes` are those of its chunks."""
         own = {"encoding": self.name, "first_file": first_file}

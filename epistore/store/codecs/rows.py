@@ -38,6 +38,12 @@ class RowCodec(Codec):
     def row_files(self, spec: ArraySpec, sizes: list[int]) -> RowFiles:
         return [(self.files(spec, chunk)[0], size) for chunk, size in enumerate(sizes)]
 
+    def carry_over(self, writer: ChunkWriter, column: Column, start: int, stop: int) -> None:
+        if isinstance(column, EncodedColumn):
+            writer.append_encoded([bytes(row) for row in column.encoded(np.arange(start, stop))])
+        else:
+            super().carry_over(writer, column, start, stop)
+
     def stored_row_bytes(self, spec: ArraySpec, source: Source, name: str, samples: list[int]) -> float:
         sizes = []
         for row in samples:

@@ -1,0 +1,1 @@
+"""`append`: add new recordings to a store, and keep what is finished of it."""

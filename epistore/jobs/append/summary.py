@@ -1,0 +1,56 @@
+"""The report of an append."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import asdict, replace
+
+from epistore.jobs.append.recipe import FOR_FIRST_SOURCES
+from epistore.jobs.append.sorting import Sorted
+from epistore.jobs.convert import summary
+from epistore.jobs.convert.builder import Built
+from epistore.schemas.episodes import GAME
+from epistore.schemas.recipe import flag
+from epistore.schemas.reports import AppendReport
+from epistore.schemas.wording import listing
+from epistore.store.arrays.chunks import StoredFile
+from epistore.store.reader import Store
+
+
+def of_built(built: Built, old: Store, reused: Sequence[StoredFile], keep_stats: bool) -> AppendReport:
+    """`old` is the store as it was opened before. The notes and findings are about the new episodes."""
+    plan, manifest = built.plan, old.manifest
+    report = AppendReport(**asdict(summary.of_plan(plan, old.label, old.path, 0.0, built)))
+    report.added_episodes = report.episodes - manifest.episodes
+    report.added_steps = report.steps - manifest.steps
+    report.reused_bytes = sum(file.size for file in reused)
+    report.obs_keys, report.game_mapping = manifest.obs_keys, plan.label_numbers().get(GAME, {})
+    report.stats = old.stats_names
+    report.earlier_stats = [name for name in report.stats if keep_stats or name != "default"]
+    notes = []
+    if not keep_stats:
+        notes.append(
+            "The default statistics are fitted anew. --keep-stats would have left them as they were."
+        )
+    if report.earlier_stats:
+        notes.append(f"These statistics stay without the new episodes: {listing(report.earlier_stats, 20)}.")
+    if unused := [flag(name) for name in FOR_FIRST_SOURCES if name in manifest.recipe.changed()]:
+        notes.append(f"Not applied, being about the first sources only: {listing(unused)}.")
+    report.notes = notes + report.notes
+    return report
+
+
+def of_unchanged(store: Store) -> AppendReport:
+    report = AppendReport(**asdict(summary.of_store(store, store.label, 0.0)))
+    return replace(report, notes=[], findings=[], skipped=[], left_out=[])
+
+
+def completed(report: AppendReport, parts: Sorted, shown: str, started: float) -> AppendReport:
+    """With what became of the sources that are not new."""
+    return replace(
+        report,
+        path=shown,
+        already_there=parts.already_there,
+        findings=parts.findings + report.findings,
+        seconds=time.perf_counter() - started,
+    )
