@@ -50,7 +50,7 @@ class Frames(NDArrayOperatorsMixin):
             whole, part = self._view_of
             return whole._decoded()[part]
         if self._pixels is None:
-            self._pixels = np.ascontiguousarray(read_rows(self._source, self.field.name, self.rows))
+            self._pixels = np.array(read_rows(self._source, self.field.name, self.rows), order="C")
             self._digest = _digest(self._pixels)
         return self._pixels
 
@@ -97,6 +97,19 @@ def _digest(pixels: Array) -> bytes:
     return xxhash.xxh3_128_digest(pixels.reshape(-1).view(np.uint8).data)
 
 
+def _steps_shown(view: Array, whole: Array) -> range | None:
+    """The steps of `whole` that a view has, if it has whole rows of it."""
+    if not view.size or (view.ndim, view.dtype) != (whole.ndim, whole.dtype):
+        return None
+    if (view.shape[1:], view.strides[1:]) != (whole.shape[1:], whole.strides[1:]):
+        return None
+    first, within_row = divmod(view.ctypes.data - whole.ctypes.data, whole.strides[0])
+    stride, across_rows = divmod(view.strides[0], whole.strides[0])
+    if within_row or across_rows or not stride:
+        return None
+    return range(first, first + len(view) * stride, stride)
+
+
 class EditableEpisode(Episode, MutableMapping[str, Any]):
     """An episode that keeps what was read, so that changes to it hold. Its cameras are `Frames`."""
 
@@ -108,6 +121,15 @@ class EditableEpisode(Episode, MutableMapping[str, Any]):
     def is_unread(self, name: str) -> bool:
         return self._values[name] is _UNREAD
 
+    def origin_of(self, value: Any) -> tuple[str, range] | None:
+        """The field and the source's rows, if `value` is an array that was handed out, or a slice of its steps."""
+        for name, whole in self.handed_out.items():
+            if value is whole:
+                return name, range(self.start, self.stop)
+            if isinstance(value, np.ndarray) and value.base is whole and (steps := _steps_shown(value, whole)):
+                return name, range(self.start + steps.start, self.start + steps.stop, steps.step)
+        return None
+
     def __getitem__(self, name: str) -> Any:
         if name not in self:
             raise KeyError(f"{name!r} is not among the fields {list(self)}")
@@ -116,7 +138,7 @@ class EditableEpisode(Episode, MutableMapping[str, Any]):
             if field.kind == "image":
                 self.handed_out[name] = Frames(self._source, field, np.arange(self.start, self.stop))
             else:
-                self.handed_out[name] = super().__getitem__(name)
+                self.handed_out[name] = np.array(super().__getitem__(name), order="C")
             self._values[name] = self.handed_out[name]
         return self._values[name]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from epistore.converters.assembly.spool import Entry, Spool
-from epistore.jobs.transforms.function.episode import EditableEpisode, Frames
+from epistore.jobs.transforms.function.episode import EditableEpisode, Frames, read_rows
 from epistore.schemas.episodes import ENDINGS, TRUNCATED
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array, Field
@@ -37,7 +37,8 @@ class Result:
     words: dict[str, str]
     attributes: dict[str, Any]
     ending: int
-    finals: frozenset[str]  # the fields that the final row of their `old` still follows
+    finals: frozenset[str]  # the fields whose last row has a known successor
+    shown: range | Array | None  # the source's rows that its steps are, where that can be told
     spool: Spool
 
 
@@ -62,14 +63,18 @@ def record(returned: Mapping[str, Any], given: EditableEpisode, source: Source, 
             columns[name] = _column(name, value, given, source, spool)
     steps = _common_length(columns, given)
 
-    reaches_end = _reaches_end(columns, steps, returned, given, source)
+    shown = _rows_shown(columns) if steps else None
+    if shown is None:
+        reaches_end = steps == given.steps or _ends_alike(columns, returned, given, source)
+    else:
+        reaches_end = int(shown[-1]) == given.stop - 1
     ending = ENDINGS.index(given.ending) if reaches_end else TRUNCATED
     if "ending" in words:
         if words["ending"] not in ENDINGS:
             raise unknown_name("ending", words["ending"], ENDINGS)
         ending = ENDINGS.index(words["ending"])
     finals = frozenset(name for name, own in columns.items() if _has_final(own, given, source))
-    return Result(given.index, steps, columns, words, attributes, ending, finals, spool)
+    return Result(given.index, steps, columns, words, attributes, ending, finals, shown, spool)
 
 
 def _column(name: str, value: Any, given: EditableEpisode, source: Source, spool: Spool) -> Column:
@@ -77,7 +82,7 @@ def _column(name: str, value: Any, given: EditableEpisode, source: Source, spool
         return Column(_like(value.field, name), len(value), value.field.name, value.rows)
     values = _as_array(name, value)
     dtype = TEXT if values.dtype == object else values.dtype.name
-    old = next((old for old, own in given.handed_out.items() if own is value), name)
+    old, rows = given.origin_of(value) or (name, range(given.start, given.stop))
     before = source.fields.get(old)
     if before is None or before.shape != values.shape[1:]:
         field = Field.of(name, dtype, values.shape[1:])
@@ -85,9 +90,8 @@ def _column(name: str, value: Any, given: EditableEpisode, source: Source, spool
         field = Field.of(name, dtype, before.shape, columns=before.columns, source_name=before.source_name)
     else:
         field = _like(before, name)
-        tail = range(given.stop - len(values), given.stop)
-        if field.kind != "image" and len(values) <= given.steps and _equals(values, source, old, tail):
-            return Column(field, len(values), old, tail)
+        if field.kind != "image" and len(values) == len(rows) and _equals(values, source, old, rows):
+            return Column(field, len(values), old, rows)
     if field.kind == "image" and before is not None and before.coding and dtype == "uint8":
         field = field.replace(coding="video")
     return Column(field, len(values), entry=spool.put(values))
@@ -115,7 +119,7 @@ def _as_array(name: str, value: Any) -> Array:
 
 
 def _equals(values: Array, source: Source, name: str, rows: range) -> bool:
-    return not len(rows) or not differing(values, source.read([name], rows.start, rows.stop)[name]).any()
+    return not len(rows) or not differing(values, read_rows(source, name, np.array(rows))).any()
 
 
 def _common_length(columns: Mapping[str, Column], given: EditableEpisode) -> int:
@@ -129,19 +133,17 @@ def _common_length(columns: Mapping[str, Column], given: EditableEpisode) -> int
     return next(iter(examples))
 
 
-def _reaches_end(
-    columns: Mapping[str, Column],
-    steps: int,
-    returned: Mapping[str, Any],
-    given: EditableEpisode,
-    source: Source,
+def _rows_shown(columns: Mapping[str, Column]) -> range | Array | None:
+    """Fields may be shifted against each other. Then `done` decides, or else an observation."""
+    taken = [own for own in columns.values() if own.old]
+    taken.sort(key=lambda own: (own.field.name != "done", own.field.role != "observation"))
+    return taken[0].rows if taken else None
+
+
+def _ends_alike(
+    columns: Mapping[str, Column], returned: Mapping[str, Any], given: EditableEpisode, source: Source
 ) -> bool:
-    """Whether a result's last step is the source's. Frames know their rows, and other fields are compared."""
-    if steps == given.steps:
-        return True
-    for own in columns.values():
-        if own.field.kind == "image" and own.old:
-            return int(own.rows[-1]) == given.stop - 1
+    """Whether the last of some new rows is the source's last step."""
     if "done" in columns and np.any(np.asarray(returned["done"])[-1]):
         return True
     same = [own.field for name, own in columns.items() if own.field == source.fields.get(name)]
@@ -155,6 +157,8 @@ def _reaches_end(
 
 def _has_final(column: Column, given: EditableEpisode, source: Source) -> bool:
     present = source.episodes.finals.get(column.old or "")
-    if present is None or not present[given.index]:
+    if present is None:
         return False
-    return not column.steps or int(column.rows[-1]) == given.stop - 1
+    if not column.steps or int(column.rows[-1]) == given.stop - 1:
+        return bool(present[given.index])
+    return bool((np.diff(column.rows[-2:]) == 1).all())  # the first row that was cut

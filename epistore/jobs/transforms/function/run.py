@@ -1,6 +1,7 @@
 """Calling the function once for each episode, on all cores where it can be pickled."""
 
 import pickle
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from epistore.jobs.transforms.columns.groups import regrouped
 from epistore.jobs.transforms.function.episode import EditableEpisode
 from epistore.jobs.transforms.function.results import Result, record
 from epistore.jobs.transforms.function.source import Transformed
+from epistore.jobs.transforms.steps.tasks import Retasked
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
 from epistore.schemas.fields import next_name
 from epistore.schemas.progress import Progress
@@ -22,6 +24,7 @@ from epistore.schemas.wording import counted, listing
 
 Function = Callable[[Any], Any]
 _BATCHES_A_WORKER = 16
+_MOST_CALLS = 3
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,11 @@ class RunFunction:
             raise UsageError("transform= leaves no episode.", "Have it return the episodes to keep.")
         transformed = Transformed(source, results)
         _tell_changes(source, transformed, results)
-        return transformed
+        tasks = {place: own.words["task"] for place, own in enumerate(results) if "task" in own.words}
+        if not tasks:
+            return transformed
+        transformed.account.note(f"transform= sets the task of {counted(len(tasks), 'episode')}.")
+        return Retasked(transformed, tasks)
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,16 @@ def _returned(function: Function, given: EditableEpisode) -> Iterator[Mapping[st
     except (DataError, UsageError):
         raise
     except Exception as error:
-        raise UsageError(f"transform= raised {type(error).__name__}: {error}") from error
+        cause = f"transform= raised {type(error).__name__}: {error}"
+        remedy = "Mend the function, or have it return None for this episode."
+        raise UsageError(cause, remedy, details=_calls(error)) from error
+
+
+def _calls(error: Exception) -> list[str]:
+    """The caller's lines that led to an error, as text, since a traceback does not leave a worker."""
+    package = str(Path(__file__).parents[3])
+    calls = [call for call in traceback.extract_tb(error.__traceback__) if not call.filename.startswith(package)]
+    return [f"{call.filename}, line {call.lineno}: {call.line}" for call in calls[:_MOST_CALLS]]
 
 
 def _tell_changes(source: Source, result: Source, results: list[Result]) -> None:
@@ -117,7 +133,7 @@ def _tell_changes(source: Source, result: Source, results: list[Result]) -> None
     changed = [name for name in result.fields if name in rewritten and name in source.fields]
     added = [name for name in result.fields if name not in source.fields]
     dropped = [name for name in source.fields if name not in result.fields]
-    for verb, names in (("changes", changed), ("adds", added), ("drops", dropped)):
+    for verb, names in (("rewrites", changed), ("adds", added), ("drops", dropped)):
         if names:
             account.note(f"transform= {verb} {listing(names, 16)}.")
     for name in changed:
@@ -125,7 +141,7 @@ def _tell_changes(source: Source, result: Source, results: list[Result]) -> None
             message = f"transform= changes {name} but not {next_name(name)}. Change both alike, or drop that."
             account.warn("ambiguous", message)
         elif name in before.finals and next_name(name) not in result.fields:
-            account.note(f"Where transform= changes {name}, its final observation is left out.")
+            account.note(f"Where transform= rewrites {name}, its final observation is left out.")
     gone = set(before.numbers.tolist()) - set(after.numbers.tolist())
     account.findings = [finding for finding in account.findings if finding.episode not in gone]
     for name, field in source.fields.items():

@@ -29,13 +29,27 @@ class Transformed(Forwarding):
         self.fields = self._common_fields()
         finals = {name: np.array([name in result.finals for result in results]) for name in self.fields}
         owners = inner.episodes.take(self._owners)
+        first_steps, strides = zip(*map(self._numbering, results), strict=True)
         self.episodes = owners.replace(
             lengths=np.array([result.steps for result in results], np.int64),
             names=list(self._names()),
-            tasks=[own.words.get("task", task) for own, task in zip(results, owners.tasks, strict=True)],
+            first_steps=np.array(first_steps, np.int64),
+            strides=np.array(strides, np.float64),
             endings=np.array([result.ending for result in results], np.uint8),
             finals={name: present for name, present in finals.items() if present.any()},
         )
+
+    def _numbering(self, result: Result) -> tuple[int, float]:
+        """The first step and the stride by which findings name the source's steps. Uneven ones count anew."""
+        before, owner = self.inner.episodes, result.owner
+        stride = 1.0 if before.strides is None else float(before.strides[owner])
+        rows = result.shown
+        if rows is None and result.steps == before.lengths[owner]:
+            return before.source_step(owner, 0), stride
+        gaps = np.unique(np.diff(rows)).tolist() if rows is not None else []
+        if rows is None or len(gaps) > 1 or min(gaps, default=1) < 1:
+            return 0, 1.0
+        return before.source_step(owner, int(rows[0] - before.starts[owner])), stride * min(gaps, default=1)
 
     def _common_fields(self) -> dict[str, Field]:
         def signature(result: Result) -> agreement.Signature:
@@ -96,7 +110,12 @@ class Transformed(Forwarding):
         field = self.fields[name]
         rows = []
         for result in (self._results[episode] for episode in episodes.tolist()):
-            row = self.inner.read_final(result.columns[name].old or name, np.array([result.owner]))
+            column = result.columns[name]
+            old = column.old or name
+            if column.steps and (after := int(column.rows[-1]) + 1) < self.inner.episodes.ends[result.owner]:
+                row = self.inner.read([old], after, after + 1)[old]
+            else:
+                row = self.inner.read_final(old, np.array([result.owner]))
             rows.append(widen(row, field.dtype, name))
         return field.concatenate(rows)
 
