@@ -116,7 +116,7 @@ def _flags(groups: Iterator[type[Options]], taken: Collection[str]) -> list[Any]
             if name in taken and not group.__module__.startswith("epistore."):
                 problem = f"An installed format has the option '{name}', which is a flag of this command."
                 warnings.warn(f"{problem} Its package must rename it.", EpistoreWarning, stacklevel=1)
-            if name not in taken and not own.lists_sources:
+            if name not in taken and own.has_flag and not own.lists_sources:
                 parameters.setdefault(name, _parameter(own, group.title))
 
     def stand_in() -> None: ...

@@ -10,16 +10,19 @@ from epistore.jobs.append.recipe import allowing_absent_names, later_recipe
 from epistore.jobs.append.sorting import match_inputs, narrowed, without_known
 from epistore.jobs.inputs.opening import Found, Sources, find_sources, open_sources
 from epistore.jobs.transforms.base import Forwarding
+from epistore.jobs.transforms.function.run import Function
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
 from epistore.store.reader import Store
 
 
 @contextlib.contextmanager
-def replayed(store: Store, sources: Sources, workers: int | None, progress: Progress) -> Iterator[Source]:
+def replayed(
+    store: Store, sources: Sources, workers: int | None, progress: Progress, transform: Function | None
+) -> Iterator[Source]:
     """What the store should hold, by its recipe. The sources of a store that grew may be in any order."""
     manifest = store.manifest
-    found = find_sources(sources, manifest.recipe, {}, as_converted=True)
+    found = find_sources(sources, manifest.recipe, {"transform": transform}, as_converted=True)
     first, *later = _batches(store, found)
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(open_sources(first, workers, progress)).source

@@ -20,7 +20,7 @@ from epistore.jobs.inputs.discover import Input, fingerprint
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.opening import Found
 from epistore.jobs.transforms.pipeline import apply_recipe
-from epistore.jobs.transforms.unreadable import find_unreadable
+from epistore.jobs.transforms.unreadable import FindUnreadable, find_unreadable
 from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas.errors import DataError
 from epistore.schemas.findings import Finding, Skipped
@@ -56,10 +56,10 @@ class Builder:
         self._executor = executor
         self._progress = progress
 
-    def plan(self, root: Location) -> Plan:
+    def plan(self, root: Path) -> Plan:
         """What would be written, for a dry run. With `--skip-bad`, every row is read to tell."""
         find = partial(find_unreadable, self._executor)
-        return self._plan(apply_recipe(self._scanned, self._found.recipe, find), root)
+        return self._plan(self._edited(find, root), root)
 
     def build(self, stage: Staging, journal: Journal, job: Conversion | None) -> Built:
         """Writes everything into the staging area, but for what the journal has as done."""
@@ -70,7 +70,7 @@ class Builder:
         stage.resumable = job is not None
         record = encode(self._record(job, stage)).decode()
         write = partial(self._write, stage=stage, journal=journal, record=record)
-        return self._attempt(write, journal)
+        return self._attempt(write, journal, stage.scratch)
 
     def _record(self, job: Conversion | None, stage: Staging) -> Conversion | None:
         """What the store keeps of its job."""
@@ -83,11 +83,15 @@ class Builder:
     def _commit(self, tree: TreeWriter, stage: Staging, manifest: Manifest, stats: Stats) -> None:
         commit(tree, stage, manifest, {"default": stats})
 
-    def _attempt(self, work: Callable[[Source], Built], journal: Journal) -> Built:
+    def _edited(self, find: FindUnreadable, scratch: Path) -> Source:
+        function = self._found.transform(self._executor, scratch, self._progress)
+        return apply_recipe(self._scanned, self._found.recipe, find, function)
+
+    def _attempt(self, work: Callable[[Source], Built], journal: Journal, scratch: Path) -> Built:
         """Writing reads every row anyway, so `--skip-bad` looks for unreadable episodes only if it fails."""
         recipe, unreadable = self._found.recipe, journal.unreadable
         try:
-            return work(apply_recipe(self._scanned, recipe, lambda _: unreadable))
+            return work(self._edited(lambda _: unreadable, scratch))
         except DataError as error:
             if unreadable or not recipe.skip_bad:
                 raise
@@ -100,7 +104,7 @@ class Builder:
             journal.found_unreadable(reasons)
             return reasons
 
-        return work(apply_recipe(self._scanned, recipe, search))
+        return work(self._edited(search, scratch))
 
     def _plan(self, source: Source, root: Location) -> Plan:
         recipe = domain_of(source).stored_recipe(source, self._found.recipe)

@@ -53,7 +53,7 @@ class Journal:
     def _check(self, recorded: bytes, job: Conversion | None) -> None:
         earlier = msgspec.convert(json.loads(recorded), Conversion | None)
         if earlier is None or job is None:
-            changes = ["Episodes from Python cannot be compared with the earlier ones."]
+            changes = ["Episodes and functions from Python cannot be compared with the earlier ones."]
         else:
             changes = [*earlier.changes(job, self._stage.target)]
             if earlier.version != job.version:

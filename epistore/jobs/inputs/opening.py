@@ -22,6 +22,7 @@ from epistore.jobs.inputs.discover import Input, PathArgument, discover
 from epistore.jobs.inputs.downloads import Download, Mirror, find_downloads
 from epistore.jobs.inputs.inheritance import inherited_options
 from epistore.jobs.inputs.recipes import RecipeArgument, read_options, take_functions
+from epistore.jobs.transforms.function.run import RunFunction
 from epistore.jobs.transforms.pipeline import apply_recipe
 from epistore.jobs.transforms.unreadable import find_unreadable
 from epistore.schemas.errors import DataError, EpistoreError, UnrelatedFile, UsageError
@@ -54,6 +55,17 @@ class Found:
     is_plain_store: bool  # one store, and no option that would change it
     given: frozenset[str]  # the options that came as flags or keywords, and not from a recipe
 
+    @property
+    def scan_functions(self) -> dict[str, Any]:
+        """Those that formats may call."""
+        return {name: own for name, own in self.processors.items() if name != self.recipe.transform}
+
+    def transform(self, executor: Executor, scratch: Path, progress: Progress) -> RunFunction | None:
+        """The caller's `transform=`, for `apply_recipe`."""
+        if self.recipe.transform is None:
+            return None
+        return RunFunction(self.processors[self.recipe.transform], executor, scratch, progress)
+
 
 class Opened(NamedTuple):
     """A source as its recipe wants it, and the places that it is read from."""
@@ -78,6 +90,7 @@ def find_sources(
     at_hand = [path for path in paths if locate(path) not in urls]
 
     own = given.without_inherited()
+    _require_function(own.transform, processors)
     inputs: list[Input] = []
     account = Account()
     if episodes is None and (at_hand or not downloads):
@@ -100,7 +113,7 @@ def scan_sources(
     found: Found, mirror: Mirror, spool: Path, executor: Executor, progress: Progress, *, only_looking: bool
 ) -> Iterator[tuple[Source, Sequence[Input]]]:
     """Downloads and scans. Gives all episodes as one source, for `apply_recipe`, and its inputs."""
-    context = ScanContext(found.recipe, spool, only_looking=only_looking, processors=found.processors)
+    context = ScanContext(found.recipe, spool, only_looking=only_looking, processors=found.scan_functions)
     inputs, account = found.inputs, found.account
     with mirror, _advising(found, mirror):
         mirror.fetch(found.downloads, executor, progress)
@@ -144,7 +157,7 @@ def _opened_again(found: Found, mirror: Mirror, recipe: Recipe, progress: Progre
             size = source.episodes.steps * sum(field.row_bytes for field in source.fields.values())
             return find_unreadable(executor, source) if size <= _MOST_REHEARSED_BYTES else {}
 
-        context = ScanContext(recipe, scratch, only_looking=True, processors=found.processors)
+        context = ScanContext(recipe, scratch, only_looking=True, processors=found.scan_functions)
         source = scan.scan_inputs(inputs, account, mirror, context, executor, progress)
         with contextlib.closing(source):
             yield apply_recipe(source, recipe, unreadable)
@@ -162,8 +175,17 @@ def open_sources(found: Found, workers: int | None, progress: Progress) -> Itera
         with Executor(workers) as executor:
             scanning = scan_sources(found, Mirror(scratch), scratch, executor, progress, only_looking=True)
             scanned, inputs = stack.enter_context(scanning)
-            source = apply_recipe(scanned, found.recipe, partial(find_unreadable, executor))
+            function = found.transform(executor, scratch, progress)
+            source = apply_recipe(scanned, found.recipe, partial(find_unreadable, executor), function)
         yield Opened(source, found.recipe, [entry.path for entry in inputs])
+
+
+def _require_function(name: str | None, functions: Mapping[str, Any]) -> None:
+    if name is not None and name not in functions:
+        raise UsageError(
+            f"the recipe has the transform '{name}', but no store or file can hold a function.",
+            "Make this call in Python, and pass the function itself as transform=.",
+        )
 
 
 def _paths_or_episodes(sources: Any) -> tuple[list[Any], Iterable[Any] | None]:

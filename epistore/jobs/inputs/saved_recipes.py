@@ -23,6 +23,10 @@ def saving_recipe(file: str | PathLike[str] | None, found: Found) -> Iterator[No
     if file is None:
         yield
         return
+    if found.recipe.transform is not None:
+        raise UsageError(
+            "a recipe file cannot hold transform=.", "Save the recipe without it, and pass both."
+        )
     if found.processors:
         raise UsageError("a recipe file cannot hold a function.", "Name the processor as module:function.")
     target = Path(file).expanduser()

@@ -20,10 +20,15 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 
 
-def apply_recipe(source: Source, recipe: Recipe, find_unreadable: FindUnreadable) -> Source:
-    """A scanned source with the episodes, fields and splits that the recipe wants."""
+def apply_recipe(
+    source: Source, recipe: Recipe, find_unreadable: FindUnreadable, function: Transform | None = None
+) -> Source:
+    """A scanned source with the episodes, fields and splits that the recipe wants.
+
+    `function` stands for `transform=`, of which a recipe holds only the name.
+    """
     choosing, editing = _on_episodes(recipe, find_unreadable), _on_steps(recipe, source)
-    for transform in (*choosing, *editing, *_on_fields(recipe), *_on_splits(recipe)):
+    for transform in (*choosing, *editing, *_on_fields(recipe, function), *_on_splits(recipe)):
         source = transform(source)
     return source
 
@@ -67,7 +72,7 @@ def _on_steps(recipe: Recipe, scanned: Source) -> Iterator[Transform]:
     yield frame_rates.WarnOfMixedRates()
 
 
-def _on_fields(recipe: Recipe) -> Iterator[Transform]:
+def _on_fields(recipe: Recipe, function: Transform | None) -> Iterator[Transform]:
     if recipe.select:
         yield SelectColumns(field_selections(recipe.select), bool(recipe.action_keys))
     if recipe.action_from_next:
@@ -80,6 +85,8 @@ def _on_fields(recipe: Recipe) -> Iterator[Transform]:
         yield cameras.Resize(recipe.resize, recipe.fit)
     if recipe.bgr:
         yield cameras.SwapChannels()
+    if function is not None:
+        yield function
     yield fields.ArrangeFields()
     yield _check_domain
     if not recipe.obs_keys:

@@ -1,6 +1,8 @@
 """The stages of `verify`. Each runs only if the one before it found nothing."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 from urllib.parse import unquote
 
 from epistore.jobs.append.replay import replayed
@@ -26,6 +28,7 @@ def verify(
     *,
     workers: int | None = None,
     progress: Progress | None = None,
+    transform: Callable[[Any], Any] | None = None,
 ) -> VerifyReport:
     """Reads every byte of a store, and checks its checksums, episodes, windows, returns and statistics.
 
@@ -38,6 +41,7 @@ def verify(
         against: The sources that it was made from. They are read by its recipe, and every value is compared.
         workers: How many cores to use. The default is all.
         progress: An object that is told how far the work is.
+        transform: The function that the store was made with, if any, which `against` needs.
 
     Returns:
         What was checked and found. Damage raises nothing: `ok` is then false.
@@ -53,7 +57,7 @@ def verify(
             report.findings = list(broken_invariants(own, Executor(workers).workers, progress))
         if against and not report.findings:
             report.checked.append("sources")
-            with replayed(own, against, workers, progress) as source:
+            with replayed(own, against, workers, progress, transform) as source:
                 comparison = Comparison(own, source, progress)
                 report.findings, report.image_errors = comparison.run(), comparison.image_errors
     report.ok = not report.findings

@@ -26,6 +26,7 @@ class Option(msgspec.Struct, frozen=True):
     is_document: bool = False  # a path stands for the JSON in that file, or for a store's manifest
     lists_sources: bool = False  # named tables, whose `files` are sources. It has no flag.
     takes_function: bool = False  # a function becomes a name here, and goes into `ScanContext.processors`
+    has_flag: bool = True
     inherited: bool = False  # stores among the sources give the default, where they agree
     for_any_source: bool = False  # it acts after the scan, so also on stores and other formats
     spelling: str | None = None  # the flag, where that is not the name

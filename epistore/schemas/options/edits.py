@@ -114,6 +114,12 @@ class EditOptions(Options):
     flip: Literal["vertical", "horizontal"] | None = option(
         None, "Mirror every camera: vertical (upside down) or horizontal.", "WAY"
     )
+    transform: str | None = option(
+        None,
+        "In Python, a function from an episode to one, several or None. A store keeps its name.",
+        takes_function=True,
+        has_flag=False,
+    )
 
     def __post_init__(self) -> None:
         field_shifts(self.shift)

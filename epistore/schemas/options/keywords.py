@@ -35,6 +35,7 @@ class _Common(TypedDict, total=False):
     fit: Literal["stretch", "pad", "crop"] | None
     rotate: Literal[90, 180, 270] | None
     flip: Literal["vertical", "horizontal"] | None
+    transform: Callable[[Any], Any] | None
     bgr: bool | None
     float_images: bool | None
     split_on: str | None

@@ -19,7 +19,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::epistore.EpistoreWarning")
 def demos():
     rng = np.random.default_rng(0)
     splits = ["train", "valid", "train"]
-    return [replace(slow.record(rng, f"demo_{n}", 6 + n, split=own), task="lift") for n, own in enumerate(splits)]
+    return [
+        replace(slow.record(rng, f"demo_{n}", 6 + n, split=own), task="lift") for n, own in enumerate(splits)
+    ]
 
 
 @pytest.fixture

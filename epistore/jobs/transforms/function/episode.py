@@ -122,11 +122,15 @@ class EditableEpisode(Episode, MutableMapping[str, Any]):
         return self._values[name] is _UNREAD
 
     def origin_of(self, value: Any) -> tuple[str, range] | None:
-        """The field and the source's rows, if `value` is an array that was handed out, or a slice of its steps."""
+        """The field and rows of the source, if `value` was handed out or is a slice of steps of such."""
         for name, whole in self.handed_out.items():
             if value is whole:
                 return name, range(self.start, self.stop)
-            if isinstance(value, np.ndarray) and value.base is whole and (steps := _steps_shown(value, whole)):
+            if (
+                isinstance(value, np.ndarray)
+                and value.base is whole
+                and (steps := _steps_shown(value, whole))
+            ):
                 return name, range(self.start + steps.start, self.start + steps.stop, steps.step)
         return None
 

@@ -118,7 +118,9 @@ def _returned(function: Function, given: EditableEpisode) -> Iterator[Mapping[st
 def _calls(error: Exception) -> list[str]:
     """The caller's lines that led to an error, as text, since a traceback does not leave a worker."""
     package = str(Path(__file__).parents[3])
-    calls = [call for call in traceback.extract_tb(error.__traceback__) if not call.filename.startswith(package)]
+    calls = [
+        call for call in traceback.extract_tb(error.__traceback__) if not call.filename.startswith(package)
+    ]
     return [f"{call.filename}, line {call.lineno}: {call.line}" for call in calls[:_MOST_CALLS]]
 
 
