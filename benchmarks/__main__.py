@@ -25,7 +25,7 @@ NAMES = [
         "video",
         "contexts",
     ),
-    *("chat", "statistics", "limits", "kills", "scale", "extrapolation"),
+    *("chat", "statistics", "limits", "kills", "append", "scale", "extrapolation"),
 ]
 
 
