@@ -21,6 +21,7 @@ from epistore.jobs.stats.chunk_options import choose_chunks, choose_pooling, cho
 from epistore.jobs.stats.conventions import adapt_source, choose_convention, convention_warnings
 from epistore.jobs.stats.fitting import fit_stats, has_stats
 from epistore.jobs.stats.warnings import blow_up_warnings, left_out_warnings, order_warnings
+from epistore.jobs.transforms.columns.select import named_field
 from epistore.prep.actions.deltas import name_mismatch
 from epistore.prep.observations import chosen_obs_keys
 from epistore.prep.splits import fitting_split
@@ -29,6 +30,7 @@ from epistore.schemas.chunking import ActionChunks, Dimensions, Pooling, dimensi
 from epistore.schemas.errors import DataError, UsageError, unknown_name
 from epistore.schemas.fields import short_name
 from epistore.schemas.full_disk import writing
+from epistore.schemas.options.edits import field_selections
 from epistore.schemas.options.keywords import FitKeywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
@@ -248,9 +250,13 @@ def _obs_keys(source: Source, recipe: Recipe, given: str | Sequence[str] | None)
     return chosen_obs_keys(source.fields, keys or recipe.obs_keys)
 
 
-def _action_keys(source: Source, recipe: Recipe) -> tuple[str, ...]:
+def _action_keys(source: Source, recipe: Recipe) -> tuple[str, ...] | None:
     """Those that the action is joined from, whether by this job or when a store was converted."""
     stores = [member for member in source.members() if isinstance(member, Store)]
+    for own in (recipe, *(store.manifest.recipe for store in stores)):
+        selected = (named_field(source.fields, key) for key in field_selections(own.select))
+        if any(field and field.name == "action" for field in selected):
+            return None
     if stores and not recipe.action_keys:
         recipe = stores[0].manifest.recipe
     return () if recipe.action_from_next else recipe.action_keys

@@ -66,6 +66,12 @@ def crop_frames(frames: Array, field: Field, size: tuple[int, int]) -> Array:
     return np.ascontiguousarray(resize_frames(middle, field, size))
 
 
+def fit_frames(frames: Array, field: Field, size: tuple[int, int], fit: str) -> Array:
+    """Frames at `size`, in the way of `--fit`."""
+    ways = {"stretch": resize_frames, "pad": letterbox_frames, "crop": crop_frames}
+    return ways[fit](frames, field, size)
+
+
 def turn_frames(frames: Array, field: Field, degrees: int, flip: str | None) -> Array:
     """Frames turned clockwise, and then mirrored: "vertical" exchanges top and bottom."""
     rows, columns = (2, 3) if channels_first(field) else (1, 2)
@@ -75,8 +81,9 @@ def turn_frames(frames: Array, field: Field, degrees: int, flip: str | None) -> 
     return np.ascontiguousarray(turned)
 
 
-def resize_picture(frame: Array, size: tuple[int, int]) -> Array:
-    return np.asarray(_resize(frame[None], size, blend=True)[0])
+def resize_picture(frame: Array, size: tuple[int, int], fit: str) -> Array:
+    picture = Field.of("picture", "uint8", frame.shape)
+    return np.asarray(fit_frames(frame[None], picture, size, fit)[0])
 
 
 def _nearest(old: int, new: int) -> Ints:

@@ -104,3 +104,25 @@ def changed(demo, key, function):
         return {own: function(value) if own in (key, f"next_{key}") else value for own, value in row.items()}
 
     return replace(demo, steps=[apply(step) for step in demo.steps], final=apply(demo.final))
+
+
+def turn(frame, degrees, flip):
+    """Clockwise, the left column becomes the top row, from the bottom up."""
+    rows = frame.tolist()
+    for _ in range((degrees or 0) // 90):
+        rows = [[row[x] for row in reversed(rows)] for x in range(len(rows[0]))]
+    if flip == "vertical":
+        rows = rows[::-1]
+    if flip == "horizontal":
+        rows = [row[::-1] for row in rows]
+    return np.array(rows, frame.dtype)
+
+
+def square(frame, fit):
+    """A frame of 4x6 or 6x4 pixels, cropped to 4x4 or padded to 6x6."""
+    is_wide = frame.shape[1] == 6
+    if fit == "crop":
+        return frame[:, 1:5] if is_wide else frame[1:5]
+    padded = np.zeros((6, 6, 3), frame.dtype)
+    (padded[1:5] if is_wide else padded[:, 1:5])[:] = frame
+    return padded

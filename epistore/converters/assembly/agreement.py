@@ -1,6 +1,7 @@
 """Whether episodes, or files, have the same fields, and what to tell the user if not."""
 
 import glob
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -18,6 +19,7 @@ Problems = dict[str, list[str]]  # what is wrong, and the fields of which it hol
 _ESSENTIAL = ("action", "reward", "done")
 _MOST_DETAILS = 8
 _MOST_NAMES = 200
+_MOST_COLUMNS = 32
 
 
 def signature(fields: Iterable[Field], episode_fields: Iterable[Field] = ()) -> Signature:
@@ -28,11 +30,19 @@ def signature(fields: Iterable[Field], episode_fields: Iterable[Field] = ()) -> 
         elif field.kind == "image" and field.dtype == "uint8":
             words += " of bytes"
         if field.columns:
-            words += f" with columns {listing(field.columns, 32)}"
+            words += f" with columns {_column_words(field.columns)}"
         return f"{words} with texts" if field.labels else words
 
     per_step = [(field.name, f"steps of {form(field)}") for field in fields]
     return tuple(sorted(per_step + [(field.name, f"one array of {form(field)}") for field in episode_fields]))
+
+
+def _column_words(columns: Sequence[str]) -> str:
+    """The columns that a long list leaves unnamed must agree too, so it ends with a checksum of all."""
+    words = listing(columns, _MOST_COLUMNS)
+    if len(columns) <= _MOST_COLUMNS:
+        return words
+    return f"{words} (checksum {zlib.crc32(ascii(list(columns)).encode()):08x})"
 
 
 def differences(groups: Mapping[Signature, Sequence[str]]) -> Problems:

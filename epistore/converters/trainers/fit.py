@@ -24,7 +24,7 @@ class Fit:
     stats: Stats
     obs_keys: tuple[str, ...]
     state_keys: tuple[str, ...]
-    action_keys: tuple[str, ...]
+    action_keys: tuple[str, ...] | None  # None once --select has rearranged the action
     name: str
     mode: str
     convention: str | None

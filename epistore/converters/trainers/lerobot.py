@@ -66,6 +66,8 @@ def fitted_features(fit: Fit, declared: Mapping[str, Document]) -> dict[str, Fit
 
 def _action_parts(fit: Fit, declared: Mapping[str, Document]) -> dict[str, FittedFeature]:
     """The features such as `action.arm` that were joined into the action, each with its own dimensions."""
+    if fit.action_keys is None:
+        return {}
     names = [key.replace("/", ".", 1) for key in fit.action_keys]
     if not names and not declared.keys() & {"action", "actions"}:
         names = sorted((name for name in declared if name.startswith("action.")), key=natural_key)

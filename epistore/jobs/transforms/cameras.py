@@ -6,20 +6,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from epistore.jobs.transforms.base import Mapped
-from epistore.prep.images import (
-    channels_first,
-    crop_frames,
-    frame_size,
-    is_colour,
-    letterbox_frames,
-    resize_frames,
-    resized_shape,
-    turn_frames,
-)
+from epistore.prep.images import channels_first, fit_frames, frame_size, is_colour, resized_shape, turn_frames
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Origin, Source
 
-_FITS = {"stretch": resize_frames, "pad": letterbox_frames, "crop": crop_frames}
 _FIT_WORDS = {"stretch": "", "pad": ", padded with black", "crop": ", cropped to its middle"}
 _CONVENTION = "macros_image_convention"  # robosuite's: opengl is upside down, and opencv upright
 
@@ -86,7 +76,7 @@ class Resize:
         return result
 
     def _resize(self, frames: Array, field: Field) -> Array:
-        return _FITS[self.fit](frames, field, self.size)
+        return fit_frames(frames, field, self.size, self.fit)
 
 
 @dataclass(frozen=True)

@@ -299,6 +299,9 @@ def test_frames_from_the_original_video_cropped_and_blanked(cli, stored, tmp_pat
     assert numbers_in(frames) == [*range(187, 217), *range(55, 85)]
     assert frames[:, 25:, :14].max() < 30
     assert "obs/frames" not in stored("shard").fields
+    upright = stored("shard", videos="videos", resize="48x32", fit="pad", rotate=90, images="raw")
+    lit_columns = upright.read("obs/frames")["obs/frames"].any((0, 1, 3))
+    assert np.flatnonzero(lit_columns).tolist() == list(range(8, 24))
 
     write_chunk(tmp_path / "shard", "--id", 2, CHUNKS[0], original_video=video | {"start_frame": 271})
     assert "shorter than the log" in cli("inspect", "shard", "--videos", "videos", status=1).err

@@ -54,6 +54,19 @@ def _edited(rng, demos):
         hz, summed = pick(30, 20, 10, 9, 7.5, 29.97), pick((), (0, 2))
         options |= {"resample": hz, "sum_actions": summed}
         demos = [slow.resample(demo, 30, hz, summed) for demo in demos]
+    if pick(True, False):
+        action, state = pick([2, 0], [1], [0, 1, 2]), pick([1, 0], [1])
+        options["select"] = {"action": action, pick("state", "obs/state"): state}
+        demos = [slow.changed(demo, "action", lambda row: row[action]) for demo in demos]
+        demos = [slow.changed(demo, "obs/state", lambda row: row[state]) for demo in demos]
+    if pick(True, False):
+        degrees, flip = pick(None, 90, 180, 270), pick(None, "vertical", "horizontal")
+        options |= {"rotate": degrees, "flip": flip}
+        demos = [slow.changed(d, "obs/camera", lambda frame: slow.turn(frame, degrees, flip)) for d in demos]
+    if pick(True, False):
+        fit, side = pick(("crop", 4), ("pad", 6))
+        options |= {"resize": (side, side), "fit": fit}
+        demos = [slow.changed(demo, "obs/camera", lambda frame: slow.square(frame, fit)) for demo in demos]
     return options, demos
 
 

@@ -26,6 +26,7 @@ class Footage(NamedTuple):
     overlay: Box | None
     area: Box | None
     size: tuple[int, int]
+    fit: str
 
     def prepare(self, frame: Array) -> Array:
         """The overlay is blanked first, so that no trace of it bleeds into its neighbours."""
@@ -34,7 +35,7 @@ class Footage(NamedTuple):
             frame[self.overlay[1] : self.overlay[3], self.overlay[0] : self.overlay[2]] = 0
         if self.area:
             frame = frame[self.area[1] : self.area[3], self.area[0] : self.area[2]]
-        return resize_picture(frame, self.size)
+        return resize_picture(frame, self.size, self.fit)
 
 
 def find_footage(
@@ -64,10 +65,13 @@ def find_footage(
     if area and (area[0] >= area[2] or area[1] >= area[3]):
         raise DataError("its bbox_game_area lies outside the video.", "Mend the metadata.")
     size = recipe.resize or (_CHUNK_SIZE if log.is_chunk or area else (info.height, info.width))
+    if recipe.resize and recipe.rotate in (90, 270):  # --resize is the size after the turn
+        size = (size[1], size[0])
+    how = "" if recipe.fit == "stretch" else f" by --fit {recipe.fit}"
     changes = {
         "has the controller overlay blanked": overlay,
         "is cropped to the game area": area,
-        f"is resized to {size[0]}x{size[1]}": area or size != (info.height, info.width),
+        f"is resized to {size[0]}x{size[1]}{how}": area or size != (info.height, info.width),
     }
     done = [words for words, applies in changes.items() if applies]
     account.note(f"{FIELD} comes from video{''.join(', ' + words for words in done)}.")
@@ -75,7 +79,7 @@ def find_footage(
         account.warn(
             "overlay", f"{log.label} has no bbox_controller_overlay, so its frames may show the answer."
         )
-    return Footage(path.absolute(), start, overlay, area, size)
+    return Footage(path.absolute(), start, overlay, area, size, recipe.fit)
 
 
 def _locate(log: LogFile, video_id: str, recipe: Recipe) -> tuple[Path, bool | None] | None:
