@@ -73,6 +73,13 @@ class SelectionOptions(Options):
 class CameraOptions(Options):
     title = "Cameras"
 
+    resize: tuple[int, int] | None = option(
+        None,
+        "Resize every camera, such as 84x84.",
+        "HxW",
+        parse=_size,
+        must=(lambda size: all(1 <= side <= 8192 for side in size), "from 1x1 to 8192x8192"),
+    )
     bgr: bool = option(False, "Swap red and blue, for recorders that saved them the other way.")
 
 
@@ -133,13 +140,6 @@ class StoreOptions(Options):
     )
     quality: int | None = option(
         None, "JPEG quality. Default: 95.", "1-100", must=(lambda q: 1 <= q <= 100, "from 1 to 100")
-    )
-    resize: tuple[int, int] | None = option(
-        None,
-        "Resize every camera, such as 84x84.",
-        "HxW",
-        parse=_size,
-        must=(lambda size: all(1 <= side <= 8192 for side in size), "from 1x1 to 8192x8192"),
     )
 
     def __post_init__(self) -> None:

@@ -12,14 +12,14 @@ def _frames(store, name="obs/front"):
     return store.read([name], 0, store.steps)[name]
 
 
-@pytest.mark.parametrize(("fit", "side"), [("crop", 8), ("pad", 12)])
+@pytest.mark.parametrize(("fit", "side"), [("crop", 16), ("pad", 20)])
 def test_depth_and_channels_first_turn_alike(stored, fit, side):
-    colour = np.random.default_rng(0).integers(1, 255, (3, 8, 12, 3), np.uint8)
+    colour = np.random.default_rng(0).integers(1, 255, (3, 16, 20, 3), np.uint8)
     cameras = {"front": colour, "planes": np.moveaxis(colour, 3, 1), "depth": colour[..., :1].astype("u2")}
     episode = {"obs": cameras, "action": np.ones((3, 2))}
     store = stored([episode], rotate=270, flip="horizontal", resize=(side, side), fit=fit)
     turned = np.array([slow.turn(frame, 270, "horizontal") for frame in colour])
-    expected = turned[:, 2:10] if fit == "crop" else np.pad(turned, [(0, 0), (0, 0), (2, 2), (0, 0)])
+    expected = turned[:, 2:18] if fit == "crop" else np.pad(turned, [(0, 0), (0, 0), (2, 2), (0, 0)])
     np.testing.assert_array_equal(_frames(store), expected)
     np.testing.assert_array_equal(_frames(store, "obs/planes"), np.moveaxis(expected, 3, 1))
     np.testing.assert_array_equal(_frames(store, "obs/depth"), expected[..., :1])
