@@ -73,7 +73,7 @@ def test_in_every_command_and_a_recipe_file(cli):
         np.testing.assert_array_equal(
             _all(epistore.open("b.zarr"), name), _all(epistore.open("a.zarr"), name)
         )
-    cli("fit-norm", source, "-o", "flags.json", "--trainer", "openpi", "--config", "r.toml")
+    cli("fit-norm", source, "-o", "flags.json", "--for", "openpi", "--config", "r.toml")
     means = json.loads(Path("flags.json").read_text())["norm_stats"]["actions"]["mean"]
     assert means[:2] == pytest.approx(_actions(episodes)[:, [3, 0]].mean(0), abs=1e-6)
 
