@@ -103,13 +103,13 @@ class Ledger:
         return "alike" if has_its_name and recorded.sample else None
 
     def _match_origin(self, path: Any, stamp: Stamp) -> Match | None:
-        """A store that was made from other stores has their sources, though they were not its inputs."""
-        if not any(entry.batch == 0 for entry in self._by_size[0]) or self._is_recorded(stamp):
+        """Only its origins tell the sources of a store that was made from other stores, or by a function."""
+        is_from_stores = any(entry.batch == 0 for entry in self._by_size[0])
+        if (self._job.inputs and not is_from_stores) or self._is_recorded(stamp):
             return None
+        wanted = stamp.size, stamp.version, path.name
         for origin in self.store.origins:
-            if (origin.size, origin.fingerprint) == (stamp.size, stamp.version) and PurePath(
-                origin.path
-            ).name == path.name:
+            if (origin.size, origin.fingerprint, PurePath(origin.path).name) == wanted:
                 return Match("same", Entry(0, 0, origin.path, stamp))
         return None
 

@@ -24,7 +24,7 @@ from epistore.jobs.inputs.discover import Input, PathArgument
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.opening import Found, Sources, find_sources, scan_sources
 from epistore.schemas import interrupts
-from epistore.schemas.errors import EpistoreError, UnrelatedFile, UsageError
+from epistore.schemas.errors import DataError, EpistoreError, UsageError
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import AppendReport
 from epistore.store import reader
@@ -90,11 +90,12 @@ def append(
         ledger = Ledger(old)
         with _advising_append():
             parts = sort_out(find_sources(sources, recipe, functions, as_converted=True), ledger)
-            report = None
+            report, skipped = None, []
             if parts.new is not None:
                 new = allowing_absent_names(parts.new, old.manifest)
                 report = _add(new, ledger, stage, keep_stats, resume, Executor(workers), progress)
-        return warned(summary.completed(report or summary.of_unchanged(old), parts, shown, started))
+                skipped = new.account.skipped
+        return warned(summary.completed(report or summary.of_unchanged(old, skipped), parts, shown, started))
 
 
 def _add(
@@ -106,7 +107,7 @@ def _add(
     executor: Executor,
     progress: Progress,
 ) -> AppendReport | None:
-    """None if all that is new turns out to be no recording."""
+    """None if all that is new turns out to be no recording, or is skipped."""
     inputs = [Input(stage.target, True), *new.inputs]  # the store too, so that no other one is resumed on
     job = Conversion.of(replace(new, inputs=inputs), stage.target)
     job = structs.replace(job, parts=[name for name in job.parts or () if name not in ledger])
@@ -118,8 +119,8 @@ def _add(
         scanning = scan_sources(new, mirror, stage.scratch, executor, progress, only_looking=False)
         try:
             scanned, _ = stack.enter_context(scanning)
-        except UnrelatedFile:
-            if new.downloads or new.episodes is not None or any(entry.named for entry in new.inputs):
+        except DataError:
+            if not _all_passed_over(new):
                 raise
             return None
         appender = Appender(scanned, new, mirror, executor, progress, ledger=ledger, keep_stats=keep_stats)
@@ -127,6 +128,14 @@ def _add(
         with interrupts.publishing():
             stage.publish()
         return summary.of_built(built, ledger.store, appender.reused, keep_stats)
+
+
+def _all_passed_over(new: Found) -> bool:
+    """Whether the scan has ignored or skipped every file."""
+    if new.downloads or new.episodes is not None:
+        return False
+    passed_over = {*new.account.ignored, *(own.file for own in new.account.skipped if own.episode is None)}
+    return all(str(entry.path) in passed_over for entry in new.inputs)
 
 
 @contextlib.contextmanager

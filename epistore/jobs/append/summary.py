@@ -10,6 +10,7 @@ from epistore.jobs.append.sorting import Sorted
 from epistore.jobs.convert import summary
 from epistore.jobs.convert.builder import Built
 from epistore.schemas.episodes import GAME
+from epistore.schemas.findings import Skipped
 from epistore.schemas.recipe import flag
 from epistore.schemas.reports import AppendReport
 from epistore.schemas.wording import listing
@@ -40,9 +41,9 @@ def of_built(built: Built, old: Store, reused: Sequence[StoredFile], keep_stats:
     return report
 
 
-def of_unchanged(store: Store) -> AppendReport:
+def of_unchanged(store: Store, skipped: list[Skipped]) -> AppendReport:
     report = AppendReport(**asdict(summary.of_store(store, store.label, 0.0)))
-    return replace(report, notes=[], findings=[], skipped=[], left_out=[])
+    return replace(report, notes=[], findings=[], skipped=skipped, left_out=[])
 
 
 def completed(report: AppendReport, parts: Sorted, shown: str, started: float) -> AppendReport:

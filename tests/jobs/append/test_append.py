@@ -246,6 +246,29 @@ def test_edits_apply_to_new_sources():
     assert epistore.verify("s.zarr", files, workers=1).findings == []
 
 
+def test_a_night_with_only_a_bad_file(cli):
+    convert(record("in/a.hdf5", 0))
+    Path("in/b.hdf5").write_bytes(Path("in/a.hdf5").read_bytes()[:999])
+    assert "truncated" in cli("append", "s.zarr", "in", status=1).err
+    report = append("in", skip_bad=True)
+    assert (report.up_to_date, [own.file for own in report.skipped]) == (True, ["in/b.hdf5"])
+
+
+def doubled(episode):
+    return {**episode, "action": episode["action"] * 2}
+
+
+def test_a_transform_is_asked_for_and_applied():
+    convert(record("in/a.hdf5", 0), transform=doubled)
+    record("in/b.hdf5", 1)
+    with pytest.raises(epistore.UsageError, match="transform=function"):
+        append("in")
+    assert append("in", transform=doubled).added_episodes == 3
+    assert append("in", transform=doubled).up_to_date
+    assert_same_rows(epistore.open("s.zarr"), convert("in", "all.zarr", transform=doubled))
+    assert epistore.verify("s.zarr", "in", transform=doubled, workers=1).findings == []
+
+
 def test_convert_points_to_append_and_knows_that_the_store_grew(cli):
     convert(record("a.hdf5", 0))
     assert "epistore append" in cli("convert", "a.hdf5", record("b.hdf5", 1), "-o", "s.zarr", status=2).err
