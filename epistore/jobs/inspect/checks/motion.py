@@ -18,6 +18,7 @@ _JUMP_SHARE = 0.1  # and this share of the bulk,
 _JUMP_DIMENSIONS = 0.4  # in this share of the smooth dimensions
 _JUMP_NEIGHBOURS = 4  # quick motion lasts, and a spike comes back
 _STILL = 0.02  # of the bulk
+_STILL_DIMENSIONS = 0.8  # the others may be noise
 _IDLE_STEPS, _IDLE_SHARE = 20, 0.2
 
 
@@ -71,17 +72,23 @@ class IdleStarts:
         self._first: dict[str, Array] = {}
 
     def see(self, block: Block) -> None:
-        action = self._action
-        zero = (np.abs(block.values["action"]) <= _STILL * action.bulk) | action.is_constant
-        still = [self._stays(block, usual)[:, ~usual.is_constant] for usual in self._observed]
-        resting = zero[:, ~action.is_switch].all(1) & (~action.is_switch).any()
-        if sum(part.shape[1] for part in still):
-            resting |= np.hstack(still).mean(1) >= 0.8
-        active = np.flatnonzero(~(self._stays(block, action).all(1) & resting))
+        active = np.flatnonzero(~(self._stays(block, self._action).all(1) & self._rests(block)))
         begun = block.owners[block.lead :][block.steps[block.lead :] == 0]
         self.idle[begun] = self._episodes.lengths[begun]
         owners, firsts = np.unique(block.owners[active], return_index=True)
         self.idle[owners] = np.minimum(self.idle[owners], block.steps[active[firsts]])
+
+    def _rests(self, block: Block) -> Array:
+        action, drives = self._action, _drives(self._action)
+        zero = (np.abs(block.values["action"]) <= _STILL * action.bulk) | action.is_constant
+        is_zero = np.asarray(zero[:, drives].all(1) & drives.any())
+        still = [self._stays(block, usual)[:, ~usual.is_constant] for usual in self._observed]
+        if not sum(part.shape[1] for part in still):
+            return is_zero
+        share = np.hstack(still).mean(1)
+        if action.field.width == 1 and action.field.numpy_dtype.kind in "iu":
+            return np.asarray(share == 1)  # choice 0 may be a move, and a move may change one cell of a grid
+        return np.asarray(is_zero | (share >= _STILL_DIMENSIONS))
 
     def _stays(self, block: Block, usual: Yardstick) -> Array:
         """Where the values are those of the episode's first step, which may lie in an earlier block."""
@@ -100,6 +107,13 @@ class IdleStarts:
             idle = int(self.idle[episode])
             places.add(episode, f"is idle for its first {idle:,} of {lengths[episode]:,} steps.", "action", 0)
         return places.findings()
+
+
+def _drives(action: Yardstick) -> Array:
+    """The dimensions that are zero at rest. A gripper's need not be."""
+    mostly_zero = action.middle == 0
+    is_keyboard = action.is_switch.all() and (mostly_zero & action.is_signed).any()
+    return np.asarray(mostly_zero if is_keyboard else ~action.is_switch)
 
 
 def frozen_states(observed: Sequence[Spread], action: Spread | None, episodes: Episodes) -> list[Finding]:

@@ -32,6 +32,7 @@ class Yardstick:
         is_constant: Whether the dimension stays the same in the whole dataset.
         is_moving: Whether it changes within most episodes.
         is_switch: Whether it rests at two levels, as a gripper does.
+        is_signed: Whether it has values on both sides of zero.
     """
 
     field: Field
@@ -42,6 +43,7 @@ class Yardstick:
     is_constant: Array
     is_moving: Array
     is_switch: Array
+    is_signed: Array
 
 
 def measure(source: Source, field: Field, stats: FieldStats) -> Yardstick:
@@ -65,6 +67,7 @@ def measure(source: Source, field: Field, stats: FieldStats) -> Yardstick:
             is_constant=np.nan_to_num(stats.max - stats.min) < TINY,
             is_moving=(highs - lows > TINY).mean(0) > 0.7,
             is_switch=_rests_at_few_levels(np.clip(rows, low - bulk, high + bulk)),
+            is_signed=(stats.min < 0) & (stats.max > 0),
         )
 
 
