@@ -19,7 +19,7 @@ _STYLES = {"Skipped": "bold yellow", "Warning": "bold yellow", "Error": "bold re
 def remarks(report: Report | ExportReport) -> list[Fact]:
     """What was left out, noted, skipped and found."""
     facts = [("Left out", listing(report.left_out, 20, empty=""))]
-    facts += [("Note", note) for note in first_lines(report.notes, 12)]
+    facts += [("Note", note) for note in first_lines(report.notes, 20)]
     skipped = [f"{entry.place}: {entry.reason}" for entry in report.skipped]
     facts += [("Skipped", line) for line in first_lines(skipped, _MOST_LINES)]
     # A conversion goes on whatever it finds, so there every finding is a warning.

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -128,3 +129,41 @@ def test_timed_instructions_stay_with_their_steps(stored, tmp_path):
     store = stored("out")
     labels = store.fields["subtask_index"].labels
     assert [labels[n] for n in _all(store, "subtask_index")] == ["reach"] * 4 + ["grasp"] * 2
+
+
+def test_a_keyboard_at_rest_is_idle_and_a_discrete_move_is_not(stored):
+    keys = np.zeros((100, 2))
+    keys[40:44, 0], keys[60:64, 0], keys[:, 1] = 1, -1, -1
+    settling = np.linspace(0, 1, 100)[:, None]
+    assert stored([{"obs": settling, "action": keys}], trim_idle=True).steps == 26
+    walk = {"obs": np.eye(24), "action": np.arange(24) // 3}
+    assert stored([walk], trim_idle=True).steps == 24
+
+
+def test_a_rate_far_below_the_recordings_leaves_one_step(stored):
+    episode = {"obs": np.arange(7.0), "action": np.ones(7), "reward": np.ones(7)}
+    assert _all(stored([episode], resample=1e-30, fps=30), "reward").tolist() == [7]
+
+
+def test_a_gamepad_is_not_summed(stored, tmp_path):
+    write_chunk(tmp_path / "shard", "video", 0, random_controls(40))
+    with pytest.raises(epistore.UsageError, match="sticks and buttons are absolute"):
+        stored(tmp_path / "shard", resample=5, fps=10, sum_actions="all")
+
+
+def test_what_an_edit_does_not_follow_is_noted(stored):
+    path = slow.write("d.hdf5", [slow.record(np.random.default_rng(0), "demo_0", 9)])
+    with h5py.File(path, "r+") as file:
+        file["data/demo_0/initial_state/pose"] = np.zeros((1, 7))
+    notes = " ".join(stored(path, shift="action=-1", resample=10, fps=20).manifest.notes)
+    assert "initial_state is still that of the recording" in notes
+    assert "--fps 20 is not used" in notes
+
+
+def test_a_new_task_is_the_one_that_gr00t_reads(stored, shared):
+    Path("edits.csv").write_text("episode,task\n0,wipe")
+    store = stored(shared / "lerobot/v20-gr00t-picknplace", edits="edits.csv", episodes="0", drop="obs/ego*")
+    for name, text in (("action.task_description", "wipe"), ("validity", "valid")):
+        field = store.fields[f"annotation.human.{name}"]
+        assert {field.labels[number] for number in _all(store, field.name)} == {text}
+    assert store.attributes(0)["tasks"] == ["wipe", "valid"]

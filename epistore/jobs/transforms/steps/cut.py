@@ -1,5 +1,6 @@
 """Cutting steps off the ends of episodes, so that endings, flags, final rows and clocks follow."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,9 @@ from epistore.jobs.transforms.steps.base import Restepped, end_flags, fold_rows,
 from epistore.schemas.episodes import TRUNCATED
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.source import Source
-from epistore.schemas.wording import counted
+from epistore.schemas.wording import counted, listing
+
+_INITIAL = re.compile(r"init(ial)?_states?\b")
 
 
 class Cut(Restepped):
@@ -33,6 +36,7 @@ class Cut(Restepped):
         before = inner.episodes
         self._stops, self._keeps_endings = stops, keeps_endings
         self._lost_end = stops < before.lengths
+        self._note_initial_states()
         self._clocks = clocks(inner) if firsts.any() or offsets else []
         flags = end_flags(inner) if keeps_endings else end_flags(inner) & {"truncated"}
         self.computed = {*flags, *self._clocks}
@@ -77,6 +81,14 @@ class Cut(Restepped):
             time = gone.dtype.type(message["timestamp"]) - gone  # rounded as the clock is
             moved.append(message | {"timestamp": max(0.0, float(time))})
         return attributes | {PERSISTENT: moved}
+
+    def _note_initial_states(self) -> None:
+        names = {name.partition("/")[0] for name in self.episode_fields if _INITIAL.match(name)}
+        if names and self.firsts.any():
+            self.account.note(
+                f"Where an episode's start is cut, {listing(sorted(names))} is still that of the recording, "
+                "so a replay from it differs."
+            )
 
     def _compute(self, field: Field, owners: Ints, steps: Ints) -> Array:
         rows = self.inner_rows(owners, steps) + self.offsets.get(field.name, 0)

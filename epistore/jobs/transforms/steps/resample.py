@@ -8,6 +8,7 @@ import numpy as np
 
 from epistore.jobs.inspect.checks.order import clocks
 from epistore.jobs.transforms.steps.base import Restepped, end_flags, fold_rows, require_time, take_field
+from epistore.prep.actions.gamepad import Packing
 from epistore.schemas.chunking import dimensions, spell
 from epistore.schemas.episodes import strided
 from epistore.schemas.errors import UsageError
@@ -33,14 +34,19 @@ class Resample:
         rates = np.array([self._rate(source, episode) for episode in range(len(source.episodes))])
         source.close()
         summed = self._summed_dimensions(source)
-        result = _Resampled(source, self.hz, np.maximum(rates / self.hz, 1), summed)
+        longest = source.episodes.lengths.max()  # a wider stride shows the same steps, and may overflow
+        result = _Resampled(source, self.hz, np.clip(rates / self.hz, 1, longest), summed)
         before = listing((f"{rate:g}" for rate in np.unique(rates)), 3)
         result.account.note(
             f"--resample takes {counted(len(rates), 'episode')} from {before} to {self.hz:g} Hz, "
             f"and keeps {result.episodes.steps:,} of {counted(source.episodes.steps, 'step')}."
         )
+        if self.fps and self.fps not in rates:
+            result.account.note(f"--fps {self.fps:g} is not used: the recording states its own rate.")
         if summed:
             result.account.note(f"Actions are summed in dimensions {spell(summed)}, and taken in any others.")
+        elif Packing.of(source.fields):
+            result.account.note("Actions are taken, so a press that lies between two kept steps is lost.")
         elif "action" in source.fields:
             result.account.note(
                 "Actions are taken, not summed. If they are relative, add --sum-actions DIMS."
@@ -67,6 +73,9 @@ class Resample:
             return ()
         if "action" not in source.fields:
             raise UsageError("--sum-actions needs an action.", "Name it with --action-keys.")
+        if Packing.of(source.fields):
+            cause = "--sum-actions is for relative actions, and a gamepad's sticks and buttons are absolute."
+            raise UsageError(cause, "Leave it out.")
         return dimensions("--sum-actions", ",".join(self.sum_actions), source.fields["action"].width)
 
 

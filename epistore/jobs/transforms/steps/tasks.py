@@ -1,7 +1,7 @@
 """Giving episodes a task, wherever a source keeps one."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,9 +24,8 @@ class FillTasks:
         tasks = {episode: self.text for episode, own in enumerate(source.episodes.tasks) if not own}
         result = Retasked(source, tasks, keeps_steps_own=True)
         total = counted(len(source.episodes), "episode")
-        result.account.note(
-            f"--task fills in the task of {len(tasks):,} of {total}. Any others have their own."
-        )
+        others = " The others have their own." if len(tasks) < len(source.episodes) else ""
+        result.account.note(f"--task fills in the task of {len(tasks):,} of {total}.{others}")
         return result
 
 
@@ -42,14 +41,11 @@ class Retasked(Forwarding):
         texts = [tasks.get(episode, own) for episode, own in enumerate(inner.episodes.tasks)]
         self.episodes = inner.episodes.replace(tasks=texts)
         self._by_step = [name for name, field in inner.fields.items() if _holds_tasks(field)]
-        if "task_index" in self._by_step:
-            numbered = inner.fields["task_index"]
-            labels = (
-                *numbered.labels,
-                *(t for t in dict.fromkeys(tasks.values()) if t not in numbered.labels),
-            )
-            dtype = numbered.dtype if len(labels) <= np.iinfo(numbered.dtype).max else "int64"
-            self.fields = {**inner.fields, "task_index": numbered.replace(labels=labels, dtype=dtype)}
+        numbered = [name for name in self._by_step if inner.fields[name].labels]
+        self.fields = {
+            **inner.fields,
+            **{name: _with_labels(inner.fields[name], tasks.values()) for name in numbered},
+        }
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         found = self.inner.read(names, start, stop)
@@ -66,8 +62,11 @@ class Retasked(Forwarding):
         attributes = self.inner.attributes(episode)
         if episode not in self._tasks:
             return attributes
-        keys = [key for key in LANGUAGE_KEYS if isinstance(attributes.get(key), str)]
-        return attributes | dict.fromkeys(keys, self._tasks[episode])
+        old, new = self.inner.episodes.tasks[episode], self._tasks[episode]
+        changed: dict[str, Any] = {key: new for key in LANGUAGE_KEYS if isinstance(attributes.get(key), str)}
+        if isinstance(attributes.get("tasks"), list):  # LeRobot's, among which GR00T lists other annotations
+            changed["tasks"] = [new if text == old else text for text in attributes["tasks"]]
+        return attributes | changed
 
     def _retasked(self, field: Field, values: Array, owners: Array) -> Array:
         result = values.astype(field.numpy_dtype).ravel()
@@ -84,8 +83,14 @@ class Retasked(Forwarding):
 
 
 def _holds_tasks(field: Field) -> bool:
-    if field.width != 1:
-        return False
-    if field.name == "task_index":
-        return bool(field.labels) and field.numpy_dtype.kind in "iu"
-    return field.kind == "text" and re.split(r"[/.]", field.name.lower())[-1] in STEP_LANGUAGE_KEYS
+    """As texts, or as numbers of texts, such as GR00T's `annotation.human.action.task_description`."""
+    word = re.split(r"[/.]", field.name.lower())[-1]
+    is_named = field.name == "task_index" or word in STEP_LANGUAGE_KEYS
+    is_numbered = bool(field.labels) and field.numpy_dtype.kind in "iu"
+    return field.width == 1 and is_named and (field.kind == "text" or is_numbered)
+
+
+def _with_labels(field: Field, texts: Iterable[str]) -> Field:
+    labels = (*field.labels, *(text for text in dict.fromkeys(texts) if text not in field.labels))
+    dtype = field.dtype if len(labels) <= np.iinfo(field.dtype).max else "int64"
+    return field.replace(labels=labels, dtype=dtype)
