@@ -16,6 +16,7 @@ _BOOKKEEPING = re.compile(
     "seed|reward|rew|return|rtg|discount|advantage|vf|logp|logprob|prob|logit|done|terminal|terminated|"
     "truncated|timeout|success|next|new|info|action|act|cmd|command|task|split|(is)?(first|last)"
 )
+_RECORDER_GROUPS = ("obs/timestamp/", "obs/controller_info/")  # DROID's clocks, and its operator's verdict
 _BOOKKEEPING_NAMES = {"t", "ts", "dt", "value", "values", "weights", "score", "mask", "masks"}
 
 
@@ -30,7 +31,7 @@ def default_obs_keys(fields: Mapping[str, Field]) -> tuple[str, ...]:
     observed = [f for f in fields.values() if f.role == "observation" and f.kind != "text"]
     if not observed:
         return _states(vectors) or unnamed_observations(fields)
-    names = [name for name in vectors if name.startswith("obs/")]
+    names = [name for name in vectors if name.startswith("obs/") and not name.startswith(_RECORDER_GROUPS)]
     return tuple(map(short_name, names or sorted(f.name for f in observed if f.kind == "array")))
 
 
@@ -50,13 +51,13 @@ def observable(fields: Mapping[str, Field]) -> tuple[str, ...]:
     if _states(vectors) or "action" not in fields or Packing.of(fields):
         return ()
     others = [fields[name] for name in sorted(vectors, key=natural_key) if fields[name].role == "other"]
-    return tuple(f.name for f in others if not _is_bookkeeping(f) and not _is_part(f, fields["action"]))
+    return tuple(f.name for f in others if not is_bookkeeping(f.name) and not _is_part(f, fields["action"]))
 
 
-def _is_bookkeeping(field: Field) -> bool:
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", field.name)]
+def is_bookkeeping(name: str) -> bool:
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
     is_listed = any(_BOOKKEEPING.fullmatch(form) for word in words for form in (word, word.removesuffix("s")))
-    return is_listed or field.name.lower() in _BOOKKEEPING_NAMES
+    return is_listed or name.lower() in _BOOKKEEPING_NAMES
 
 
 def _is_part(field: Field, action: Field) -> bool:

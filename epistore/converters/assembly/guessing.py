@@ -38,10 +38,13 @@ _HINTS = {
 _NEXT = frozenset({"next", "new", "nxt", "tp", "prime"})
 _DERIVED, _COUNTERS, _SENSED = _tiers(
     "prev previous mean std min max low high space mask prob probs logp logits dim total cumulative sum not",
-    "time times timestamp timestamps stamp ts t dt step steps index idx id ids frame episode ep seed score",
+    "time times timestamp timestamps stamp ts t dt step steps index idx id ids frame episode ep seed score "
+    "seq tick ticks milli millis",
     "measured actual feedback sensor encoder temp temperature imu acceleration",
 )
 _FROM_NEXT = "action, a step later,"  # a role of its own, as its flags differ
+_EACH_OBSERVED = "observations"  # several, each of which keeps its name
+_SURE_TIERS = 3
 _MOST_LINES = 24
 
 
@@ -93,17 +96,30 @@ def undecided(
     contents = list(contents)
     guess = guess_roles(contents, recipe, needs_observation)
     kind = DataError
-    if may_be_unrelated and not _by_words("action", _per_step(contents)):
+    if may_be_unrelated and not hints_at_action(contents):
         kind = UnrelatedFile
     remedy = "Name the action with --map NAME=action, or its parts with --action-keys A,B."
     offered = []
     if guess:
         readings = "; ".join(f"{role} from {listing(names)}" for role, names in guess.items())
         remedy = f"{remedy} The best guess, which you should check: {readings}."
+        if _is_blind(guess, contents):
+            remedy += " That is a blind guess from the shapes, and there may be no action at all."
         offered = [*flags, *_flags(guess)]
     error = kind(cause, remedy, file=file, details=content_lines(contents), flags=offered)
     error.lists_contents = True
     return error
+
+
+def hints_at_action(contents: Sequence[Held], surely: bool = False) -> bool:
+    """Whether any name does. With `surely`, words such as `target` and `label` do not count."""
+    hinted = _by_words("action", _per_step(contents))
+    sure_words = frozenset().union(*_HINTS["action"][:_SURE_TIERS])
+    return any(not surely or _words(entry.name) & sure_words for entry in hinted)
+
+
+def _is_blind(guess: Mapping[str, Sequence[str]], contents: Sequence[Held]) -> bool:
+    return "action" in guess and not _action_by_name(_per_step(contents), contents)
 
 
 def content_lines(contents: Sequence[Held]) -> list[str]:
@@ -146,13 +162,20 @@ def guess_roles(
         if positions and not needs_observation and not known & {"obs", "reward"}:
             return {_FROM_NEXT: positions} | guess
         narrowest = _action_by_shape(values, "obs" in known or any(len(e.shape) > 2 for e in values))
-        if narrowest is None:
+        if narrowest is None or (narrowest.width == 1 and "/" in narrowest.name):  # one of many details
             return {}
         action = action_hints.with_other_side(narrowest.name, words)
         guess = {"action": action} | guess
         values = [entry for entry in values if entry.name not in action]
     if needs_observation and "obs" not in known and values:
-        guess["obs"] = [max(values, key=lambda entry: (len(entry.shape) <= 2, entry.width)).name]
+        widest = max(values, key=lambda entry: (len(entry.shape) <= 2, entry.width))
+        numbers = [entry.name for entry in values if entry.width == 1]
+        if hinted := _by_words("obs", values):  # several, as one would have been taken above
+            guess[_EACH_OBSERVED] = [entry.name for entry in hinted]
+        elif widest.width == 1 and len(numbers) > 1:
+            guess[_EACH_OBSERVED] = numbers
+        else:
+            guess["obs"] = [widest.name]
     return guess
 
 
@@ -161,6 +184,8 @@ def _flags(guess: Mapping[str, Sequence[str]]) -> list[str]:
     for role, names in guess.items():
         if role == _FROM_NEXT:
             words += ["--action-keys", ",".join(names), "--action-from-next"]
+        elif role == _EACH_OBSERVED:
+            words += ["--map", ",".join(f"{name}=obs/{name}" for name in names)]
         elif len(names) > 1:
             words += ["--action-keys", ",".join(names)]
         else:
@@ -213,12 +238,23 @@ def _action_by_name(numbers: Sequence[Held], contents: Sequence[Held]) -> list[s
     whole = [entry for entry in numbers if entry.width == 1 and not entry.dtype.startswith("float")]
     keys = action_hints.pressed_keys({entry.name: _words(entry.name) for entry in whole})
     hinted = _by_words("action", [entry for entry in numbers if entry.name not in keys])
+    if len(hinted) == 1 and hinted[0] in whole and _words(hinted[0].name) == {"command"}:
+        # Beside steering and throttle, this is the turn that a route asks for.
+        others = [entry for entry in numbers if entry not in hinted]
+        hinted = _by_words("action", others) if hints_at_action(others, surely=True) else hinted
     if hinted or keys:
-        return [entry.name for entry in hinted] or keys
+        return [entry.name for entry in _without_repeats(hinted)] or keys
     if not numbers or sum(entry.width > 1 for entry in numbers) > 1:  # a second vector is likelier
         return []
     texts = [entry for entry in contents if entry.dtype == "text" and entry.shape == numbers[0].shape[:1]]
     return [entry.name for entry in _by_words("action", texts)[:1]]
+
+
+def _without_repeats(parts: Sequence[Held]) -> Sequence[Held]:
+    """A recorder may save an action both whole and in parts."""
+    total = sum(part.width for part in parts)
+    wholes = [p for p in parts if 2 * p.width == total and _words(p.name) & {"vector", "full", "all"}]
+    return wholes[:1] or parts
 
 
 def _action_by_shape(arrays: Sequence[Held], has_observation: bool) -> Held | None:

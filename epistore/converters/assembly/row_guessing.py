@@ -15,6 +15,11 @@ _MOST_BETWEEN = 64  # columns of the action, the reward and the flag
 _FEWEST_ROWS = 8  # in fewer, any pattern may be chance
 _MOST_CHOICES = 32  # of a discrete action
 
+BLIND_GUESS = (
+    "Any widths offered are only a guess, and a blind one unless they have next_obs: "
+    "rows that hold no action at all get one too."
+)
+
 
 def ends_in_flag(rows: Rows) -> bool:
     return all(_FLAG.fullmatch(row[-1]) for row in rows)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.assembly.encoded import encoded_frames
-from epistore.converters.assembly.naming import store_names
+from epistore.converters.assembly.naming import LANGUAGE_KEYS, store_names
 from epistore.converters.containers.budget import Budget, PastLimit
 from epistore.converters.containers.values import (
     SEQUENCES,
@@ -23,11 +23,12 @@ from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Ints, role_of
 from epistore.schemas.recipe import Recipe, matches
 
-_TASK_KEYS = ("task", "language", "language_instruction", "lang", "instruction")
+# Of several such keys, a step log has always taken these first.
+_BY_PRECEDENCE = ("task", "language", "language_instruction", *LANGUAGE_KEYS)
 
 
 def is_task(name: str) -> bool:
-    return name.lower() in _TASK_KEYS
+    return name.lower() in LANGUAGE_KEYS
 
 
 @dataclass
@@ -45,12 +46,13 @@ class Table:
 
     @property
     def task(self) -> str | None:
-        return self.text(*_TASK_KEYS)
+        return self.text(*_BY_PRECEDENCE)
 
     def tasks_of_steps(self, ends: Ints) -> list[str | None]:
         """For each episode, the task that all its steps give. Empty if no column of text gives tasks."""
-        for (name, _), texts in self.arrays.items():
-            if is_task(name) and self.length and texts.shape == (self.length,) and isinstance(texts[0], str):
+        columns = {name.lower(): values for (name, _), values in self.arrays.items()}
+        for texts in (columns[key] for key in _BY_PRECEDENCE if key in columns):
+            if self.length and texts.shape == (self.length,) and isinstance(texts[0], str):
                 parts = np.split(texts, ends[:-1])
                 return [part[0] if part[0] and (part == part[0]).all() else None for part in parts]
         return []

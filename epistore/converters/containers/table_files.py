@@ -12,6 +12,7 @@ import polars as pl
 
 from epistore.converters.containers import columnar, compression, spreadsheet
 from epistore.converters.containers.budget import Budget
+from epistore.converters.containers.sideways import upright
 from epistore.schemas.errors import DataError
 from epistore.schemas.source import Account
 
@@ -49,7 +50,7 @@ def batches(
 
 def _csv(path: Path, account: Account, names: Sequence[str], encoding: str | None) -> Iterator[Batch]:
     """The first stretch of text decides the delimiter, the header and the decimal mark."""
-    stretches = _stretches(path, account, encoding)
+    stretches = upright(_stretches(path, account, encoding), account)
     head = next(stretches)
     sheet = spreadsheet.Sheet.of(head, account, names)
     places: dict[str, str] = {}

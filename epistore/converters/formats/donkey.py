@@ -22,6 +22,7 @@ from epistore.schemas.wording import counted, listing
 
 Record = dict[str, Any]
 _CONTROLS = ("user/angle", "user/throttle")
+_SENSORS = ("imu/", "enc/", "lidar/", "accel/", "gyro/")
 _RECORD_FILE = re.compile(r"record_(\d{1,18})\.json")
 
 
@@ -153,7 +154,8 @@ def _table(records: list[Record], keys: list[str], controls: tuple[str, ...], re
         columns["action"] = [[record.get(key) for key in controls] for record in records]
     table = to_table(columns, recipe, Budget())
     for name, key in list(table.arrays):
-        if is_picture_name(columns.get(key, [None])[0]) and not name.startswith("obs/"):
+        is_sensed = is_picture_name(columns.get(key, [None])[0]) or name.startswith(_SENSORS)
+        if is_sensed and not name.startswith("obs/"):
             table.arrays[f"obs/{name}", key] = table.arrays.pop((name, key))
     return table
 

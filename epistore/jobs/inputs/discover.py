@@ -14,6 +14,7 @@ from epistore.converters import registry
 from epistore.converters.formats.parts.bundles import Bundle, find_bundles
 from epistore.converters.formats.parts.metadata import is_metadata
 from epistore.converters.formats.parts.names import names_metadata
+from epistore.converters.formats.table import is_text_table
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
@@ -61,6 +62,10 @@ def discover(arguments: Sequence[PathArgument | Remote], recipe: Recipe, account
                 others += converted
                 found = [entry for entry in found if entry not in converted]
             walked = _bundled([Input(entry, False, path) for entry in found], others, path, recipe)
+            if not walked:  # beside other recordings, text files are more likely notes
+                tables = sorted(filter(is_text_table, others), key=_path_key)
+                others = [file for file in others if file not in tables]
+                walked = _bundled([Input(file, False, path) for file in tables], others, path, recipe)
             ignored += others
             if not walked and named:
                 raise DataError(

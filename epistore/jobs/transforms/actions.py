@@ -52,6 +52,12 @@ class JoinActions:
         if not _is_the_action(parts):
             joined = ", ".join(f"{part.source_name or part.name} ({part.width})" for part in parts)
             result.account.note(f"action is joined from {joined}, as {result.fields['action'].dtype}.")
+        if not self.keys and _are_alternatives(parts):
+            result.account.warn(
+                "ambiguous",
+                "action joins both positions and velocities, which are usually two forms of one command. "
+                "Choose those that the robot was driven by with --action-keys.",
+            )
         return result
 
     def _named_parts(self, source: Source) -> list[Field]:
@@ -87,6 +93,11 @@ def _usual_parts(source: Source) -> list[Field]:
         return []
     fields = [source.fields[name] for name in sorted(source.fields, key=natural_key)]
     return [field for field in fields if field.name.startswith("action/") and field.kind == "array"]
+
+
+def _are_alternatives(parts: Sequence[Field]) -> bool:
+    names = {part.name for part in parts}
+    return any("position" in name and name.replace("position", "velocity") in names for name in names)
 
 
 def _is_the_action(parts: Sequence[Field]) -> bool:

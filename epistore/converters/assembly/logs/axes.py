@@ -43,6 +43,10 @@ def first_axis(found: Mapping[str, Any], budget: Budget, doubts: list[str]) -> s
                 f"Each action is read as {action[1]:,} numbers. If the arrays are {action[0]:,} episodes of "
                 f"{action[1]:,} steps, add --items episodes."
             )
+        elif may_be_rollouts(shapes):
+            doubts.append(
+                f"{rollouts_or_chunks(action)} They are read as steps, which --items steps confirms."
+            )
         return "steps"
     if obs[:2] == (action[0], action[1] + 1):  # only time has an observation after its last step
         return "episodes"
@@ -52,6 +56,19 @@ def first_axis(found: Mapping[str, Any], budget: Budget, doubts: list[str]) -> s
             if flags[:, -1].all() and not flags[:, :-1].any():
                 return reading
     raise two_axes(action[0], action[1], _likelier(found, action, budget))
+
+
+def may_be_rollouts(shapes: Mapping[str, tuple[int, ...]]) -> bool:
+    """Whether each observation has a long run of actions, as the first state of an episode would."""
+    action, obs = shapes.get("action", ()), shapes.get("obs", ())
+    return len(action) == 3 and len(obs) == 2 and action[1] >= _LONG_ACTION and "done" not in shapes
+
+
+def rollouts_or_chunks(action: tuple[int, ...]) -> str:
+    return (
+        f"There are {action[1]:,} actions for each observation. That can be {action[0]:,} episodes with only "
+        f"their first observation, or {action[0]:,} steps with a chunk of actions each."
+    )
 
 
 def _likelier(found: Mapping[str, Any], action: tuple[int, ...], budget: Budget) -> str:

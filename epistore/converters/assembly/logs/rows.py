@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.converters.assembly.cutting import is_not_done
 from epistore.converters.assembly.naming import store_names
-from epistore.converters.assembly.row_guessing import guessed_layout
+from epistore.converters.assembly.row_guessing import BLIND_GUESS, guessed_layout
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import SEQUENCES, brief, folded, outline, transpose, unfit
 from epistore.schemas.errors import DataError
@@ -72,7 +72,7 @@ def cut_rows(values: Array, recipe: Recipe) -> dict[str, Array]:
         found = f"{values.shape[1]} numbers" if values.ndim == 2 else f"shape {values.shape[1:]}"
         raise DataError(
             f"its rows have {found}, but the layout {example} has {sum(layout.values())}.",
-            "Describe them with --row-layout, as NAME:WIDTH pairs in order. Any widths offered are a guess.",
+            f"Describe them with --row-layout, as NAME:WIDTH pairs in order. {BLIND_GUESS}",
             row=0,
             flags=_layout_flags(values),
         )

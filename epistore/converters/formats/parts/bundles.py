@@ -10,10 +10,13 @@ from epistore.converters.assembly.cameras.finding import FRAME_SUFFIXES, clips_a
 from epistore.converters.assembly.naming import usual_name
 from epistore.converters.formats.parts import names, reading, steps
 from epistore.converters.formats.parts.metadata import is_metadata
+from epistore.converters.formats.parts.ranges import ranges_among
 from epistore.schemas.recipe import Recipe
 
 # Folders that sort files by their kind. What is in them belongs to the folder above.
-_KINDS = re.compile(r"data|arrays|low_?dim|logs?|steps|traj(s|ectories)?|meta(data)?|labels|annotations?")
+_KINDS = re.compile(
+    r"data|arrays|low_?dim|logs?|steps|traj(s|ectories)?|meta(data)?|labels|annotations?|measurements?"
+)
 _MOST_PARTS = 32  # data files with unrelated names that may still be one episode
 
 
@@ -27,6 +30,7 @@ class Part:
         steps: The files, if it has one for each step.
         clip: Its frames, if it is a camera.
         is_metadata: Whether it describes the recording and holds no steps.
+        ranges: The file that tells which of its `steps` make each episode.
     """
 
     path: Path
@@ -34,6 +38,7 @@ class Part:
     steps: tuple[Path, ...] = ()
     clip: Clip | None = None
     is_metadata: bool = False
+    ranges: Path | None = None
 
     @property
     def is_data(self) -> bool:
@@ -41,6 +46,8 @@ class Part:
 
     @property
     def files(self) -> tuple[Path, ...]:
+        if self.ranges:
+            return (*self.steps, self.ranges)
         return self.steps or (self.path,)
 
 
@@ -96,8 +103,8 @@ def find_bundles(files: Iterable[Path], root: Path | None, recipe: Recipe) -> li
 def _parts_in(folder: Path, files: Sequence[Path], root: Path | None, recipe: Recipe) -> list[Part]:
     parts, single = [], dict.fromkeys(filter(reading.is_readable, files))
     for key, run in steps.runs_of_steps(list(single), recipe):
-        parts.append(Part(folder, key, tuple(run)))
-        for file in run:
+        parts.append(Part(folder, key, tuple(run), ranges=ranges_among(single)))
+        for file in parts[-1].files:
             del single[file]
     for file in files:
         if (file in single or not reading.is_readable(file)) and is_metadata(file, recipe):

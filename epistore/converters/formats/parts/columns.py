@@ -45,7 +45,7 @@ class PartColumns:
 
 def read_part(part: Part, recipe: Recipe, shapes_only: bool = False) -> PartColumns:
     if part.steps:
-        contents = steps.read_steps(part.steps, recipe)
+        contents = steps.read_steps(part.steps, recipe, part.ranges)
     else:
         contents = reading.read(part.path, recipe, shapes_only)
     try:

@@ -58,6 +58,7 @@ def _source(chosen: Sequence[PartColumns], bundle: Bundle, context: ScanContext)
     recipe = context.recipe
     parts = [read_part(own.part, recipe) if own.part.path.suffix.lower() in HDF5 else own for own in chosen]
     _check_lengths(parts, recipe)
+    _check_one_action_a_row(parts, recipe)
     columns = _merged(parts)
     context = _with_prefixed_observations(columns, context)
     label = _label([own.part for own in parts], bundle)
@@ -76,6 +77,8 @@ def _source(chosen: Sequence[PartColumns], bundle: Bundle, context: ScanContext)
         )
     if any(own.part.steps for own in parts):
         account.note("Each numbered file is read as one step. If each is an episode, add --items episodes.")
+    if parts[0].part.ranges:
+        account.note(f"{parts[0].part.ranges.name} gives the first and last file of each episode.")
     if len(parts) > 1:
         shown = [own.part.key or own.part.path.name for own in parts]
         account.note(f"These parts are joined row by row: {listing(shown, 12)}.")
@@ -125,6 +128,19 @@ def _check_lengths(parts: Sequence[PartColumns], recipe: Recipe) -> None:
             )
 
 
+def _check_one_action_a_row(parts: Sequence[PartColumns], recipe: Recipe) -> None:
+    shapes = _role_shapes(parts)
+    if recipe.items is None and axes.may_be_rollouts(shapes):
+        raise DataError(
+            f"its arrays do not tell what a step is. {axes.rollouts_or_chunks(shapes['action'])}",
+            "For steps, add --items steps. For episodes, save an observation for each action.",
+        )
+
+
+def _role_shapes(parts: Sequence[PartColumns]) -> dict[str, tuple[int, ...]]:
+    return {role: outline(value, True).shape for own in parts for role, value in own.roles.items()}
+
+
 def _merged(parts: Sequence[PartColumns]) -> dict[str, Any]:
     """A name that an earlier part has too, such as `timestamp`, gets that of its own part before it."""
     columns: dict[str, Any] = {}
@@ -159,7 +175,7 @@ def _grouped(columns: dict[str, Any]) -> dict[str, Any]:
 
 def _episodes_along_first_axis(parts: Sequence[PartColumns], recipe: Recipe) -> int:
     """How many, if arrays with no flags to tell by are [episodes, steps, …]: fewer episodes than steps."""
-    shapes = {role: outline(value, True).shape for own in parts for role, value in own.roles.items()}
+    shapes = _role_shapes(parts)
     action, obs = shapes.get("action", ()), shapes.get("obs", ())
     if recipe.items is not None or "done" in shapes or len(action) < 2 or len(obs) < 3:
         return 0

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from epistore.converters.assembly.guessing import Held, hints_at_action
 from epistore.converters.assembly.logs import keys
 from epistore.converters.containers import compression
 from epistore.converters.containers.values import outline
 from epistore.converters.formats.parts import reading
 from epistore.converters.formats.parts.names import role_in, stem_and_suffix
+from epistore.converters.formats.parts.ranges import episode_of_each, ranges_among
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 
@@ -39,7 +41,8 @@ def runs_of_steps(files: Sequence[Path], recipe: Recipe) -> list[tuple[str, list
     found = []
     for (before, after, _), run in runs.items():
         key = f"{before.rstrip('_-. ')}{after}".strip("_-. ")
-        if len(run) > 1 and not _EPISODE.search(before) and _are_steps(run, key, recipe):
+        counts_episodes = _EPISODE.search(before) and not ranges_among(files)
+        if len(run) > 1 and not counts_episodes and _are_steps(run, key, recipe):
             found.append((key, sorted(run, key=_numbers)))
         elif role_in(key) == "action":
             return []  # the numbers in this folder count episodes
@@ -50,12 +53,20 @@ def is_one_array(file: Path) -> bool:
     return stem_and_suffix(file)[1] == ".npy" and b"'|O'" not in compression.head(file, 128)
 
 
-def read_steps(files: Sequence[Path], recipe: Recipe) -> reading.Contents:
-    """The list of the files' values."""
-    _check_complete(files)
+def read_steps(files: Sequence[Path], recipe: Recipe, ranges: Path | None = None) -> reading.Contents:
+    """The list of the files' values. With a file of `ranges`, each step gets an `episode_index`."""
+    if ranges is None:
+        _check_complete(files)
     contents = [reading.read(file, recipe) for file in files]
+    values = [_scalars(own.value) for own in contents]
+    if ranges is not None:
+        episodes = episode_of_each([int(_numbers(file)[-1]) for file in files], ranges, recipe)
+        values = [
+            {**value, "episode_index": episode} if isinstance(value, Mapping) else value
+            for value, episode in zip(values, episodes, strict=True)
+        ]
     unread = {words for own in contents for words in own.unread}
-    return reading.Contents([_scalars(own.value) for own in contents], sum(c.size for c in contents), unread)
+    return reading.Contents(values, sum(c.size for c in contents), unread)
 
 
 def _scalars(value: Any) -> Any:
@@ -94,8 +105,10 @@ def _are_steps(run: Sequence[Path], key: str, recipe: Recipe) -> bool:
 def _are_step_dicts(samples: Sequence[Mapping[Any, Any]], files: int, recipe: Recipe) -> bool:
     found = [own for sample in samples if "action" in (own := keys.roles(sample, recipe))]
     if not found:
-        return _are_alike_vectors(samples)
+        return _are_alike_vectors(samples) or (files > _LOOKED_AT and _has_controls(samples[0]))
     action, leaf = outline(found[0]["action"], True)
+    if len(action) == 1 and len(found[0]) == 1 and keys.has_one_picture(samples[0], action):
+        return True
     is_step, is_certain = keys.step_or_episode(found)
     if not is_step or len(action) > 1:
         return False
@@ -112,6 +125,14 @@ def _are_alike_vectors(samples: Sequence[Mapping[Any, Any]]) -> bool:
     are_arrays = any(hasattr(value, "dtype") for value in samples[0].values())
     has_vector = any(len(shape) == 1 for shape in shapes)
     return (are_numbers or are_arrays) and has_vector and all(len(shape) != 2 for shape in shapes)
+
+
+def _has_controls(sample: Mapping[Any, Any]) -> bool:
+    """Whether a dict of single values has one such as `steer`, which a summary of an episode has not."""
+    if any(outline(value).shape for value in sample.values()):
+        return False
+    numbers = [Held(str(key), "float64", (1,)) for key, value in sample.items() if isinstance(value, float)]
+    return hints_at_action(numbers, surely=True)
 
 
 def _are_rows(samples: Sequence[Any], label: str) -> bool:

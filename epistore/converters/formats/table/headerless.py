@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from epistore.converters.assembly.row_guessing import ends_in_flag, guessed_layout
+from epistore.converters.assembly.row_guessing import BLIND_GUESS, ends_in_flag, guessed_layout
 from epistore.converters.containers.spreadsheet import NoHeader
 from epistore.converters.containers.table_files import Batch, batches
 from epistore.converters.formats.table import driving
@@ -45,8 +45,8 @@ def _with_guess(error: NoHeader, width: int) -> DataError:
         )
     error.details = [", ".join(row)[:200] for row in error.rows[:3]]
     error.remedy = (
-        "Describe a step log with --row-layout, as NAME:WIDTH pairs in order. The widths below are only "
-        f"a guess: check them. For a gamepad's log: {error.remedy}"
+        "Describe a step log with --row-layout, as NAME:WIDTH pairs in order. "
+        f"{BLIND_GUESS} For a gamepad's log: {error.remedy}"
     )
     error.flags = ["--row-layout", guessed_layout(error.rows, width)]
     return error
