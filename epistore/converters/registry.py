@@ -102,7 +102,7 @@ class Format:
 
 
 def _packed(*suffixes: str) -> tuple[str, ...]:
-    return tuple(suffix + outer for suffix in suffixes for outer in ("", ".gz", ".bz2", ".xz"))
+    return tuple(suffix + outer for suffix in suffixes for outer in ("", ".gz", ".gzip", ".bz2", ".xz"))
 
 
 def _built_in(name: str, module: str, suffixes: tuple[str, ...], **more: Any) -> Format:

@@ -17,7 +17,18 @@ _BOOKKEEPING = re.compile(
     "truncated|timeout|success|next|new|info|action|act|cmd|command|task|split|(is)?(first|last)"
 )
 _RECORDER_GROUPS = ("obs/timestamp/", "obs/controller_info/")  # DROID's clocks, and its operator's verdict
-_BOOKKEEPING_NAMES = {"t", "ts", "dt", "value", "values", "weights", "score", "mask", "masks"}
+_BOOKKEEPING_NAMES = {
+    "t",
+    "ts",
+    "dt",
+    "value",
+    "values",
+    "weights",
+    "score",
+    "mask",
+    "masks",
+    "sequence_number",
+}
 
 
 def default_obs_keys(fields: Mapping[str, Field]) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ NOT_DONE = "not_done"  # the name of a flag that is set while the episode goes o
 _NOT_DONES = (NOT_DONE, "not_dones", "notdone", "notdones", "not_terminal", "nonterminal", "nonterminals")
 _ANY_END = "episode_terminals"  # d3rlpy's: the ends that are not terminals too are timeouts
 _STARTS = ("episode_starts", "episode_start", "is_first")
-_ID = re.compile(r"(episode|eps?|traj|trajectory|rollout|demo)_?(id|ids|index|idx|num|number|no)|episode")
+_ID = re.compile(r"(episode|eps?|traj|trajectory|rollout|demo|mdp)_?(id|ids|index|idx|num|number|no)|episode")
 # These mean other things too, so they count only where nothing else marks an end.
 _LIKELY_ID = re.compile(r"ep|traj|trajectory|rollout|demo|(trial|run|game)(_?(id|index|idx|num|number))?")
 _LIKELY_END = re.compile(r"(is|episode|next)_(done|end|over)|(done|terminal)_flags?|game_?over")

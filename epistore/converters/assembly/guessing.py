@@ -24,7 +24,7 @@ _HINTS = {
         "cmd cmds command commands commanded ctrl control controls u a",
         "steering steer throttle brake gas accelerator aileron elevator rudder pwm duty joy joystick stick",
         "leader master teleop desired setpoint setpoints",
-        "target targets torque torques tau move moves choice decision button buttons key keys pressed",
+        "target targets torque torques tau move moves choice decision button buttons key keys pressed mouse",
         "motor motors servo servos thrust valve",
         "label labels",
         "direction dir turn jump flap shoot fire",

@@ -15,6 +15,7 @@ from epistore.converters.containers.budget import Budget
 from epistore.schemas.errors import DataError
 
 _OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+SUFFIXES = (".gz", ".gzip", ".bz2", ".xz")
 _PIECE = 1 << 22
 ZIP = b"PK\x03\x04"
 

@@ -90,7 +90,7 @@ def _stretches(path: Path, account: Account, encoding: str | None) -> Iterator[s
 
 
 def _parquet(path: Path) -> pl.LazyFrame:
-    if path.suffix.lower() in (".gz", ".bz2", ".xz"):
+    if path.suffix.lower() in compression.SUFFIXES:
         return pl.scan_parquet(compression.read_all(path))
     return columnar.scan(path)
 

@@ -64,7 +64,10 @@ def _readable(results: Mapping[Input, Source | DataError], account: Account, rec
             parts.append(result)
             account.extend(result.account)
             continue
-        first_error = first_error or result
+        if first_error is None or (
+            result.flags and not first_error.flags
+        ):  # one with a way forward is better
+            first_error = result
         if isinstance(result, UnrelatedFile) and not entry.named:
             account.ignored.append(str(entry.path))
         elif not recipe.skip_bad:

@@ -1,6 +1,7 @@
 """Layouts as public projects save them. Each converts at once, or by the command that its error offers."""
 
 import csv
+import gzip
 import json
 import pickle
 from pathlib import Path
@@ -87,7 +88,7 @@ def test_a_guess_from_shapes_alone_is_called_blind(error, header):
 def test_one_observation_for_many_actions_is_doubted(cli, converted, error):
     arrays = {"states": STATES, "actions": np.zeros((STEPS, 30, 2))}
     np.savez("data/all.npz", **arrays)
-    assert "30 actions for each observation" in str(converted()[0]["warnings"])
+    assert "30 actions for each observation" in str(converted()[0]["findings"])
     Path("data/all.npz").unlink()
     for name, values in arrays.items():
         np.save(f"data/{name}.npy", values)
@@ -148,9 +149,9 @@ def test_droid_has_clocks_among_its_observations_and_two_forms_of_action(convert
     write_hdf5(observed | {"action/joint_position": ACTIONS, "action/joint_velocity": -ACTIONS})
     summary = converted()[0]
     assert summary["obs_keys"] == ["joints"]
-    assert "two forms of one command" in str(summary["warnings"])
+    assert "two forms of one command" in str(summary["findings"])
     summary, _, rows = converted("--action-keys", "action/joint_velocity")
-    assert not summary["warnings"]
+    assert "two forms" not in str(summary["findings"])
     assert_array_equal(rows["action"], -ACTIONS)
 
 
@@ -168,4 +169,77 @@ def test_the_sensors_of_a_donkey_car_are_observed(converted):
 @pytest.mark.parametrize("texts", [{"language_raw": "lift"}, {"lang": "other", "task": "lift"}])
 def test_the_task_of_a_step_log(stored, texts):
     Path("data/log.pkl").write_bytes(pickle.dumps([{"obs": STATES, "actions": ACTIONS} | texts]))
-    assert stored("data")[0].task == "lift"
+    assert stored("data").episode(0).task == "lift"
+
+
+LENGTHS = [20, 12]
+VALID = np.arange(20) < np.array(LENGTHS)[:, None]
+
+
+@pytest.mark.parametrize("marker", [{"lengths": LENGTHS}, {"masks": VALID * 1.0}, {"valid": VALID}])
+@pytest.mark.parametrize("is_one_file", [True, False])
+def test_padding_is_no_steps(converted, marker, is_one_file):
+    arrays = {"states": STATES, "actions": ACTIONS}
+    arrays = {name: values.reshape(2, 20, -1) * VALID[..., None] for name, values in arrays.items()} | marker
+    if is_one_file:
+        np.savez("data/all.npz", **arrays)
+    else:
+        for name, values in arrays.items():
+            np.save(f"data/{name}.npy", values)
+    summary, lengths, rows = converted(*["--items", "episodes"] * is_one_file)
+    assert lengths == LENGTHS
+    assert "marks as padding" in str(summary["findings"])
+    assert_array_equal(rows["obs/state"], STATES[:32])
+    assert_array_equal(rows["action"], ACTIONS[:32])
+
+
+def test_rows_that_hold_something_are_not_taken_for_padding(converted):
+    going_on = {"obs": STATES, "actions": np.arange(STEPS)[::-1] % 2, "masks": np.arange(STEPS) < STEPS - 1}
+    Path("data/log.pkl").write_bytes(pickle.dumps([going_on, going_on | {"length": 5}]))
+    summary, lengths, _ = converted()
+    assert lengths == [STEPS, STEPS]
+    assert "may be padding" in str(summary["findings"])
+
+
+def test_a_row_for_the_reset_is_pointed_out(converted):
+    actions, rewards = np.vstack([[0, 0], ACTIONS[1:]]), np.arange(STEPS) / 2
+    np.savez("data/log.npz", observation=STATES, action=actions, reward=rewards, discount=np.ones(STEPS))
+    shifts = "action=1,reward=1,discount=1"
+    assert f"--shift {shifts} " in str(converted()[0]["findings"])
+    summary, _, rows = converted("--shift", shifts)
+    assert "blank action" not in str(summary["findings"])
+    assert_array_equal(rows["obs/state"], STATES[:-1])
+    assert_array_equal(rows["action"], ACTIONS[1:])
+
+
+def test_dopamine_packs_arrays_without_a_suffix(converted):
+    arrays = {"observation": STATES, "action": KEYS[:, 0], "terminal": np.arange(STEPS) % 20 == 19}
+    for name, values in arrays.items():
+        with gzip.open(f"data/$store$_{name}_ckpt.0.gz", "wb") as file:
+            np.save(file, values)
+    _, lengths, rows = converted()
+    assert lengths == [20, 20]
+    assert_array_equal(rows["obs/state"], STATES)
+
+
+def test_gzip_spelled_out(converted):
+    Path("data/data.pkl.gzip").write_bytes(gzip.compress(pickle.dumps({"state": STATES, "action": ACTIONS})))
+    assert_array_equal(converted()[2]["action"], ACTIONS)
+
+
+def test_reagent_has_its_own_words_for_episodes_and_steps(converted):
+    rows = [[step % 2, step // 2, STATES[step, 0], KEYS[step, 0]] for step in range(STEPS)]
+    write_csv([["mdp_id", "sequence_number", "speed", "action"], *rows])
+    summary, lengths, _ = converted()
+    assert (lengths, summary["obs_keys"]) == ([20, 20], ["speed"])
+
+
+def test_frames_that_belong_to_no_log_get_a_warning(converted):
+    Path("data/trajectories/game").mkdir(parents=True)
+    write_csv([["obs", "action"], *KEYS[:16, :2]])
+    Path("data/log.csv").rename("data/trajectories/game/run.csv")
+    write_pictures(Path("data/screens/game/run"), [f"{step}.png" for step in range(16)])
+    assert "belong to no recording" in str(converted()[0]["findings"])
+    Path("data/screens/game/run").rename("data/trajectories/game/run")
+    converted()
+    assert "obs/image" in epistore.open("out.zarr").fields

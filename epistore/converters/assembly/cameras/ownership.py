@@ -9,9 +9,9 @@ from pathlib import Path
 
 from epistore.converters.assembly.cameras.clips import Clip
 from epistore.converters.assembly.cameras.finding import clips_in, tokens
+from epistore.converters.containers import compression
 
 _LOGS = (".csv", ".tsv", ".parquet", ".arrow", ".feather", ".jsonl", ".ndjson", ".npz", ".pkl", ".pickle")
-_PACKED = (".gz", ".bz2", ".xz")
 _DATASETS = (".hdf5", ".h5", ".catalog", ".npy", ".pt")
 _MOST_LOOSE = 8  # a folder with more is a collection, such as a folder of downloads
 _PLACES = ("videos", "video", "images", "pictures", "frames")  # words for what any camera has
@@ -93,7 +93,7 @@ class _Folder:
 
 def _stem(name: str) -> str:
     path = Path(name)
-    return Path(path.stem).stem if path.suffix.lower() in _PACKED else path.stem
+    return Path(path.stem).stem if path.suffix.lower() in compression.SUFFIXES else path.stem
 
 
 def _has_log(names: Iterable[str]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from epistore.converters.assembly.continuity import Continuity
 from epistore.converters.assembly.cutting import Marks, add_done
-from epistore.converters.assembly.logs import axes, buffers, rows, streams
+from epistore.converters.assembly.logs import axes, buffers, padding, rows, streams
 from epistore.converters.assembly.logs.runs import Log, merged
 from epistore.converters.assembly.logs.shapes import Finder
 from epistore.converters.assembly.logs.streams import Stream
@@ -98,6 +98,8 @@ class _Reading:
                 else:
                     empty += 1
                     continue
+                if not recipe.shift:
+                    padding.doubt_reset_row(start, account)
                 marks = Marks.of(table, is_episode=log.listed and recipe.items != "envs")
                 cuts = Cuts.of(marks, recipe.split_on, table.faults, may_go_on=recipe.join_files)
                 runs.append(cuts._replace(tasks=table.tasks_of_steps(cuts.ends)))
@@ -146,6 +148,8 @@ class _Reading:
         table.faults |= faults
         if not self._log.listed or self._recipe.items == "envs":
             buffers.put_in_order(table, self._log.beside, self._label, self._account)
+        if self._log.listed:
+            padding.cut_padding(table, self._recipe, self._label, self._account)
         add_done(table, self._account)
         return table
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from epistore.converters.assembly.guessing import Held, content_lines
+from epistore.converters.assembly.logs.padding import LENGTHS, MASKS, UNSURE_MASKS
 from epistore.converters.assembly.trees.runs import Part, Reading, Run, action_of, field_names
 from epistore.converters.containers.trees import Tree
 from epistore.schemas.errors import DataError
@@ -11,8 +12,6 @@ from epistore.schemas.recipe import Recipe
 
 _FEWEST_STEPS = 8  # a shorter axis is more likely one of agents, arms or colours
 _SAMPLED = 16  # rows of each axis
-_LENGTHS = ("length", "lengths", "episode_length", "episode_lengths", "ep_len", "ep_lens", "traj_lengths")
-_MASKS = ("valid", "valids", "mask", "masks", "filled")
 
 
 def first_axis(run: Run, tree: Tree, recipe: Recipe) -> str:
@@ -94,17 +93,17 @@ def _padding(run: Run, tree: Tree, count: int, steps: int) -> tuple[str, list[in
     """The array that tells how much of each episode's room is filled, and the lengths that it gives."""
     for part in run.parts:
         name = part.key.rpartition("/")[2].lower()
-        if name in _LENGTHS and part.shape == (count,) and part.is_series:
+        if name in LENGTHS and part.shape == (count,) and part.is_series:
             lengths = part.read(tree)
             if not np.isin(lengths, np.arange(steps + 1)).all():
                 cause = f"it has lengths that are not between 0 and the {steps:,} steps of the arrays."
                 raise DataError(cause, "Mend it.", field=part.key)
             return part.key, lengths.astype(int).tolist()
-        if name in _MASKS and part.shape[:2] == (count, steps) and part.size == count * steps:
+        if name in MASKS and part.shape[:2] == (count, steps) and part.size == count * steps:
             valid = part.read(tree).reshape(count, steps) > 0.5
             lengths = valid.sum(axis=1)
             # A mask that is never full may be the opposite of done, which leaves out each last step.
-            is_certain = lengths.max() == steps or name not in ("mask", "masks")
+            is_certain = lengths.max() == steps or name not in UNSURE_MASKS
             if is_certain and (valid == (np.arange(steps) < lengths[:, None])).all():
                 return part.key, lengths.tolist()
     return None

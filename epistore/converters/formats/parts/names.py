@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from epistore.converters.assembly.naming import usual_name
+from epistore.converters.containers import compression
+from epistore.schemas.errors import DataError
 
 Tag = tuple[str, ...]  # the words that the parts of one recording have in common
 
 _WORD = re.compile(r"(?:next|new)[_-]?(?:observations?|obs|states?)(?![a-z])|[^\W\d_]+|\d+", re.IGNORECASE)
-_PACKED = (".gz", ".bz2", ".xz")
 _METADATA = re.compile(
     r"meta(data)?|info|config|cfg|settings|(hyper)?param(eter)?s|args|stat(istic)?s|summary|manifest|"
     r"schema|features|calibration|results?"
@@ -27,10 +28,20 @@ class Word(NamedTuple):
 
 
 def stem_and_suffix(path: Path) -> tuple[str, str]:
-    """`a.PKL.gz` gives `a` and `.pkl`."""
-    if path.suffix.lower() in _PACKED:
-        path = Path(path.stem)
-    return path.stem, path.suffix.lower()
+    """`a.PKL.gz` gives `a` and `.pkl`. A packed array with no suffix, as Dopamine saves it, is a `.npy`."""
+    if path.suffix.lower() not in compression.SUFFIXES:
+        return path.stem, path.suffix.lower()
+    inner = Path(path.stem)
+    if not inner.suffix[1:2].isalpha() and _is_array(path):
+        return inner.name, ".npy"
+    return inner.stem, inner.suffix.lower()
+
+
+def _is_array(path: Path) -> bool:
+    try:
+        return compression.head(path, 6) == b"\x93NUMPY"
+    except (DataError, OSError):
+        return False
 
 
 def words_of(label: str) -> list[Word]:

@@ -21,7 +21,7 @@ _STREAM = re.compile(r"(env|agent|worker)_(id|idx|index|num)|env")  # those that
 _RUN = re.compile(r"(run|session)(_id)?|seed")  # in each of which the episodes may be numbered anew
 # The likeliest first
 _COUNTERS = (
-    re.compile(r"(episode|ep)_?(step|t)|step_in_episode"),
+    re.compile(r"(episode|ep)_?(step|t)|step_in_episode|sequence_number"),
     re.compile(r"(time_?)?steps?(_(id|index|idx|num|number|count))?|frame(_(id|index|idx|num|number))?"),
     re.compile(r"t|time(_(s|sec|ms))?|timestamp"),
 )

@@ -1,0 +1,84 @@
+"""Rows that are no steps: those that fill an episode up to the longest, and the one for its reset."""
+
+import numpy as np
+
+from epistore.converters.assembly.tables import Table
+from epistore.schemas.fields import Array, role_of
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account
+
+LENGTHS = {"length", "lengths", "episode_length", "episode_lengths", "ep_len", "ep_lens", "traj_lengths"}
+LENGTHS |= {"seq_len", "seq_lens", "seq_length", "seq_lengths"}
+MASKS = ("valid", "valids", "mask", "masks", "filled", "existence_mask", "attention_mask")
+UNSURE_MASKS = ("mask", "masks")  # which may be the opposite of done
+
+
+def cut_padding(table: Table, recipe: Recipe, label: str, account: Account) -> None:
+    """Ends one episode where its length or its mask says, if the actions after that are blank."""
+    for key, steps in _stated_lengths(table).items():
+        is_unsure = key.lower() in UNSURE_MASKS
+        telling = [
+            values
+            for (name, path), values in table.arrays.items()
+            if name.partition("/")[0] == "action"
+            or recipe.is_action_key(path)
+            or (is_unsure and role_of(name) == "observation")
+        ]
+        if telling and all(_is_blank(values[steps + len(values) - table.length :]) for values in telling):
+            _keep_first(table, steps)
+            account.warn("left_out", f"The rows of {label} that '{key}' marks as padding are left out.")
+            return
+        if not is_unsure and steps < table.length - 1:
+            account.warn(
+                "ambiguous",
+                f"'{key}' of {label} gives an episode fewer steps than it has rows. The other rows may be "
+                "padding, but their actions are not blank, so they are kept.",
+            )
+
+
+def doubt_reset_row(table: Table, account: Account) -> None:
+    """Logs of dm_env's time steps, as Dreamer and DrQ save them, start with a row that has no action."""
+    arrays = {name: values for (name, _), values in table.arrays.items()}
+    if not {"action", "reward", "discount"} <= arrays.keys():
+        return
+    action, reward = arrays["action"], arrays["reward"]
+    has_every_other_action = all(not _is_blank(row) for row in (action[1:2], action[-1:]))
+    if (
+        action.dtype.kind == "f"
+        and _is_blank(action[:1])
+        and _is_blank(reward[:1])
+        and has_every_other_action
+    ):
+        shifts = ",".join(f"{name}=1" for name in ("action", "reward", "discount", "done") if name in arrays)
+        account.warn(
+            "ambiguous",
+            "An episode starts with a blank action and reward, as when each row has the action that led to "
+            f"its observation. If so, add --shift {shifts} to pair each observation with the next action.",
+        )
+
+
+def _stated_lengths(table: Table) -> dict[str, int]:
+    """By key, what the episode says of its number of steps, where that is less than its rows."""
+    stated = {
+        key: int(value)
+        for key, value in table.attributes.items()
+        if key.lower() in LENGTHS and type(value) in (int, float) and float(value).is_integer()
+    }
+    for (_, key), values in table.arrays.items():
+        if key.lower() in MASKS and values.dtype != object and len(values) == values.size == table.length:
+            valid = values.ravel() > 0.5
+            if valid[: valid.sum()].all():
+                stated[key] = int(valid.sum())
+    return {key: steps for key, steps in stated.items() if 0 < steps < table.length}
+
+
+def _is_blank(rows: Array) -> bool:
+    return rows.dtype.kind in "biuf" and bool(((rows == 0) | np.isnan(rows)).all())
+
+
+def _keep_first(table: Table, steps: int) -> None:
+    for key, values in table.arrays.items():
+        if len(values) in (table.length, table.length + 1):
+            table.arrays[key] = values[: steps + len(values) - table.length]
+    table.faults = {row: fault for row, fault in table.faults.items() if row <= steps}
+    table.length = steps
