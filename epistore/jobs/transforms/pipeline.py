@@ -98,7 +98,7 @@ def _on_splits(recipe: Recipe) -> Iterator[Transform]:
     if recipe.val_ratio is None:
         yield splits.WarnOfUnsplit()
     else:
-        yield splits.DrawSplits(recipe.val_ratio, recipe.seed)
+        yield splits.DrawSplits(recipe.val_ratio, recipe.seed, joins_pieces=recipe.transform is not None)
 
 
 def _require_steps(source: Source) -> Source:

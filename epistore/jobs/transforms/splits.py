@@ -28,9 +28,13 @@ class DrawSplits:
 
     ratio: float
     seed: int
+    joins_pieces: bool = False  # whether the episodes that were made of one stay together too
 
     def __call__(self, source: Source) -> Source:
         groups = domain_of(source).groups(source)
+        if self.joins_pieces:
+            is_new = (np.diff(groups) > 0) & (np.diff(source.episodes.numbers) != 0)
+            groups = np.cumsum([0, *is_new])
         drawn = split_episodes(int(groups[-1]) + 1, self.ratio, self.seed)
         splits = {name: np.flatnonzero(np.isin(groups, members)) for name, members in drawn.items()}
         result = Forwarding(source)

@@ -29,6 +29,13 @@ def _degrees(value: Any) -> Any:
     return int(value) if isinstance(value, str) and value.strip().isdecimal() else value
 
 
+def _function_name(value: Any) -> str:
+    """A function has become its name by now."""
+    if not isinstance(value, str):
+        raise UsageError(f"transform= must be a function, but is of type {type(value).__name__}.")
+    return value
+
+
 def field_shifts(entries: Names) -> dict[str, int]:
     """`--shift`, from each field to its number of steps."""
     parts = [re.fullmatch(r"([^=]+?)\s*=\s*([+-]?\d{1,9})", entry) for entry in entries]
@@ -117,6 +124,7 @@ class EditOptions(Options):
     transform: str | None = option(
         None,
         "In Python, a function from an episode to one, several or None. A store keeps its name.",
+        parse=_function_name,
         takes_function=True,
         has_flag=False,
     )

@@ -108,6 +108,43 @@ def test_words_attributes_and_fields(stored, path):
     assert "reward" not in episode
 
 
+def test_new_fields_get_the_usual_names_and_shapes(stored, path):
+    def bare(episode):
+        return {"obs": episode["action"], "action": episode["reward"], "reward": episode["reward"][:, None]}
+
+    shapes = {name: field.shape for name, field in stored(path, transform=bare).fields.items()}
+    assert shapes.items() >= {"obs/state": (3,), "action": (1,), "reward": ()}.items()
+
+
+def test_column_names_stay_unless_the_columns_move(stored, tmp_path):
+    source, _ = WRITERS["lerobot"](tmp_path)
+    assert stored(source, transform=_doubled).fields["action"].columns == ("a", "b", "c", "d")
+    moved = stored(source, transform=lambda episode: episode | {"action": episode["action"][:, ::-1]})
+    assert moved.fields["action"].columns is None
+
+
+def test_the_pieces_of_an_episode_are_drawn_to_one_side(stored, path):
+    store = stored(path, transform=lambda episode: [episode] * 4, val_ratio=0.34)
+    assert store.episodes.splits["valid"].tolist() in ([0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11])
+
+
+def test_thinning_steps_warns_of_the_rate(path, tmp_path):
+    with pytest.warns(epistore.EpistoreWarning, match="fps stays"):
+        epistore.convert(path, tmp_path / "out.zarr", transform=lambda e: _steps(e, slice(0, None, 2)))
+
+
+def test_append_asks_for_the_function(stored, path, tmp_path):
+    store = stored(path, transform=_doubled)
+    demo = replace(slow.record(np.random.default_rng(1), "demo_9", 5), task="lift")
+    later = slow.write(tmp_path / "later.hdf5", [demo])
+    with pytest.raises(epistore.UsageError, match="transform="):
+        epistore.append(store, later, workers=1)
+    epistore.append(store, later, transform=_doubled, workers=1)
+    grown = epistore.open(store.path)
+    np.testing.assert_array_equal(grown.episode(3)["action"], 2 * slow.column(demo, "action"))
+    assert epistore.verify(grown, against=[path, later], transform=_doubled, workers=1).ok
+
+
 def test_findings_name_the_steps_of_the_source(demos, tmp_path):
     demos[2].steps[6]["action"][0] = np.nan
     path = slow.write(tmp_path / "nan.hdf5", demos)
@@ -139,6 +176,10 @@ def test_a_store_is_never_taken_for_up_to_date_or_verified_without_its_function(
         (lambda e: e | {"action": None}, "one NoneType"),
         (lambda e: e | {"action": [[1], [1, 2]]}, "no array"),
         (lambda e: _steps(e, slice(0)), "no steps"),
+        (lambda e: e | {"reward": ["high"] * e.steps}, "text where numbers"),
+        (lambda e: e | {"split": "valid"}, "cannot set a split"),
+        (lambda e: e | {"score": np.nan}, "nan as the attribute"),
+        (lambda e: e | {"obs": e["reward"]}, "both obs and obs/state"),
         (lambda e: e | {"ending": "over"}, "ending"),
         (lambda e: e | {e.name: e["reward"]}, "other fields"),
     ],

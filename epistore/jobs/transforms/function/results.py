@@ -1,30 +1,22 @@
 """From what the function returned to a record of it: rows of the source, and new arrays in a spool."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.spool import Entry, Spool
-from epistore.jobs.transforms.function.episode import EditableEpisode, Frames, read_rows
+from epistore.converters.assembly.naming import rename
+from epistore.converters.assembly.spool import Spool
+from epistore.jobs.transforms.function.columns import Column, as_array, column_of, equals
+from epistore.jobs.transforms.function.episode import EditableEpisode
 from epistore.schemas.episodes import ENDINGS, TRUNCATED
 from epistore.schemas.errors import UsageError, unknown_name
-from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array, Field
+from epistore.schemas.fields import Array
 from epistore.schemas.source import Source
-from epistore.store.codecs.base import differing
 
 _WORDS = ("task", "name", "ending")  # keys that describe the episode, where their value is one text
-
-
-class Column(NamedTuple):
-    """One field of a result: rows of the source's field `old`, or else the array at `entry`."""
-
-    field: Field
-    steps: int
-    old: str | None = None
-    rows: range | Array = range(0)
-    entry: Entry | None = None
 
 
 @dataclass(frozen=True)
@@ -58,9 +50,10 @@ def record(returned: Mapping[str, Any], given: EditableEpisode, source: Source, 
         if name in _WORDS and isinstance(value, str):
             words[name] = value
         elif isinstance(value, str | int | float) and name not in source.fields:
-            attributes[name] = value
+            attributes[name] = _attribute(name, value)
         else:
-            columns[name] = _column(name, value, given, source, spool)
+            stored = _stored_name(name, returned)
+            columns[stored] = column_of(stored, value, given, source, spool)
     steps = _common_length(columns, given)
 
     shown = _rows_shown(columns) if steps else None
@@ -77,49 +70,20 @@ def record(returned: Mapping[str, Any], given: EditableEpisode, source: Source, 
     return Result(given.index, steps, columns, words, attributes, ending, finals, shown, spool)
 
 
-def _column(name: str, value: Any, given: EditableEpisode, source: Source, spool: Spool) -> Column:
-    if isinstance(value, Frames) and value.is_untouched:
-        return Column(_like(value.field, name), len(value), value.field.name, value.rows)
-    values = _as_array(name, value)
-    dtype = TEXT if values.dtype == object else values.dtype.name
-    old, rows = given.origin_of(value) or (name, range(given.start, given.stop))
-    before = source.fields.get(old)
-    if before is None or before.shape != values.shape[1:]:
-        field = Field.of(name, dtype, values.shape[1:])
-    elif before.dtype != dtype:
-        field = Field.of(name, dtype, before.shape, columns=before.columns, source_name=before.source_name)
-    else:
-        field = _like(before, name)
-        if field.kind != "image" and len(values) == len(rows) and _equals(values, source, old, rows):
-            return Column(field, len(values), old, rows)
-    if field.kind == "image" and before is not None and before.coding and dtype == "uint8":
-        field = field.replace(coding="video")
-    return Column(field, len(values), entry=spool.put(values))
+def _attribute(name: str, value: str | float) -> str | float:
+    if name == "split":
+        raise UsageError("transform= cannot set a split.", "Use the column split of edits=, or val_ratio=.")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise UsageError(f"transform= returned {value} as the attribute '{name}'.", "Leave that key out.")
+    return value
 
 
-def _like(field: Field, name: str) -> Field:
-    if name == field.name:
-        return field
-    renamed = Field.of(name, field.dtype, field.shape, columns=field.columns)
-    return renamed.replace(coding=field.coding, labels=field.labels)
-
-
-def _as_array(name: str, value: Any) -> Array:
-    remedy = "Give each field as an array of numbers or texts, with a row for each step."
-    try:
-        values = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise UsageError(f"transform= returned no array: {error}", remedy, field=name) from None
-    if values.ndim and values.dtype.name in NUMERIC_DTYPES:
-        return values.astype(values.dtype.name, copy=False)  # in this machine's byte order
-    if values.ndim and values.dtype.kind in "UO" and all(isinstance(text, str) for text in values.flat):
-        return values.astype(object)
-    found = f"an array of {values.dtype}" if values.ndim else f"one {type(value).__name__}"
-    raise UsageError(f"transform= returned {found}.", remedy, field=name)
-
-
-def _equals(values: Array, source: Source, name: str, rows: range) -> bool:
-    return not len(rows) or not differing(values, read_rows(source, name, np.array(rows))).any()
+def _stored_name(name: str, returned: Mapping[str, Any]) -> str:
+    """As in any source, a plain `obs` is `obs/state`."""
+    stored = rename(name, name) if name in ("obs", "next_obs") else name
+    if stored != name and stored in returned:
+        raise UsageError(f"transform= returned both {name} and {stored}.", f"Name each, as in {name}/hand.")
+    return stored
 
 
 def _common_length(columns: Mapping[str, Column], given: EditableEpisode) -> int:
@@ -146,12 +110,15 @@ def _ends_alike(
     """Whether the last of some new rows is the source's last step."""
     if "done" in columns and np.any(np.asarray(returned["done"])[-1]):
         return True
-    same = [own.field for name, own in columns.items() if own.field == source.fields.get(name)]
+    same = [
+        own.field
+        for name, own in columns.items()
+        if own.field == source.fields.get(name) and name in returned
+    ]
     telling = [field for field in same if field.role == "observation"] or same
     last = range(max(given.start, given.stop - 1), given.stop)
     return bool(telling) and all(
-        _equals(_as_array(field.name, returned[field.name])[-1:], source, field.name, last)
-        for field in telling
+        equals(as_array(field.name, returned[field.name])[-1:], source, field.name, last) for field in telling
     )
 
 

@@ -17,7 +17,7 @@ from epistore.jobs.transforms.function.results import Result, record
 from epistore.jobs.transforms.function.source import Transformed
 from epistore.jobs.transforms.steps.tasks import Retasked
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
-from epistore.schemas.fields import next_name
+from epistore.schemas.fields import Array, next_name
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
 from epistore.schemas.wording import counted, listing
@@ -124,6 +124,13 @@ def _calls(error: Exception) -> list[str]:
     return [f"{call.filename}, line {call.lineno}: {call.line}" for call in calls[:_MOST_CALLS]]
 
 
+def _skips_evenly(rows: range | Array | None) -> bool:
+    if rows is None or len(rows) < 3:
+        return False
+    gaps = np.diff(rows)
+    return bool(gaps[0] > 1 and (gaps == gaps[0]).all())
+
+
 def _tell_changes(source: Source, result: Source, results: list[Result]) -> None:
     """Brings the notes, the findings and the groups of columns up to date."""
     account, before, after = result.account, source.episodes, result.episodes
@@ -144,8 +151,13 @@ def _tell_changes(source: Source, result: Source, results: list[Result]) -> None
             account.warn("ambiguous", message)
         elif name in before.finals and next_name(name) not in result.fields:
             account.note(f"Where transform= rewrites {name}, its final observation is left out.")
+    if any(_skips_evenly(own.shown) for own in results):
+        account.warn(
+            "ambiguous", "transform= thins steps out, but fps stays. --resample lowers both."
+        )
     gone = set(before.numbers.tolist()) - set(after.numbers.tolist())
     account.findings = [finding for finding in account.findings if finding.episode not in gone]
     for name, field in source.fields.items():
-        if name in dropped or result.fields[name].shape != field.shape:
+        now = result.fields.get(name)
+        if now is None or (now.shape, now.columns) != (field.shape, field.columns):
             result.origins = [regrouped(origin, field, []) for origin in result.origins]

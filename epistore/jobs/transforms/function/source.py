@@ -8,8 +8,9 @@ import numpy as np
 
 from epistore.converters.assembly import agreement
 from epistore.jobs.transforms.base import Forwarding
+from epistore.jobs.transforms.function.columns import Column
 from epistore.jobs.transforms.function.episode import read_rows
-from epistore.jobs.transforms.function.results import Column, Result
+from epistore.jobs.transforms.function.results import Result
 from epistore.prep.casting import widen
 from epistore.schemas.episodes import pieces
 from epistore.schemas.errors import UsageError
@@ -64,10 +65,17 @@ class Transformed(Forwarding):
                     episode=self.inner.episode_label(result.owner),
                     details=[agreement.how_it_differs(own, expected)],
                 )
-        return {
-            name: agreement.merged([result.columns[name].field for result in self._results], self.account)
-            for name in self._results[0].columns
-        }
+        return {name: self._common_field(name) for name in self._results[0].columns}
+
+    def _common_field(self, name: str) -> Field:
+        columns = [result.columns[name] for result in self._results]
+        field = agreement.merged([column.field for column in columns], self.account)
+        if not any(column.moves_columns for column in columns):
+            return field
+        self.account.note(
+            f"transform= moves columns of {name}, so their names go. --select keeps them."
+        )
+        return field.replace(columns=None)
 
     def _names(self) -> Iterator[str]:
         """Several episodes from one are told apart as demo_3.0, demo_3.1 and so on."""
