@@ -121,7 +121,7 @@ def _calls(error: Exception) -> list[str]:
     calls = [
         call for call in traceback.extract_tb(error.__traceback__) if not call.filename.startswith(package)
     ]
-    return [f"{call.filename}, line {call.lineno}: {call.line}" for call in calls[:_MOST_CALLS]]
+    return [f"In {call.name}: {call.filename}, line {call.lineno}" for call in calls[:_MOST_CALLS]]
 
 
 def _skips_evenly(rows: range | Array | None) -> bool:
@@ -152,9 +152,7 @@ def _tell_changes(source: Source, result: Source, results: list[Result]) -> None
         elif name in before.finals and next_name(name) not in result.fields:
             account.note(f"Where transform= rewrites {name}, its final observation is left out.")
     if any(_skips_evenly(own.shown) for own in results):
-        account.warn(
-            "ambiguous", "transform= thins steps out, but fps stays. --resample lowers both."
-        )
+        account.warn("ambiguous", "transform= thins steps out, but fps stays. --resample lowers both.")
     gone = set(before.numbers.tolist()) - set(after.numbers.tolist())
     account.findings = [finding for finding in account.findings if finding.episode not in gone]
     for name, field in source.fields.items():

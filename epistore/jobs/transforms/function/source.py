@@ -72,9 +72,7 @@ class Transformed(Forwarding):
         field = agreement.merged([column.field for column in columns], self.account)
         if not any(column.moves_columns for column in columns):
             return field
-        self.account.note(
-            f"transform= moves columns of {name}, so their names go. --select keeps them."
-        )
+        self.account.note(f"transform= moves columns of {name}, so their names go. --select keeps them.")
         return field.replace(columns=None)
 
     def _names(self) -> Iterator[str]:
