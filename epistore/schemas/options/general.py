@@ -141,7 +141,22 @@ class StoreOptions(Options):
     quality: int | None = option(
         None, "JPEG quality. Default: 95.", "1-100", must=(lambda q: 1 <= q <= 100, "from 1 to 100")
     )
+    crf: int | None = option(
+        None,
+        "Encode video at this quality; lower is better. Default: 20.",
+        "1-51",
+        must=(lambda crf: 1 <= crf <= 51, "from 1 to 51"),
+    )
+    keyframes: int | None = option(
+        None,
+        "Encode video with a keyframe every N frames. Default: 4.",
+        "N",
+        must=(lambda frames: 1 <= frames <= 250, "from 1 to 250"),
+    )
 
     def __post_init__(self) -> None:
         if self.quality is not None and self.images not in ("jpeg", "auto"):
             raise UsageError("--quality applies only to JPEG.", "Add --images jpeg, or leave it out.")
+        for flag, value in (("--crf", self.crf), ("--keyframes", self.keyframes)):
+            if value is not None and self.images not in ("video", "auto"):
+                raise UsageError(f"{flag} applies only to video.", "Add --images video, or leave it out.")

@@ -75,6 +75,8 @@ class _Common(TypedDict, total=False):
     gamma: float | None
     images: Literal["auto", "lossless", "raw", "jpeg"] | None
     quality: int | None
+    crf: int | None
+    keyframes: int | None
     resize: str | Sequence[int] | None
     format_options: Mapping[str, Any] | None
 
