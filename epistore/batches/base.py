@@ -10,6 +10,7 @@ import numpy as np
 from epistore.batches.keys.options import StepOptions, Transform, check_options
 from epistore.batches.keys.padding import Padding
 from epistore.batches.keys.transform import checked_transform, transformed
+from epistore.batches.samplers.runs import Video
 from epistore.batches.sources import StoreArgument as StoreArgument
 from epistore.batches.sources import as_store
 from epistore.prep.observations import default_image_keys, find_fields, unnamed_observations
@@ -77,6 +78,10 @@ class Batches(ABC):
         """Where a framework's dataset makes its own tensors."""
         return batch
 
+    def _videos(self) -> Sequence[Video]:
+        """The cameras whose decoded frames a block shuffle keeps."""
+        return ()
+
     def _checked(self, indices: Sequence[int] | Ints) -> Ints:
         wanted, size = np.asarray(indices), len(self)
         if wanted.ndim != 1 or (wanted.size and wanted.dtype.kind not in "iu"):
@@ -104,6 +109,7 @@ class StoreBatches(Batches):
     _adds_ids = False
     _pad_dims: int | None = None
     _paddings: Sequence[Padding] = ()
+    _cached: Sequence[Video] = ()
 
     def __init__(self, store: StoreArgument, split: str | None, verify: bool = False) -> None:
         self.store = as_store(store, verify)
@@ -140,6 +146,8 @@ class StoreBatches(Batches):
     def _assembled(self, wanted: Ints) -> Item:
         """What `_gather` gives and the options add, for indices that are in range."""
         self.store.files.check()
+        for video in self._cached:
+            self.store.column(video.name).cache = video.cache
         batch = self._gather(wanted)
         for padding in self._paddings:
             padding.apply(batch, len(wanted))
@@ -150,6 +158,12 @@ class StoreBatches(Batches):
             if self._adds_ids:
                 batch |= {"episode": episodes, "step": rows - first}
         return batch
+
+    def _videos(self) -> Sequence[Video]:
+        if not self._cached:
+            names = [field.name for field in self._cameras if self.store.column(field.name).decodes_runs]
+            self._cached = [Video(self.store, name) for name in names]
+        return self._cached
 
     def _own_steps(self, indices: Ints) -> tuple[Ints, Ints, Ints]:
         """For each item, the row of its own step, the first row of that episode, and the episode."""

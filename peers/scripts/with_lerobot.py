@@ -73,6 +73,40 @@ def write(root):
     return read(root)
 
 
+def record(root, *videos):
+    """An episode for each video, with its frames encoded as LeRobot does by default."""
+    import av
+
+    camera = {"dtype": "video", "shape": (480, 640, 3), "names": ["height", "width", "channels"]}
+    vectors = dict.fromkeys(
+        ["observation.state", "action"], {"dtype": "float32", "shape": (14,), "names": None}
+    )
+    features = vectors | {"observation.images.top": camera}
+    data = LeRobotDataset.create("local/data", 30, features, root=root, image_writer_threads=2)
+    rng = np.random.default_rng(0)
+    for path in videos:
+        with av.open(path) as video:
+            for frame in video.decode(video=0):
+                step = {key: rng.random(14, np.float32) for key in vectors}
+                data.add_frame(
+                    step | {"observation.images.top": frame.to_ndarray(format="rgb24"), "task": "pick"}
+                )
+        data.save_episode()
+    data.finalize()
+    return {}
+
+
+def repeat(root, target, copies):
+    """Several copies as one dataset, by LeRobot's own merge, which copies the packets."""
+    from pathlib import Path
+
+    from lerobot.datasets.aggregate import aggregate_datasets
+
+    count = int(copies)
+    aggregate_datasets(["local/data"] * count, "local/data", [Path(root)] * count, Path(target))
+    return {}
+
+
 def write_with_depth(root, unit):
     """With the feature names of openpi's datasets. LeRobot takes floats for metres."""
     axes = ["height", "width", "channels"]

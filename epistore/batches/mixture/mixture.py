@@ -15,6 +15,7 @@ from epistore.batches.mixture.layout import plan_values
 from epistore.batches.mixture.parts import checked_parts
 from epistore.batches.mixture.tasks import SharedTasks
 from epistore.batches.mixture.weights import draw_shares
+from epistore.batches.samplers.runs import Video
 from epistore.batches.samplers.weighted import WeightedOrder
 from epistore.prep.normalizer import Normalizer
 from epistore.schemas.fields import Ints
@@ -123,6 +124,9 @@ class Mixture(Batches):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._sizes})"
+
+    def _videos(self) -> Sequence[Video]:
+        return [video for part in self._parts for video in part.data._videos()]
 
     def _gather(self, indices: Ints) -> Item:
         order = indices.argsort()

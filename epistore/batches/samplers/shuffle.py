@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sized
 
 import numpy as np
 
+from epistore.batches.base import Batches
 from epistore.batches.samplers.order import Order
+from epistore.batches.samplers.runs import cache_runs
 from epistore.batches.samplers.wrappers import Wrapper
 from epistore.prep.shuffling import locally_permuted, permuted
 from epistore.schemas.windows import whole_number
@@ -32,6 +34,7 @@ class ShuffleOrder(Order[int]):
             data: A dataset, or its length.
             seed: Chooses the order. It must be the same on all ranks.
             block: Draws from runs of this many neighbours, which keeps reads local. None draws from all.
+                A dataset of video then keeps the runs' decoded frames, in memory that its workers share.
             blocks: With `block`, how many runs are drawn from at a time.
             drop_last: Evens out the ranks' shares by leaving a few indices out, instead of repeating a few.
             rank: This process's number. By default that of torch.distributed, or else `RANK`.
@@ -42,6 +45,8 @@ class ShuffleOrder(Order[int]):
         self._drop_last = drop_last
         self._block = 0 if block is None else whole_number("block", block)
         self._blocks = whole_number("blocks", blocks)
+        if self._block and isinstance(data, Batches):
+            cache_runs(data._videos(), self._block, self._blocks)
 
     def _length(self, wrapper: Wrapper | None) -> int:
         if wrapper is None:

@@ -8,6 +8,7 @@ import numpy as np
 from epistore.schemas.fields import Array, Ints
 from epistore.store.arrays.spec import ArraySpec
 from epistore.store.files import Files
+from epistore.store.memory.frames import FrameCache
 from epistore.store.memory.mapping import MappedChunks, copy_windows
 
 _FEW_ROWS = 1 << 11  # fewer are taken one by one in less time than finding the whole windows needs
@@ -15,6 +16,9 @@ _FEW_ROWS = 1 << 11  # fewer are taken one by one in less time than finding the 
 
 class Column(ABC):
     """Rows come back in fresh arrays. Callers keep row numbers within the array."""
+
+    decodes_runs = False  # whether a row is decoded from its neighbours, which makes them worth keeping
+    cache: FrameCache | None = None  # where such a column keeps them, once a dataset has given it one
 
     @abstractmethod
     def take(self, rows: Ints) -> Array:
