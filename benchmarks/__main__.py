@@ -23,6 +23,7 @@ NAMES = [
         "mixture",
         "gamepad",
         "video",
+        "packets",
         "contexts",
     ),
     *("chat", "statistics", "limits", "kills", "append", "scale", "extrapolation"),

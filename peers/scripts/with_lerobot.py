@@ -78,9 +78,9 @@ def record(root, *videos):
     import av
 
     camera = {"dtype": "video", "shape": (480, 640, 3), "names": ["height", "width", "channels"]}
-    vectors = dict.fromkeys(
-        ["observation.state", "action"], {"dtype": "float32", "shape": (14,), "names": None}
-    )
+    vectors = {
+        key: {"dtype": "float32", "shape": (14,), "names": None} for key in ["observation.state", "action"]
+    }
     features = vectors | {"observation.images.top": camera}
     data = LeRobotDataset.create("local/data", 30, features, root=root, image_writer_threads=2)
     rng = np.random.default_rng(0)
