@@ -1,0 +1,82 @@
+"""Stores of video against the LeRobot dataset they come from: size, converting, and windows a second."""
+
+import contextlib
+import shutil
+import time
+
+from torch.utils.data import DataLoader
+
+import peers
+from benchmarks.frames import REAL_DATA
+from benchmarks.measure import NotMeasured, Result, command, peer_batches, seconds
+from epistore.datasets import ShuffleSampler, WindowDataset
+from epistore.jobs.convert.estimate import measure
+from epistore.store.memory.threads import usable_cores
+
+CAMERA = REAL_DATA / "lerobot/v21-g1-partial/videos/chunk-000/observation.images.cam_high"
+BATCH, COPIES = 32, 8
+BLOCK, BLOCKS = 32, 16  # whose cache holds an eighth of the frames, so that no epoch lives on the one before
+PEER_BATCHES = 24
+
+
+def recorded(folder):
+    """Real 640x480 frames as LeRobot's own writer encodes them, several times over."""
+    if not (CAMERA.is_dir() and peers.interpreter("lerobot").exists()):
+        raise NotMeasured(f"it needs {CAMERA}, and LeRobot, which `make bench` sets up.")
+    with contextlib.chdir(folder):
+        peers.run("lerobot", "record", folder / "once", *sorted(CAMERA.glob("*.mp4")))
+        peers.run("lerobot", "repeat", folder / "once", folder / "source", COPIES)
+    return folder / "source"
+
+
+def our_rate(store, workers, **order):
+    """Windows a second over a whole epoch, from an empty cache and with the start of the workers."""
+    data = WindowDataset(store)
+    loader = DataLoader(data, BATCH, sampler=ShuffleSampler(data, **order), num_workers=workers)
+    started = time.perf_counter()
+    windows = sum(len(batch["action"]) for batch in loader)
+    return windows / (time.perf_counter() - started)
+
+
+def peer_rate(source, workers):
+    """Windows a second once the workers are under way and their decoders open."""
+    with peer_batches("lerobot", source.parent, "windows", source, BATCH, workers) as load:
+        load(2 + workers)
+        started = time.perf_counter()
+        load(PEER_BATCHES)
+        return PEER_BATCHES * BATCH / (time.perf_counter() - started)
+
+
+def converting(source, jpeg, kept):
+    sides = [
+        lambda: command("convert", source, "-o", jpeg, "--images", "jpeg", "--overwrite"),
+        lambda: command("convert", source, "-o", kept, "--images", "video", "--overwrite"),
+    ]
+    slow, quick = seconds(*sides, rounds=1)
+    figures = f"{quick:.1f} against {slow:.1f} s"
+    return Result("convert with packets kept against JPEG", figures, slow / quick, 5)
+
+
+def size(work, store, source, target):
+    mine, other = measure(store)[0], measure(source)[0]
+    return Result(work, f"{mine / 1e6:.1f} against {other / 1e6:.1f} MB", mine / other, target, at_most=True)
+
+
+def run(folder):
+    source, cores = recorded(folder), usable_cores()
+    jpeg, kept, small = (folder / f"{name}.zarr" for name in ("jpeg", "kept", "small"))
+    yield converting(source, jpeg, kept)
+    shutil.rmtree(jpeg)
+    yield size("size with packets kept against the source's", kept, source, 1.05)
+    command("convert", source, "-o", small, "--images", "video", "--resize", "224x224")
+    yield size("size at 224x224 against the source's", small, source, 0.4)
+
+    other = max(peer_rate(source, workers) for workers in (0, cores, 2 * cores))
+    for work, store, order, target in (
+        ("shuffled windows", kept, {}, 2),
+        ("block-shuffled windows", kept, {"block": BLOCK, "blocks": BLOCKS}, 4),
+        ("shuffled windows at 224x224", small, {}, 8),
+    ):
+        mine = max(our_rate(store, workers, **order) for workers in (0, cores))
+        figures = f"{mine:,.0f} against {other:,.0f} items/s"
+        yield Result(f"{work} against LeRobotDataset", figures, mine / other, target)
