@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Ints = NDArray[np.int64]
 Kind = Literal["array", "image", "text"]
-Coding = Literal["video", "jpeg"] | None
+Coding = Literal["video", "packets", "jpeg"] | None
 Role = Literal["observation", "next_observation", "action", "reward", "done", "return", "token", "other"]
 
 TEXT = "str"  # the dtype of text, which is read as an object array of str

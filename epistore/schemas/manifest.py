@@ -11,7 +11,7 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Origin
 from epistore.schemas.windows import WindowSpec
 
-Encoding = Literal["raw", "zstd", "lz4", "jpeg", "text"]
+Encoding = Literal["raw", "zstd", "lz4", "jpeg", "video", "text"]
 LabelNumbers = dict[str, dict[str, int]]  # for each label, the numbers of its texts, from 1
 _FOUND_ANEW = ("non_finite", "unsplit", "frame_rate")  # kinds that depend on the episodes and options chosen
 

@@ -12,6 +12,7 @@ from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.findings import REMEDIES, Finding, Skipped
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.recipe import Recipe
 
 Item = TypeVar("Item")
@@ -163,6 +164,16 @@ class Source(ABC):
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
         """The rows of a field whose `coding` is jpeg, as they are.
+
+        Args:
+            name: A key of `fields`.
+            start: The first row.
+            stop: The row after the last.
+        """
+        raise KeyError(name)
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        """The rows of a field whose `coding` is packets, each with the packets that decode to it.
 
         Args:
             name: A key of `fields`.

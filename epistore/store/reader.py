@@ -15,6 +15,7 @@ from epistore.schemas.episodes import GAME, Episodes
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Ints, next_name
 from epistore.schemas.manifest import Manifest
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.robot import stated_rate
 from epistore.schemas.source import Account, Source
 from epistore.schemas.stats import Stats
@@ -22,6 +23,7 @@ from epistore.store.arrays.columns import Column
 from epistore.store.arrays.next_observations import NextColumn
 from epistore.store.arrays.tree import Tree, stored_files
 from epistore.store.codecs.blobs import BlobColumn
+from epistore.store.codecs.video.column import VideoColumn
 from epistore.store.episode import Episode
 from epistore.store.episode_table import read_episodes, read_has_final, read_label_ids
 from epistore.store.files import Files
@@ -289,6 +291,21 @@ class Store(Source):
             raise KeyError(name)
         self.files.check()
         return list(column.encoded_slice(start, stop))
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        """Consecutive frames as packets of video, without decoding them.
+
+        Args:
+            name: A field whose `coding` is "packets".
+            start: The first row, counted over all episodes.
+            stop: One past the last row.
+        """
+        self._check_rows(start, stop)
+        column = self.column(name)
+        if not isinstance(column, VideoColumn):
+            raise KeyError(name)
+        self.files.check()
+        return column.coded(start, stop)
 
     def read_final(self, name: str, episodes: Ints) -> Array:
         """The row after the last step of some episodes. It is zeros where `has_final` is false.

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epistore.converters.containers.video_frames import Orientation, colour_settings
+from epistore.prep.video_frames import Orientation, colour_settings
 from epistore.schemas.errors import DataError, UsageError, missing_extra
 from epistore.schemas.fields import Array, Ints
 

@@ -20,7 +20,7 @@ from epistore.schemas.manifest import Encoding, Manifest
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Origin
 from epistore.schemas.stats import Stats
-from epistore.schemas.version import FORMAT_VERSION, __version__
+from epistore.schemas.version import __version__
 from epistore.store.arrays.next_observations import counts_path
 from epistore.store.arrays.tree import TreeWriter
 from epistore.store.codecs.raw import RAW
@@ -83,7 +83,7 @@ def complete(
     }
     as_stored = episodes.replace(numbers=np.arange(len(episodes)), first_steps=None, strides=None)
     manifest = Manifest(
-        format_version=FORMAT_VERSION,
+        format_version=max((plan.codec(name).format_version for name in plan.data), default=1),
         store_id=stage.store_id,
         written_by=f"epistore {__version__}",
         episodes=len(episodes),

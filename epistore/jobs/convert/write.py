@@ -57,7 +57,7 @@ def _write_steps(plan: Plan, task: Task) -> Outcome:
             outcome.non_finite.check(name, values[: stop - start], start, source.episodes)
         for name, writer in writers.items():
             if codecs[name].copies_source:
-                writer.append_encoded(codecs[name].source_bytes(source, name, start, stop))
+                codecs[name].copy(writer, source, name, start, stop)
             else:
                 writer.append(found[name][: stop - start])
         for name, keeper in differences.items():

@@ -135,8 +135,8 @@ class StoreOptions(Options):
     gamma: float = option(
         1.0, "Discount of the return-to-go.", "G", must=(lambda g: 0 <= g <= 1, "from 0 to 1"), inherited=True
     )
-    images: Literal["auto", "lossless", "raw", "jpeg"] = option(
-        "auto", "auto, lossless, raw or jpeg. Default: auto, lossless but for video.", "MODE"
+    images: Literal["auto", "lossless", "raw", "jpeg", "video"] = option(
+        "auto", "auto, lossless, raw, jpeg or video. Default: auto, lossless but for video.", "MODE"
     )
     quality: int | None = option(
         None, "JPEG quality. Default: 95.", "1-100", must=(lambda q: 1 <= q <= 100, "from 1 to 100")

@@ -73,7 +73,7 @@ class _Common(TypedDict, total=False):
     windows: bool | None
     compress: bool | None
     gamma: float | None
-    images: Literal["auto", "lossless", "raw", "jpeg"] | None
+    images: Literal["auto", "lossless", "raw", "jpeg", "video"] | None
     quality: int | None
     crf: int | None
     keyframes: int | None

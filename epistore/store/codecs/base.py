@@ -24,7 +24,8 @@ class Codec(ABC):
 
     name: ClassVar[Encoding]
     coding: ClassVar[Coding] = None  # the lossy form in which a store then holds the field
-    copies_source = False  # whether `source_bytes` go into the store, with no decoding
+    format_version: ClassVar[int] = 1  # the first that has this encoding
+    copies_source = False  # whether the source's bytes go into the store, with no decoding
 
     # Planning
 
@@ -62,8 +63,8 @@ class Codec(ABC):
     @abstractmethod
     def writer(self, root: Location, spec: ArraySpec, chunk: int) -> ChunkWriter: ...
 
-    def source_bytes(self, source: Source, name: str, start: int, stop: int) -> list[bytes]:
-        """Rows as the source has encoded them. Only a codec that `copies_source` is asked."""
+    def copy(self, writer: ChunkWriter, source: Source, name: str, start: int, stop: int) -> None:
+        """Gives `writer` rows as the source has encoded them. Only a codec that `copies_source` is asked."""
         raise NotImplementedError
 
     def carry_over(self, writer: ChunkWriter, column: Column, start: int, stop: int) -> None:

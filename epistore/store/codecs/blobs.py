@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
+from epistore.schemas.manifest import Encoding
 from epistore.store.arrays.chunks import ChunkWriter, StoredFile
 from epistore.store.arrays.columns import Column
 from epistore.store.arrays.spec import ArraySpec, Node, array_node, group_node
@@ -24,23 +25,34 @@ class BlobCodec(RowCodec):
         return _BlobWriter(self, root, spec, chunk)
 
     def nodes(self, spec: ArraySpec, first_file: int, sizes: list[int]) -> dict[str, Node]:
-        own = {"encoding": self.name, "first_file": first_file}
-        layout = {"dtype": spec.dtype, "shape": [spec.rows, *spec.shape], "block_rows": spec.chunk_rows}
-        blocks = [
-            RAW.spec(f"{spec.path}/blocks/{n}", "uint8", (), size, size) for n, size in enumerate(sizes)
-        ]
-        groups = {spec.path: group_node({"epistore": own | layout}), f"{spec.path}/blocks": group_node()}
-        return groups | {array.path: array_node(array) for array in (_index(spec), *blocks)}
+        return block_nodes(spec, first_file, sizes, _index(spec))
 
     def parse(self, path: str, node: Node) -> ArraySpec:
-        own = node["attributes"]["epistore"]
-        return ArraySpec.parsed(path, own["dtype"], own["shape"], own["block_rows"], self.name)
+        return parse_blocks(path, node, self.name)
 
     def files(self, spec: ArraySpec, chunk: int) -> list[str]:
-        return [f"{spec.path}/blocks/{chunk}/c.0", _index(spec).file(chunk)]
+        return [block_file(spec, chunk), _index(spec).file(chunk)]
 
     def column(self, files: Files, spec: ArraySpec, sizes: list[int]) -> Column:
         return BlobColumn(self, files, spec, self.row_files(spec, sizes))
+
+
+def block_file(spec: ArraySpec, chunk: int) -> str:
+    return f"{spec.path}/blocks/{chunk}/c.0"
+
+
+def block_nodes(spec: ArraySpec, first_file: int, sizes: list[int], *beside: ArraySpec) -> dict[str, Node]:
+    """A group with an array of bytes for each chunk, and maybe other arrays `beside` them."""
+    own = {"encoding": spec.encoding, "first_file": first_file}
+    layout = {"dtype": spec.dtype, "shape": [spec.rows, *spec.shape], "block_rows": spec.chunk_rows}
+    blocks = [RAW.spec(f"{spec.path}/blocks/{n}", "uint8", (), size, size) for n, size in enumerate(sizes)]
+    groups = {spec.path: group_node({"epistore": own | layout}), f"{spec.path}/blocks": group_node()}
+    return groups | {array.path: array_node(array) for array in (*beside, *blocks)}
+
+
+def parse_blocks(path: str, node: Node, encoding: Encoding) -> ArraySpec:
+    own = node["attributes"]["epistore"]
+    return ArraySpec.parsed(path, own["dtype"], own["shape"], own["block_rows"], encoding)
 
 
 def _index(spec: ArraySpec) -> ArraySpec:

@@ -36,7 +36,7 @@ class Jpeg(BlobCodec):
 
     @classmethod
     def of(cls, field: Field, recipe: Recipe) -> Self:
-        is_plain_video = field.coding == "video" and not recipe.resize
+        is_plain_video = field.coding in ("video", "packets") and not recipe.resize
         return cls(
             quality=recipe.quality or _DEFAULT_QUALITY,
             subsampled=is_plain_video and min(field.shape[:2]) >= _SUBSAMPLED_SIDE,

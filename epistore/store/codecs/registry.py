@@ -11,9 +11,10 @@ from epistore.store.codecs.jpeg import Jpeg
 from epistore.store.codecs.lz4 import Lz4
 from epistore.store.codecs.raw import RAW, Raw
 from epistore.store.codecs.text import Text
+from epistore.store.codecs.video.codec import Video
 from epistore.store.codecs.zstd import Zstd
 
-CODECS: dict[str, type[Codec]] = {codec.name: codec for codec in (Raw, Zstd, Lz4, Jpeg, Text)}
+CODECS: dict[str, type[Codec]] = {codec.name: codec for codec in (Raw, Zstd, Lz4, Jpeg, Video, Text)}
 
 
 def codec_of(spec: ArraySpec) -> Codec:
@@ -28,6 +29,8 @@ def plain_codec(dtype: str) -> Codec:
 def choose_codec(field: Field, recipe: Recipe) -> Codec:
     if field.kind != "image" or recipe.images == "raw":
         return plain_codec(field.dtype)
+    if recipe.images == "video":
+        return Video.of(field, recipe) if Video.fits(field) else Lz4()
     may_lose = recipe.images == "jpeg" or (recipe.images == "auto" and field.coding is not None)
     return Jpeg.of(field, recipe) if may_lose and Jpeg.fits(field) else Lz4()
 

@@ -38,6 +38,13 @@ class RowCodec(Codec):
     def row_files(self, spec: ArraySpec, sizes: list[int]) -> RowFiles:
         return [(self.files(spec, chunk)[0], size) for chunk, size in enumerate(sizes)]
 
+    def source_bytes(self, source: Source, name: str, start: int, stop: int) -> list[bytes]:
+        """Rows as the source has encoded them. Only a codec that `copies_source` is asked."""
+        raise NotImplementedError
+
+    def copy(self, writer: ChunkWriter, source: Source, name: str, start: int, stop: int) -> None:
+        writer.append_encoded(self.source_bytes(source, name, start, stop))
+
     def carry_over(self, writer: ChunkWriter, column: Column, start: int, stop: int) -> None:
         if isinstance(column, EncodedColumn):
             writer.append_encoded([bytes(row) for row in column.encoded(np.arange(start, stop))])
