@@ -86,6 +86,12 @@ def resize_picture(frame: Array, size: tuple[int, int], fit: str) -> Array:
     return np.asarray(fit_frames(frame[None], picture, size, fit)[0])
 
 
+def mean_errors(first: Array, second: Array) -> Array:
+    """For each of two series of uint8 frames, by how many levels its values differ on average."""
+    distances = np.maximum(first, second) - np.minimum(first, second)
+    return np.asarray(distances.reshape(len(distances), -1).mean(1))
+
+
 def _nearest(old: int, new: int) -> Ints:
     """For each new pixel along an axis, the old one under its center."""
     return (2 * np.arange(new) + 1) * old // (2 * new)

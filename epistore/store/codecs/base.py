@@ -55,6 +55,10 @@ class Codec(ABC):
     def stored_row_bytes(self, spec: ArraySpec, source: Source, name: str, samples: list[int]) -> float:
         """The mean size of a field's row on disk, judged by the rows `samples`."""
 
+    def read_back(self, frames: Array) -> Array | None:
+        """Consecutive frames as they would be read, from an encoding whose loss the summary measures."""
+        return None
+
     def file_count(self, spec: ArraySpec) -> int:
         return 1 + spec.chunks
 

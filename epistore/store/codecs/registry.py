@@ -39,9 +39,17 @@ def refusal(field: Field, recipe: Recipe) -> str | None:
     """Why a field is not stored as the recipe asks, if it is not."""
     if recipe.images == "jpeg" and field.kind == "image" and not Jpeg.fits(field):
         return f"{field.name} stays lossless: JPEG is only for uint8 pictures of 1 or 3 channels."
+    if recipe.images == "video" and field.kind == "image" and not Video.fits(field):
+        return f"{field.name} stays lossless: video is only for uint8 pictures of 1 or 3 channels."
     return None
 
 
 def check_options_apply(recipe: Recipe, specs: Iterable[ArraySpec]) -> None:
-    if recipe.quality and all(spec.encoding != Jpeg.name for spec in specs):
+    encodings = {spec.encoding for spec in specs}
+    if recipe.quality and Jpeg.name not in encodings:
         raise UsageError("--quality applies only to JPEG, and nothing is stored so.", "Add --images jpeg.")
+    if (recipe.crf or recipe.keyframes) and Video.name not in encodings:
+        cause = "--crf and --keyframes apply only to video, and nothing is stored so."
+        if recipe.images == "video":
+            raise UsageError(cause, "Leave them out.")
+        raise UsageError(cause, "Add --images video.", flags=["--images", "video"])

@@ -3,9 +3,13 @@
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from epistore.prep.images import channels_first, is_picture
+from epistore.prep.video_frames import colour_settings
 from epistore.schemas.errors import UsageError, missing_extra
 from epistore.schemas.fields import Array, Field
+from epistore.schemas.packets import CodedFrame, Packet, Stream
 
 DEFAULT_CRF = 20
 DEFAULT_KEYFRAMES = 4  # two thirds of the size that 2 gives, and about as quick for a window of two frames
@@ -24,18 +28,15 @@ def can_encode(field: Field) -> bool:
 
 
 class Encoder:
-    """One stream, which begins with a keyframe. Each frame becomes one packet at once, in their order.
+    """One stream, whose frames count from `first`. Each frame becomes one packet at once, in their order."""
 
-    Attributes:
-        context: PyAV's open codec context, which has the stream's size, tags and extradata.
-    """
-
-    def __init__(self, shape: tuple[int, ...], crf: int, keyframes: int) -> None:
+    def __init__(self, shape: tuple[int, ...], crf: int, keyframes: int, first: int = 0) -> None:
         self._av = av = _library()
         self._is_grey = shape[2:] != (3,)
         self._convert = av.video.reformatter.VideoReformatter().reformat
-        self._frames = 0
-        self.context = context = av.CodecContext.create("libx264", "w")
+        self._next = first
+        self._group: tuple[Packet, ...] = ()  # since the last keyframe
+        self._context = context = av.CodecContext.create("libx264", "w")
         context.height, context.width = shape[:2]
         context.pix_fmt = "gray" if self._is_grey else _colour_format(*shape[:2])
         context.colorspace = _BT601
@@ -51,21 +52,40 @@ class Encoder:
             "flags": "+global_header",
         }
         context.open()
+        tags = context.pix_fmt, context.colorspace, context.color_range
+        self.stream = Stream("h264", bytes(context.extradata), context.height, context.width, *tags)
 
-    def encode(self, pixels: Array) -> Any:
-        """PyAV's packet of the next frame."""
+    def encode(self, pixels: Array) -> CodedFrame:
         frame = self._frame(pixels)
-        frame.pts = self._frames
-        self._frames += 1
-        (packet,) = self.context.encode(frame)
-        return packet
+        frame.pts = self._next
+        (made,) = self._context.encode(frame)
+        packet = Packet.of(bytes(made), self._next)
+        self._group = (packet,) if made.is_keyframe else (*self._group, packet)
+        self._next += 1
+        return CodedFrame(self.stream, self._group)
+
+    def round_trip(self, frames: Array) -> Array:
+        """Frames as they would be read back."""
+        decoder = self._av.CodecContext.create("h264", "r")
+        decoder.extradata, decoder.thread_count = self.stream.extradata, 1
+        convert = self._av.video.reformatter.VideoReformatter().reformat
+        result = np.empty_like(frames)
+        for pixels, target in zip(frames, result, strict=True):
+            data = self.encode(pixels).packets[-1].data
+            packet = self._av.Packet(len(data))  # with the padding that decoders read
+            packet.update(data)
+            (frame,) = decoder.decode(packet)
+            rgb = convert(frame, format="rgb24", **colour_settings(frame)).to_ndarray()
+            target[...] = rgb[..., 0].reshape(target.shape) if self._is_grey else rgb
+        return result
 
     def _frame(self, pixels: Array) -> Any:
+        pixels = np.ascontiguousarray(pixels)
         if self._is_grey:
             return self._av.VideoFrame.from_ndarray(pixels.reshape(pixels.shape[:2]), "gray")
         return self._convert(
             self._av.VideoFrame.from_ndarray(pixels, "rgb24"),
-            format=self.context.pix_fmt,
+            format=self._context.pix_fmt,
             dst_colorspace="ITU601",
             src_color_range="JPEG",
             dst_color_range="MPEG",

@@ -1,4 +1,4 @@
-"""Writing a chunk of frames that are encoded already. A packet that several rows need is written once."""
+"""Writing a chunk of video. A packet that several rows need is written once."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from epistore.schemas.fields import Array
 from epistore.schemas.packets import CodedFrame, Packet, Stream
 from epistore.store.arrays.chunks import ChunkWriter, StoredFile
 from epistore.store.arrays.spec import ArraySpec
+from epistore.store.codecs.video.encoder import Encoder
 from epistore.store.codecs.video.layout import ChunkIndex
 from epistore.store.remote.location import Location
 
@@ -65,3 +66,20 @@ class PacketWriter(ChunkWriter):
         index = ChunkIndex(list(self._streams), stream, offset, length, checksum, shown, key, packet)
         self._write(index.to_bytes())
         return []
+
+
+class EncodingWriter(PacketWriter):
+    """Takes pixels too. The encoder starts with the first of them, after any rows that were carried over."""
+
+    def __init__(
+        self, root: Location, spec: ArraySpec, chunk: int, name: str, crf: int, keyframes: int
+    ) -> None:
+        super().__init__(root, spec, chunk, name)
+        self._crf, self._keyframes = crf, keyframes
+        self._encoder: Encoder | None = None
+
+    def _encode(self, rows: Array) -> None:
+        if self._encoder is None:
+            first = self.spec.chunk_range(self._chunk)[0] + self.rows
+            self._encoder = Encoder(self.spec.shape, self._crf, self._keyframes, first)
+        self._add([self._encoder.encode(row) for row in rows])
