@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from epistore.converters.assembly.bounds import inner_ends
 from epistore.converters.assembly.naming import TERMINALS
 from epistore.converters.assembly.spellings import in_words
 from epistore.converters.assembly.tables import Table
@@ -19,8 +20,12 @@ _ANY_END = "episode_terminals"  # d3rlpy's: the ends that are not terminals too 
 _STARTS = ("episode_starts", "episode_start", "is_first")
 _ID = re.compile(r"(episode|eps?|traj|trajectory|rollout|demo|mdp)_?(id|ids|index|idx|num|number|no)|episode")
 # These mean other things too, so they count only where nothing else marks an end.
-_LIKELY_ID = re.compile(r"ep|traj|trajectory|rollout|demo|(trial|run|game)(_?(id|index|idx|num|number))?")
-_LIKELY_END = re.compile(r"(is|episode|next)_(done|end|over)|(done|terminal)_flags?|game_?over")
+_LIKELY_ID = re.compile(
+    r"ep|traj|trajectory|rollout|demo|(trial|run|game|match|subject|participant)(_?(id|index|idx|num|number))?"
+    r"|(sequence|seq|patient|stay|icustay)_?id"
+)
+_LIKELY_END = re.compile(r"(is|episode|next)_(done|end|over)|(done|terminal)_flags?|game_?over|dones_float")
+_LIKELY_START = re.compile(r"firsts?|news?")  # as in Procgen, and in OpenAI's baselines
 _COUNTER = re.compile(r"t|((episode|ep|time)_?)?steps?(_(id|index|idx|num|number|count))?|frame_(index|idx)")
 _LENGTHS = ("episode_lengths", "traj_lengths")
 
@@ -29,7 +34,7 @@ def is_mark(name: str, path: str) -> bool:
     """Whether a column may tell where episodes end."""
     words = in_words(path)
     return _is_sure_mark(name, path) or any(
-        hint.fullmatch(words) for hint in (_LIKELY_ID, _LIKELY_END, _COUNTER)
+        hint.fullmatch(words) for hint in (_LIKELY_ID, _LIKELY_END, _LIKELY_START, _COUNTER)
     )
 
 
@@ -58,6 +63,8 @@ def _likely_ends(key: str, values: Array) -> Array | None:
     """For each step but the last, whether a column that may be an id or a flag has an end there."""
     if _LIKELY_END.fullmatch(key) and values.dtype != object and np.isin(values, (0, 1)).all():
         return np.asarray(values[:-1] > 0.5)
+    if _LIKELY_START.fullmatch(key) and values.dtype != object and np.isin(values, (0, 1)).all():
+        return np.asarray(values[1:] > 0.5) if values[:1].any() and 4 * values.sum() < len(values) else None
     if not _LIKELY_ID.fullmatch(key) or values.dtype == bool:
         return None
     changes = np.asarray(values[1:] != values[:-1])
@@ -156,8 +163,16 @@ class Marks:
         reasons[certain] = TERMINATED
         marks = cls(terminal | done, timeout, other, columns, reasons, tells_last or bool(named))
         if not is_episode:
+            marks._add_bounds(table)
             marks._add_hints(table)
         return marks
+
+    def _add_bounds(self, table: Table) -> None:
+        for (_, path), values in table.arrays.items():
+            if path not in self.columns and (ends := inner_ends(path, values, table.length)) is not None:
+                self.other[ends - 1] = True
+                self.other[-1] = True
+                self.columns.append(path)
 
     def _add_hints(self, table: Table) -> None:
         """Adds the ends that a step counter shows, or with no other mark, a likely id or flag."""

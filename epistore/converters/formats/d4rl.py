@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from epistore.converters.assembly.bounds import names_bounds
 from epistore.converters.assembly.continuity import Continuity, compared_rows
 from epistore.converters.assembly.cutting import Marks, going_on_flag, is_mark, note_opposite, opposite
 from epistore.converters.assembly.episodic import EpisodicSource
@@ -129,7 +130,8 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
     encoded = {node.path for node in nodes if node.picture}
     origin = Origin(label, "d4rl", metadata=metadata)
     whole = WholeFile(survey.layout(), origin, account, file, encoded, negates_done=bool(going_on))
-    flags = {m[:2]: file.read(m.source_name, None) for m in members if m.shape and is_mark(*m[:2])}
+    marking = [m for m in members if m.shape and (is_mark(*m[:2]) or names_bounds(m.source_name))]
+    flags = {m[:2]: file.read(m.source_name, None) for m in marking}
     if going_on:
         flags["done", going_on[1]] = opposite(flags["done", going_on[1]])
     marks = Marks.of(Table(steps, flags))

@@ -243,3 +243,45 @@ def test_frames_that_belong_to_no_log_get_a_warning(converted):
     Path("data/screens/game/run").rename("data/trajectories/game/run")
     converted()
     assert "obs/image" in epistore.open("out.zarr").fields
+
+
+@pytest.mark.parametrize(
+    ("kind", "marker"),
+    [
+        ("npz", {"lengths": [25, 15]}),
+        ("npz", {"episode_starts": [0, 25]}),
+        ("npz", {"traj_end_idx": [24, 39]}),
+        ("npz", {"first": np.arange(STEPS) % 25 == 0}),
+        ("npz", {"match_id": np.arange(STEPS) // 25}),
+        ("npy", {"episode_ends": [25, 40]}),
+        ("hdf5", {"ep_len": [25, 15]}),
+        ("hdf5", {"ep_offset": [0, 25, 40]}),
+    ],
+)
+def test_other_ways_to_mark_episodes(converted, kind, marker):
+    arrays = {"states": STATES, "actions": ACTIONS} | marker
+    if kind == "hdf5":
+        write_hdf5(arrays)
+    elif kind == "npz":
+        np.savez("data/all.npz", **arrays)
+    else:
+        for name, values in arrays.items():
+            np.save(f"data/{name}.npy", values)
+    _, lengths, rows = converted()
+    assert lengths == [25, 15]
+    assert_array_equal(rows["action"], ACTIONS)
+
+
+def test_lengths_that_do_not_add_up_mark_nothing(converted):
+    np.savez("data/all.npz", states=STATES, actions=ACTIONS, lengths=[25, 10])
+    assert converted()[1] == [STEPS]
+
+
+def test_blank_rows_at_the_end_get_a_warning(converted):
+    filled = (np.arange(STEPS) < 30)[:, None]
+    np.savez("data/all.npz", states=STATES * filled, actions=ACTIONS * filled)
+    assert "all blank" in str(converted()[0]["findings"])
+    np.savez("data/all.npz", states=STATES * filled, actions=ACTIONS * filled, size=30)
+    summary, lengths, _ = converted()
+    assert lengths == [30]
+    assert "all blank" not in str(summary["findings"])

@@ -11,6 +11,7 @@ LENGTHS = {"length", "lengths", "episode_length", "episode_lengths", "ep_len", "
 LENGTHS |= {"seq_len", "seq_lens", "seq_length", "seq_lengths"}
 MASKS = ("valid", "valids", "mask", "masks", "filled", "existence_mask", "attention_mask")
 UNSURE_MASKS = ("mask", "masks")  # which may be the opposite of done
+_FEWEST_BLANK = 3  # rows
 
 
 def cut_padding(table: Table, recipe: Recipe, label: str, account: Account) -> None:
@@ -34,6 +35,20 @@ def cut_padding(table: Table, recipe: Recipe, label: str, account: Account) -> N
                 f"'{key}' of {label} gives an episode fewer steps than it has rows. The other rows may be "
                 "padding, but their actions are not blank, so they are kept.",
             )
+
+
+def doubt_blank_end(table: Table, label: str, account: Account) -> None:
+    """Real vectors are hardly ever all zero, so such rows at the end were most likely never filled."""
+    observed = [values for (name, _), values in table.arrays.items() if role_of(name) == "observation"]
+    acted = [values for (name, _), values in table.arrays.items() if name == "action"]
+    vectors = [values for values in observed if values.dtype.kind == "f" and values[:1].size > 1]
+    starts_filled = any(not _is_blank(values[:1]) for values in vectors)
+    if starts_filled and all(_is_blank(values[-_FEWEST_BLANK:]) for values in observed + acted):
+        account.warn(
+            "ambiguous",
+            f"Steps of {label} end in rows whose observations and actions are all blank. They are kept as "
+            "steps. If they are padding, save each episode's `length`, or a buffer's `size`, beside them.",
+        )
 
 
 def doubt_reset_row(table: Table, account: Account) -> None:

@@ -98,6 +98,8 @@ class _Reading:
                 else:
                     empty += 1
                     continue
+                if start is table:  # a stream keeps only its start
+                    padding.doubt_blank_end(table, self._label, account)
                 if not recipe.shift:
                     padding.doubt_reset_row(start, account)
                 marks = Marks.of(table, is_episode=log.listed and recipe.items != "envs")

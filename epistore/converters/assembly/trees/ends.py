@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from epistore.converters.assembly.bounds import names_bounds
 from epistore.converters.assembly.cutting import Marks, add_done, is_mark, is_not_done
 from epistore.converters.assembly.segments import Cuts
 from epistore.converters.assembly.tables import Table
@@ -22,7 +23,7 @@ def flags_of(run: Run, names: Mapping[str, str], length: int, tree: Tree, accoun
             continue
         if is_not_done(name):
             table.arrays[name, part.key] = part.read(tree)
-        elif is_mark(name, last_level):
+        elif is_mark(name, last_level) or names_bounds(last_level):
             table.arrays[name, last_level] = part.read(tree)
     add_done(table, account)
     return table

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from epistore.converters.assembly.bounds import names_bounds
 from epistore.converters.assembly.naming import LANGUAGE_KEYS, SUCCESS_KEYS, usual_name
 from epistore.converters.containers.values import outline
 from epistore.converters.formats.parts import names, reading
@@ -66,7 +67,8 @@ def belonging(parts: Sequence[PartColumns], bundle: Bundle, recipe: Recipe) -> l
         is_needed = own.roles.keys() - lead.roles.keys() and (own.is_bare or not lead.is_recording)
         is_rival = not own.is_bare and own.roles.keys() & lead.roles.keys() and _share_keys(own, lead)
         is_said = own.is_bare and not own.lengths and own.part.key in (*LANGUAGE_KEYS, *SUCCESS_KEYS)
-        if is_needed or is_said or (own.lengths & {steps, steps + 1} and not is_rival):
+        is_bounds = own.is_bare and names_bounds(own.part.key)
+        if is_needed or is_said or is_bounds or (own.lengths & {steps, steps + 1} and not is_rival):
             chosen.append(own)
     needs_frames = bundle.has_cameras and len(lead.columns) == 1
     return chosen if len(chosen) > 1 or lead.part.steps or needs_frames else []

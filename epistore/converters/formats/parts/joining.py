@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from epistore.converters.assembly.bounds import names_bounds
 from epistore.converters.assembly.cutting import is_mark
 from epistore.converters.assembly.logs import axes
 from epistore.converters.assembly.logs.source import scan_value, without_collection
@@ -109,7 +110,7 @@ def _has_only_actions(parts: Sequence[PartColumns], bundle: Bundle) -> bool:
     if bundle.has_cameras:
         return sum(len(own.columns) for own in parts) == 1
     keys = [name for own in parts for name in own.columns]
-    return len(parts) > 1 and not any(is_mark(name, name) for name in keys)
+    return len(parts) > 1 and not any(is_mark(name, name) or names_bounds(name) for name in keys)
 
 
 def _check_lengths(parts: Sequence[PartColumns], recipe: Recipe) -> None:
@@ -119,7 +120,12 @@ def _check_lengths(parts: Sequence[PartColumns], recipe: Recipe) -> None:
     steps = steps_of(lead)
     for own in others:
         is_wanted = any(recipe.needs(usual_name(key) or key, key) for key in own.columns)
-        if is_wanted and own.lengths and not own.lengths & {steps, steps + 1}:
+        if (
+            is_wanted
+            and not names_bounds(own.part.key)
+            and own.lengths
+            and not own.lengths & {steps, steps + 1}
+        ):
             rows = counted(max(own.lengths), "row")
             raise DataError(
                 f"it has {rows}, but {lead.part.path.name} has {counted(steps, 'action')}.",
