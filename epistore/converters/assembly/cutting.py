@@ -168,8 +168,10 @@ class Marks:
         return marks
 
     def _add_bounds(self, table: Table) -> None:
+        """Bounds that lack an end which is marked already may be in another order than the steps."""
         for (_, path), values in table.arrays.items():
-            if path not in self.columns and (ends := inner_ends(path, values, table.length)) is not None:
+            ends = None if path in self.columns else inner_ends(path, values, table.length)
+            if ends is not None and np.isin(self.ends("both")[:-1], ends).all():
                 self.other[ends - 1] = True
                 self.other[-1] = True
                 self.columns.append(path)
