@@ -1,46 +1,83 @@
-"""Reading rows of video."""
+"""Reading rows of video: each group of packets that a batch needs is fetched and decoded once."""
 
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from epistore.prep.video_frames import Orientation, colour_settings
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.packets import CodedFrame, Packet
 from epistore.store.arrays.columns import Column
 from epistore.store.arrays.spec import ArraySpec
+from epistore.store.codecs.video.decoder import decoder_of
 from epistore.store.codecs.video.layout import ChunkIndex
-from epistore.store.files import Files
+from epistore.store.files import Files, Span
+from epistore.store.memory import buffers, threads
+from epistore.store.memory.frames import FrameCache
+
+_THREAD_BYTES = 1 << 14  # the size of a frame from which it is worth handing to a thread
+
+Targets = dict[int, list[Array]]  # for each row, the places in a batch that are to hold its frame
+
+
+@dataclass
+class _Group:
+    """Rows that are decoded from one keyframe. `rows` lists them by their packet, counted from `key`."""
+
+    chunk: int
+    key: int
+    rows: dict[int, list[int]] = field(default_factory=dict)
+
+    @property
+    def stop(self) -> int:
+        return self.key + max(self.rows) + 1
 
 
 class VideoColumn(Column):
     """`chunks` has the name and size of each chunk's file."""
+
+    decodes_runs = True
 
     def __init__(self, files: Files, spec: ArraySpec, chunks: list[tuple[str, int]]) -> None:
         self._files, self._spec, self._chunks = files, spec, chunks
         self._indexes: dict[int, ChunkIndex] = {}
 
     def take(self, rows: Ints) -> Array:
-        result = self._spec.empty(rows.size)
-        for place, row in enumerate(rows.ravel().tolist()):
-            result[place] = _decode(self.coded(row, row + 1)[0])
+        result, targets = self._batch(rows.ravel().tolist())
+        if (cache := self.cache) is None:
+            groups = self._groups(targets)
+        else:
+            _fill_from(cache, targets)
+            groups = self._groups(self._whole_groups(targets))
+        stored = list(zip(groups, self._stored(groups, again=True), strict=True))
+        count = min(len(groups), threads.decoders() if self._spec.row_bytes >= _THREAD_BYTES else 1)
+        shares = [stored[first::count] for first in range(count)]
+        threads.in_parallel(lambda share: self._decode(share, targets, cache), shares)
         return result.reshape(rows.shape + self._spec.shape)
+
+    def slice(self, start: int, stop: int) -> Array:
+        result, targets = self._batch(range(start, stop))
+        groups = self._groups(targets)
+        self._decode(zip(groups, self._stored(groups, again=False), strict=True), targets, None)
+        return result
 
     def coded(self, start: int, stop: int) -> list[CodedFrame]:
         """Consecutive rows as they are stored, with their checksums tested."""
-        frames = []
-        while start < stop:
-            chunk, first = divmod(start, self._spec.chunk_rows)
-            index = self._index(chunk)
-            keys, owns = (own[first : first + stop - start] for own in (index.key, index.packet))
-            low = int(keys.min())
-            packets = self._packets(chunk, low, int(owns.max()) + 1)
-            for key, own in zip(keys.tolist(), owns.tolist(), strict=True):
-                frames.append(
-                    CodedFrame(index.streams[index.stream[key]], packets[key - low : own - low + 1])
-                )
-            start += len(keys)
-        return frames
+        groups, frames = self._groups(range(start, stop)), {}
+        for group, data in zip(groups, self._stored(groups, again=False), strict=True):
+            index, packets = self._index(group.chunk), self._packets(group, data)
+            for place, rows in group.rows.items():
+                frame = CodedFrame(index.streams[index.stream[group.key]], packets[: place + 1])
+                frames.update(dict.fromkeys(rows, frame))
+        return [frames[row] for row in range(start, stop)]
+
+    def _batch(self, rows: Sequence[int]) -> tuple[Array, Targets]:
+        result = buffers.empty((len(rows), *self._spec.shape), self._spec.numpy_dtype)
+        targets: Targets = {}
+        for row, target in zip(rows, result, strict=True):
+            targets.setdefault(row, []).append(target)
+        return result, targets
 
     def _index(self, chunk: int) -> ChunkIndex:
         if chunk not in self._indexes:
@@ -48,33 +85,75 @@ class VideoColumn(Column):
             self._indexes[chunk] = ChunkIndex.read(self._files, *self._chunks[chunk], stop - start)
         return self._indexes[chunk]
 
-    def _packets(self, chunk: int, start: int, stop: int) -> tuple[Packet, ...]:
-        index, (name, size) = self._index(chunk), self._chunks[chunk]
-        begin, length = int(index.offset[start]), int(index.length[start:stop].sum())
-        (data,) = self._files.spans([(name, size, begin, length)], again=False)
-        packets = []
-        for place in range(start, stop):
-            offset = index.offset[place] - begin
-            packet = Packet.of(data[offset : offset + index.length[place]], int(index.shown[place]))
-            if packet.checksum != index.checksum[place]:
+    def _groups(self, rows: Iterable[int]) -> list[_Group]:
+        groups: dict[tuple[int, int], _Group] = {}
+        for row in sorted(rows):
+            chunk, place = divmod(row, self._spec.chunk_rows)
+            index = self._index(chunk)
+            key = index.key.item(place)
+            group = groups.setdefault((chunk, key), _Group(chunk, key))
+            group.rows.setdefault(index.packet.item(place) - key, []).append(row)
+        return list(groups.values())
+
+    def _whole_groups(self, rows: Iterable[int]) -> Iterator[int]:
+        """These rows, and all that share a keyframe with one of them."""
+        for group in self._groups(rows):
+            places = np.flatnonzero(self._index(group.chunk).key == group.key)
+            yield from (places + group.chunk * self._spec.chunk_rows).tolist()
+
+    def _stored(self, groups: list[_Group], again: bool) -> Iterator[bytes]:
+        """The bytes of each group. They are asked for together, so a remote store sends them side by side."""
+        spans: list[Span] = []
+        for group in groups:
+            index, last = self._index(group.chunk), group.stop - 1
+            begin, end = index.offset.item(group.key), index.offset.item(last) + index.length.item(last)
+            spans.append((*self._chunks[group.chunk], begin, end - begin))
+        return self._files.spans(spans, again)
+
+    def _packets(self, group: _Group, data: bytes) -> tuple[Packet, ...]:
+        index, packets, offset = self._index(group.chunk), [], 0
+        for place in range(group.key, group.stop):
+            end = offset + index.length.item(place)
+            packet = Packet.of(data[offset:end], index.shown.item(place))
+            if packet.checksum != index.checksum.item(place):
+                name, _ = self._chunks[group.chunk]
                 raise self._files.damaged(name, f"fails the checksum of packet {place}")
             packets.append(packet)
+            offset = end
         return tuple(packets)
 
+    def _decode(
+        self, stored: Iterable[tuple[_Group, bytes]], targets: Targets, cache: FrameCache | None
+    ) -> None:
+        for group, data in stored:
+            for row, pixels in self._frames(group, self._packets(group, data)):
+                for target in targets.get(row, ()):
+                    target[...] = pixels
+                if cache is not None:
+                    cache.put(row, pixels)
 
-def _decode(coded: CodedFrame) -> Array:
-    import av
+    def _frames(self, group: _Group, packets: Sequence[Packet]) -> Iterator[tuple[int, Array]]:
+        index, shape, waiting = self._index(group.chunk), self._spec.shape, dict(group.rows)
+        try:
+            decoder = decoder_of(index.streams[index.stream[group.key]])
+            for place, pixels in decoder.frames(packets, waiting, grey=shape[2:] != (3,)):
+                if pixels.shape[:2] != shape[:2] or pixels.size != math.prod(shape):
+                    raise ValueError(f"a frame has shape {pixels.shape}, not {shape}")
+                for row in waiting.pop(place):
+                    yield row, pixels.reshape(shape)
+            if waiting:
+                raise ValueError("a packet gives no frame")
+        except ValueError as error:
+            name, _ = self._chunks[group.chunk]
+            row = min(min(waiting.values() or group.rows.values()))
+            raise self._files.damaged(name, f"cannot be decoded at row {row} ({error})") from None
 
-    stream = coded.stream
-    decoder: Any = av.CodecContext.create({"av1": "libdav1d"}.get(stream.codec, stream.codec), "r")
-    decoder.extradata, decoder.thread_count = stream.extradata or None, 1
-    decoder.colorspace, decoder.color_range = stream.colorspace, stream.color_range
-    frames = []
-    for place, own in enumerate(coded.packets):
-        packet = av.Packet(len(own.data))  # with the padding that decoders read
-        packet.update(own.data)
-        packet.pts = place
-        frames += decoder.decode(packet)
-    (frame,) = (frame for frame in frames + decoder.decode(None) if frame.pts == len(coded.packets) - 1)
-    pixels = np.asarray(frame.reformat(format="rgb24", **colour_settings(frame)).to_ndarray())
-    return Orientation(*stream.orientation).apply(pixels)
+
+def _fill_from(cache: FrameCache, targets: Targets) -> None:
+    """Copies the frames that the cache holds, and takes their rows out of `targets`."""
+    for row, slot in cache.find(np.fromiter(targets, np.int64)).items():
+        first, *others = targets[row]
+        if cache.copy(row, slot, first):
+            for other in others:
+                other[...] = first
+            del targets[row]

@@ -1,0 +1,85 @@
+"""Decoding packets with no container, by decoders that each thread keeps.
+
+None of them starts a thread of its own, so a forked process can go on using them.
+"""
+
+import threading
+from collections.abc import Container, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from epistore.prep.video_frames import Orientation, colour_settings
+from epistore.schemas.errors import StoreError, missing_extra
+from epistore.schemas.fields import Array
+from epistore.schemas.packets import Packet, Stream
+
+_MOST_STREAMS = 8  # for which a thread keeps a decoder. Cameras that were encoded alike are one stream.
+_DECODER_NAMES = {"av1": "libdav1d"}  # FFmpeg's own needs a graphics card
+
+
+class Decoder:
+    """For runs of one stream's packets that each begin with a keyframe."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._av = av = library()
+        self._orientation = Orientation(*stream.orientation)
+        self._context = context = av.CodecContext.create(_DECODER_NAMES.get(stream.codec, stream.codec), "r")
+        if context.type != "video":
+            raise ValueError(f"{stream.codec} is no format of video")
+        context.extradata, context.thread_count = stream.extradata or None, 1
+        context.colorspace, context.color_range = stream.colorspace, stream.color_range
+        if stream.codec == "av1":
+            context.options = {"max_frame_delay": "1"}
+        self._reformat = av.video.reformatter.VideoReformatter().reformat
+        # Only the later versions of PyAV have this argument, and without it they start threads.
+        self._one_thread = {"threads": 1} if "threads" in (self._reformat.__doc__ or "") else {}
+
+    def frames(
+        self, packets: Sequence[Packet], wanted: Container[int], grey: bool
+    ) -> Iterator[tuple[int, Array]]:
+        """The `wanted` places in `packets` with their pixels. It raises ValueError if they do not decode."""
+        try:
+            self._context.flush_buffers()
+            for frame in self._decoded(packets):
+                if frame.pts in wanted:
+                    yield frame.pts, self._pixels(frame, grey)
+        except self._av.FFmpegError as error:
+            raise ValueError(error.strerror) from None
+
+    def _decoded(self, packets: Sequence[Packet]) -> Iterator[Any]:
+        for place, stored in enumerate(packets):
+            packet = self._av.Packet(len(stored.data))  # with the padding that decoders read
+            packet.update(stored.data)
+            packet.pts = place
+            yield from self._context.decode(packet)
+        yield from self._context.decode(None)
+
+    def _pixels(self, frame: Any, grey: bool) -> Array:
+        if frame.is_corrupt:
+            raise ValueError("a frame is corrupt")
+        settings = {"format": "gray"} if grey else {"format": "rgb24", **colour_settings(frame)}
+        pixels = self._reformat(frame, **settings, **self._one_thread).to_ndarray()
+        return self._orientation.apply(np.asarray(pixels))
+
+
+class _Kept(threading.local):
+    def __init__(self) -> None:
+        self.decoder = lru_cache(_MOST_STREAMS)(Decoder)
+
+
+_kept = _Kept()
+
+
+def decoder_of(stream: Stream) -> Decoder:
+    """The calling thread's own."""
+    return _kept.decoder(stream)
+
+
+def library() -> Any:
+    try:
+        import av
+    except ImportError:
+        raise StoreError("the store holds video.", missing_extra("av", "video")) from None
+    return av
