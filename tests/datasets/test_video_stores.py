@@ -22,10 +22,12 @@ ROWS = EPISODES * STEPS
 
 def convert(path, images):
     episodes = []
+    terminated = np.arange(STEPS) == STEPS - 1
     for first in range(0, ROWS, STEPS):
         rows = np.arange(first, first + STEPS)
         state, frames = rows[:, None].astype(np.float32), np.stack([numbered(row, 64) for row in rows])
-        episodes.append({"obs/state": state, "obs/top": frames, "action": state, "reward": state[:, 0]})
+        steps = {"obs/state": state, "obs/top": frames, "action": state, "reward": state[:, 0]}
+        episodes.append(steps | {"terminated": terminated})
     epistore.convert(episodes, path, images=images, workers=1)
     return path
 
