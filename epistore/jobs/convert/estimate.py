@@ -5,12 +5,13 @@ import json
 import os
 import shutil
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from epistore.jobs.convert.commit import stored_fields
-from epistore.jobs.convert.plan import Plan
+from epistore.jobs.convert.plan import Plan, make_plan
 from epistore.prep.windows import window_counts
 from epistore.schemas.errors import DataError, EpistoreError
 from epistore.schemas.wording import byte_size
@@ -60,10 +61,7 @@ def store_sizes(store: Store) -> Sizes:
 def estimate(plan: Plan) -> Sizes:
     """Encoded rows are sampled, and next observations count as equal to the rows that follow."""
     source, episodes = plan.source, plan.source.episodes
-    by_field, files = {}, _file_count(plan)
-    for name, spec in plan.data.items():
-        rows = spec.rows + (len(episodes) if name in plan.finals else 0)
-        by_field[name] = round(rows * _row_bytes(plan, name))
+    by_field, files = {name: _field_bytes(plan, name) for name in plan.data}, _file_count(plan)
     if "rtg" in stored_fields(plan) and "rtg" not in by_field:
         by_field["rtg"] = 8 * episodes.steps
         files += 2
@@ -75,16 +73,38 @@ def estimate(plan: Plan) -> Sizes:
     return Sizes(size, files, by_field)
 
 
+def size_with(plan: Plan, images: Literal["jpeg", "video"], sizes: Sizes) -> int | None:
+    """What a store of `sizes` would take with another `--images`. None if a sample cannot be read."""
+    recipe = replace(plan.recipe, images=images, quality=None, crf=None, keyframes=None)
+    other, size = make_plan(plan.source, recipe, plan.root), sizes.bytes
+    for name, spec in other.data.items():
+        if spec.encoding != plan.data[name].encoding:
+            try:
+                size += _field_bytes(other, name) - sizes.by_field[name]
+            except DataError:
+                return None
+    return size
+
+
 def disk_warning(plan: Plan, folder: Location) -> str | None:
     """Frames are sampled only if the store would not fit uncompressed."""
     if isinstance(folder, Remote):
         return None
     free = shutil.disk_usage(folder).free
     most = sum(task.size for task in plan.tasks) + 64 * plan.source.episodes.steps
-    if most < free or (size := estimate(plan).bytes) < free:
+    if most < free or (sizes := estimate(plan)).bytes < free:
         return None
-    remedy = "Free some space, or store less with --resize, --images jpeg or --drop."
-    return f"The store will take about {byte_size(size)}, but its disk has {byte_size(free)} free. {remedy}"
+    cause = f"The store will take about {byte_size(sizes.bytes)}, but its disk has {byte_size(free)} free."
+    return f"{cause} {_space_remedy(plan, sizes)}"
+
+
+def _space_remedy(plan: Plan, sizes: Sizes) -> str:
+    if plan.recipe.images == "video":
+        return "Free some space, or store less with --resize, a higher --crf or --drop."
+    if plan.earlier is None and plan.has_video_source and (size := size_with(plan, "video", sizes)):
+        offer = f"--images video (about {byte_size(size)})"
+        return f"Free some space, or store less with {offer}, --resize or --drop."
+    return "Free some space, or store less with --resize, --images jpeg or --drop."
 
 
 def _file_count(plan: Plan) -> int:
@@ -92,6 +112,11 @@ def _file_count(plan: Plan) -> int:
     groups = {group for path in (*small, *(spec.path for spec in plan.specs)) for group in parents(path)}
     arrays = sum(codec_of(spec).file_count(spec) for spec in plan.specs)
     return _FIXED_FILES + len(groups) + arrays + 2 * len(small)
+
+
+def _field_bytes(plan: Plan, name: str) -> int:
+    rows = plan.data[name].rows + (len(plan.source.episodes) if name in plan.finals else 0)
+    return round(rows * _row_bytes(plan, name))
 
 
 def _row_bytes(plan: Plan, name: str) -> float:

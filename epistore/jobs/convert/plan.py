@@ -54,6 +54,10 @@ class Plan:
     def specs(self) -> list[ArraySpec]:
         return [*self.data.values(), *self.finals.values(), *self.episode_fields.values(), self.attributes]
 
+    @property
+    def has_video_source(self) -> bool:
+        return any(self.source.fields[name].coding in ("video", "packets") for name in self.data)
+
     def label_numbers(self) -> LabelNumbers:
         return label_numbers(self.source, self.recipe)
 

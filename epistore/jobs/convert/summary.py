@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from msgspec.structs import asdict
 
 from epistore.jobs.convert.builder import Built
+from epistore.jobs.convert.cameras import loss_notes, other_size_notes
 from epistore.jobs.convert.commit import encodings, stored_fields
 from epistore.jobs.convert.estimate import disk_warning, estimate, store_sizes
 from epistore.jobs.convert.plan import Plan, plan_notes
@@ -30,8 +31,10 @@ def of_plan(
     """Without `built`, a dry run's."""
     fields, recipe = stored_fields(plan), plan.recipe
     parts = describe(plan.source, fields, recipe)
-    size, files, by_field = store_sizes(reader.open(target)) if built else estimate(plan)
+    store = reader.open(target) if built else None
+    size, files, by_field = sizes = estimate(plan) if store is None else store_sizes(store)
     parts["notes"] = plan_notes(plan, by_field, estimated=not built)
+    parts["notes"] += [*loss_notes(plan, store), *other_size_notes(plan, sizes)]
     encoded = encodings(plan)
     for name, field in parts["fields"].items():
         field.encoding = encoded.get(name, "differences")

@@ -42,7 +42,7 @@ def workspace(target: Location, scratch: Path | None) -> Iterator[Staging]:
     except Exception as error:
         resume = f" {_RESUME}" if stage and stage.resumable else ""
         if cause := lack_of_space(error):
-            remedy = "Free some space, or store less with --drop or --images jpeg."
+            remedy = "Free some space, or store less with --drop, --images jpeg or --images video."
             if stage and (scratch or not isinstance(target, Path)):
                 remedy += f" Temporary files go to {stage.folder.parent}, which --scratch changes."
         elif isinstance(error, OSError) and stage is None:

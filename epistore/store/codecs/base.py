@@ -55,9 +55,14 @@ class Codec(ABC):
     def stored_row_bytes(self, spec: ArraySpec, source: Source, name: str, samples: list[int]) -> float:
         """The mean size of a field's row on disk, judged by the rows `samples`."""
 
-    def read_back(self, frames: Array) -> Array | None:
-        """Consecutive frames as they would be read, from an encoding whose loss the summary measures."""
-        return None
+    @property
+    def reports_loss(self) -> bool:
+        """Whether a conversion's summary measures how far the stored frames are from the source's."""
+        return False
+
+    def read_back(self, frames: Array) -> Array:
+        """Consecutive frames as they would be read. Only a codec that `reports_loss` is asked."""
+        raise NotImplementedError
 
     def file_count(self, spec: ArraySpec) -> int:
         return 1 + spec.chunks

@@ -64,9 +64,11 @@ class Video(Codec):
         settings = f"--crf {self.crf} --keyframes {self.keyframes}"
         return f"{name} is stored as H.264 video ({settings}), which is lossy."
 
-    def read_back(self, frames: Array) -> Array | None:
-        if self.copies_source:
-            return None
+    @property
+    def reports_loss(self) -> bool:
+        return not self.copies_source
+
+    def read_back(self, frames: Array) -> Array:
         return Encoder(frames.shape[1:], self.crf, self.keyframes).round_trip(frames)
 
     def stored_row_bytes(self, spec: ArraySpec, source: Source, name: str, samples: list[int]) -> float:
@@ -123,7 +125,7 @@ class Video(Codec):
     def compare(self, stored: Array, given: Array) -> tuple[Array, float | None]:
         """A frame's loss depends on those before it, so it is held against the most that these lose."""
         differs = differing(stored, given)
-        if not differs.any() or (expected := self.read_back(given)) is None:
+        if self.copies_source or not differs.any():
             return differs, None
-        errors = mean_errors(stored, given)
-        return errors > _TOLERANCE * mean_errors(expected, given).max() + 1, float(errors.max())
+        errors, expected = mean_errors(stored, given), mean_errors(self.read_back(given), given)
+        return errors > _TOLERANCE * expected.max() + 1, float(errors.max())
