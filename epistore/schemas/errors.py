@@ -30,6 +30,7 @@ class EpistoreError(Exception):
             `["--map", "u=action"]`. Empty where no flag would help.
         sequels: Lines on the further errors that were met when `flags` were tried.
         lists_contents: Whether `details` tell what the file holds.
+        leaves_nothing: Whether a filter or an edit left no episode, which `append` takes for no fault.
         file: The path or URL at fault.
         line: The line of a text file.
         episode: The episode's name, or its number where it has no name.
@@ -53,8 +54,10 @@ class EpistoreError(Exception):
         line: int | None = None,
         details: Sequence[str] = (),
         flags: Sequence[str] = (),
+        leaves_nothing: bool = False,
     ) -> None:
         super().__init__(cause)
+        self.leaves_nothing = leaves_nothing
         self.cause, self.remedy = cause, remedy
         self.details, self.flags = list(details), list(flags)
         self.sequels: list[str] = []

@@ -77,7 +77,7 @@ def _show_conversion(out: Console, report: ConvertReport) -> None:
 def _show_append(out: Console, report: AppendReport) -> None:
     passed_over = ("Had already", listing(report.already_there, 3, empty=""))
     if report.up_to_date:
-        _line(out, f"{report.path} is up to date: the sources have no recording that it lacks.")
+        _line(out, f"{report.path} is up to date: the sources have nothing to add.")
         show_facts(out, [passed_over, *remarks(report)])
         return
     episodes = counted(report.added_episodes, report.nouns.episode)

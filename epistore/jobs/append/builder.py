@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from epistore.jobs.append.growing import grown
 from epistore.jobs.append.ledger import Ledger
 from epistore.jobs.append.plan import AppendPlan, plan_append
+from epistore.jobs.append.regrown import Taken, without_stored
 from epistore.jobs.convert.builder import Builder
 from epistore.jobs.convert.commit import commit
 from epistore.jobs.convert.identity import Conversion
@@ -40,14 +41,17 @@ class Appender(Builder):
         progress: Progress,
         *,
         ledger: Ledger,
+        taken: Taken,
         keep_stats: bool,
     ) -> None:
         super().__init__(scanned, found, mirror, executor, progress)
         self._ledger, self._store, self._keep_stats = ledger, ledger.store, keep_stats
+        self._taken = taken
         self.reused: list[StoredFile] = []
 
     def _plan(self, source: Source, root: Location) -> Plan:
-        return plan_append(self._store, grown(self._store, source), source, root)
+        new = without_stored(self._store, source, self._taken)
+        return plan_append(self._store, grown(self._store, new), new, root)
 
     def _record(self, job: Conversion | None, stage: Staging) -> Conversion:
         return self._ledger.after(job)

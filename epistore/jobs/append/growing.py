@@ -23,8 +23,17 @@ def followed_by(old: Source, new: Source, store: Store) -> Source:
     account = Account()
     account.extend(later.account)
     account.findings = [finding for finding in account.findings if finding.kind != "unsplit"]
+    return _joined(old, later, account)
+
+
+def beside_store(store: Store, new: Source) -> Source:
+    """The episodes of both in the same dtypes and columns, so that they can be compared."""
+    return _joined(_Stored(store), new, Account())
+
+
+def _joined(old: Source, new: Source, account: Account) -> Source:
     try:
-        return join([old, later], Recipe(), account)
+        return join([old, new], Recipe(), account)
     except DataError as error:
         remedy = (
             "Append only recordings like the store's. Others can have a store of their own, for a Mixture."

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from epistore.converters.formats.parts.bundles import Bundle
@@ -21,6 +22,7 @@ from epistore.jobs.convert.identity import (
 )
 from epistore.jobs.inputs.discover import Input, files_of
 from epistore.jobs.inputs.downloads import Download
+from epistore.schemas.fields import Ints
 from epistore.store.reader import Store
 
 # "alike" is the verdict on a large file with new times, of which only a sample can be compared.
@@ -48,9 +50,11 @@ class Ledger:
         self.store, self.root = store, store.files.root
         self._job = Conversion.of_store(store) or Conversion(store.manifest.recipe, {})
         self._by_name: dict[str, Entry] = {}
+        self._versions: dict[str, list[Entry]] = defaultdict(list)
         self._by_size: dict[int, list[Entry]] = defaultdict(list)
         for entry in self._entries():
             self._by_name[entry.name] = entry
+            self._versions[entry.name].append(entry)
             self._by_size[entry.stamp.size].append(entry)
         self._content, self._sample = cache(content_digest), cache(sample_digest)
         self._fingerprints = {origin.fingerprint for origin in store.origins}
@@ -59,6 +63,19 @@ class Ledger:
     def was_skipped(self, entry: Entry) -> bool:
         """Whether `--skip-bad` passed over the whole input."""
         return PurePath(entry.name).name in self._skipped and entry.stamp.version not in self._fingerprints
+
+    def versions(self, entry: Entry) -> list[Entry]:
+        """Each time that an input was read as a source of its own, and not as a part of one."""
+        return [own for own in self._versions[entry.name] if own.stamp.version in self._fingerprints]
+
+    def episodes_from(self, entry: Entry) -> Ints:
+        """The stored episodes of an input, from all its versions. Names tell look-alikes apart."""
+        versions, origins = {own.stamp.version for own in self.versions(entry)}, self.store.origins
+        alike = [number for number, origin in enumerate(origins) if origin.fingerprint in versions]
+        named = [n for n in alike if PurePath(origins[n].path).name == PurePath(entry.name).name]
+        named_versions = {origins[n].fingerprint for n in named}
+        unnamed = [n for n in alike if origins[n].fingerprint not in named_versions]
+        return np.flatnonzero(np.isin(self.store.episodes.origins, named + unnamed))
 
     def __contains__(self, name: str) -> bool:
         return name in self._by_name
@@ -77,8 +94,9 @@ class Ledger:
             )
             if verdict is not None:
                 return Match("same" if verdict == "copy" else verdict, entry)
-            gave_episodes = entry.stamp.version in self._fingerprints or given.bundle or not entry.stamp.size
-            if gave_episodes and not self.was_skipped(entry):  # or else it may have been mended
+            has_no_origin = given.bundle or not entry.stamp.size  # a part of a recording, or a store
+            # One that never gave episodes may have been mended, and is new.
+            if self.versions(entry) or (has_no_origin and not self.was_skipped(entry)):
                 return Match("changed", entry)
         for entry in self._by_size[stamp.size]:
             if entry.name != name and (verdict := self._compare(given.path, stamp, entry)):

@@ -13,6 +13,7 @@ from epistore.jobs.append import summary
 from epistore.jobs.append.builder import Appender
 from epistore.jobs.append.ledger import Ledger
 from epistore.jobs.append.recipe import allowing_absent_names, check_functions, later_recipe
+from epistore.jobs.append.regrown import NothingNew, Taken, refusal
 from epistore.jobs.append.sorting import sort_out
 from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal
@@ -48,6 +49,7 @@ def append(
     """Adds recordings to a store, by its own recipe. They appear all at once, or not at all.
 
     Old episodes keep their numbers and splits, and sources that the store has already are passed over.
+    Of a source that has grown, only the new episodes are added.
     A reader that has the store open goes on seeing the episodes that it had.
 
     Example:
@@ -70,7 +72,7 @@ def append(
 
     Raises:
         UsageError: An argument is wrong, or the store is in object storage.
-        DataError: A source cannot be read, has other fields than the store, or has changed since.
+        DataError: A source cannot be read, has other fields than the store, or has changed a stored episode.
     """
     started = time.perf_counter()
     named = store.path if isinstance(store, reader.Store) else store
@@ -93,13 +95,16 @@ def append(
             report, skipped = None, []
             if parts.new is not None:
                 new = allowing_absent_names(parts.new, old.manifest)
-                report = _add(new, ledger, stage, keep_stats, resume, Executor(workers), progress)
+                report = _add(
+                    new, parts.taken, ledger, stage, keep_stats, resume, Executor(workers), progress
+                )
                 skipped = new.account.skipped
         return warned(summary.completed(report or summary.of_unchanged(old, skipped), parts, shown, started))
 
 
 def _add(
     new: Found,
+    taken: Taken,
     ledger: Ledger,
     stage: Staging,
     keep_stats: bool,
@@ -123,8 +128,19 @@ def _add(
             if not _all_passed_over(new):
                 raise
             return None
-        appender = Appender(scanned, new, mirror, executor, progress, ledger=ledger, keep_stats=keep_stats)
-        built = appender.build(stage, journal, job)
+        appender = Appender(
+            scanned, new, mirror, executor, progress, ledger=ledger, taken=taken, keep_stats=keep_stats
+        )
+        try:
+            built = appender.build(stage, journal, job)
+        except EpistoreError as error:
+            if not error.leaves_nothing:
+                raise
+            emptied = [path for path, stored in taken.items() if len(stored)]
+            if emptied and not isinstance(error, NothingNew):
+                raise refusal(emptied, "no longer gives the stored episodes") from error
+            stage.resumable = False
+            return summary.of_nothing_left(ledger.store, scanned.account.skipped, error)
         with interrupts.publishing():
             stage.publish()
         return summary.of_built(built, ledger.store, appender.reused, keep_stats)

@@ -4,12 +4,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-from epistore.jobs.append.ledger import Ledger, Match
+from epistore.jobs.append.ledger import Entry, Ledger, Match
+from epistore.jobs.append.recipe import FOR_FIRST_SOURCES
+from epistore.jobs.append.regrown import Taken, refusal
 from epistore.jobs.inputs.discover import Input
 from epistore.jobs.inputs.downloads import Download
 from epistore.jobs.inputs.opening import Found
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.findings import Finding
+from epistore.schemas.recipe import flag
 from epistore.schemas.source import Account
 from epistore.schemas.wording import listing
 from epistore.store.remote.location import Remote, resolved
@@ -22,10 +25,11 @@ class Sorted:
     new: Found | None
     already_there: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    taken: Taken = field(default_factory=dict)
 
 
 def sort_out(found: Found, ledger: Ledger) -> Sorted:
-    """Raises if a source has changed since the store took it."""
+    """A source that has changed counts as new, and `taken` has the episodes that it must still give."""
     if found.episodes is not None:
         return Sorted(found)
     inputs = [entry for entry in found.inputs if not _is_the_store(entry, ledger)]
@@ -37,18 +41,25 @@ def sort_out(found: Found, ledger: Ledger) -> Sorted:
         known |= {str(url): match for url, match in objects.items()}
         if len(objects) < len(download.objects):
             downloads.append(without_known(download, set(objects)))
-    if changed := [name for name, match in known.items() if match.verdict == "changed"]:
-        raise DataError(
-            f"{listing(changed, 3)} has changed since the store took it, "
-            "and stored episodes are never replaced.",
-            "Put new episodes into a file or folder of their own, and append only that. "
-            "Or convert all sources again with --overwrite, which draws the splits anew.",
-        )
-    fresh = [entry for entry in inputs if entry not in matches]
-    _check_whole_recordings(fresh, list(matches), ledger)
+    changed = {name: match.entry for name, match in known.items() if match.verdict == "changed"}
+    _check_comparable(changed, ledger)
+    known = {name: match for name, match in known.items() if name not in changed}
+    fresh = [entry for entry in inputs if str(entry.path) not in known]
+    _check_whole_recordings(fresh, [entry for entry in matches if str(entry.path) in known], ledger)
     new = narrowed(found, fresh, downloads) if fresh or downloads else None
     there = [name for name, match in known.items() if not ledger.was_skipped(match.entry)]
-    return Sorted(new, there, _doubts(known, ledger))
+    taken = {name: ledger.episodes_from(entry) for name, entry in changed.items()}
+    return Sorted(new, there, _doubts(known, ledger), taken)
+
+
+def _check_comparable(changed: dict[str, Entry], ledger: Ledger) -> None:
+    """A source that has changed is read again, and that must give the store's episodes as they are."""
+    if parts := [name for name, entry in changed.items() if "://" in name or not ledger.versions(entry)]:
+        raise refusal(parts, "a URL, a store or one part of a recording cannot be compared with its episodes")
+    flags = [flag(name) for name in FOR_FIRST_SOURCES if name in ledger.store.manifest.recipe.changed()]
+    first = [name for name, entry in changed.items() if ledger.versions(entry)[0].batch == 0]
+    if flags and first:
+        raise refusal(first, f"what {listing(flags)} did to it cannot be repeated")
 
 
 def match_inputs(inputs: Sequence[Input], ledger: Ledger) -> dict[Input, Match]:

@@ -10,6 +10,7 @@ from epistore.jobs.append.sorting import Sorted
 from epistore.jobs.convert import summary
 from epistore.jobs.convert.builder import Built
 from epistore.schemas.episodes import GAME
+from epistore.schemas.errors import EpistoreError
 from epistore.schemas.findings import Skipped
 from epistore.schemas.recipe import flag
 from epistore.schemas.reports import AppendReport
@@ -44,6 +45,11 @@ def of_built(built: Built, old: Store, reused: Sequence[StoredFile], keep_stats:
 def of_unchanged(store: Store, skipped: list[Skipped]) -> AppendReport:
     report = AppendReport(**asdict(summary.of_store(store, store.label, 0.0)))
     return replace(report, notes=[], findings=[], skipped=skipped, left_out=[])
+
+
+def of_nothing_left(store: Store, skipped: list[Skipped], reason: EpistoreError) -> AppendReport:
+    note = " ".join(["Nothing is added:", reason.cause, *reason.details])
+    return replace(of_unchanged(store, skipped), notes=[note])
 
 
 def completed(report: AppendReport, parts: Sorted, shown: str, started: float) -> AppendReport:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters import registry
+from epistore.prep.actions.gamepad import Packing
 from epistore.schemas.fields import Ints
 from epistore.schemas.findings import Finding
 from epistore.schemas.recipe import Recipe
@@ -57,6 +58,8 @@ class Domain:
         format = registry.formats().get(source.origins[0].format)
         name = format.dataset if format else "WindowDataset"
         if name == "ReturnDataset" and not has_returns:
+            name = "WindowDataset"
+        if name == "GamepadDataset" and Packing.of(source.fields) is None:  # as after --select
             name = "WindowDataset"
         return f"from epistore.datasets import {name}\ndata = {name}({dataset_arguments(source, store)})"
 

@@ -107,7 +107,7 @@ def _keep(source: Source, flag: str, passed: Array) -> Source:
     total = counted(len(source.episodes), "episode")
     if not len(kept):
         remedy = "Loosen it; `epistore inspect` shows what there is."
-        raise DataError(f"{flag} keeps none of the {total}.", remedy)
+        raise DataError(f"{flag} keeps none of the {total}.", remedy, leaves_nothing=True)
     result = select(source, kept)
     result.account.note(f"{flag} keeps {len(kept):,} of {total}.")
     return result
@@ -119,7 +119,8 @@ def leave_out(source: Source, flag: str, unwanted: Array) -> Source:
     is_gone = np.isin(groups, groups[unwanted])
     total = counted(len(episodes), "episode")
     if not episodes.lengths[~is_gone].any():
-        raise DataError(f"{flag} leaves nothing of the {total}.", "Keep at least one that has steps.")
+        remedy = "Keep at least one that has steps."
+        raise DataError(f"{flag} leaves nothing of the {total}.", remedy, leaves_nothing=True)
     result = select(source, np.flatnonzero(~is_gone))
     if is_gone.any():
         steps = counted(int(episodes.lengths[is_gone].sum()), "step")

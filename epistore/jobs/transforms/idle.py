@@ -35,7 +35,11 @@ class DropIdle:
         names = [episodes.names[number] for number in np.flatnonzero(dropped).tolist()]
         what = f"{counted(len(names), 'episode')} idle in at least {100 * self.share:g}% of their steps"
         if dropped.all():
-            raise DataError(f"--drop-idle leaves nothing: there are {what}.", "Raise it, such as to 0.95.")
+            raise DataError(
+                f"--drop-idle leaves nothing: there are {what}.",
+                "Raise it, such as to 0.95.",
+                leaves_nothing=True,
+            )
         result = select(source, np.flatnonzero(~dropped))
         result.account.note(f"--drop-idle leaves out {what}: {listing(names)}.")
         return result

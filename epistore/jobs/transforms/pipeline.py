@@ -104,7 +104,12 @@ def _on_splits(recipe: Recipe) -> Iterator[Transform]:
 def _require_steps(source: Source) -> Source:
     if not source.episodes.steps:
         reasons = [skipped.reason for skipped in source.account.skipped[:3]]
-        raise DataError("no episode has any steps.", "Check the recording, and the filters.", details=reasons)
+        raise DataError(
+            "no episode has any steps.",
+            "Check the recording, and the filters.",
+            details=reasons,
+            leaves_nothing=True,
+        )
     return source
 
 

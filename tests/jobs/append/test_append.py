@@ -138,7 +138,7 @@ def test_every_night_the_same_folder_or_its_copy(cli, monkeypatch, hashed_bytes)
 def test_a_changed_source_is_refused_wherever_it_is(cli):
     convert(record("a.hdf5", 0))
     before = tree_of(Path("s.zarr"))
-    record("a.hdf5", 0, (9, 20, 13, 7))
+    record("a.hdf5", 1, (9, 20, 13, 7))
     assert "a.hdf5 has changed" in cli("append", "s.zarr", "a.hdf5", status=1).err
     record("moved/a.hdf5", 0, (9, 20, 13, 7))
     assert "already" in cli("append", "s.zarr", "moved", status=1).err

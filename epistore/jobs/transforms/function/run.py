@@ -48,7 +48,9 @@ class RunFunction:
         done = executor.map(_run, shared, batches, lambda batch, _: self.progress.advance(len(batch)))
         results = [result for batch in done for result in batch]
         if not results:
-            raise UsageError("transform= leaves no episode.", "Have it return the episodes to keep.")
+            raise UsageError(
+                "transform= leaves no episode.", "Have it return the episodes to keep.", leaves_nothing=True
+            )
         transformed = Transformed(source, results)
         _tell_changes(source, transformed, results)
         tasks = {place: own.words["task"] for place, own in enumerate(results) if "task" in own.words}

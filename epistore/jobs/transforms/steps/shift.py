@@ -14,6 +14,11 @@ from epistore.schemas.recipe import matches
 from epistore.schemas.source import Source
 from epistore.schemas.wording import counted, listing
 
+_WHAT_GOES = {
+    "reward": "A reward that comes only at the end is lost, from the returns too.",
+    "done": "A flag that marks the end is lost.",
+}
+
 
 @dataclass(frozen=True)
 class Shift:
@@ -36,6 +41,12 @@ class Shift:
         )
         given = ",".join(f"{name}={steps}" for name, steps in self.shifts.items())
         result.account.note(f"--shift {given} {result.outcome}.")
+        for name in ("reward", "done"):
+            if name in source.fields and (lost := tail - offsets.get(name, 0)) > 0:
+                result.account.note(
+                    f"--shift cuts off each episode's last {counted(lost, 'value')} of {name}. "
+                    f"{_WHAT_GOES[name]}"
+                )
         return result
 
     def _offsets(self, source: Source) -> dict[str, int]:
@@ -63,7 +74,11 @@ def _without_short(source: Source, cut: int) -> Source:
     episodes = source.episodes
     if episodes.lengths.max() <= cut:
         longest = counted(int(episodes.lengths.max()), "step")
-        raise DataError(f"--shift leaves nothing: the longest episode has {longest}.", "Shift by less.")
+        raise DataError(
+            f"--shift leaves nothing: the longest episode has {longest}.",
+            "Shift by less.",
+            leaves_nothing=True,
+        )
     is_short = (episodes.lengths > 0) & (episodes.lengths <= cut)
     if not is_short.any():
         return source
