@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from msgspec.structs import replace
 
 from epistore.jobs.append.growing import beside_store
 from epistore.jobs.blocks import blocks
+from epistore.jobs.transforms.base import Forwarding
 from epistore.jobs.transforms.excerpts import select
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Ints
@@ -78,8 +80,23 @@ def without_stored(store: Store, source: Source, taken: Taken) -> Source:
     fresh = np.setdiff1d(np.arange(len(source.episodes)), known)
     if not len(fresh):
         raise NothingNew(" ".join(notes), leaves_nothing=True)
-    result = select(source, fresh)
+    result = _renumbered(select(source, fresh), np.sort(source.episodes.numbers[known]))
     result.account.notes += notes
+    return result
+
+
+def _renumbered(source: Source, gone: Ints) -> Source:
+    """The numbers of stored episodes are closed up, or findings would count those episodes twice."""
+    result, numbers = Forwarding(source), source.episodes.numbers
+    result.episodes = source.episodes.replace(
+        numbers=numbers - gone.searchsorted(numbers), numbered=source.episodes.numbered - len(gone)
+    )
+    result.account.findings = [
+        own
+        if own.episode is None
+        else replace(own, episode=own.episode - int(gone.searchsorted(own.episode)))
+        for own in source.account.findings
+    ]
     return result
 
 

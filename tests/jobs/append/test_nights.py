@@ -108,6 +108,13 @@ def test_a_growing_file_that_was_unreadable_for_a_night():
     assert epistore.verify("s.zarr", "in", workers=1).findings == []
 
 
+def test_findings_do_not_count_the_stored_episodes_twice():
+    robomimic(3)
+    convert("in")
+    robomimic(5)
+    assert [(own.kind, own.episode) for own in append("in").findings] == [("too_short", 3)]
+
+
 def test_an_excluded_episode_does_not_come_back():
     robomimic(3)
     convert("in", exclude="2")
