@@ -32,8 +32,8 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True):
         kind: `array`, `image` or `text`.
         columns: A name for each dimension, if the source has them.
         source_name: The source's own name for the field, where that differs.
-        coding: The lossy form in which the source holds an image, if any. `jpeg` bytes can be kept as
-            they are, and `video` stands for all that has to be encoded again.
+        coding: The lossy form in which the source holds an image, if any. `jpeg` bytes and the `packets`
+            of a video can be kept as they are, and `video` stands for all that has to be encoded again.
         labels: The texts that its values number, if it has such.
     """
 

@@ -116,7 +116,7 @@ def merged(versions: Sequence[Field], account: Account) -> Field:
         account.note(f"{versions[0].name} is numbered anew, over the texts of all sources.")
     coding: Coding = None
     if None not in codings:
-        coding = "jpeg" if codings == {"jpeg"} else "video"
+        coding = versions[0].coding if len(codings) == 1 else "video"
     field = versions[0].replace(dtype=widest(dtypes), coding=coding, labels=labels)
     if len(dtypes) > 1:
         account.notes.append(f"{field.name} is widened to {field.dtype}: the source has {listing(dtypes)}.")

@@ -10,6 +10,7 @@ from epistore.prep.casting import widen
 from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array, Field, Ints
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.source import Account, Origin, Source
 
 
@@ -26,6 +27,10 @@ class EpisodicSource(Source):
 
         Encoded images are given as an object array of bytes.
         """
+
+    def member_packets(self, episode: int, field: Field, start: int, stop: int) -> list[CodedFrame]:
+        """Rows of an episode's camera whose `coding` is packets."""
+        raise KeyError(field.name)
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
         parts = [(episode, (a, b)) for episode, a, b in pieces(self.episodes.ends, start, stop)]
@@ -44,6 +49,13 @@ class EpisodicSource(Source):
         for episode, first, end in pieces(self.episodes.ends, start, stop):
             with self._placed(episode, field):
                 result += pictures.sound_jpegs(self.read_member(episode, field, (first, end)), field, first)
+        return result
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        field, result = self.fields[name], []
+        for episode, first, end in pieces(self.episodes.ends, start, stop):
+            with self._placed(episode, field):
+                result += self.member_packets(episode, field, first, end)
         return result
 
     def _joined(self, field: Field, parts: Sequence[tuple[int, tuple[int, int] | None]], total: int) -> Array:

@@ -10,6 +10,7 @@ from epistore.schemas.episodes import UNFINISHED, UNKNOWN, Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.findings import Skipped
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.source import Source
 
 
@@ -28,6 +29,9 @@ class Segmented(Source):
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
         return self._source.read_jpeg(name, start, stop)
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        return self._source.read_packets(name, start, stop)
 
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self._source.read_final(name, self._lasts[episodes])

@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from epistore.converters.containers.video_order import Header, PacketOrder, packet_order, stream_of
 from epistore.prep.video_frames import Orientation, colour_settings
 from epistore.schemas.errors import DataError, UsageError, missing_extra
-from epistore.schemas.fields import Array, Ints
+from epistore.schemas.fields import Array, Coding, Ints
+from epistore.schemas.packets import Stream
 
 SUFFIXES = (".mp4", ".mkv", ".webm", ".mov", ".avi", ".m4v")
 
@@ -24,6 +26,7 @@ class Probe(NamedTuple):
     """`times` are the frames' timestamps in order, in units of `tick` seconds. `keys` index the keyframes.
 
     The height and the width are those of a frame as it is shown, after `orientation`.
+    There is an `order` if the packets can be kept as they are.
     """
 
     height: int
@@ -34,6 +37,11 @@ class Probe(NamedTuple):
     keys: Ints
     seekable: bool
     orientation: Orientation
+    order: PacketOrder | None = None
+
+    @property
+    def coding(self) -> Coding:
+        return "video" if self.order is None else "packets"
 
     @property
     def frames(self) -> int:
@@ -49,14 +57,14 @@ def library() -> Any:
 
 
 @contextlib.contextmanager
-def _decoding(path: Path) -> Iterator[None]:
+def decoding(path: Path) -> Iterator[None]:
     try:
         yield
     except library().FFmpegError as error:
         raise DataError(f"the video {path} cannot be decoded: {error.strerror}.", "Copy it again.") from None
 
 
-def _open(path: Path) -> Any:
+def open_container(path: Path) -> Any:
     # A playlist that calls itself a video would have FFmpeg open whatever it names.
     av = library()
     options = {"format_whitelist": "mov,matroska,avi"}
@@ -77,9 +85,10 @@ def probe(path: Path) -> Probe:
 
 @functools.lru_cache(16)
 def _probe(path: Path, *_: int) -> Probe:
-    with _decoding(path), _open(path) as container:
+    with decoding(path), open_container(path) as container:
         stream = container.streams.video[0]
-        packets = [(p.pts, p.is_keyframe) for p in container.demux(stream) if p.size and not p.is_discard]
+        headers = [Header.of(packet) for packet in container.demux(stream) if packet.size]
+        packets = [(header.time, header.is_key) for header in headers if not header.is_hidden]
         # AVI has no timestamps of its own, only a frame's place.
         seekable = container.format.name != "avi" and len({t for t, _ in packets} - {None}) == len(packets)
         times = np.array([time for time, _ in packets] if seekable else range(len(packets)), np.int64)
@@ -88,23 +97,26 @@ def _probe(path: Path, *_: int) -> Probe:
         fps, context = float(stream.average_rate or stream.guessed_rate or 0), stream.codec_context
         tick = float(stream.time_base) if seekable else 1 / (fps or 1)
         height, width = context.height, context.width
-    orientation = _orientation(path)
+    orientation, coded = _first_frame(path)
+    kept = packet_order(coded, headers) if coded and seekable else None
     if orientation.transposes:
         height, width = width, height
-    return Probe(height, width, fps, tick, times[order], keys, seekable, orientation)
+    return Probe(height, width, fps, tick, times[order], keys, seekable, orientation, kept)
 
 
-def _orientation(path: Path) -> Orientation:
+def _first_frame(path: Path) -> tuple[Orientation, Stream | None]:
     """PyAV gives a stream's display matrix only with a decoded frame."""
-    with _decoding(path), _open(path) as container:
+    with decoding(path), open_container(path) as container:
         first = next(container.decode(video=0), None)
-        orientation = Orientation() if first is None else Orientation.of(first)
-    if orientation is None:
-        raise DataError(
-            f"the video {path} is to be shown at an angle that is no multiple of 90 degrees.",
-            "Encode it again with ffmpeg, which turns the pixels.",
-        )
-    return orientation
+        if first is None:
+            return Orientation(), None
+        orientation = Orientation.of(first)
+        if orientation is None:
+            raise DataError(
+                f"the video {path} is to be shown at an angle that is no multiple of 90 degrees.",
+                "Encode it again with ffmpeg, which turns the pixels.",
+            )
+        return orientation, stream_of(container.streams.video[0].codec_context, first, orientation)
 
 
 class VideoReader:
@@ -130,7 +142,7 @@ class VideoReader:
         """Fills `result` with the frames from `start` on, in the pixel format `form`."""
         info = probe(path)
         try:
-            with _decoding(path):
+            with decoding(path):
                 self._approach(path, info, start)
                 while self._next < start + len(result):
                     frame = self._advance(path, info)
@@ -169,7 +181,7 @@ class VideoReader:
 
     def _reopen(self, path: Path) -> None:
         self.close()
-        self._container, self._path = _open(path), path
+        self._container, self._path = open_container(path), path
         self._frames = self._container.decode(video=0)
         self._convert = library().video.reformatter.VideoReformatter()
 

@@ -13,6 +13,7 @@ from epistore.prep.casting import widen
 from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Source
 
@@ -131,6 +132,12 @@ class Joined(Source):
         frames = []
         for index, first, end in pieces(self._part_ends, start, stop):
             frames += self._use(index).read_jpeg(name, first, end)
+        return frames
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        frames = []
+        for index, first, end in pieces(self._part_ends, start, stop):
+            frames += self._use(index).read_packets(name, first, end)
         return frames
 
     def members(self) -> Sequence[Source]:

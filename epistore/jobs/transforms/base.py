@@ -1,13 +1,15 @@
 """What every transform builds on: a source that shows another, changed in one respect."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.source import Account, Source
 
 # A transform is a frozen dataclass that is called with a source. It never changes that source.
 Transform = Callable[[Source], Source]
+Frame = TypeVar("Frame", bytes, CodedFrame)  # as `read_jpeg` or `read_packets` gives it
 
 
 class Forwarding(Source):
@@ -28,6 +30,9 @@ class Forwarding(Source):
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
         return self.inner.read_jpeg(name, start, stop)
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        return self.inner.read_packets(name, start, stop)
 
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self.inner.read_final(name, episodes)
@@ -63,6 +68,9 @@ class Renamed(Forwarding):
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
         return self.inner.read_jpeg(self._old[name], start, stop)
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        return self.inner.read_packets(self._old[name], start, stop)
 
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self.inner.read_final(self._old[name], episodes)

@@ -9,6 +9,7 @@ from epistore.jobs.transforms.base import Forwarding
 from epistore.schemas.episodes import pieces
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.findings import Skipped
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.source import Source
 
 
@@ -37,6 +38,11 @@ class Excerpts(Forwarding):
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
         return [
             frame for rows in self._inner_rows(start, stop) for frame in self.inner.read_jpeg(name, *rows)
+        ]
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        return [
+            frame for rows in self._inner_rows(start, stop) for frame in self.inner.read_packets(name, *rows)
         ]
 
     def read_final(self, name: str, episodes: Ints) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from epistore.converters.containers import pictures, video
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Coding, Field
 from epistore.schemas.limits import MAX_ROW_BYTES
 from epistore.schemas.wording import byte_size, counted, listing
 
@@ -117,15 +117,16 @@ class VideoFile:
         return self._outline[0]
 
     @cached_property
-    def _outline(self) -> tuple[int, int, int]:
+    def _outline(self) -> tuple[int, int, int, Coding]:
         info = video.probe(self.path)
-        return info.frames, info.height, info.width
+        return info.frames, info.height, info.width, info.coding
 
     def files(self) -> list[str]:
         return [str(self.path)]
 
     def field(self, name: str, frame: int = 0) -> Field:
-        return Field.of(name, "uint8", (*self._outline[1:], 3)).replace(coding="video")
+        _, height, width, coding = self._outline
+        return Field.of(name, "uint8", (height, width, 3)).replace(coding=coding)
 
     def misfit(self, steps: int) -> str:
         """Words for how these frames differ from one for each of `steps`."""

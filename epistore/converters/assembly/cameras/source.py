@@ -13,10 +13,12 @@ from epistore.converters.assembly.field_inference import field_fault
 from epistore.converters.assembly.naming import mapped
 from epistore.converters.assembly.segments import Segmented
 from epistore.converters.containers.video import VideoReader
+from epistore.converters.containers.video_packets import PacketReader
 from epistore.schemas.episodes import pieces
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.findings import Skipped
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 
@@ -71,7 +73,7 @@ class _WithCameras(Segmented):
         super().__init__(source, source.episodes, own, own)
         self.spoiled = source.spoiled
         self._places: dict[str, dict[int, Place]] = {}  # by field and episode
-        self._video = VideoReader()
+        self._video, self._packets = VideoReader(), PacketReader()
 
     def add(self, name: str, camera: Camera, recipe: Recipe) -> None:
         if name in self.fields:
@@ -110,6 +112,8 @@ class _WithCameras(Segmented):
 
     def _accept(self, camera: Camera, places: dict[int, Place], forms: list[Field]) -> None:
         name, codings = forms[0].name, {form.coding for form in forms}
+        if codings == {"video", "packets"}:
+            codings = {"video"}
         added = forms[0].replace(
             coding=codings.pop() if len(codings) == 1 else None,
             source_name=None if camera.name == name else camera.name,
@@ -122,7 +126,7 @@ class _WithCameras(Segmented):
         account.findings[:] = [finding for finding in account.findings if finding.kind != "no_observation"]
         if camera.replaces:
             account.note(f"{name} has the pictures that the column '{camera.name}' names.")
-        elif added.coding == "video":
+        elif added.coding in ("video", "packets"):
             account.note(f"{name} comes from video, with a frame for each step.")
         else:
             account.note(f"{name} comes from picture files, in the order of their numbers.")
@@ -146,6 +150,16 @@ class _WithCameras(Segmented):
                 frames += clip.read_jpeg(self.fields[name], offset + first, offset + end)
         return frames
 
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        if name not in self._places:
+            return self._source.read_packets(name, start, stop)
+        frames = []
+        for episode, first, end in pieces(self.episodes.ends, start, stop):
+            clip, offset, _ = self._places[name][episode]
+            with self._placed(episode, name):
+                frames += self._packets.read(clip.path, offset + first, offset + end)
+        return frames
+
     def read_final(self, name: str, episodes: Ints) -> Array:
         if name not in self._places:
             return self._source.read_final(name, episodes)
@@ -154,6 +168,7 @@ class _WithCameras(Segmented):
 
     def close(self) -> None:
         self._video.close()
+        self._packets.close()
         self._source.close()
 
     def _frames(self, name: str, episode: int, first: int, end: int) -> Array:

@@ -11,7 +11,7 @@ from epistore.converters.formats.gamepad.files import LogFile, listed
 from epistore.converters.formats.gamepad.metadata import Box, box_of, fps_of, origin_of, start_frame
 from epistore.prep.images import resize_picture
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array
+from epistore.schemas.fields import Array, Coding
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 from epistore.schemas.wording import listing
@@ -27,6 +27,7 @@ class Footage(NamedTuple):
     area: Box | None
     size: tuple[int, int]
     fit: str
+    coding: Coding
 
     def prepare(self, frame: Array) -> Array:
         """The overlay is blanked first, so that no trace of it bleeds into its neighbours."""
@@ -79,7 +80,7 @@ def find_footage(
         account.warn(
             "overlay", f"{log.label} has no bbox_controller_overlay, so its frames may show the answer."
         )
-    return Footage(path.absolute(), start, overlay, area, size, recipe.fit)
+    return Footage(path.absolute(), start, overlay, area, size, recipe.fit, "video" if done else info.coding)
 
 
 def _locate(log: LogFile, video_id: str, recipe: Recipe) -> tuple[Path, bool | None] | None:

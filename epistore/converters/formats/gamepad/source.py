@@ -9,12 +9,14 @@ import numpy as np
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.containers import archive, video
+from epistore.converters.containers.video_packets import PacketReader
 from epistore.converters.formats.gamepad import files, footage, names
 from epistore.converters.formats.gamepad.parsing import Piece, parse
 from epistore.prep.actions.gamepad import Packing
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError, UnrelatedFile, UsageError
 from epistore.schemas.fields import Array, Field
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import counted, listing
 
@@ -93,9 +95,8 @@ def _layout(
             for key, (*_, dtype, shape) in piece.block.fields.items()
         ]
         if piece.footage:
-            members.append(
-                Member(footage.FIELD, footage.FIELD, "uint8", (piece.length, *piece.footage.size, 3), "video")
-            )
+            shape = (piece.length, *piece.footage.size, 3)
+            members.append(Member(footage.FIELD, footage.FIELD, "uint8", shape, piece.footage.coding))
         survey.add(piece.name, piece.length, survey.wanted(members))
     layout = survey.layout()
     if "action" in layout.fields:
@@ -115,6 +116,7 @@ class GamepadSource(EpisodicSource):
         )
         super().__init__(layout, episodes, origin, account)
         self._pieces, self._packing, self._video = pieces, packing, video.VideoReader()
+        self._packets = PacketReader()
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
         piece = self._pieces[episode]
@@ -133,9 +135,15 @@ class GamepadSource(EpisodicSource):
         result[:, buttons], result[:, sticks] = down, block.spool.get(block.sticks, span)
         return result
 
+    def member_packets(self, episode: int, field: Field, start: int, stop: int) -> list[CodedFrame]:
+        frames = self._pieces[episode].footage
+        assert frames is not None
+        return self._packets.read(frames.path, frames.start + start, frames.start + stop)
+
     def attributes(self, episode: int) -> dict[str, Any]:
         piece = self._pieces[episode]
         return dict(piece.block.spool.get_json(*piece.attributes))
 
     def close(self) -> None:
         self._video.close()
+        self._packets.close()

@@ -10,7 +10,7 @@ import numpy as np
 from epistore.converters.containers import video
 from epistore.converters.formats.lerobot.meta import Clip
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array, Ints
+from epistore.schemas.fields import Array, Coding, Ints
 from epistore.schemas.source import ScanContext
 
 _REMEDY = "Download it again, or leave its episodes out with --skip-bad."
@@ -30,6 +30,7 @@ class Placed(NamedTuple):
     size: tuple[int, int]
     spare: int  # frames of an episode's own video past its last row
     is_turned: bool  # by the video's display matrix
+    coding: Coding
 
 
 def place(context: ScanContext, job: ClipTask) -> dict[int, Placed | DataError]:
@@ -65,7 +66,7 @@ def _place(job: ClipTask, info: video.Probe) -> dict[int, Placed | DataError]:
     for (number, length, _), start, end in zip(episodes, starts.tolist(), ends.tolist(), strict=True):
         if end - start >= length:
             size, spare = (info.height, info.width), end - start - length
-            places[number] = Placed(job.path, start, size, spare, is_turned=any(info.orientation))
+            places[number] = Placed(job.path, start, size, spare, any(info.orientation), info.coding)
         else:
             cause = f"the video {job.path} is short: it has {end - start:,} frames for {length:,} rows."
             places[number] = DataError(cause, _REMEDY)

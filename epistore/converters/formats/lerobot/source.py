@@ -11,11 +11,13 @@ from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.containers import video
 from epistore.converters.containers.values import to_json
+from epistore.converters.containers.video_packets import PacketReader
 from epistore.converters.formats.lerobot import clips, language, meta, tables
 from epistore.converters.formats.lerobot.meta import Entry, Feature, Info, field_name
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array, Coding, Field, Ints
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import listing
 
@@ -177,7 +179,7 @@ def _camera(
         unit = "millimetres" if clips.millimetres(feature.settings) is not None else "the video's own codes"
         account.note(f"{name} is depth, and is stored without loss, in {unit}.")
         return Member(name, key, "uint16", (entry.length, *placed.size, 1))
-    coding: Coding = None if feature.settings.get("is_depth_map") else "video"
+    coding = None if feature.settings.get("is_depth_map") else placed.coding
     return Member(name, key, "uint8", (entry.length, *placed.size, 3), coding)
 
 
@@ -216,7 +218,7 @@ class LeRobotSource(EpisodicSource):
     ) -> None:
         super().__init__(layout, episodes, origin, account)
         self._root, self._features, self._rows, self._places = root.absolute(), info.features, rows, places
-        self._video = video.VideoReader()
+        self._video, self._packets = video.VideoReader(), PacketReader()
         self._images: tuple[tuple[int, str], Array] | None = None
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
@@ -238,9 +240,15 @@ class LeRobotSource(EpisodicSource):
             self._images = (episode, key), tables.read_images(self._root, own.entry.table, key, *span)
         return self._images[1][start:stop]
 
+    def member_packets(self, episode: int, field: Field, start: int, stop: int) -> list[CodedFrame]:
+        placed = self._places[field.source_name or field.name][self._rows[episode].entry.number]
+        assert isinstance(placed, clips.Placed)
+        return self._packets.read(placed.path, placed.start + start, placed.start + stop)
+
     def attributes(self, episode: int) -> dict[str, Any]:
         return dict(to_json(self._rows[episode].entry.attributes))
 
     def close(self) -> None:
         self._video.close()
+        self._packets.close()
         self._images = None

@@ -1,13 +1,13 @@
 """The episodes that the function returned, as a source."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from epistore.converters.assembly import agreement
-from epistore.jobs.transforms.base import Forwarding
+from epistore.jobs.transforms.base import Forwarding, Frame
 from epistore.jobs.transforms.function.columns import Column
 from epistore.jobs.transforms.function.episode import read_rows
 from epistore.jobs.transforms.function.results import Result
@@ -15,6 +15,7 @@ from epistore.prep.casting import widen
 from epistore.schemas.episodes import pieces
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.source import Source
 
 _LONGEST_STRIDE = 4
@@ -104,11 +105,19 @@ class Transformed(Forwarding):
         return widen(values, self.fields[name].dtype, name)
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        return self._undecoded(self.inner.read_jpeg, name, start, stop)
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        return self._undecoded(self.inner.read_packets, name, start, stop)
+
+    def _undecoded(
+        self, read: Callable[[str, int, int], list[Frame]], name: str, start: int, stop: int
+    ) -> list[Frame]:
         frames = []
         for episode, first, end in pieces(self.episodes.ends, start, stop):
             column = self._results[episode].columns[name]
             for rows in _runs(column, first, end):
-                stretch = self.inner.read_jpeg(column.old or name, int(rows[0]), int(rows[-1]) + 1)
+                stretch = read(column.old or name, int(rows[0]), int(rows[-1]) + 1)
                 frames += [stretch[row] for row in rows - rows[0]]
         return frames
 

@@ -1,17 +1,18 @@
 """A source whose episodes show some of the steps of another's."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from epistore.converters.assembly.naming import TERMINALS, is_success
 from epistore.jobs.blocks import BLOCK_BYTES
 from epistore.jobs.domains import domain_of
-from epistore.jobs.transforms.base import Forwarding
+from epistore.jobs.transforms.base import Forwarding, Frame
 from epistore.schemas.episodes import strided
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.packets import CodedFrame
 from epistore.schemas.source import Source
 
 _END_FLAGS = {"done", "dones", "truncated", "is_last", *TERMINALS}
@@ -48,10 +49,18 @@ class Restepped(Forwarding):
         return {name: found[name] for name in names}
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        return self._undecoded(self.inner.read_jpeg, name, start, stop)
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        return self._undecoded(self.inner.read_packets, name, start, stop)
+
+    def _undecoded(
+        self, read: Callable[[str, int, int], list[Frame]], name: str, start: int, stop: int
+    ) -> list[Frame]:
         rows = self._frame_rows(self.fields[name], *self._locate(start, stop))
         frames = []
         for run in _runs(rows, self.fields[name].row_bytes):
-            encoded = self.inner.read_jpeg(name, int(run[0]), int(run[-1]) + 1)
+            encoded = read(name, int(run[0]), int(run[-1]) + 1)
             frames += [encoded[place] for place in (run - run[0]).tolist()]
         return frames
 
