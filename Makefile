@@ -22,7 +22,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # `make bench ONLY="windows cameras"` runs some of them.
-bench: .venv/.dev $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/forge/.done $(PEERS)/d3rlpy/.done
+bench: .venv/.dev $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/lancedb/.done $(PEERS)/forge/.done $(PEERS)/d3rlpy/.done
 	$(BIN)/python -m benchmarks $(ONLY)
 
 .venv/.core: pyproject.toml
@@ -64,6 +64,11 @@ $(PEERS)/d3rlpy/.done:
 $(PEERS)/lerobot/.done:
 	$(PYTHON_LEROBOT) -m venv $(@D)
 	$(@D)/bin/pip install --quiet 'lerobot[dataset]==0.7.1'
+	touch $@
+
+$(PEERS)/lancedb/.done:
+	$(PYTHON_LEROBOT) -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'lerobot[dataset]==0.7.1' lerobot-lancedb==0.3.1
 	touch $@
 
 $(PEERS)/forge/.done:

@@ -38,9 +38,9 @@ def our_rate(store, workers, **order):
     return windows / (time.perf_counter() - started)
 
 
-def peer_rate(source, workers):
+def peer_rate(peer, source, workers):
     """Windows a second once the workers are under way and their decoders open."""
-    with peer_batches("lerobot", source.parent, "windows", source, BATCH, workers) as load:
+    with peer_batches(peer, source.parent, "windows", source, BATCH, workers) as load:
         load(2 + workers)
         started = time.perf_counter()
         load(PEER_BATCHES)
@@ -71,7 +71,8 @@ def run(folder):
     command("convert", source, "-o", small, "--images", "video", "--resize", "224x224")
     yield size("size at 224x224 against the source's", small, source, 0.4)
 
-    other = max(peer_rate(source, workers) for workers in (0, cores, 2 * cores))
+    counts = (0, cores, 2 * cores)
+    other = max(peer_rate("lerobot", source, workers) for workers in counts)
     for work, store, order, target in (
         ("shuffled windows", kept, {}, 2),
         ("block-shuffled windows", kept, {"block": BLOCK, "blocks": BLOCKS}, 4),
@@ -80,3 +81,5 @@ def run(folder):
         mine = max(our_rate(store, workers, **order) for workers in (0, cores))
         figures = f"{mine:,.0f} against {other:,.0f} items/s"
         yield Result(f"{work} against LeRobotDataset", figures, mine / other, target)
+    lance = max(peer_rate("lancedb", source, workers) for workers in counts)
+    yield f"shuffled windows of lerobot-lancedb: {lance:,.0f} items/s; {lance / other:.2f}x LeRobotDataset"

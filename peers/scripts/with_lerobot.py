@@ -25,12 +25,16 @@ def read_language(root):
     }
 
 
-def windows(root, batch_size, workers):
-    """Two steps of observations and sixteen of actions, with frames left as uint8, which is its quickest."""
+def window_times(root):
+    """Two steps of observations and sixteen of actions."""
     meta = LeRobotDataset("local/data", root=root).meta
     times = {key: [-1 / meta.fps, 0.0] for key in meta.features if key.startswith("observation")}
-    times["action"] = [step / meta.fps for step in range(-1, 15)]
-    data = LeRobotDataset("local/data", root=root, delta_timestamps=times, return_uint8=True)
+    return times | {"action": [step / meta.fps for step in range(-1, 15)]}
+
+
+def windows(root, batch_size, workers):
+    """With frames left as uint8, which is its quickest."""
+    data = LeRobotDataset("local/data", root=root, delta_timestamps=window_times(root), return_uint8=True)
     return batches_of(data, batch_size, workers)
 
 
