@@ -6,6 +6,7 @@ from epistore.converters.exports import ExportContext, is_derived
 from epistore.converters.exports.lerobot import depth, language, timing, videos
 from epistore.converters.exports.lerobot.counters import COUNTERS, STATE, MadeColumns
 from epistore.converters.exports.lerobot.names import feature_name, is_video
+from epistore.converters.exports.lerobot.remuxing import copyable_stream
 from epistore.converters.formats.lerobot.language import EVENTS, PERSISTENT
 from epistore.prep.observations import find_field
 from epistore.schemas.fields import Field
@@ -31,6 +32,7 @@ class Plan:
 
         named = job.rename([field for field in kept if not self._is_written_anew(field)], _name)
         self.cameras = {name: field for name, field in named.items() if is_video(field)}
+        self.copied = {name: copyable_stream(source, field) for name, field in self.cameras.items()}
         self.depths = {name: field for name, field in named.items() if depth.is_depth(field)}
         self.columns = {n: f for n, f in named.items() if n not in self.cameras and n not in self.depths}
         self._depth_units = {name: depth.unit_of(field, job.metadata) for name, field in self.depths.items()}
@@ -55,8 +57,12 @@ class Plan:
             notes.append(
                 f"LeRobot cannot hold an episode without steps, so {counted(empty, 'episode')} went."
             )
-        if self.cameras:
-            notes.append(f"Cameras become H.264 video at CRF {videos.CRF}, which is lossy.")
+        copied = [field.name for name, field in self.cameras.items() if self.copied[name]]
+        if copied:
+            notes.append(f"The packets of video are copied, with no loss: {listing(copied)}.")
+        if len(copied) < len(self.cameras):
+            which = "The other cameras" if copied else "Cameras"
+            notes.append(f"{which} become H.264 video at CRF {videos.CRF}, which is lossy.")
         notes += [depth.note(field, self._depth_units[name]) for name, field in self.depths.items()]
         if images := [field.name for field in self.columns.values() if field.kind == "image"]:
             notes.append(

@@ -16,10 +16,11 @@ import polars as pl
 
 from epistore.converters.exports import ExportContext
 from epistore.converters.exports.lerobot import depth, language
+from epistore.converters.exports.lerobot.cameras import CameraWriter
 from epistore.converters.exports.lerobot.measures import column_stats, fitted_stats, pixel_stats
 from epistore.converters.exports.lerobot.parquet import column_of, image_column, save, save_labels
 from epistore.converters.exports.lerobot.plan import Plan
-from epistore.converters.exports.lerobot.videos import VideoWriter
+from epistore.converters.exports.lerobot.videos import VideoFiles
 from epistore.converters.formats import lerobot
 from epistore.schemas.fields import Array
 from epistore.schemas.source import Source
@@ -43,10 +44,10 @@ class _Writer:
         self.source, self.root, self.job = source, root, job
         self.plan = plan = Plan(source, job)
         self.numbers = plan.made.numbers
-        self.videos = {
-            name: VideoWriter(partial(_video_path, root, name), field.shape, plan.fps, _VIDEO_MB << 20)
-            for name, field in plan.cameras.items()
-        }
+        self.videos: dict[str, CameraWriter] = {}
+        for name, field in plan.cameras.items():
+            files = VideoFiles(partial(_video_path, root, name), plan.fps, _VIDEO_MB << 20)
+            self.videos[name] = CameraWriter(source, field, job, files, plan.copied[name])
 
     def write(self) -> None:
         plan = self.plan
@@ -137,8 +138,7 @@ class _Writer:
     def _write_clip(self, name: str, number: int) -> dict[str, Any]:
         """Adds an episode to a camera's video, and returns its cells for the table of episodes."""
         start, stop = self._span([number])
-        blocks = self.job.blocks(self.source, self.plan.cameras[name], start, stop)
-        file, since, until, counts = self.videos[name].add(frames for _, frames in blocks)
+        file, since, until, counts = self.videos[name].add(start, stop)
         return {
             **_place(file, f"videos/{name}/"),
             f"videos/{name}/from_timestamp": since,
@@ -173,7 +173,7 @@ class _Writer:
         return splits
 
     def _info(self) -> dict[str, Any]:
-        cameras = {name: video.feature() for name, video in self.videos.items()}
+        cameras = {name: video.feature(self.plan.fps) for name, video in self.videos.items()}
         return {
             "codebase_version": "v3.0",
             "robot_type": self.job.metadata.get("robot_type"),
