@@ -97,7 +97,7 @@ def _show_verification(out: Console, report: VerifyReport) -> None:
     for line in first_lines([finding.message for finding in report.findings], 20):
         out.print(Text.assemble(("Error  ", "bold red"), printable(line)), soft_wrap=True)
     for name, error in report.image_errors.items():
-        out.print(printable(f"{name} is JPEG: its worst frame is off by {error:.2f} of 255 on average."))
+        out.print(printable(f"{name} is lossy: its worst frame is off by {error:.2f} of 255 on average."))
     if report.ok:
         verdict = Text(printable(f"{report.path} is sound"), "bold green")
         size = f"{byte_size(report.bytes)} in {counted(report.files, 'chunk')}"

@@ -36,7 +36,8 @@ def test_episodes_that_start_between_keyframes_are_copied_exactly(stored, monkey
     monkeypatch.setattr("epistore.converters.exports.lerobot.writer._VIDEO_MB", megabytes)
     store = stored(episodes(), images="video")
     is_copied, frames = exported(stored, store, episodes=chosen)
-    expected = np.concatenate([store[number][CAMERA] for number in chosen])
+    clips = np.split(store.read(CAMERA)[CAMERA], store.episode_ends)
+    expected = np.concatenate([clips[number] for number in chosen])
     assert is_copied
     np.testing.assert_array_equal(frames, expected)
     stats = json.loads(Path("out/meta/stats.json").read_text())["observation.images.top"]

@@ -1,6 +1,7 @@
 """`--images video` on frames that have to be encoded, and what the summary says of it."""
 
 import re
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -117,7 +118,14 @@ def test_without_the_extra_writing_and_reading_give_the_install_command(stored, 
     monkeypatch.setitem(sys.modules, "av", None)
     with pytest.raises(epistore.UsageError, match="pip install av"):
         stored(filmed((18, 22, 3)), images="video")
-    store = epistore.open(store.path)
-    assert store.read("action")["action"].shape == (18, 2)
-    with pytest.raises(epistore.StoreError, match="pip install av"):
-        store.read("obs/top")
+    # This process has a decoder already.
+    code = f"""
+import sys; sys.modules["av"] = None
+import epistore
+store = epistore.open({str(store.path)!r})
+print(store.read("action")["action"].shape)
+store.read("obs/top")
+"""
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert run.stdout == "(18, 2)\n"
+    assert "pip install av" in run.stderr
