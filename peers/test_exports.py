@@ -79,3 +79,14 @@ def test_lerobot_loads_the_language_columns(peer, stored, tmp_path):
     }
     assert found["language_events"] == [[], [spoken("stop", tool_calls=[{"a": 1}])], []]
     assert found["language_persistent"] == [[spoken("reach", timestamp=0.0, tool_calls=[])]] * 3
+
+
+@pytest.mark.parametrize("encoding", [{}, {"resize": "96x128"}], ids=["av1", "h264"])
+def test_lerobot_reads_copied_packets_that_start_between_keyframes(peer, stored, shared, tmp_path, encoding):
+    (tmp_path / "edits.csv").write_text("episode,start,stop\n1,3,12\n2,5,16\n")
+    source = shared / "lerobot/v21-g1-partial"
+    store = stored(source, images="video", skip_bad=True, edits="edits.csv", **encoding)
+    report = epistore.export(store, "dataset", to="lerobot")
+    assert any("packets of video are copied" in note for note in report.notes)
+    frames = np.moveaxis(peer("lerobot", "read", "dataset")["observation.images.cam_high"], 1, -1) * 255
+    np.testing.assert_array_equal(frames.round(), store.read("obs/cam_high")["obs/cam_high"])

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import epistore
-from tests.support.videos import numbered, numbers_in
+from tests.support.recordings import random_episodes
+from tests.support.robots import write_lerobot
+from tests.support.videos import numbered, numbers_in, write_video
 
 CAMERA = "obs/top"
 
@@ -56,3 +58,24 @@ def test_episodes_with_gaps_are_encoded_again(stored):
     is_copied, frames = exported(stored, stored(episodes([12]), images="video"), resample=15)
     assert not is_copied
     assert numbers_in(frames) == list(range(0, 12, 2))
+
+
+@pytest.mark.parametrize(
+    ("codec", "options", "can_be_copied"),
+    [
+        ("libsvtav1", {"g": "2"}, True),
+        ("libx264", {"g": "3", "bf": "0"}, True),
+        ("libx264", {"g": "4", "bf": "2", "b_strategy": "0"}, False),
+    ],
+)
+def test_a_lerobot_source_is_copied_unless_it_has_b_frames(stored, tmp_path, codec, options, can_be_copied):
+    write_lerobot(tmp_path / "robot", random_episodes(), "v2.1", video=True)
+    for path, episode in zip(sorted(tmp_path.rglob("*.mp4")), random_episodes(), strict=True):
+        write_video(path, [numbered(row, 64) for row in range(len(episode["action"]))], 30, codec, **options)
+    info = tmp_path / "robot/meta/info.json"
+    info.write_text(info.read_text().replace("[32, 96, 3]", "[64, 96, 3]"))
+    expected = stored("robot", images="lossless").read(CAMERA)[CAMERA]
+    is_copied, frames = exported(stored, "robot")
+    assert is_copied == can_be_copied
+    assert numbers_in(frames) == numbers_in(expected)
+    assert np.array_equal(frames, expected) or not can_be_copied
