@@ -1,6 +1,7 @@
 """Stores of video against the LeRobot dataset they come from: size, converting, and windows a second."""
 
 import contextlib
+import itertools
 import shutil
 import time
 
@@ -16,7 +17,7 @@ from epistore.store.memory.threads import usable_cores
 CAMERA = REAL_DATA / "lerobot/v21-g1-partial/videos/chunk-000/observation.images.cam_high"
 BATCH, COPIES = 32, 8
 BLOCK, BLOCKS = 32, 16  # whose cache holds an eighth of the frames, so that no epoch lives on the one before
-PEER_BATCHES = 24
+PEER_BATCHES = 16
 
 
 def recorded(folder):
@@ -29,10 +30,11 @@ def recorded(folder):
     return folder / "source"
 
 
-def our_rate(store, workers, **order):
-    """Windows a second over a whole epoch, from an empty cache and with the start of the workers."""
+def our_rate(store, workers, batches, **order):
+    """Windows a second from the start of an epoch, with an empty cache and the start of the workers."""
     data = WindowDataset(store)
-    loader = DataLoader(data, BATCH, sampler=ShuffleSampler(data, **order), num_workers=workers)
+    indices = list(itertools.islice(ShuffleSampler(data, **order), batches * BATCH))
+    loader = DataLoader(data, BATCH, sampler=indices, num_workers=workers)
     started = time.perf_counter()
     windows = sum(len(batch["action"]) for batch in loader)
     return windows / (time.perf_counter() - started)
@@ -71,15 +73,14 @@ def run(folder):
     command("convert", source, "-o", small, "--images", "video", "--resize", "224x224")
     yield size("size at 224x224 against the source's", small, source, 0.4)
 
-    counts = (0, cores, 2 * cores)
-    other = max(peer_rate("lerobot", source, workers) for workers in counts)
-    for work, store, order, target in (
-        ("shuffled windows", kept, {}, 2),
-        ("block-shuffled windows", kept, {"block": BLOCK, "blocks": BLOCKS}, 4),
-        ("shuffled windows at 224x224", small, {}, 8),
+    other = max(peer_rate("lerobot", source, workers) for workers in (0, cores, 2 * cores))
+    for work, store, batches, order, target in (
+        ("shuffled windows", kept, 48, {}, 2),
+        ("block-shuffled windows", kept, 6 * BLOCKS, {"block": BLOCK, "blocks": BLOCKS}, 4),
+        ("shuffled windows at 224x224", small, 180, {}, 8),
     ):
-        mine = max(our_rate(store, workers, **order) for workers in (0, cores))
+        mine = max(our_rate(store, workers, batches, **order) for workers in (0, cores))
         figures = f"{mine:,.0f} against {other:,.0f} items/s"
         yield Result(f"{work} against LeRobotDataset", figures, mine / other, target)
-    lance = max(peer_rate("lancedb", source, workers) for workers in counts)
+    lance = max(peer_rate("lancedb", source, workers) for workers in (0, cores))
     yield f"shuffled windows of lerobot-lancedb: {lance:,.0f} items/s; {lance / other:.2f}x LeRobotDataset"

@@ -17,6 +17,7 @@ from epistore.store.codecs.base import Codec, differing
 from epistore.store.codecs.registry import codec_of
 
 _ATTRIBUTE_BYTES = 1 << 16  # a guess, for the size of a block
+_COPIED_SHRINKING = 8  # likewise, of frames that pass through encoded
 
 
 @dataclass
@@ -51,7 +52,8 @@ def _write_steps(plan: Plan, task: Task) -> Outcome:
     if plan.earlier is not None and first > chunk_start:
         for keeper in differences.values():
             keeper.carry_over(plan.earlier.tree, chunk_start, first)
-    for start, stop in blocks(first, end, sum(source.fields[name].row_bytes for name in names)):
+    held = [source.fields[name].row_bytes // (1 if name in decoded else _COPIED_SHRINKING) for name in names]
+    for start, stop in blocks(first, end, sum(held)):
         found = source.read(decoded, start, min(stop + extra, source.episodes.steps))
         for name, values in found.items():
             outcome.non_finite.check(name, values[: stop - start], start, source.episodes)
