@@ -4,7 +4,6 @@ import glob
 import itertools
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,6 @@ from typing import Any, NamedTuple
 import xxhash
 
 from epistore.converters import registry
-from epistore.converters.assembly.cameras.clips import PICTURE_SUFFIXES
 from epistore.converters.formats.parts.bundles import Bundle, find_bundles
 from epistore.converters.formats.parts.metadata import is_metadata
 from epistore.converters.formats.parts.names import names_metadata
@@ -27,7 +25,6 @@ from epistore.store.remote.location import Location, Remote, locate, resolved
 from epistore.store.staging import recover
 
 PathArgument = str | os.PathLike[str]
-_FEWEST_FRAMES = 16  # fewer numbered pictures may be plots
 
 
 class Input(NamedTuple):
@@ -114,14 +111,6 @@ def note_ignored(account: Account) -> None:
     used = {Path(path).absolute() for path in account.companions}
     if paths := [path for path in account.ignored if Path(path).absolute() not in used]:
         account.notes.append(f"Ignored {counted(len(paths), 'path')} with no recordings: {listing(paths)}.")
-    pictures = [Path(path) for path in paths if path.lower().endswith(PICTURE_SUFFIXES)]
-    frames = Counter(picture.parent for picture in pictures if picture.stem[-1].isdigit())
-    if folders := [folder for folder, count in frames.items() if count >= _FEWEST_FRAMES]:
-        account.warn(
-            "left_out",
-            f"The numbered pictures in {listing(folders)} belong to no recording, and are left out. "
-            "If they are frames, put their folder beside their log, under the log's name.",
-        )
 
 
 def fingerprint(path: Path) -> tuple[int, int, str]:

@@ -234,17 +234,6 @@ def test_reagent_has_its_own_words_for_episodes_and_steps(converted):
     assert (lengths, summary["obs_keys"]) == ([20, 20], ["speed"])
 
 
-def test_frames_that_belong_to_no_log_get_a_warning(converted):
-    Path("data/trajectories/game").mkdir(parents=True)
-    write_csv([["obs", "action"], *KEYS[:16, :2]])
-    Path("data/log.csv").rename("data/trajectories/game/run.csv")
-    write_pictures(Path("data/screens/game/run"), [f"{step}.png" for step in range(16)])
-    assert "belong to no recording" in str(converted()[0]["findings"])
-    Path("data/screens/game/run").rename("data/trajectories/game/run")
-    converted()
-    assert "obs/image" in epistore.open("out.zarr").fields
-
-
 @pytest.mark.parametrize(
     ("kind", "marker"),
     [
