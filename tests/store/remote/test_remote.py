@@ -59,7 +59,7 @@ def assert_same_batches(url, path, **options):
         torch.testing.assert_close(batch, theirs.batch(indices), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("flags", [[], ["--compress", "--images", "jpeg"]])
+@pytest.mark.parametrize("flags", [[], ["--compress", "--images", "jpeg"], ["--images", "video"]])
 def test_a_store_in_a_bucket_is_the_local_one(cli, bucket, flags):
     url = str(bucket / "a.zarr")
     run = cli("convert", "a.hdf5", "-o", url, *flags)
