@@ -15,6 +15,7 @@ import epistore
 from epistore.schemas.version import FORMAT_VERSION
 from tests.support.chats import said, write_rows
 from tests.support.recordings import write_robomimic
+from tests.support.videos import numbered, write_video
 
 PAIR = {"prompt": "Q", "chosen": "yes", "rejected": "no"}
 
@@ -54,6 +55,10 @@ def write():
         {"prompt": "Q", "answer": 1, "task_name": "c"},
     ]
     epistore.convert(write_rows("chats.jsonl", rows), "stores/chat.zarr", tokenizer="bytes")
+    write_video(Path("play/pad.mp4"), map(numbered, range(20)), g="8")
+    shutil.copy("pad.parquet", "play")
+    epistore.convert("play", "stores/packets.zarr", images="video")
+    epistore.convert("demos.hdf5", "stores/encoded.zarr", images="video")
 
 
 if __name__ == "__main__":

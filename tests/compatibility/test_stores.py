@@ -11,6 +11,7 @@ from epistore.datasets import ChatDataset, GamepadDataset, ReturnDataset, Window
 from epistore.schemas.version import FORMAT_VERSION
 from tests.compatibility.recordings import demos
 from tests.support.recordings import assert_holds
+from tests.support.videos import numbers_in
 
 
 @pytest.fixture(autouse=True, params=range(1, FORMAT_VERSION + 1))
@@ -47,3 +48,14 @@ def test_conversations():
     assert bytes(talk["message_log"][1]["token_ids"].tolist()) == b"assistant: A\x03"
     assert (pair["length_chosen"], pair["length_rejected"], pair["task_name"]) == (24, 23, "b")
     assert prompt["extra_env_info"] == {"answer": 1}
+
+
+@pytest.mark.parametrize("_unpacked", range(2, FORMAT_VERSION + 1), indirect=True)
+def test_video():
+    kept, encoded = epistore.open("packets.zarr"), epistore.open("encoded.zarr")
+    assert epistore.verify(kept).ok
+    assert epistore.verify(encoded).ok
+    assert numbers_in(kept.episode(0)["obs/frames"]) == list(range(20))
+    for found, expected in zip(encoded, demos(), strict=True):
+        np.testing.assert_allclose(found["obs/front"], expected["obs/front"], atol=3)
+        np.testing.assert_array_equal(found["obs/depth"], expected["obs/depth"])

@@ -100,10 +100,10 @@ def test_a_newer_or_unfinished_store_is_refused(cli):
     epistore.convert(random_episodes(), "a.zarr")
     root = Path("a.zarr/zarr.json")
     document = json.loads(root.read_text())
-    document["attributes"]["epistore"]["format_version"] = 2
+    document["attributes"]["epistore"]["format_version"] = 3
     root.write_text(json.dumps(document))
-    assert "format version 2" in cli("inspect", "a.zarr", status=1).err
-    with pytest.raises(epistore.StoreError, match="format version 2"):
+    assert "format version 3" in cli("inspect", "a.zarr", status=1).err
+    with pytest.raises(epistore.StoreError, match="format version 3"):
         epistore.convert(random_episodes(), "a.zarr", overwrite=True)
     root.unlink()
     assert "unfinished" in cli("inspect", "a.zarr", status=1).err

@@ -87,7 +87,9 @@ def probe(path: Path) -> Probe:
 def _probe(path: Path, *_: int) -> Probe:
     with decoding(path), open_container(path) as container:
         stream = container.streams.video[0]
-        headers = [Header.of(packet) for packet in container.demux(stream) if packet.size]
+        headers = [
+            Header.of(packet, stream.codec_context) for packet in container.demux(stream) if packet.size
+        ]
         packets = [(header.time, header.is_key) for header in headers if not header.is_hidden]
         # AVI has no timestamps of its own, only a frame's place.
         seekable = container.format.name != "avi" and len({t for t, _ in packets} - {None}) == len(packets)

@@ -1,6 +1,6 @@
 """Which packets each frame of a video needs, and whether they are few enough to be kept as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ LONGEST_KEYFRAME_INTERVAL = 16
 
 # By PyAV's decoder. These formats are specified to the bit, so that any decoder gives the same frames.
 _CODECS = {"h264": "h264", "hevc": "hevc", "vp9": "vp9", "libdav1d": "av1", "libaom-av1": "av1", "av1": "av1"}
+_LENGTH_SIZE_AT = {"h264": 4, "hevc": 21}  # the byte of the extradata that says how units are framed
 
 
 class Header(NamedTuple):
@@ -24,9 +25,33 @@ class Header(NamedTuple):
     changes_stream: bool
 
     @classmethod
-    def of(cls, packet: Any) -> "Header":
+    def of(cls, packet: Any, context: Any) -> "Header":
         changes = hasattr(packet, "has_sidedata") and packet.has_sidedata("new_extradata")  # not in PyAV 14
+        if packet.is_keyframe and context.name in _LENGTH_SIZE_AT:
+            changes = changes or _has_other_parameters(context.name, context.extradata or b"", bytes(packet))
         return cls(packet.pts, packet.is_keyframe, packet.is_discard, changes)
+
+
+def _has_other_parameters(codec: str, extradata: bytes, data: bytes) -> bool:
+    """As where unlike videos were joined. A decoder would go on to use them for other frames of the store."""
+    place = _LENGTH_SIZE_AT[codec]
+    if len(extradata) <= place or extradata[0] != 1:
+        return True
+    for unit in _units(data, length_size=(extradata[place] & 3) + 1):
+        is_parameter_set = unit[0] & 31 in (7, 8) if codec == "h264" else unit[0] >> 1 in (32, 33, 34)
+        if is_parameter_set and unit.rstrip(b"\0") not in extradata:
+            return True
+    return False
+
+
+def _units(data: bytes, length_size: int) -> Iterator[bytes]:
+    """The NAL units of a packet, each of which follows its length."""
+    start = length_size
+    while start < len(data):
+        length = int.from_bytes(data[start - length_size : start])
+        if length:
+            yield data[start : start + length]
+        start += length + length_size
 
 
 class PacketOrder(NamedTuple):
