@@ -51,7 +51,7 @@ def doubt_blank_end(table: Table, label: str, account: Account) -> None:
         )
 
 
-def doubt_reset_row(table: Table, account: Account) -> None:
+def doubt_reset_row(table: Table, label: str, account: Account) -> None:
     """Logs of dm_env's time steps, as Dreamer and DrQ save them, start with a row that has no action."""
     arrays = {name: values for (name, _), values in table.arrays.items()}
     if not {"action", "reward", "discount"} <= arrays.keys():
@@ -67,8 +67,8 @@ def doubt_reset_row(table: Table, account: Account) -> None:
         shifts = ",".join(f"{name}=1" for name in ("action", "reward", "discount", "done") if name in arrays)
         account.warn(
             "ambiguous",
-            "An episode starts with a blank action and reward, as when each row has the action that led to "
-            f"its observation. If so, add --shift {shifts} to pair each observation with the next action.",
+            f"An episode of {label} starts with a blank action and reward. If each row has the action "
+            f"that led to its observation, add --shift {shifts} to pair it with the next one.",
         )
 
 

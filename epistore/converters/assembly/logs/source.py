@@ -101,7 +101,7 @@ class _Reading:
                 if start is table:  # a stream keeps only its start
                     padding.doubt_blank_end(table, self._label, account)
                 if not recipe.shift:
-                    padding.doubt_reset_row(start, account)
+                    padding.doubt_reset_row(start, self._label, account)
                 marks = Marks.of(table, is_episode=log.listed and recipe.items != "envs")
                 cuts = Cuts.of(marks, recipe.split_on, table.faults, may_go_on=recipe.join_files)
                 runs.append(cuts._replace(tasks=table.tasks_of_steps(cuts.ends)))
