@@ -22,7 +22,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # `make bench ONLY="windows cameras"` runs some of them.
-bench: .venv/.dev $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/lancedb/.done $(PEERS)/forge/.done $(PEERS)/d3rlpy/.done
+bench: .venv/.dev $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/lancedb/.done $(PEERS)/forge/.done $(PEERS)/d3rlpy/.done $(PEERS)/tfds/.done
 	$(BIN)/python -m benchmarks $(ONLY)
 
 .venv/.core: pyproject.toml
@@ -35,7 +35,7 @@ bench: .venv/.dev $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/lance
 	$(PIP) -e '.[all,dev]'
 	touch $@
 
-test-peers: .venv/.dev $(PEERS)/zarr2/.done $(PEERS)/robomimic/.done $(PEERS)/minari/.done $(PEERS)/lerobot/.done $(PEERS)/d3rlpy/.done
+test-peers: .venv/.dev $(PEERS)/zarr2/.done $(PEERS)/robomimic/.done $(PEERS)/minari/.done $(PEERS)/lerobot/.done $(PEERS)/d3rlpy/.done $(PEERS)/tfds/.done
 	$(BIN)/pytest -q peers
 
 $(PEERS)/zarr2/.done:
@@ -74,4 +74,9 @@ $(PEERS)/lancedb/.done:
 $(PEERS)/forge/.done:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet 'forge-robotics[hdf5,lerobot,video]==0.2.0'
+	touch $@
+
+$(PEERS)/tfds/.done:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile tensorflow tensorflow-datasets==4.9.10 importlib-resources pillow
 	touch $@
