@@ -19,7 +19,7 @@ KINDS = (
     "jump", "idle_start", "outlier", "nearly_constant", "constant", "unfinished", "too_short", "over_long",
     "left_out", "ambiguous", "no_observation", "single_steps", "chunk_size", "video_misfit", "overlay",
     "similar_games", "absent_chunks", "unsplit", "template", "odd_rows", "frame_rate", "frozen_state",
-    "scale", "disk", "skipped",
+    "scale", "disk", "skipped", "stale", "clock_skew",
 )  # fmt: skip
 EPISODE_KINDS = (
     "non_finite", "split_overlap", "duplicate", "black_camera", "frozen_camera", "timestamp", "next_obs",
@@ -37,6 +37,7 @@ REMEDIES = {
     "split_overlap": "--edits with a column split puts an episode on one side.",
     "idle_start": "--trim-idle cuts the idle steps.",
     "frame_rate": "--resample HZ brings all to one rate.",
+    "stale": "--split-gap cuts a recording where it pauses, and --max-age sets the limit.",
     "constant": _SELECT,
     "nearly_constant": _SELECT,
 }

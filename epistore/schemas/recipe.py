@@ -23,6 +23,7 @@ from epistore.schemas.options.general import (
     field_mapping,
 )
 from epistore.schemas.options.logs import StepLogOptions, row_widths
+from epistore.schemas.options.timed import TimedOptions
 from epistore.schemas.windows import WindowSpec
 
 Group = TypeVar("Group", bound=Options)
@@ -35,6 +36,7 @@ class _BuiltIn(
     CameraOptions,
     ReplayBufferOptions,
     StepLogOptions,
+    TimedOptions,
     GamepadOptions,
     ChatOptions,
     TrainingOptions,

@@ -43,6 +43,13 @@ class _Common(TypedDict, total=False):
     row_layout: str | None
     items: Literal["steps", "episodes", "envs"] | None
     root: str | None
+    rate: float | None
+    reference: str | None
+    align: Literal["hold", "nearest", "linear"] | None
+    max_age: float | None
+    clock: Literal["log", "header"] | None
+    split_gap: float | None
+    time_unit: Literal["s", "ms", "us", "ns"] | None
     columns: _Names
     encoding: str | None
     stick_range: _Range
