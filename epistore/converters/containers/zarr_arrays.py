@@ -141,19 +141,24 @@ class ZarrArrays:
     def _open(self, path: str) -> Any:
         import zarr
 
+        from epistore.converters.containers.zarr_chunks import WholeBloscChunks
+
         if path not in self._arrays:
             with self._reading(path):
-                place = zarr.storage.StorePath(self._store, self._prefix + path)
-                if version_2 := self._json(f"{path}/.zarray"):
+                version_2, version_3 = self._json(f"{path}/.zarray"), self._json(f"{path}/zarr.json")
+                is_blosc = _last_codec(version_2, version_3) == "blosc"
+                store = WholeBloscChunks(self._store) if is_blosc else self._store
+                place = zarr.storage.StorePath(store, self._prefix + path)
+                if version_2:
                     codecs = {
                         "compressor": _codec(version_2.get("compressor"), path),
                         "filters": [_codec(own, path) for own in version_2.get("filters") or ()] or None,
                     }
                     array: Any = zarr.Array.from_dict(place, version_2 | codecs)
-                elif "pickle" in json.dumps(self._json(f"{path}/zarr.json").get("codecs")):
+                elif "pickle" in json.dumps(version_3.get("codecs")):
                     raise _pickled(path)
                 else:
-                    array = zarr.open_array(place, mode="r", zarr_format=3)
+                    array = zarr.Array.from_dict(place, version_3)
                 if math.prod(array.chunks) * array.dtype.itemsize > 8 * _CACHED_BYTES:
                     raise DataError(
                         "a chunk is past the limit of 2 GiB.", "Save it in smaller chunks.", field=path
@@ -199,6 +204,13 @@ class ZarrArrays:
                 handle.close()
         self._arrays = {}
         self._last = None
+
+
+def _last_codec(version_2: dict[str, Any], version_3: dict[str, Any]) -> str:
+    """The name of the codec that made an array's chunk files, from whichever metadata it has."""
+    if version_2:
+        return str((version_2.get("compressor") or {}).get("id"))
+    return str(version_3["codecs"][-1]["name"]).removeprefix("numcodecs.")
 
 
 def _pickled(path: str) -> DataError:
