@@ -69,7 +69,7 @@ class Appender(Builder):
 
     def _size_of(self, name: str) -> int:
         try:
-            return (self._ledger.root / name).stat().st_size
+            return int((self._ledger.root / name).stat().st_size)
         except FileNotFoundError:
             raise self._store.files.damaged(name, "is missing") from None
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -103,12 +104,12 @@ def _renumbered(source: Source, gone: Ints) -> Source:
 def _differences(store: Store, before: Source, now: Source) -> Iterator[tuple[int, str]]:
     """Episodes and what differs in them, with the quickest comparisons first."""
     old, new, everyone = before.episodes, now.episodes, np.arange(len(before.episodes))
-    columns = {
+    columns: dict[str, tuple[Any, Any]] = {
         "length": (old.lengths, new.lengths),
         "ending": (old.endings, new.endings),
         "task": (old.tasks, new.tasks),
         **{name: (old.label(name), new.label(name)) for name in (*old.labels, *new.labels)},
-        "attributes": (list(map(before.attributes, everyone)), list(map(now.attributes, everyone))),
+        "attributes": (_attributes(before, len(old)), _attributes(now, len(old))),
     }
     for what, (ours, theirs) in columns.items():
         yield from ((episode, what) for episode in range(len(old)) if ours[episode] != theirs[episode])
@@ -137,3 +138,7 @@ def _differing(store: Store, now: Source, name: str, stored: Array, given: Array
     if name not in manifest.encodings:
         return differing(stored, given)
     return CODECS[manifest.encodings[name]].of(now.fields[name], manifest.recipe).compare(stored, given)[0]
+
+
+def _attributes(source: Source, count: int) -> list[dict[str, Any]]:
+    return [source.attributes(episode) for episode in range(count)]

@@ -82,7 +82,7 @@ def narrowed(found: Found, inputs: Sequence[Input], downloads: Sequence[Download
 
 
 def _is_the_store(entry: Input, ledger: Ledger) -> bool:
-    is_the_store = resolved(entry.path) == ledger.root
+    is_the_store: bool = resolved(entry.path) == ledger.root
     if is_the_store and entry.named:
         raise UsageError("a store cannot be appended to itself.", "Name the new recordings.", file=entry.path)
     return is_the_store

@@ -128,6 +128,7 @@ class EditableEpisode(Episode, MutableMapping[str, Any]):
                 return name, range(self.start, self.stop)
             if (
                 isinstance(value, np.ndarray)
+                and isinstance(whole, np.ndarray)
                 and value.base is whole
                 and (steps := _steps_shown(value, whole))
             ):

@@ -53,7 +53,9 @@ class Cut(Restepped):
         lost = self.inner.episodes.lengths - self.episodes.lengths
         if not lost.any():
             return "cuts no step"
-        text = f"cuts {counted(int(lost.sum()), 'step')} from {counted(np.count_nonzero(lost), 'episode')}"
+        text = (
+            f"cuts {counted(int(lost.sum()), 'step')} from {counted(int(np.count_nonzero(lost)), 'episode')}"
+        )
         if self._keeps_endings or not self._lost_end.any():
             return text
         return f"{text}, and truncates {self._lost_end.sum():,}"
