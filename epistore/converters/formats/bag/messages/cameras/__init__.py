@@ -1,0 +1,1 @@
+"""Messages as frames: raw, compressed one by one, or packets of a video."""
