@@ -1,7 +1,6 @@
 """Stores of video against the LeRobot dataset they come from: size, converting, and windows a second."""
 
 import contextlib
-import itertools
 import shutil
 import time
 
@@ -9,7 +8,7 @@ from torch.utils.data import DataLoader
 
 import peers
 from benchmarks.frames import REAL_DATA
-from benchmarks.measure import NotMeasured, Result, command, peer_batches, seconds
+from benchmarks.measure import NotMeasured, Result, command, loading, peer_batches, seconds
 from epistore.datasets import ShuffleSampler, WindowDataset
 from epistore.jobs.convert.estimate import measure
 from epistore.store.memory.threads import usable_cores
@@ -17,7 +16,7 @@ from epistore.store.memory.threads import usable_cores
 CAMERA = REAL_DATA / "lerobot/v21-g1-partial/videos/chunk-000/observation.images.cam_high"
 BATCH, COPIES = 32, 8
 BLOCK, BLOCKS = 32, 16  # whose cache holds an eighth of the frames, so that no epoch lives on the one before
-PEER_BATCHES = 16
+PEER_BATCHES = 24
 
 
 def recorded(folder):
@@ -30,23 +29,23 @@ def recorded(folder):
     return folder / "source"
 
 
-def our_rate(store, workers, batches, **order):
-    """Windows a second from the start of an epoch, with an empty cache and the start of the workers."""
-    data = WindowDataset(store)
-    indices = list(itertools.islice(ShuffleSampler(data, **order), batches * BATCH))
-    loader = DataLoader(data, BATCH, sampler=indices, num_workers=workers)
+def steady_rate(load, batches):
+    """Windows a second once the workers are under way. A block shuffle then begins on new runs."""
+    load(BLOCKS)
     started = time.perf_counter()
-    windows = sum(len(batch["action"]) for batch in loader)
-    return windows / (time.perf_counter() - started)
+    load(batches)
+    return batches * BATCH / (time.perf_counter() - started)
+
+
+def our_rate(store, workers, batches, **order):
+    data = WindowDataset(store)
+    loader = DataLoader(data, BATCH, sampler=ShuffleSampler(data, **order), num_workers=workers)
+    return steady_rate(loading(iter(loader)), batches)
 
 
 def peer_rate(peer, source, workers):
-    """Windows a second once the workers are under way and their decoders open."""
     with peer_batches(peer, source.parent, "windows", source, BATCH, workers) as load:
-        load(2 + workers)
-        started = time.perf_counter()
-        load(PEER_BATCHES)
-        return PEER_BATCHES * BATCH / (time.perf_counter() - started)
+        return steady_rate(load, PEER_BATCHES)
 
 
 def converting(source, jpeg, kept):
@@ -77,7 +76,7 @@ def run(folder):
     for work, store, batches, order, target in (
         ("shuffled windows", kept, 48, {}, 2),
         ("block-shuffled windows", kept, 6 * BLOCKS, {"block": BLOCK, "blocks": BLOCKS}, 4),
-        ("shuffled windows at 224x224", small, 180, {}, 8),
+        ("shuffled windows at 224x224", small, 144, {}, 8),
     ):
         mine = max(our_rate(store, workers, batches, **order) for workers in (0, cores))
         figures = f"{mine:,.0f} against {other:,.0f} items/s"
