@@ -21,15 +21,15 @@ def test_the_callers_image_codec_still_writes_after_a_read(stored, monkeypatch):
 
 
 @pytest.mark.parametrize("version", [2, 3])
-def test_a_cut_off_blosc_chunk_is_never_filled_from_memory(version, convert, tmp_path):
+def test_a_cut_off_blosc_chunk_is_never_filled_from_memory(version, cli, tmp_path):
     blosc = numcodecs.Blosc() if version == 2 else zarr.codecs.BloscCodec()
     noise = np.random.default_rng(0).integers(0, 256, (8, 600), np.uint8)
     root = zarr.create_group(str(tmp_path / "buffer.zarr"), zarr_format=version)
     root.create_array("meta/episode_ends", data=np.array([8]))
     root.create_array("data/action", data=noise, compressors=blosc)
     root.create_array("data/state", data=noise, compressors=blosc)
-    convert(tmp_path / "buffer.zarr", "-o", "whole.zarr")
+    cli("convert", tmp_path / "buffer.zarr", "-o", "whole.zarr")
     chunk = tmp_path / "buffer.zarr/data/state" / ("0.0" if version == 2 else "c/0/0")
     chunk.write_bytes(chunk.read_bytes()[:3000])
-    error = convert(tmp_path / "buffer.zarr", "-o", "cut.zarr", status=1).err
+    error = cli("convert", tmp_path / "buffer.zarr", "-o", "cut.zarr", status=1).err
     assert "has 3,000 of its 4,816 bytes" in " ".join(error.split())
