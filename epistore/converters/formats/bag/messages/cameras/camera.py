@@ -62,7 +62,7 @@ class Camera:
         if not self._left_out:
             return []
         reason = (
-            "that hold no image" if self._footage is None else "without a frame, or before the first keyframe"
+            "without an image" if self._footage is None else "without a frame, or before the first keyframe"
         )
         return [f"has {counted(self._left_out, 'message')} {reason}, which no row uses."]
 

@@ -1,6 +1,7 @@
 """Video with one packet in each message, in the order of display."""
 
 import re
+import threading
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -124,7 +125,7 @@ class Footage:
                 playing.frame, playing.shown = next(playing.frames, None), playing.shown + 1
                 _check_frame(playing.frame, playing.shown)
         except BaseException:
-            self._playing = _Playing()
+            playing.group = -1
             raise
         frame = playing.frame
         if (frame.height, frame.width) != (self.stream.height, self.stream.width):
@@ -138,8 +139,8 @@ class Footage:
         yield from _decode(context, None, end)
 
 
-class _Playing:
-    """A decoder in the middle of the frames that follow one keyframe. Pickles as new."""
+class _Playing(threading.local):
+    """Each thread's decoder, in the middle of the frames that follow one keyframe. Pickles as new."""
 
     fetch: Fetch
     frames: Iterator[Any]

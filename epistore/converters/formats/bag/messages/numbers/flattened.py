@@ -42,6 +42,7 @@ class FlatReader:
         self._leaves: list[Path] = []
         self._lengths: list[int | None] = []  # of the leaves that are lists
         self._list_lengths: dict[Path, int] = {}  # of the lists of messages on the way to them
+        self._keys: dict[Path, set[str]] = {}  # of the JSON objects on the way, which no definition fixes
         self._is_text = False
         self._times: list[int] = []
         self._rows: list[list[Any]] = []
@@ -58,6 +59,8 @@ class FlatReader:
                 _check_length(leaf, value, length)
             elif not isinstance(value, str if self._is_text else _NUMBERS) and value is not None:
                 raise DataError(f"'{'.'.join(leaf)}' is of another type than in the first message.", _REMEDY)
+        for path, keys in self._keys.items():
+            _check_keys(path, _follow(message, path), keys)
         self._times.append(time)
         # An array of rosbags is a view, which would keep the whole message in memory.
         self._rows.append([value.copy() if isinstance(value, np.ndarray) else value for value in row])
@@ -71,6 +74,8 @@ class FlatReader:
         if self._is_text:
             return Series(times, values, None)
         columns = self._columns()
+        if len(times) and not columns:
+            raise DataError("the lists in the messages are all empty.", "Leave the topic out.")
         return Series(times, values, columns, _quaternions(columns))
 
     def _learn(self, message: Any) -> None:
@@ -90,6 +95,8 @@ class FlatReader:
             for depth in range(len(self._path), len(path)):
                 if is_list(above := _follow(message, path[:depth])):
                     self._list_lengths[path[:depth]] = len(above)
+                elif isinstance(above, dict):
+                    self._keys[path[:depth]] = set(above)
 
     def _pack(self) -> None:
         rows, self._rows = self._rows, []
@@ -172,11 +179,19 @@ def _check_length(path: Path, value: Any, length: int) -> None:
         raise DataError(cause, _REMEDY)
 
 
+def _check_keys(path: Path, value: dict[str, Any], keys: set[str]) -> None:
+    for key in sorted(value.keys() - keys):
+        if any(not isinstance(leaf, str) for _, leaf in _leaves({key: value[key]}, path)):
+            raise DataError(f"a message has '{'.'.join((*path, key))}', which the first lacks.", _REMEDY)
+
+
 def _numbers(leaf: Path, values: Sequence[Any]) -> Array:
     """One leaf of several messages, as (messages, values). JSON writes NaN as null."""
     try:
         found = np.array(values)
-        if found.dtype == object:
+        if found.dtype == object and all(
+            value is None or isinstance(value, _NUMBERS) for value in found.flat
+        ):
             found = found.astype(np.float64)
     except (ValueError, TypeError, OverflowError):
         found = np.array([""])

@@ -46,7 +46,7 @@ class _JointTable:
         """A joint that a message lacks keeps its last value, and the rows begin once every joint has one."""
         joints = list(dict.fromkeys(name for names in self._groups for name in names))
         if self._only and joints and self._only not in joints:
-            raise unknown_path(self._only, joints)
+            raise unknown_path(self._only, [*_QUANTITIES, *joints])
         if len(joints) > MAX_FIELDS:
             raise DataError(f"the messages name more than {MAX_FIELDS:,} joints.", "Leave the topic out.")
         columns = {name: place for place, name in enumerate(joints)}
