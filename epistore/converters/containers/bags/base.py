@@ -53,8 +53,8 @@ class BagFile(ABC):
         """Finds every whole message."""
 
     @abstractmethod
-    def read(self, block: int, offset: int, most: int | None = None) -> memoryview:
-        """The message of an entry. With `most`, it may end after that many bytes."""
+    def read(self, block: int, offset: int) -> memoryview:
+        """The message of an entry."""
 
     def check(self, block: int) -> None:  # noqa: B027 (most files have no checksums)
         """Raises an error if a block differs from its checksum."""

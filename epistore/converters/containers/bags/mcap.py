@@ -28,10 +28,10 @@ class McapFile(ChunkedFile):
         with parsing():
             return _Walk(self).index()
 
-    def read(self, block: int, offset: int, most: int | None = None) -> memoryview:
+    def read(self, block: int, offset: int) -> memoryview:
         head = self.span(block, offset, _RECORD.size)
         opcode, length = _RECORD.unpack(head) if len(head) == _RECORD.size else (0, 0)
-        size = length - _MESSAGE.size if most is None else min(most, length - _MESSAGE.size)
+        size = length - _MESSAGE.size
         if opcode == Opcode.MESSAGE and size >= 0:
             message = self.span(block, offset + _RECORD.size + _MESSAGE.size, size)
             if len(message) == size:

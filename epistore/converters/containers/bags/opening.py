@@ -11,7 +11,8 @@ import zstandard
 from epistore.converters.containers.bags import mcap, ros1, sqlite
 from epistore.converters.containers.bags.base import BagFile, damaged
 from epistore.schemas.errors import DataError
-from epistore.schemas.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION
+from epistore.schemas.limits import FREE_EXPANSION_BYTES, MAX_CHUNK_BYTES, MAX_EXPANSION
+from epistore.schemas.wording import byte_size
 
 ZSTD = b"\x28\xb5\x2f\xfd"
 _PIECE = 1 << 20
@@ -65,3 +66,12 @@ def _with_log(path: Path, log: Path, scratch: Path) -> Path:
     except sqlite3.Error as error:
         raise damaged(error) from None
     return copy
+
+
+def unpacked_message(data: memoryview) -> memoryview:
+    try:
+        if zstandard.frame_content_size(data) > MAX_CHUNK_BYTES:
+            raise damaged(f"a message unpacks to more than {byte_size(MAX_CHUNK_BYTES)}")
+        return memoryview(zstandard.decompress(data, MAX_CHUNK_BYTES))
+    except zstandard.ZstdError as error:
+        raise damaged(error) from None

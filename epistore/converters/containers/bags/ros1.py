@@ -31,11 +31,9 @@ class Ros1File(ChunkedFile):
         with parsing():
             return _Walk(self).index()
 
-    def read(self, block: int, offset: int, most: int | None = None) -> memoryview:
+    def read(self, block: int, offset: int) -> memoryview:
         place = offset + 4 + self.length_at(block, offset)
         size = self.length_at(block, place)
-        if most is not None:
-            size = min(size, most)
         message = self.span(block, place + 4, size)
         if len(message) < size:
             raise damaged("its index names a message that is not there")

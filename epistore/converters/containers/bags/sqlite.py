@@ -37,9 +37,9 @@ class SqliteFile(BagFile):
                 raise damaged("a message has no topic or no time") from None
         return index
 
-    def read(self, block: int, offset: int, most: int | None = None) -> memoryview:
+    def read(self, block: int, offset: int) -> memoryview:
         with self._database() as database, database.blobopen("messages", "data", offset, readonly=True) as blob:
-            return memoryview(blob.read(-1 if most is None else most))
+            return memoryview(blob.read())
 
     def close(self) -> None:
         if self._connection is not None:
