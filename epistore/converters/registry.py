@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from epistore.schemas.errors import DataError, EpistoreWarning, UnrelatedFile, unknown_name
+from epistore.schemas.options.bags import BagOptions
 from epistore.schemas.options.base import Option, Options, declared, option
 from epistore.schemas.options.chat import ChatOptions
 from epistore.schemas.options.diffusion_policy import ReplayBufferOptions
@@ -122,6 +123,13 @@ _BUILT_IN = (
         options=ReplayBufferOptions,
     ),
     _built_in("donkey", "donkey", (), markers=("manifest.json", "meta.json")),
+    _built_in(
+        "bag",
+        "bag",
+        (".mcap", ".bag", ".db3", ".mcap.zstd", ".db3.zstd", ".bag.active"),
+        markers=("metadata.yaml",),
+        options=BagOptions,
+    ),
     _built_in("minari", "minari", HDF5, markers=_MINARI, dataset="ReturnDataset"),
     _built_in("maniskill", "maniskill", HDF5),
     _built_in("aloha", "aloha", HDF5),

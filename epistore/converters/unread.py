@@ -41,10 +41,7 @@ _RECORDINGS = (
         rb"\s*\{.{,400}tensorflow_datasets\.core\.features",  # features.json
         r"\.(tfrecords?|array_record)(-\d+-of-\d+)?(\.gz)?",
     ),
-    Unread("a ROS 1 bag", _load_with("rosbags"), rb"#ROSBAG V"),
-    Unread("an MCAP recording, such as a ROS 2 bag", _load_with("mcap or rosbags"), rb"\x89MCAP"),
-    Unread("a ROS 2 bag", _load_with("rosbags"), name=r"\.db3(\.zstd)?|\.mcap\.zstd"),
-    Unread("an SQLite database", _SAVE_AS_CSV, rb"SQLite format 3\0"),
+    Unread("an SQLite database", _SAVE_AS_CSV, rb"SQLite format 3\0(?!.*serialization_format)"),  # and no bag
     Unread("a DuckDB database", _SAVE_AS_CSV, rb".{8}DUCK"),
     Unread(
         "a MATLAB .mat file",

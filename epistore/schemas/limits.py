@@ -15,3 +15,4 @@ MAX_REHEARSAL_SECONDS = 10  # of scanning again, to try out the flags that an er
 MAX_ACTION_WORDS = 1000  # different ones in a file whose actions are words
 MAX_METADATA_BYTES = 1 << 20  # a JSON, YAML or text file that describes a recording
 MAX_EDITS_BYTES = 16_000_000  # the file of --edits
+MAX_CHUNK_BYTES = 1 << 30  # one chunk of a bag, or one compressed message, once it is unpacked

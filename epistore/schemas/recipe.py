@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import msgspec
 
 from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.options.bags import TopicOptions
 from epistore.schemas.options.base import Option, Options, declared
 from epistore.schemas.options.base import flag as flag
 from epistore.schemas.options.chat import ChatOptions
@@ -37,6 +38,7 @@ class _BuiltIn(
     ReplayBufferOptions,
     StepLogOptions,
     TimedOptions,
+    TopicOptions,
     GamepadOptions,
     ChatOptions,
     TrainingOptions,

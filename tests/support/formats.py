@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import zarr
 
+from tests.support.bags import arm_recording, write_mcap
 from tests.support.frames import write_tub
 from tests.support.gamepads import packed, random_controls, write_chunk
 from tests.support.recordings import random_episodes, write_robomimic
@@ -138,12 +139,18 @@ def chat(folder):
     return folder / "chats.jsonl", [{"role": r, "token_ids": t} for r, t in zip(roles, tokens, strict=True)]
 
 
+def bag(folder):
+    messages, episode = arm_recording()
+    return write_mcap(folder / "run.mcap", messages), [episode]
+
+
 def donkey(folder):
     return write_tub(folder / "tub", [9, 20, 13])
 
 
 OPTIONS = {"chat": {"tokenizer": "bytes"}}
 WRITERS = {
+    "bag": bag,
     "donkey": donkey,
     "chat": chat,
     "aloha": aloha,

@@ -49,6 +49,9 @@ class _Common(TypedDict, total=False):
     max_age: float | None
     clock: Literal["log", "header"] | None
     split_gap: float | None
+    split_topic: str | None
+    task_topic: str | None
+    msg_dir: _Path
     time_unit: Literal["s", "ms", "us", "ns"] | None
     columns: _Names
     encoding: str | None

@@ -38,9 +38,7 @@ WEIGHTS = {"fc.weight": np.zeros((4, 3)), "fc.bias": np.zeros(4)}
 FILES = {
     "train.tfrecord-00000-of-00002": ("TFRecord", lambda: bytes(range(1, 99))),
     "features.json": ("RLDS", lambda: b'{"pythonClassName": "tensorflow_datasets.core.features.x"}'),
-    "run.bag": ("ROS 1 bag", lambda: b"#ROSBAG V2.0\n\0\0\0\0"),
-    "run.mcap": ("MCAP", lambda: b"\x89MCAP0\r\n\0\0\0\0"),
-    "run.db3": ("ROS 2 bag", database),
+    "run.db3": ("SQLite", database),
     "steps.db": ("SQLite", database),
     "old.mat": ("MATLAB", lambda: b"MATLAB 5.0 MAT-file, Platform: GLNXA64".ljust(200, b"\0")),
     "new.mat": ("MATLAB", matlab_hdf5),

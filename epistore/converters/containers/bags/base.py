@@ -1,6 +1,7 @@
 """What every kind of bag file tells of its messages."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -8,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array
+from epistore.schemas.fields import Array, Ints
 
-# One row for each message. `time` is the log time in nanoseconds. `block` and `offset` tell its file where it is.
+# A row for each message: its log time in nanoseconds, and a `block` and `offset` that its file understands.
 ENTRY = np.dtype([("channel", "i8"), ("time", "i8"), ("block", "i8"), ("offset", "i8")])
 
 
@@ -56,8 +57,9 @@ class BagFile(ABC):
     def read(self, block: int, offset: int) -> memoryview:
         """The message of an entry."""
 
-    def check(self, block: int) -> None:  # noqa: B027 (most files have no checksums)
-        """Raises an error if a block differs from its checksum."""
+    def read_many(self, blocks: Ints, offsets: Ints) -> Iterator[memoryview]:
+        """The messages of entries that are in the order of the file. Checksums are checked on the way."""
+        return map(self.read, blocks.tolist(), offsets.tolist())
 
     @abstractmethod
     def close(self) -> None:

@@ -5,20 +5,25 @@ import contextlib
 import os
 import threading
 import zlib
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 from struct import error as StructError
 from typing import IO, Any, NamedTuple
 
 import lz4.frame
+import numpy as np
 import zstandard
 
 from epistore.converters.containers.bags.base import BagFile, damaged
 from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Ints
 from epistore.schemas.limits import MAX_CHUNK_BYTES
 from epistore.schemas.wording import byte_size
 
-_PIECE = 1 << 20
+_AHEAD = 3  # chunks
 
 
 class Block(NamedTuple):
@@ -39,62 +44,85 @@ class ChunkedFile(BagFile):
         super().__init__(path)
         self.size = path.stat().st_size
         self.blocks = [Block(0, self.size, self.size)]
-        self._open = threading.local()  # each thread's handle, and the chunk that it unpacked last
+        self._open = _Open()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_open"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _open=threading.local())
+        vars(self).update(state, _open=_Open())
 
     def close(self) -> None:
-        self._open = threading.local()
+        self._open = _Open()
 
     def add_chunk(self, start: int, size: int, unpacked: int, compression: str, checksum: int = 0) -> int:
         """Returns the number of the block. Of a chunk that the file ends in, the start is kept."""
-        if compression and unpacked > MAX_CHUNK_BYTES:
-            raise damaged(f"a chunk claims {byte_size(unpacked)}, and the limit is {byte_size(MAX_CHUNK_BYTES)}")
+        if unpacked > MAX_CHUNK_BYTES:
+            raise damaged(
+                f"a chunk claims {byte_size(unpacked)}, and the limit is {byte_size(MAX_CHUNK_BYTES)}"
+            )
         is_cut = start + size > self.size
         if is_cut:
             size, checksum = max(0, self.size - start), 0
-        self.blocks.append(Block(start, size, unpacked if compression else size, compression, checksum, is_cut))
+        self.blocks.append(
+            Block(start, size, unpacked if compression else size, compression, checksum, is_cut)
+        )
         return len(self.blocks) - 1
+
+    def read_many(self, blocks: Ints, offsets: Ints) -> Iterator[memoryview]:
+        """A thread reads, unpacks and checks the next chunks while the caller decodes."""
+        numbers, starts = np.unique(blocks, return_index=True)
+        chunks = iter(numbers[numbers > 0].tolist())
+        with ThreadPoolExecutor(1) as thread:
+            loading = deque(thread.submit(self._checked, number) for number in islice(chunks, _AHEAD))
+            for number, own in zip(numbers.tolist(), np.split(offsets, starts[1:]), strict=False):
+                if number > 0:
+                    self._open.records, self._open.number = loading.popleft().result(), number
+                    loading.extend(thread.submit(self._checked, later) for later in islice(chunks, 1))
+                for offset in own.tolist():
+                    yield self.read(number, offset)
 
     def span(self, number: int, offset: int, size: int) -> memoryview:
         """Bytes of a block's records. There are fewer where the block ends before."""
         block = self.blocks[number]
-        if block.compression:
-            return self._unpacked(number)[offset : offset + size]
+        if block.compression or self._open.number == number:
+            return self._records(number)[offset : offset + size]
         size = min(size, block.size - offset)
-        return memoryview(self._bytes(block.start + offset, size) if size > 0 else b"")
+        return memoryview(self._bytes(block.start + offset, size) if size > 0 and offset >= 0 else b"")
 
     def length(self, number: int) -> int:
         """The bytes of a block's records."""
         block = self.blocks[number]
-        return len(self._unpacked(number)) if block.compression else block.size
+        return len(self._records(number)) if block.compression else block.size
 
-    def check(self, block: int) -> None:
-        own = self.blocks[block]
-        if not own.checksum:
-            return
-        checksum = 0
-        for offset in range(0, own.unpacked, _PIECE):
-            checksum = zlib.crc32(self.span(block, offset, _PIECE), checksum)
-        if checksum != own.checksum:
-            raise damaged(f"the chunk at byte {own.start:,} does not match its checksum")
+    def _records(self, number: int) -> memoryview:
+        if self._open.number != number:
+            self._open.records, self._open.number = self._loaded(self.blocks[number]), number
+        return self._open.records
+
+    def _checked(self, number: int) -> memoryview:
+        block = self.blocks[number]
+        records = self._loaded(block)
+        if block.checksum and zlib.crc32(records) != block.checksum:
+            raise damaged(f"the chunk at byte {block.start:,} does not match its checksum")
+        return records
+
+    def _loaded(self, block: Block) -> memoryview:
+        data = self._bytes(block.start, block.size)
+        return memoryview(_unpack(data, block) if block.compression else data)
 
     def _bytes(self, start: int, size: int) -> bytes:
-        if not hasattr(self._open, "handle"):
+        if self._open.handle is None:
             self._open.handle = _Handle(self.path)
         return os.pread(self._open.handle.descriptor, size, start)
 
-    def _unpacked(self, number: int) -> memoryview:
-        if getattr(self._open, "number", None) != number:
-            block = self.blocks[number]
-            self._open.records = memoryview(_unpack(self._bytes(block.start, block.size), block))
-            self._open.number = number
-        records: memoryview = self._open.records
-        return records
+
+class _Open(threading.local):
+    """A thread's handle, and the chunk that it loaded last."""
+
+    handle: "_Handle | None" = None
+    number = -1
+    records = memoryview(b"")
 
 
 class _Handle:

@@ -38,7 +38,10 @@ class SqliteFile(BagFile):
         return index
 
     def read(self, block: int, offset: int) -> memoryview:
-        with self._database() as database, database.blobopen("messages", "data", offset, readonly=True) as blob:
+        with (
+            self._database() as database,
+            database.blobopen("messages", "data", offset, readonly=True) as blob,
+        ):
             return memoryview(blob.read())
 
     def close(self) -> None:
@@ -69,7 +72,9 @@ class SqliteFile(BagFile):
 def _channels(database: sqlite3.Connection) -> dict[int, Channel]:
     definitions = {}
     if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'message_definitions'").fetchall():
-        query = "SELECT topic_type, CAST(encoded_message_definition AS BLOB), encoding FROM message_definitions"
+        query = (
+            "SELECT topic_type, CAST(encoded_message_definition AS BLOB), encoding FROM message_definitions"
+        )
         definitions = {name: (text or b"", language) for name, text, language in database.execute(query)}
     topics = database.execute("SELECT id, name, type, serialization_format FROM topics")
     return {

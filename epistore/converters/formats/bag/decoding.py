@@ -52,7 +52,9 @@ def _checked(channel: Channel, decoder: Decoder, *errors: type[Exception]) -> De
             remedy = "Choose other topics with --map, or leave out the bag with --skip-bad."
             if channel.encoding == "cdr" and not channel.definition:
                 remedy = "If the type was defined otherwise at that time, give its .msg files with --msg-dir."
-            raise DataError(f"this is no {channel.type or channel.encoding} message ({error}).", remedy) from None
+            raise DataError(
+                f"this is no {channel.type or channel.encoding} message ({error}).", remedy
+            ) from None
 
     return decode
 
@@ -164,5 +166,6 @@ def _part_names(definition: Any) -> Iterator[str]:
 
 def _bad_definition(channel: Channel, cause: object) -> DataError:
     return DataError(
-        f"the definition of its type '{channel.type}' cannot be used: {cause}.", "Choose other topics with --map."
+        f"the definition of its type '{channel.type}' cannot be used: {cause}.",
+        "Choose other topics with --map.",
     )

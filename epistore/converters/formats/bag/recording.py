@@ -23,7 +23,7 @@ _MOST_LISTED = 200
 
 @dataclass(frozen=True, eq=False)
 class Topic:
-    """The messages of one topic, in the order of their log times. It is picklable.
+    """The messages of one topic, in the order of writing. It is picklable.
 
     Attributes:
         name: Such as `/joint_states`.
@@ -46,13 +46,17 @@ class Topic:
     def __len__(self) -> int:
         return len(self.times)
 
+    def channel_of(self, message: int) -> Channel:
+        return self.channels[int(self.places["channel"][message])]
+
     def fetch(self, message: int) -> tuple[Channel, memoryview]:
         """A message as it was serialized."""
         file, number, block, offset = self.places[message].item()
-        channel, data = self.channels[number], self.files[file].read(block, offset)
-        if channel.encoding == "cdr" and data[:4] == ZSTD:  # rosbag2 can compress each message
-            data = unpacked_message(data)
-        return channel, data
+        return self.channels[number], self.unpacked(self.files[file].read(block, offset))
+
+    def unpacked(self, data: memoryview) -> memoryview:
+        """ROS 2 can compress each message. No message of CDR starts as zstd does."""
+        return unpacked_message(data) if data[:4] == ZSTD and self.channels[0].encoding == "cdr" else data
 
     def close(self) -> None:
         for file in self.files:
@@ -66,6 +70,23 @@ class Recording:
     files: Sequence[BagFile]
     topics: dict[str, Topic]
     metadata: dict[str, str]
+
+    def messages(self, topics: Sequence[Topic]) -> Iterator[tuple[int, int, memoryview]]:
+        """Each message in the order of the files, after its place among the topics and in its own."""
+        if not topics:
+            return
+        places = np.concatenate([topic.places for topic in topics])
+        owners = np.repeat(np.arange(len(topics)), [len(topic) for topic in topics])
+        numbers = np.concatenate([np.arange(len(topic)) for topic in topics])
+        order = np.lexsort((places["offset"], places["block"], places["file"]))
+        for place, file in enumerate(self.files):
+            own = order[places["file"][order] == place]
+            found = file.read_many(places["block"][own], places["offset"][own])
+            try:
+                for owner, number, data in zip(owners[own].data, numbers[own].data, found, strict=True):
+                    yield owner, number, topics[owner].unpacked(data)
+            finally:
+                file.close()
 
     def table(self) -> list[str]:
         """A line for each topic, with its type, count and rate."""
@@ -88,7 +109,7 @@ class Recording:
 
 def count_and_rate(topic: Topic) -> str:
     count = counted(len(topic), "message")
-    if len(topic) < 2 or not (rate := rate_of(topic.times)):
+    if len(topic) < 2 or not (rate := rate_of(np.sort(topic.times))):
         return count
     return f"{count}, {rate:,.1f} Hz"
 
@@ -114,7 +135,9 @@ def open_recording(path: Path, context: ScanContext) -> tuple[Recording, list[Da
         except DataError as error:
             raise error.at(file=own) from None
         if index.is_cut:
-            cause = f"the bag is cut short, as by a crash, after {counted(len(index.entries), 'whole message')}."
+            cause = (
+                f"the bag is cut short, as by a crash, after {counted(len(index.entries), 'whole message')}."
+            )
             remedy = "Copy it again, or take those messages with --skip-bad."
             faults.append(DataError(cause, remedy, file=own, flags=["--skip-bad"]))
         for channel, entries in _by_channel(index, own):
@@ -146,7 +169,7 @@ def _topic(name: str, parts: Sequence[tuple[int, Channel, Array]], files: Sequen
     places["file"] = np.repeat([file for file, _, _ in parts], counts)
     places["channel"] = np.repeat([channels.index(channel) for _, channel, _ in parts], counts)
     places["block"], places["offset"] = entries["block"], entries["offset"]
-    order = np.lexsort((places["offset"], places["block"], places["file"], entries["time"]))
+    order = np.lexsort((places["offset"], places["block"], places["file"]))
     return Topic(name, channels, entries["time"][order], places[order], files)
 
 

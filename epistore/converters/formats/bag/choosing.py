@@ -1,0 +1,151 @@
+"""Which topics of a bag become which fields: those that `--map` names, or else those that look the part."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from epistore.converters.assembly.naming import mapped
+from epistore.converters.formats.bag.messages import kind_of
+from epistore.converters.formats.bag.recording import Recording, Topic
+from epistore.schemas.errors import DataError
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account
+from epistore.schemas.wording import choices, listing
+
+_COMMAND_WORDS = {"cmd", "cmds", "command", "commands", "commanded", "action", "actions"}
+_STATE_WORDS = {"state", "states", "pose", "position", "odom", "odometry", "obs", "observation", "qpos"}
+_BOOKKEEPING = re.compile(r"/_action/|/_service_event$|/(status|feedback|result|cancel|parameter_\w+)$")
+_HOW_TO_MAP = "Name the topics to take, as in --map /joint_states=obs/joints --map /arm/command=action."
+
+
+class Choice(NamedTuple):
+    """A topic, or a path in its messages, and the field that it becomes.
+
+    Attributes:
+        topic: Where the messages are.
+        path: Such as `pose.position`, or empty for all. None lets the type say which parts are fields.
+        field: The field's name.
+        is_guess: Whether only its name speaks for the topic, so that it is left out if it cannot be read.
+    """
+
+    topic: Topic
+    path: str | None
+    field: str
+    is_guess: bool = False
+
+    @property
+    def source_name(self) -> str:
+        return f"{self.topic.name}.{self.path}" if self.path else self.topic.name
+
+
+def choose(recording: Recording, recipe: Recipe, account: Account) -> list[Choice]:
+    """No message is decoded for this."""
+    found = _named(recording, recipe.mapping, account) if recipe.map else _usual(recording, recipe, account)
+    chosen = {choice.topic.name for choice in found}
+    unused = [name for name, topic in recording.topics.items() if len(topic) and name not in chosen]
+    account.left_out |= dict.fromkeys(unused)
+    return found
+
+
+def find_topic(recording: Recording, name: str) -> tuple[Topic, str] | None:
+    """The topic of `/topic` or `/topic.path`, and the path. The first slash may be left out."""
+    name = name.strip("/")
+    for topic in sorted(recording.topics.values(), key=lambda topic: -len(topic.name)):
+        own = topic.name.strip("/")
+        if name == own or name.startswith(f"{own}."):
+            return topic, name[len(own) + 1 :]
+    return None
+
+
+def no_such_topic(recording: Recording, option: str, name: str) -> DataError:
+    name = f"/{name.lstrip('/')}"
+    guess = choices(name, list(recording.topics)).partition("Known:")[0].strip()
+    return DataError(f"{option} names {name}, and the bag has no such topic.", guess or "Name one of these.")
+
+
+def words_of(name: str) -> list[str]:
+    """`/arm/cmdVel_2` gives arm, cmd and vel."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def _named(recording: Recording, mapping: Mapping[str, str], account: Account) -> list[Choice]:
+    """Bags may spell a topic in different ways, so it is enough that each field has one of its names."""
+    found, absent = [], {}
+    for name, target in mapping.items():
+        field = mapped(name, {name: target}) or target
+        if place := find_topic(recording, name):
+            found.append(Choice(*place, field))
+            account.understood.add(name)
+        else:
+            absent[field] = name
+    for field, name in absent.items():
+        if not any(choice.field == field for choice in found):
+            raise no_such_topic(recording, "--map", name)
+    return found
+
+
+def _usual(recording: Recording, recipe: Recipe, account: Account) -> list[Choice]:
+    topics = [topic for topic in recording.topics.values() if len(topic)]
+    cutters = [find_topic(recording, name) for name in (recipe.split_topic, recipe.task_topic) if name]
+    topics = [topic for topic in topics if not any(place and place[0] is topic for place in cutters)]
+    commands = [topic for topic in topics if _is_command(topic)]
+    observations = _observations([topic for topic in topics if topic not in commands], account)
+    if recipe.action_keys:  # which may name any of them
+        return observations + [Choice(topic, "", _flat_name(topic)) for topic in commands]
+    for topic in commands:
+        if not recipe.keeps("action", topic.name):
+            account.left_out[topic.name] = None
+    commands = [topic for topic in commands if recipe.keeps("action", topic.name)]
+    if len(commands) > 1:
+        raise _several_commands(commands, observations, recipe)
+    if not (commands or observations):
+        raise DataError("no topic is a camera, a state or a command, so it makes no episode.", _HOW_TO_MAP)
+    if not commands:
+        likely = [topic.name for topic in topics if kind_of(topic.type) == "command"]
+        account.warn(
+            "ambiguous",
+            "No topic's name says command or action, so there is no action. Name each topic to take with "
+            f"--map, as in --map {likely[0] if likely else '/topic'}=action.",
+        )
+    return observations + [Choice(topic, "", "action") for topic in commands]
+
+
+def _is_command(topic: Topic) -> bool:
+    if kind_of(topic.type) in ("camera", "text", "transforms") or _BOOKKEEPING.search(topic.name):
+        return False
+    return not _COMMAND_WORDS.isdisjoint(words_of(topic.name))
+
+
+def _observations(topics: Sequence[Topic], account: Account) -> list[Choice]:
+    found = []
+    for topic in topics:
+        kind = kind_of(topic.type)
+        is_guess = kind == "other" and not _STATE_WORDS.isdisjoint(words_of(topic.name)[-1:])
+        if is_guess or kind in ("camera", "state"):
+            found.append(Choice(topic, None, f"obs/{_flat_name(topic)}", is_guess))
+    lone = [choice.topic.name for choice in found if len(choice.topic) == 1]
+    if 0 < len(lone) < len(found):
+        account.note(
+            f"A topic with one message would end the episode there, and is left out: {listing(lone)}."
+        )
+        return [choice for choice in found if len(choice.topic) > 1]
+    return found
+
+
+def _flat_name(topic: Topic) -> str:
+    """One topic may begin with the name of another, and a field cannot lie inside a field."""
+    return re.sub(r"\W+", "_", topic.name).strip("_") or "topic"
+
+
+def _several_commands(commands: Sequence[Topic], observations: Sequence[Choice], recipe: Recipe) -> DataError:
+    busiest = max(commands, key=len)
+    pairs = [
+        f"{choice.topic.name}={choice.field}"
+        for choice in observations
+        if not choice.is_guess and recipe.keeps(choice.field, choice.topic.name)
+    ]
+    return DataError(
+        f"several topics may be the action: {listing((topic.name for topic in commands), 20)}.",
+        "Name the topics to take with --map. Those mapped to action/NAME are joined into one action.",
+        flags=[word for pair in (*pairs, f"{busiest.name}=action") for word in ("--map", pair)],
+    )
