@@ -7,10 +7,14 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PEERS := .venv-peers
 PYTHON_LEROBOT ?= python3.12
 
-.PHONY: demo test lint bench test-peers
+.PHONY: demo tokenizer test lint bench test-peers
 
 demo: .venv/.core
 	$(BIN)/epistore demo
+
+# The tests cannot reach the Hugging Face hub, so their one real tokenizer is downloaded beforehand.
+tokenizer: .venv/.dev
+	$(BIN)/python -c "import transformers; transformers.AutoTokenizer.from_pretrained('HuggingFaceTB/SmolLM2-135M-Instruct')"
 
 test: .venv/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4

@@ -1,5 +1,7 @@
+import contextlib
 import json
 import os
+import sys
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +13,7 @@ from typer.testing import CliRunner
 import epistore
 from epistore.cli.main import app
 from epistore.jobs.demo.run import run_demo
+from tests.support import no_hub
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -23,6 +26,13 @@ settings.register_profile(
     suppress_health_check=HealthCheck,
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    assert "huggingface_hub.constants" not in sys.modules, "it has read the real hub's address already"
+    stack = contextlib.ExitStack()
+    stack.enter_context(no_hub.cut_off())
+    config.add_cleanup(stack.close)
 
 
 class Run(NamedTuple):
@@ -86,15 +96,17 @@ def demo(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def smol(tmp_path_factory):
-    """A real tokenizer, from the hub and saved in a folder. Offline its tests skip, though not in CI."""
+    """A real tokenizer, which `make tokenizer` downloads. Without it its tests skip, though not in CI."""
     from transformers import AutoTokenizer
 
     try:
-        tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+        tokenizer = AutoTokenizer.from_pretrained(
+            "HuggingFaceTB/SmolLM2-135M-Instruct", cache_dir=os.environ["EPISTORE_TOKENIZER_CACHE"]
+        )
     except OSError as error:
         if os.environ.get("CI"):
             raise
-        pytest.skip(f"the Hugging Face hub cannot be reached: {error}")
+        pytest.skip(f"run `make tokenizer` first: {error}")
     tokenizer.save_pretrained(folder := tmp_path_factory.mktemp("tokenizer"))
     return AutoTokenizer.from_pretrained(folder)
 

@@ -11,6 +11,7 @@ import numpy as np
 from epistore.schemas.errors import StoreError, UsageError
 from epistore.store import reader
 from epistore.store.reader import Store
+from epistore.store.remote.hub.urls import advice_for
 from epistore.store.remote.location import Remote, locate
 
 Place = Store | str | PathLike[str]
@@ -49,9 +50,11 @@ def _as_it_is(source: Any, verify: bool) -> Store | None:
         return None
     try:
         return reader.open(source, verify=verify)
-    except StoreError:
+    except StoreError as error:
         place = locate(source)
         is_absent = isinstance(place, Path) and not place.exists() and not glob.has_magic(str(place))
+        if is_absent:
+            error.remedy = f"{error.remedy} {advice_for(str(source))}".strip()
         if is_absent or reader.is_store(place):
             raise
         return None

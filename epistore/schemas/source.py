@@ -28,6 +28,7 @@ class Origin(msgspec.Struct, frozen=True):
         size: Its bytes. epistore fills this in.
         fingerprint: A digest of its files' names, sizes and times. epistore fills this in.
         metadata: JSON values that the store keeps. `fps` is the number of steps in a second.
+        commit: For a source on the hub, the commit that was read. epistore fills this in.
     """
 
     path: str
@@ -35,6 +36,7 @@ class Origin(msgspec.Struct, frozen=True):
     size: int = 0
     fingerprint: str = ""
     metadata: dict[str, Any] = {}
+    commit: str = ""
 
 
 @dataclass
@@ -117,6 +119,7 @@ class ScanContext:
         runner: What `map` hands its work to. Without one, it works in this process.
         only_looking: Whether nothing will be stored, as in `inspect`.
         processors: The functions that the caller gave as options, by name. They stay in its process.
+        is_partial: Whether only the files of the episodes that the recipe lists were downloaded.
     """
 
     recipe: Recipe
@@ -124,6 +127,7 @@ class ScanContext:
     runner: Callable[[Any, Any, Any], list[Any]] | None = None
     only_looking: bool = False
     processors: Mapping[str, Any] = field(default_factory=dict)
+    is_partial: bool = False
 
     def map(self, function: Callable[["ScanContext", Item], Result], items: Sequence[Item]) -> list[Result]:
         """`function(context, item)` for each item, on several cores where they are free.

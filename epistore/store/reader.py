@@ -43,7 +43,7 @@ def open(path: str | PathLike[str] | Remote, *, verify: bool = False) -> "Store"
         >>> actions = store.episode(0)["action"]
 
     Args:
-        path: The store's folder, or an `s3://`, `gs://` or `https://` URL.
+        path: The store's folder, or an `s3://`, `gs://`, `hf://` or `https://` URL.
         verify: Checks each file's checksum when it is first used, by reading all of it. Without this, a
             flipped bit in a field's rows goes unnoticed.
 
@@ -51,6 +51,8 @@ def open(path: str | PathLike[str] | Remote, *, verify: bool = False) -> "Store"
         StoreError: No store is there, or it is unfinished, damaged or of a newer format.
     """
     root = resolved(path)
+    if isinstance(root, Remote):
+        root = root.pinned()
     recover(root)
     store = Store(root, read_manifest(root), verify)
     if verify:

@@ -49,6 +49,8 @@ def write_stats(files: Files, name: str, stats: Stats) -> None:
     group = files.root / "stats"
     check_new_name(files, name)
     files.check()
+    if isinstance(group, Remote) and group.is_hub:
+        raise UsageError("epistore does not write to the hub.", "Write a file with -o.", file=files.root)
     if isinstance(group, Remote) and group.is_web:
         raise UsageError("a web server cannot be written to.", "Write a file with -o.", file=files.root)
     if not (group / NODE).exists():

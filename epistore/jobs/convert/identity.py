@@ -44,7 +44,7 @@ class Conversion(msgspec.Struct, frozen=True):
     """Inputs are named from the store's folder, so that both may move together.
 
     `parts` are the metadata and the cameras that lay beside the inputs, whether or not they were read.
-    `appended` has the inputs of each append since.
+    `appended` has the inputs of each append since. `commits` has that of each source on the hub.
     """
 
     recipe: Recipe
@@ -53,6 +53,7 @@ class Conversion(msgspec.Struct, frozen=True):
     version: str = __version__
     parts: list[str] | None = None
     appended: list[dict[str, Stamp]] = []
+    commits: dict[str, str] = {}
 
     @classmethod
     def of_store(cls, store: Store) -> "Conversion | None":
@@ -72,7 +73,9 @@ class Conversion(msgspec.Struct, frozen=True):
         paths = [path for value in given for path in (value if isinstance(value, list | tuple) else [value])]
         named = [Path(path).expanduser() for path in paths if path]
         parts = [_name(resolved(path), target) for path in _gathered(map(str, _parts_beside(found)))]
-        return cls(recipe, stamps, stamps_of([path for path in named if path.exists()], target), parts=parts)
+        beside = stamps_of([path for path in named if path.exists()], target)
+        commits = {str(url): url.commit for url, _ in downloads if url.is_hub}
+        return cls(recipe, stamps, beside, parts=parts, commits=commits)
 
     def with_companions(self, paths: Iterable[str], target: Location) -> "Conversion":
         """Files that the formats read beside their own, whether or not they existed."""
@@ -94,6 +97,9 @@ class Conversion(msgspec.Struct, frozen=True):
             before, after = earlier.get(name, defaults.get(name)), later.get(name, defaults.get(name))
             if before != after:
                 yield f"{flag(name)} was {before!r:.80}, and is {after!r:.80}."
+        for url, commit in self.commits.items():
+            if now.commits.get(url, commit) != commit:
+                yield f"{url} was at commit {commit[:12]}, and is at {now.commits[url][:12]}."
         for words, some, others in (("is new", now, self), ("is no longer a source", self, now)):
             if names := [name for name in some.inputs if name not in others.inputs]:
                 yield f"{listing(names, 3)} {words}."

@@ -21,6 +21,7 @@ from epistore.schemas.source import Account
 from epistore.schemas.wording import choices, counted, listing, natural_key
 from epistore.store.manifest import UNFINISHED, is_unfinished
 from epistore.store.reader import is_store
+from epistore.store.remote.hub.urls import advice_for
 from epistore.store.remote.location import Location, Remote, locate, resolved
 from epistore.store.staging import recover
 
@@ -175,7 +176,8 @@ def expand(argument: str) -> list[Input]:
         raise UsageError(*UNFINISHED, file=argument)
     siblings = sorted(p.name for p in path.parent.glob("[!.]*")) if path.parent.is_dir() else []
     remedy = choices(path.name, siblings).partition("Known:")[0].strip() if siblings else ""
-    raise UsageError("there is no such file or folder.", remedy or "Check the path.", file=argument)
+    remedy = f"{remedy or 'Check the path.'} {advice_for(argument)}".strip()
+    raise UsageError("there is no such file or folder.", remedy, file=argument)
 
 
 def _is_dataset(folder: Path, formats: Sequence[registry.Format]) -> bool:

@@ -1,21 +1,27 @@
-"""Sources in object storage, which are copied to a scratch folder. A store is read in place instead."""
+"""Sources at URLs, which are brought to a scratch folder. A store is read in place instead."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import xxhash
 from msgspec.structs import replace
 
 from epistore.jobs.executors.local import Executor
+from epistore.jobs.inputs.hub import HubFetcher, is_lerobot
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
 from epistore.schemas.progress import Progress
-from epistore.schemas.source import Source
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Origin, Source
+from epistore.schemas.wording import choices
 from epistore.store import atomic
 from epistore.store.reader import is_store
 from epistore.store.remote.client import Entry
+from epistore.store.remote.hub import urls as hub_urls
 from epistore.store.remote.location import Location, Remote, locate
 
 
@@ -27,11 +33,16 @@ class Download(NamedTuple):
 
 
 def find_downloads(places: Iterable[Location]) -> list[Download]:
-    return [Download(url, _objects(url)) for url in places if isinstance(url, Remote) and not is_store(url)]
+    urls = [url.pinned() for url in places if isinstance(url, Remote)]
+    return [Download(url, _objects(url)) for url in urls if not is_store(url)]
 
 
 def _objects(url: Remote) -> dict[Remote, Entry]:
     found = _matching(url)
+    if not found and url.is_hub:
+        names = sorted({name.partition("/")[0] for name in url.parent.listing()})
+        remedy = choices(url.name, names) if names else "Check the path after the dataset's name."
+        raise UsageError("the dataset has no such file or folder.", remedy, file=url)
     if not found:
         remedy = "Check the URL, and that you may read it."
         raise UsageError("there is no such object or prefix.", remedy, file=url)
@@ -71,26 +82,46 @@ def _under(own: Remote, pattern: Remote) -> bool:
 
 
 class Mirror:
-    """`FOLDER/s3/bucket/key` is the copy of `s3://bucket/key`."""
+    """`FOLDER/s3/bucket/key` is the copy of `s3://bucket/key`.
+
+    `is_partial` tells whether files that the recipe does not need were left on the hub.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "downloads"
+        self._repositories: dict[Path, Remote] = {}  # the root of each on the hub, by its folder here
+        self.is_partial = False
 
     def path(self, url: Remote) -> Path:
-        if {"..", "."} & {url.host, *url.key.split("/")}:
+        if {"..", "."} & {url.host, *url.key.split("/")} or url.key.startswith("/"):
             raise DataError("this key would lead out of its folder.", "Rename it.", file=str(url))
+        if url.is_hub:  # the revision stays out of the names that episodes get from their folders
+            revision = quote(url.host.partition("@")[2], safe="")
+            return self._folder / f"hf@{revision}" / hub_urls.repository_of(url.host) / url.key
         return self._folder / url.scheme / url.host / url.key
 
-    def fetch(self, downloads: Sequence[Download], executor: Executor, progress: Progress) -> None:
+    def fetch(
+        self, downloads: Sequence[Download], executor: Executor, progress: Progress, only_for: Recipe | None
+    ) -> None:
+        """`only_for` is the recipe if there is one source, whose episodes' numbers are then its own."""
         wanted = {url: entry for download in downloads for url, entry in download.objects.items()}
         items = [(url, entry, self.path(url)) for url, entry in wanted.items()]
         stale = set(self._folder.rglob("*")) - {path for _, _, path in items}
         for path in filter(Path.is_file, stale):
             path.unlink()
-        if items:
+        if items := [item for item in items if not item[0].is_hub]:
             executor.expect(len(items) // 4)
-            progress.start("Downloading", sum(size for size, _ in wanted.values()), "bytes")
+            progress.start("Downloading", sum(size for _, (size, _), _ in items), "bytes")
             executor.map(_download, None, items, lambda item, _: progress.advance(item[1][0]))
+        hub = HubFetcher(self.path, executor.is_cluster, progress)
+        for url, objects in (download for download in downloads if download.url.is_hub):
+            root = dataclasses.replace(url, key="")
+            self._repositories[self.path(root)] = root
+            if only_for is not None and is_lerobot(url, objects, only_for):
+                hub.fetch_lerobot(url, objects, only_for)
+                self.is_partial = True
+            else:
+                hub.fetch(objects)
 
     def __enter__(self) -> "Mirror":
         return self
@@ -114,18 +145,27 @@ class Mirror:
         def renamed(entry: Any, *names: str) -> Any:
             return replace(entry, **{name: self.as_urls(getattr(entry, name)) for name in names})
 
-        source.origins = [renamed(origin, "path") for origin in source.origins]
+        source.origins = [renamed(self._with_commit(origin), "path") for origin in source.origins]
         account = source.account
+        account.notes += [f"{root} is read at commit {root.commit}." for root in self._repositories.values()]
         account.notes[:] = map(self.as_urls, account.notes)
         account.findings[:] = [renamed(finding, "message") for finding in account.findings]
         account.skipped[:] = [renamed(skipped, "file", "reason") for skipped in account.skipped]
         return source
+
+    def _with_commit(self, origin: Origin) -> Origin:
+        for folder, root in self._repositories.items():
+            if Path(origin.path).is_relative_to(folder):
+                return replace(origin, commit=root.commit)
+        return origin
 
     def as_urls(self, value: Any) -> Any:
         """A text, with each copy's path as its URL."""
         if isinstance(value, str):
             for scheme in ("s3", "gs", "https", "http"):
                 value = value.replace(f"{self._folder}/{scheme}/", f"{scheme}://")
+            for folder in sorted(self._repositories, reverse=True):  # one name may begin with another
+                value = value.replace(str(folder), str(self._repositories[folder]))
         return value
 
 

@@ -113,10 +113,17 @@ def scan_sources(
     found: Found, mirror: Mirror, spool: Path, executor: Executor, progress: Progress, *, only_looking: bool
 ) -> Iterator[tuple[Source, Sequence[Input]]]:
     """Downloads and scans. Gives all episodes as one source, for `apply_recipe`, and its inputs."""
-    context = ScanContext(found.recipe, spool, only_looking=only_looking, processors=found.scan_functions)
-    inputs, account = found.inputs, found.account
+    inputs, account, recipe = found.inputs, found.account, found.recipe
+    is_alone = len(found.paths) == 1 and not recipe.listed_sources()
     with mirror, _advising(found, mirror):
-        mirror.fetch(found.downloads, executor, progress)
+        mirror.fetch(found.downloads, executor, progress, recipe if is_alone else None)
+        context = ScanContext(
+            recipe,
+            spool,
+            only_looking=only_looking,
+            processors=found.scan_functions,
+            is_partial=mirror.is_partial,
+        )
         if found.downloads:  # their copies could not be looked at before
             account = Account()
             inputs = discover(mirror.at_hand(found.paths), found.recipe, account)
@@ -157,7 +164,9 @@ def _opened_again(found: Found, mirror: Mirror, recipe: Recipe, progress: Progre
             size = source.episodes.steps * sum(field.row_bytes for field in source.fields.values())
             return find_unreadable(executor, source) if size <= _MOST_REHEARSED_BYTES else {}
 
-        context = ScanContext(recipe, scratch, only_looking=True, processors=found.scan_functions)
+        context = ScanContext(
+            recipe, scratch, only_looking=True, processors=found.scan_functions, is_partial=mirror.is_partial
+        )
         source = scan.scan_inputs(inputs, account, mirror, context, executor, progress)
         with contextlib.closing(source):
             yield apply_recipe(source, recipe, unreadable)

@@ -1,9 +1,7 @@
 """Transforms that keep some episodes: by number, length, return, success or split."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 import numpy as np
 
@@ -11,11 +9,12 @@ from epistore.converters.assembly.naming import SUCCESS_KEYS, is_success
 from epistore.jobs.domains import domain_of
 from epistore.jobs.transforms.excerpts import select
 from epistore.jobs.transforms.splits import without_split
+from epistore.prep.choosing import matching
 from epistore.prep.returns import episode_returns
 from epistore.schemas.errors import DataError, UsageError, unknown_name
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Source
-from epistore.schemas.wording import choices, counted, listing
+from epistore.schemas.wording import counted, listing
 
 _VERDICTS = {"true": 1, "1": 1, "1.0": 1, "false": 0, "0": 0, "0.0": 0}
 
@@ -133,30 +132,8 @@ def leave_out(source: Source, flag: str, unwanted: Array) -> Source:
 
 def listed(source: Source, flag: str, entries: tuple[str, ...]) -> Array:
     """For each episode, whether one of the numbers, ranges, names or globs in `entries` stands for it."""
-    names, chosen = source.episodes.names, np.zeros(len(source.episodes), bool)
-    numbers, count = source.episodes.numbers, source.episodes.numbered
-    for entry in entries:
-        if wanted := _range_of(flag, entry, count):
-            chosen |= (wanted.start <= numbers) & (numbers < wanted.stop)
-        elif any(named := [name == entry or fnmatchcase(name, entry) for name in names]):
-            chosen |= named
-        else:
-            cause = f"{flag} has '{entry}', which is no number, range or name."
-            raise UsageError(cause, choices(entry, names[:1000]))
-    return chosen
-
-
-def _range_of(flag: str, entry: str, count: int) -> range | None:
-    """`7`, `3-7` with both ends, or `3:8` as in Python."""
-    if match := re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", entry):
-        numbers = range(int(match[1]), int(match[2] or match[1]) + 1)
-    elif match := re.fullmatch(r"(\d{0,18}):(\d{0,18})", entry):
-        numbers = range(int(match[1] or 0), int(match[2] or count))
-    else:
-        return None
-    if not numbers.start < numbers.stop <= count:
-        raise UsageError(f"{flag} has '{entry}', but the episodes are 0 to {count - 1}.")
-    return numbers
+    episodes = source.episodes
+    return matching(flag, entries, episodes.names, episodes.numbers, episodes.numbered)
 
 
 def successes(source: Source) -> Array:

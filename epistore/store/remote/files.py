@@ -38,7 +38,7 @@ class RemoteFiles(Files):
         """Free: cached blocks are this store's, and every fetch is followed by a real check."""
 
     def _check_now(self) -> None:
-        if self._same_store is None:
+        if self._same_store is None or self.root.commit:  # a commit never changes
             return
         version = (self.root / NODE).entry() or "none"
         if version != self._version and not self._same_store():

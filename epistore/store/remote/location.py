@@ -2,13 +2,15 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from epistore.schemas.errors import UsageError
+from epistore.schemas.errors import UsageError, missing_extra
 from epistore.store.remote.client import Entry, Revision
+from epistore.store.remote.hub import urls as hub_urls
 from epistore.store.remote.relay import request
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]*://")
@@ -16,15 +18,21 @@ _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+]*://")
 
 @dataclass(frozen=True)
 class Remote:
-    """Its text leaves out a URL's password and query, so it may be printed and stored."""
+    """Its text leaves out a URL's password and query, so it may be printed and stored.
+
+    On the hub, `host` is `datasets/OWNER/NAME[@REVISION]`, and `commit` is set by `pinned`.
+    """
 
     scheme: str
     host: str
     key: str
     base: str = field(repr=False)
+    commit: str = field(default="", compare=False)
 
     @classmethod
     def of(cls, url: str) -> "Remote":
+        if url.startswith("hf://"):
+            return cls("hf", *hub_urls.split(url), "")
         scheme, authority, path, query, _ = urlsplit(url)
         host = authority.rpartition("@")[2]
         if scheme == "gcs":
@@ -33,12 +41,16 @@ class Remote:
             base = f"{scheme}://{authority}?{query}" if query else f"{scheme}://{authority}"
             return cls(scheme, host, unquote(path).strip("/"), base)
         if scheme not in ("s3", "gs") or not host or host != authority:
-            remedy = "Use s3://BUCKET/KEY, gs://BUCKET/KEY or https://, with credentials in the environment."
+            remedy = (
+                "Use s3://BUCKET/KEY, gs://BUCKET/KEY, hf://datasets/OWNER/NAME or https://, "
+                "with credentials in the environment."
+            )
             raise UsageError(f"this {scheme}:// URL is not one that epistore reads.", remedy)
         return cls(scheme, host, url.partition(host)[2].strip("/"), f"{scheme}://{host}")
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.host}/{self.key}"
+        text = f"{self.scheme}://{self.host}/{self.key}"
+        return text.removesuffix("/") if self.is_hub else text
 
     def __truediv__(self, name: str) -> "Remote":
         return replace(self, key=f"{self.key}/{name}".strip("/"))
@@ -56,8 +68,22 @@ class Remote:
         """A web server can be read, but neither listed nor written."""
         return self.scheme.startswith("http")
 
+    @property
+    def is_hub(self) -> bool:
+        return self.scheme == "hf"
+
+    def pinned(self) -> "Remote":
+        """On the hub, the same place at the commit that its revision has now, wherever that moves later."""
+        return replace(self, commit=self.ask("commit")) if self.is_hub else self
+
     def ask(self, verb: str, *arguments: Any) -> Any:
-        return request(self.base, verb, self.key, *arguments)
+        if not self.is_hub:
+            return request(self.base, verb, self.key, *arguments)
+        if find_spec("huggingface_hub") is None:
+            raise UsageError(missing_extra("huggingface_hub", "hub"), file=self)
+        from epistore.store.remote.hub.client import perform
+
+        return perform(self.host, self.commit, verb, self.key, *arguments)
 
     def read_bytes(self) -> bytes:
         return self.read_with_revision()[0]

@@ -20,6 +20,9 @@ from epistore.store.staging import Staging
 
 
 def check_remote_target(target: Remote, overwrite: bool) -> None:
+    if target.is_hub:
+        remedy = "Write to a folder, and then run `hf upload OWNER/NAME FOLDER PATH --repo-type dataset`."
+        raise UsageError("epistore does not write to the hub.", remedy, file=target)
     if target.is_web:
         raise UsageError(
             "a web server cannot be written to.", "Use s3://, gs:// or a folder.", file=str(target)

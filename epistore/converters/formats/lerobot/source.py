@@ -12,7 +12,7 @@ from epistore.converters.assembly.field_inference import FieldInference, Layout,
 from epistore.converters.containers import video
 from epistore.converters.containers.values import to_json
 from epistore.converters.containers.video_packets import PacketReader
-from epistore.converters.formats.lerobot import clips, language, meta, tables
+from epistore.converters.formats.lerobot import clips, language, meta, partial, tables
 from epistore.converters.formats.lerobot.meta import Entry, Feature, Info, field_name
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
@@ -31,9 +31,14 @@ def scan(root: Path, context: ScanContext) -> Source:
     info, metadata = meta.read_info(root)
     cameras = [key for key, feature in info.features.items() if feature.dtype == "video"]
     listed = meta.read_entries(root, info, cameras)
-    entries = _present(root, listed, metadata.get("total_episodes"), context, account)
+    chosen = partial.chosen_entries(listed, recipe) if context.is_partial else listed
+    if len(chosen) < len(listed):
+        account.note(f"Only the files of {len(chosen):,} of the {len(listed):,} episodes are downloaded.")
+    entries = _present(root, listed, chosen, metadata.get("total_episodes"), context, account)
     labels = _labels(root, info, entries)
     found = _read_tables(root, info, labels, entries, context, account)
+    wanted = {entry.number for entry in chosen}
+    found = [rows for rows in found if rows.entry.number in wanted]
     places = _places(root, info, cameras, listed, {rows.entry.number for rows in found}, context, account)
     survey, surveyed = FieldInference(str(root), recipe, account), list[tables.Rows]()
     for rows in sorted(found, key=lambda rows: rows.entry.number):
@@ -68,16 +73,17 @@ def scan(root: Path, context: ScanContext) -> Source:
 
 
 def _present(
-    root: Path, entries: list[Entry], total: Any, context: ScanContext, account: Account
+    root: Path, entries: list[Entry], chosen: list[Entry], total: Any, context: ScanContext, account: Account
 ) -> list[Entry]:
-    exists = {table: (root / table).is_file() for table in {entry.table for entry in entries}}
-    missing = [entry for entry in entries if not exists[entry.table]]
+    """The entries in the tables of the `chosen` ones."""
+    exists = {table: (root / table).is_file() for table in {entry.table for entry in chosen}}
+    missing = [entry for entry in chosen if not exists[entry.table]]
     if missing and not context.recipe.skip_bad:
         raise DataError(
             f"meta/ lists {len(entries):,} episodes, but the data of {len(missing):,} is missing: "
             f"{listing(dict.fromkeys(entry.table for entry in missing), 2)}.",
             "Download the rest, or add --skip-bad to go on with the "
-            f"{len(entries) - len(missing):,} that are here.",
+            f"{len(chosen) - len(missing):,} that are here.",
         )
     for entry in missing:
         account.skip_or_raise(
@@ -87,7 +93,7 @@ def _present(
         account.warn(
             "left_out", f"{root}: meta/info.json counts {total:,} episodes, but meta/ lists {len(entries):,}."
         )
-    return [entry for entry in entries if exists[entry.table]]
+    return [entry for entry in entries if exists.get(entry.table)]
 
 
 def _labels(root: Path, info: Info, entries: list[Entry]) -> Labels:
