@@ -21,6 +21,7 @@ class Unread(NamedTuple):
     remedy: str
     start: bytes | None = None
     name: str | None = None
+    verdict: str = "epistore does not read that format."
 
     def marks(self, path: Path, head: bytes) -> bool:
         if self.start is not None and re.match(self.start, head, re.DOTALL):
@@ -36,10 +37,12 @@ _SAVE_AS_CSV = "Save the table of steps as CSV, and convert that."
 _UNPACK = "Unpack it, and convert the folder."
 _RECORDINGS = (
     Unread(
-        "TFRecord data, as in RLDS and Open X-Embodiment",
-        _load_with("tensorflow_datasets"),
+        "a TFRecord or array_record shard, or its description",
+        "If it belongs to an RLDS dataset, name the folder, which must have features.json and "
+        f"dataset_info.json beside the shards. Otherwise load it with TensorFlow, and {_FROM_PYTHON}.",
         rb"\s*\{.{,400}tensorflow_datasets\.core\.features",  # features.json
-        r"\.(tfrecords?|array_record)(-\d+-of-\d+)?(\.gz)?",
+        r"\.(tfrecords?|array_record)(-\d+(-of-\d+)?)?(\.gz)?",
+        "epistore does not read one by itself.",
     ),
     Unread("an SQLite database", _SAVE_AS_CSV, rb"SQLite format 3\0(?!.*serialization_format)"),  # and no bag
     Unread("a DuckDB database", _SAVE_AS_CSV, rb".{8}DUCK"),
@@ -94,7 +97,7 @@ def unread_format(path: Path, *, has_no_steps: bool) -> DataError | None:
     for format in _RECORDINGS + _LAST_RESORTS if has_no_steps else _RECORDINGS:
         for file, head in heads.items():
             if format.marks(file, head):
-                cause = f"this is {format.what}. epistore does not read that format."
+                cause = f"this is {format.what}. {format.verdict}"
                 return UnrelatedFile(cause, format.remedy, file=file)
     return None
 

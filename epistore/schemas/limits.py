@@ -14,5 +14,7 @@ MAX_METADATA_VALUES = 10_000  # in one entry that lies beside the steps
 MAX_REHEARSAL_SECONDS = 10  # of scanning again, to try out the flags that an error offers
 MAX_ACTION_WORDS = 1000  # different ones in a file whose actions are words
 MAX_METADATA_BYTES = 1 << 20  # a JSON, YAML or text file that describes a recording
+MAX_RECORD_BYTES = 1 << 31  # one episode of RLDS, which protobuf limits too
+MAX_SHARDS = 100_000  # of one RLDS dataset
 MAX_EDITS_BYTES = 16_000_000  # the file of --edits
 MAX_CHUNK_BYTES = 1 << 30  # one chunk of a bag, or one compressed message, once it is unpacked

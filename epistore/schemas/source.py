@@ -154,6 +154,7 @@ class Source(ABC):
     origins: Sequence[Origin]
     account: Account
     reads_together = False  # true where reading several vector fields costs little more than one
+    action_parts: Sequence[str] = ()  # where a convention says which `action/` fields are joined, and how
     spoiled: Mapping[int, Skipped] = {}  # with `skip_bad`, the episodes that have a bad row, and must go
 
     @abstractmethod

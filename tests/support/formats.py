@@ -12,6 +12,7 @@ from tests.support.bags import arm_recording, write_mcap
 from tests.support.frames import write_tub
 from tests.support.gamepads import packed, random_controls, write_chunk
 from tests.support.recordings import random_episodes, write_robomimic
+from tests.support.rlds import write_rlds
 from tests.support.robots import write_buffer, write_lerobot
 
 
@@ -144,6 +145,11 @@ def bag(folder):
     return write_mcap(folder / "run.mcap", messages), [episode]
 
 
+def rlds(folder):
+    episodes = random_episodes(camera=True)
+    return write_rlds(folder / "toy", episodes), episodes
+
+
 def donkey(folder):
     return write_tub(folder / "tub", [9, 20, 13])
 
@@ -151,6 +157,7 @@ def donkey(folder):
 OPTIONS = {"chat": {"tokenizer": "bytes"}}
 WRITERS = {
     "bag": bag,
+    "rlds": rlds,
     "donkey": donkey,
     "chat": chat,
     "aloha": aloha,

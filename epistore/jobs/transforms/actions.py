@@ -43,8 +43,8 @@ class JoinActions:
             if name in left_out or is_used_up:
                 continue
             others[name] = field
-            if self.keys and name.partition("/")[0] == "action":
-                others[name], note = move_aside(source, field, field.source_name or f"source_{name}")
+            if name.partition("/")[0] == "action":
+                others[name], note = move_aside(source, field, _spare_name(field))
                 notes.append(note)
         result = _WithAction(source, others, parts)
         result.account.left_out |= left_out
@@ -88,9 +88,18 @@ def _expanded(key: str, source: Source, known: Collection[str]) -> list[str]:
     return names or [key]
 
 
+def _spare_name(field: Field) -> str:
+    """For what would clash with the joined action: its name in the source, unless that clashes too."""
+    own = field.source_name or field.name
+    return f"source_{own}" if own.partition("/")[0] == "action" else own
+
+
 def _usual_parts(source: Source) -> list[Field]:
     if "action" in source.fields:
         return []
+    for member in source.members():
+        if member.action_parts:
+            return [source.fields[name] for name in member.action_parts]
     fields = [source.fields[name] for name in sorted(source.fields, key=natural_key)]
     return [field for field in fields if field.name.startswith("action/") and field.kind == "array"]
 

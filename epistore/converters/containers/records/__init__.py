@@ -1,0 +1,1 @@
+"""Files that hold a series of byte strings, and the `tf.Example` messages that those usually are."""
