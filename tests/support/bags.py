@@ -1,10 +1,14 @@
 """Writers of ROS bags and MCAP files. A message is (topic, seconds, value), with the value made here."""
 
+import shlex
+
 import numpy as np
 from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
+
+import epistore
 
 ROS2, ROS1 = get_typestore(Stores.ROS2_HUMBLE), get_typestore(Stores.ROS1_NOETIC)
 EPOCH = 1_700_000_000 * 10**9
@@ -49,16 +53,19 @@ def plain(value):
 def write_mcap(path, messages, compression="ZSTD", metadata=None, store=ROS2, **options):
     with path.open("wb") as file:
         writer = McapWriter(file, compression=CompressionType[compression], **{"chunk_size": 2000} | options)
-        writer.start("ros2")
+        version, encoding = (1, "ros1") if store is ROS1 else (2, "cdr")
+        writer.start(f"ros{version}")
         if metadata:
             writer.add_metadata("episode", metadata)
         channels = {}
         for topic, seconds, message in messages:
             name, time = message.__msgtype__, nanoseconds(seconds)
             if topic not in channels:
-                schema = writer.register_schema(name, "ros2msg", store.generate_msgdef(name, 2)[0].encode())
-                channels[topic] = writer.register_channel(topic, "cdr", schema)
-            writer.add_message(channels[topic], time, bytes(store.serialize_cdr(message, name)), time)
+                definition = store.generate_msgdef(name, version)[0].encode()
+                spelling = name.replace("/msg/", "/") if store is ROS1 else name
+                schema = writer.register_schema(spelling, f"ros{version}msg", definition)
+                channels[topic] = writer.register_channel(topic, encoding, schema)
+            writer.add_message(channels[topic], time, _serialized(message, store), time)
         writer.finish()
     return path
 
@@ -68,7 +75,7 @@ def write_ros1(path, messages, compression=None):
     writer.chunk_threshold = 2000
     if compression:
         writer.set_compression(writer.CompressionFormat[compression])
-    return _write(writer, path, messages, ROS1, lambda data, name: ROS2.cdr_to_ros1(data, name))
+    return _write(writer, path, messages, ROS1)
 
 
 def write_folder(path, messages, storage="SQLITE3", compression=None, custom=None, store=ROS2):
@@ -77,18 +84,24 @@ def write_folder(path, messages, storage="SQLITE3", compression=None, custom=Non
         writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
     for key, text in (custom or {}).items():
         writer.set_custom_data(key, text)
-    return _write(writer, path, messages, store, lambda data, _: data)
+    return _write(writer, path, messages, store)
 
 
-def _write(writer, path, messages, store, encode):
+def _serialized(message, store):
+    name = message.__msgtype__
+    if store is ROS1:
+        return bytes(ROS2.cdr_to_ros1(ROS2.serialize_cdr(message, name), name))
+    return bytes(store.serialize_cdr(message, name))
+
+
+def _write(writer, path, messages, store):
     with writer:
         connections = {}
         for topic, seconds, message in messages:
             name = message.__msgtype__
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, name, typestore=store)
-            data = (ROS2 if store is ROS1 else store).serialize_cdr(message, name)
-            writer.write(connections[topic], nanoseconds(seconds), encode(data, name))
+            writer.write(connections[topic], nanoseconds(seconds), _serialized(message, store))
     return path
 
 
@@ -110,3 +123,24 @@ def arm_recording(steps=30):
         ]
     messages.append(("/joint_states", steps / 10, joints([0, 0, 0], steps / 10)))
     return messages, episode
+
+
+def convert(cli, *words):
+    cli("convert", *words, "-o", "out.zarr", "--workers", 1)
+    return epistore.open("out.zarr")
+
+
+def follow(cli, *words, says):
+    """Runs a conversion that fails, and then the command on its error's last line."""
+    shown = cli("convert", *words, "-o", "out.zarr", "--workers", 1, status=1).err
+    assert says in " ".join(shown.split()), shown
+    program, *offered = shlex.split(shown.splitlines()[-1])
+    assert program == "epistore", shown
+    cli(*offered)
+    return epistore.open("out.zarr")
+
+
+def assert_episodes(store, expected):
+    for episode, fields in zip(store, expected, strict=True):
+        for name, values in fields.items():
+            np.testing.assert_array_equal(episode[name], values, err_msg=name)
