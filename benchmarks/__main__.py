@@ -24,6 +24,7 @@ NAMES = [
         "gamepad",
         "video",
         "packets",
+        "bags",
         "contexts",
     ),
     *("chat", "statistics", "limits", "kills", "append", "scale", "extrapolation"),

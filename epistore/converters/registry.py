@@ -128,7 +128,7 @@ _BUILT_IN = (
         "bag",
         "bag",
         (".mcap", ".bag", ".db3", ".mcap.zstd", ".db3.zstd", ".bag.active"),
-        markers=("metadata.yaml",),
+        markers=(".",),  # a crash leaves no metadata.yaml
         options=BagOptions,
     ),
     _built_in("minari", "minari", HDF5, markers=_MINARI, dataset="ReturnDataset"),

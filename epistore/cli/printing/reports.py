@@ -7,6 +7,7 @@ from epistore.cli.printing import contents
 from epistore.cli.printing.episode import show_episode
 from epistore.cli.printing.facts import finding_facts, first_lines, remarks, show_facts
 from epistore.cli.printing.gamepad import show_gamepad
+from epistore.cli.printing.topics import show_topics
 from epistore.schemas.reports import AppendReport, ConvertReport, ExportReport, Nouns, Report, VerifyReport
 from epistore.schemas.wording import byte_size, counted, listing, printable
 
@@ -33,6 +34,9 @@ def show_report(out: Console, report: Report | ExportReport | VerifyReport) -> N
 def _show_inspection(out: Console, report: Report) -> None:
     _headline(out, f"{report.path} ({report.format})", report)
     out.print()
+    if report.format == "bag":
+        show_topics(out, report)
+        out.print()
     contents.show_fields(out, report, with_ranges=True)
     out.print()
     contents.show_lengths(out, report.lengths)

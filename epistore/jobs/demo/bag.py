@@ -40,7 +40,9 @@ def _messages(types: dict[str, Any]) -> Iterator[tuple[str, int, Any]]:
     for _ in range(3):
         episode = play(rng)
         for step, action in enumerate(episode["action"]):
-            header = types["std_msgs/msg/Header"](types["builtin_interfaces/msg/Time"](*divmod(time, SECOND)), "")
+            header = types["std_msgs/msg/Header"](
+                types["builtin_interfaces/msg/Time"](*divmod(time, SECOND)), ""
+            )
             state = joint_state(header, ["x", "y"], episode["hand"][step], empty, empty)
             frame = np.frombuffer(simplejpeg.encode_jpeg(episode["camera"][step]), np.uint8)
             yield "/joint_states", time, state

@@ -8,10 +8,10 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
+from epistore.converters.formats.bag.folders import has_metadata, head_of, unlisted_parts
 from epistore.schemas.errors import UsageError, missing_extra
 from epistore.schemas.source import ScanContext, Source
 
-_HEAD_BYTES = 1 << 16
 _START = re.compile(rb"\x89MCAP|#ROSBAG V|SQLite format 3\0.*serialization_format", re.DOTALL)
 _PACKED = (".db3.zstd", ".mcap.zstd")
 _PACKAGES = ("rosbags", "mcap", "mcap-protobuf-support", "lz4", "zstandard")
@@ -20,21 +20,20 @@ _MODULES = {"mcap-protobuf-support": "mcap_protobuf"}
 
 def detect(path: Path) -> bool:
     if path.is_dir():
-        metadata = path / "metadata.yaml"
-        return metadata.is_file() and b"rosbag2_bagfile_information" in _head(metadata)
+        return has_metadata(path) or bool(unlisted_parts(path))
     if path.suffix == ".db3" and path.with_suffix(".db3-wal").is_file():  # even its tables may be in the log
         return True
-    return path.name.lower().endswith(_PACKED) or _START.match(_head(path)) is not None
+    return path.name.lower().endswith(_PACKED) or _START.match(head_of(path)) is not None
 
 
 def scan(path: Path, context: ScanContext) -> Source:
-    if absent := [name for name in _PACKAGES if find_spec(_MODULES.get(name, name)) is None]:
+    if absent := absent_packages():
         raise UsageError("this is a bag.", missing_extra(" ".join(absent), "ros"), file=path)
     from epistore.converters.formats.bag.scanning import scan_bag
 
     return scan_bag(path, context)
 
 
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(_HEAD_BYTES)
+def absent_packages() -> list[str]:
+    """Those of the `ros` extra that are not installed."""
+    return [name for name in _PACKAGES if find_spec(_MODULES.get(name, name)) is None]

@@ -158,8 +158,12 @@ class _TopicReader:
         channel = self.topic.places["channel"][number] if len(self._decoders) > 1 else 0
         try:
             return self._decoders[channel](data)
-        except DataError:
-            if strictly or not self._recipe.skip_bad or self._camera is not None:
+        except DataError as error:
+            if strictly or self._camera is not None:
+                raise
+            if not self._recipe.skip_bad:
+                if number:  # those before it were sound
+                    error.remedy, error.flags = "Pass over such messages with --skip-bad.", ["--skip-bad"]
                 raise
             self._undecoded += 1
             if self._undecoded == len(self.topic):
@@ -203,7 +207,8 @@ class _TopicReader:
 
     def _fail(self, error: EpistoreError) -> None:
         if not all(choice.is_guess for choice in self._choices):
-            if not (self._recipe.map or error.flags) and isinstance(error, DataError):
+            is_action = any(role_of(choice.field) == "action" for choice in self._choices)
+            if not (self._recipe.map or error.flags or is_action) and isinstance(error, DataError):
                 error.flags = ["--drop", self.topic.name]
             raise error.at(field=self.topic.name) from None
         self._is_abandoned = True

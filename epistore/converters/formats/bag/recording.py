@@ -9,6 +9,7 @@ import yaml
 
 from epistore.converters.containers.bags.base import BagFile, Channel, Index, damaged
 from epistore.converters.containers.bags.opening import ZSTD, open_file, unpacked_message
+from epistore.converters.formats.bag.folders import has_metadata, unlisted_parts
 from epistore.prep.alignment import rate_of
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Ints
@@ -126,6 +127,11 @@ def open_recording(path: Path, context: ScanContext) -> tuple[Recording, list[Da
             remedy = "Copy the bag again, or go on without its messages with --skip-bad."
             faults.append(DataError(cause, remedy, file=own, flags=["--skip-bad"]))
             continue
+        if len(paths) > 1 and not own.stat().st_size:
+            cause = "the bag is cut short, as by a crash: this file is empty."
+            remedy = "Copy it again, or take the messages of the other files with --skip-bad."
+            faults.append(DataError(cause, remedy, file=own, flags=["--skip-bad"]))
+            continue
         try:
             file = open_file(own, context.scratch)
             try:
@@ -175,6 +181,8 @@ def _topic(name: str, parts: Sequence[tuple[int, Channel, Array]], files: Sequen
 
 def _read_folder(folder: Path) -> tuple[list[Path], dict[str, str]]:
     """The files that metadata.yaml lists, and its custom data."""
+    if not has_metadata(folder) and (parts := unlisted_parts(folder)):
+        return parts, {}
     file = folder / "metadata.yaml"
     remedy = "Write it again with `ros2 bag reindex`, or name the bag's files themselves."
     try:
@@ -183,7 +191,7 @@ def _read_folder(folder: Path) -> tuple[list[Path], dict[str, str]]:
         about = yaml.safe_load(file.read_bytes())["rosbag2_bagfile_information"]
         names = [Path(name).name for name in about["relative_file_paths"]]  # old versions add the folder
         custom = dict(about.get("custom_data") or {})
-    except (yaml.YAMLError, KeyError, TypeError, ValueError, RecursionError):
+    except (FileNotFoundError, yaml.YAMLError, KeyError, TypeError, ValueError, RecursionError):
         raise DataError("this does not list the files of a ROS 2 bag.", remedy, file=file) from None
     texts = {str(key): str(value) for key, value in custom.items() if isinstance(value, str | int | float)}
     return [folder / name for name in dict.fromkeys(names)], texts

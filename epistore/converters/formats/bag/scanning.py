@@ -9,22 +9,25 @@ from epistore.converters.assembly.naming import STEP_LANGUAGE_KEYS
 from epistore.converters.assembly.timed.source import timed_source
 from epistore.converters.formats.bag.choosing import choose
 from epistore.converters.formats.bag.episodes import spans_of, tasks_of
+from epistore.converters.formats.bag.folders import has_metadata
 from epistore.converters.formats.bag.reading import read_streams
 from epistore.converters.formats.bag.recording import Recording, open_recording
 from epistore.prep.alignment import rate_of
-from epistore.schemas.errors import DataError
+from epistore.schemas.errors import EpistoreError
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 
 
 def scan_bag(path: Path, context: ScanContext) -> Source:
     account = Account()
     recording, faults = open_recording(path, context)
+    if path.is_dir() and not has_metadata(path):
+        account.note("Numbered files that a recorder split are read as one recording.")
     try:
         for fault in faults:
             account.skip_or_raise(fault, context.recipe)
         return _episodes(path, recording, context, account)
-    except DataError as error:
-        if error.row is None:  # and so it is not about one message
+    except EpistoreError as error:
+        if context.only_looking or error.row is None:  # with a row, it is about one message
             error.details += ["Its topics:", *(f"  {line}" for line in recording.table() or ["none"])]
             error.lists_contents = True
         raise error.at(file=path) from None

@@ -17,6 +17,7 @@ from mcap_protobuf.writer import Writer as ProtobufWriter
 
 import epistore
 from epistore.converters.formats import bag
+from epistore.jobs.demo import run as demo
 from tests.support import bags
 from tests.support.bags import assert_episodes, convert, follow, write_folder, write_mcap, write_ros1
 
@@ -117,17 +118,25 @@ def test_a_crashed_bag_gives_its_whole_messages(cli, kind):
     assert_is_start(follow(cli, path, says="cut short"), least=5)
 
 
-def test_a_crashed_folder_has_no_metadata_and_is_still_one_recording(cli):
+@pytest.mark.parametrize("size", [0, 2500])
+def test_a_crashed_folder_has_no_metadata_and_is_still_one_recording(cli, size):
     folder = split(Path("run"))
     for name in ("metadata.yaml", "run_10.mcap"):
         (folder / name).unlink()
     last = folder / "run_9.mcap"
-    last.write_bytes(last.read_bytes()[:2500])
+    last.write_bytes(last.read_bytes()[:size])
     assert_is_start(follow(cli, folder, says="cut short"), least=26)
 
 
 def test_db3_files_without_metadata_are_one_recording(cli):
     (split(Path("run"), ".db3") / "metadata.yaml").unlink()
+    assert_episodes(convert(cli, "run"), [EPISODE])
+
+
+def test_split_ros1_bags_are_one_recording(cli):
+    Path("run").mkdir()
+    write_ros1(Path("run/arm_2024-05-01-10-00-00_0.bag"), MESSAGES[:50])
+    write_ros1(Path("run/arm_2024-05-01-10-00-02_1.bag"), MESSAGES[50:])
     assert_episodes(convert(cli, "run"), [EPISODE])
 
 
@@ -185,3 +194,5 @@ def test_without_the_extra_the_error_names_it(cli, monkeypatch):
     write_mcap(Path("run.mcap"), MESSAGES)
     monkeypatch.setattr(bag, "find_spec", lambda name: None)
     assert '".[ros]"' in cli("inspect", "run.mcap", status=2).err
+    monkeypatch.setattr(demo, "RECORDINGS", {name: demo.RECORDINGS[name] for name in ("bag", "table.csv")})
+    assert [step.source.name for step in demo.run_demo(Path("demo"))] == ["table.csv"]
