@@ -92,6 +92,11 @@ class _Sequence(msgspec.Struct):
     feature: Any
 
 
+class _Translation(msgspec.Struct, rename="camel"):
+    languages: list[str] = []
+    variable_languages_per_example: bool = False
+
+
 class _Node(msgspec.Struct, rename="camel"):
     features_dict: _Dict | None = None
     sequence: _Sequence | None = None
@@ -100,6 +105,7 @@ class _Node(msgspec.Struct, rename="camel"):
     bounding_box: _Tensor | None = None
     image: _Tensor | None = None
     video: _Tensor | None = None
+    translation: _Translation | None = None
     text: Any = None
     class_label: Any = None
     content: Any = None  # before version 4.5, the root is wrapped in this
@@ -114,8 +120,10 @@ def read_leaves(folder: Path) -> list[Leaf]:
         raise DataError(f"it has more than {MAX_FIELDS:,} features, which is the limit.", RESTORE)
     if not any(leaf.is_per_step for leaf in leaves) or any(f.is_per_step and not f.depth for f in leaves):
         raise DataError(
-            "this is a dataset of tensorflow-datasets, but not RLDS: it has no sequence named steps.",
-            "Read it with tensorflow-datasets, and pass its episodes to `epistore.convert`.",
+            "it has no sequence named steps, so it is not RLDS. epistore does not read other datasets of "
+            "tensorflow-datasets.",
+            "Load it with that library, and give epistore.convert() an iterable of {field: array} episodes.",
+            file=folder / _FILE,
         )
     for leaf in leaves:
         if math.prod(max(side, 1) for side in leaf.shape) > MAX_ROW_BYTES or len(leaf.shape) > 16:
@@ -134,6 +142,10 @@ def _leaves(document: Any, names: tuple[str, ...], depth: int, folder: Path) -> 
         yield from _leaves(node.sequence.feature, names, depth + 1, folder)
     elif node.text is not None:
         yield Leaf(key, TEXT, (), "none", depth)
+    elif node.translation is not None:
+        varies = node.translation.variable_languages_per_example
+        for name in ("language", "translation") if varies else node.translation.languages:
+            yield Leaf(f"{key}/{name}", TEXT, (), "none", depth + varies)
     elif node.class_label is not None:
         yield Leaf(key, "int64", (), "none", depth, _labels(folder, names))
     elif node.image is not None:

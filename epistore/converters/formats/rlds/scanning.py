@@ -52,7 +52,8 @@ def scan(path: Path, context: ScanContext) -> Source:
     if info.renamed_split:
         account.note(f"The split {info.renamed_split} is named valid.")
 
-    tasks = list(_wholly_in_tasks(language, found, account))
+    unasked = [leaf for leaf in language if not _is_named(recipe.keep, names[leaf.key], leaf)]
+    tasks = list(_wholly_in_tasks([leaf for leaf in unasked if leaf in wanted], found, account))
     plan = FieldPlan(names, {episode.name: episode.entry for episode in found}, recipe, account)
     layout = plan.layout(str(path), [leaf for leaf in wanted if leaf not in tasks])
     found = [found[place] for place in layout.kept]
@@ -82,6 +83,10 @@ def _names(leaves: Sequence[Leaf], recipe: Recipe) -> dict[str, str]:
     return names | {leaf.key: steps[leaf.path] for leaf in leaves if leaf.is_per_step}
 
 
+def _is_named(patterns: Sequence[str], name: str, leaf: Leaf) -> bool:
+    return any(matches(pattern, name, leaf.path) for pattern in patterns)
+
+
 def _is_mark(leaf: Leaf) -> bool:
     return leaf.path in conventions.MARKS and leaf.encoding != "unknown"
 
@@ -97,7 +102,7 @@ def _wanted(leaves: Sequence[Leaf], names: Mapping[str, str], recipe: Recipe, ac
         name = names[leaf.key]
         account.understood.add(leaf.path)
         if _is_attribute(leaf):
-            is_needed = not any(matches(pattern, name, leaf.path) for pattern in recipe.drop)
+            is_needed = not _is_named(recipe.drop, name, leaf)
         else:
             is_needed = recipe.needs(name, leaf.path)
         if is_needed and leaf.encoding != "unknown":
@@ -116,8 +121,9 @@ def _present(folder: Path, files: Sequence[ShardFile], recipe: Recipe, account: 
     present = [file for file in files if exists[file]]
     if missing := [file for file in files if not exists[file]]:
         names = listing((file.path.name for file in missing), 3)
-        episodes = counted(sum(file.episodes or 0 for file in missing), "episode")
-        cause = f"it lacks {len(missing):,} of its {counted(len(files), 'shard')}, with {episodes}: {names}."
+        lost = sum(file.episodes or 0 for file in missing)
+        holding = f", with {counted(lost, 'episode')}" if lost else ""
+        cause = f"it lacks {len(missing):,} of its {counted(len(files), 'shard')}{holding}: {names}."
         if not present:
             raise DataError(cause, "Download the missing shards into this folder.", file=folder)
         remedy = "Download the missing shards, or add --skip-bad to take those that are there."
