@@ -13,6 +13,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from epistore.cli.bare_flags import with_values
 from epistore.cli.console import print_error_json
 from epistore.cli.offers import Invocation, invocation
 from epistore.schemas.errors import UsageError
@@ -47,6 +48,9 @@ class Command(TyperCommand):
     def params(self) -> list[Any]:  # type: ignore[override]
         more_flags = getattr(self.callback, "more_flags", list)
         return [*self._own, *more_flags()]
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, with_values(args))
 
     def invoke(self, ctx: Any) -> Any:
         """A flag that was not given stays out of `ctx.obj`, so that a recipe file can set it."""

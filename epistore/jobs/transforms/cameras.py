@@ -1,5 +1,6 @@
 """Transforms that change pixels. The cameras that they leave alone keep their encoded frames."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,9 @@ from msgspec.structs import replace
 
 from epistore.jobs.transforms.base import Mapped
 from epistore.prep.images import channels_first, fit_frames, frame_size, is_colour, resized_shape, turn_frames
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.errors import unknown_name
+from epistore.schemas.fields import Array, Field, next_name, short_name
+from epistore.schemas.recipe import matches
 from epistore.schemas.source import Origin, Source
 
 _FIT_WORDS = {"stretch": "", "pad": ", padded with black", "crop": ", cropped to its middle"}
@@ -81,10 +84,13 @@ class Resize:
 
 @dataclass(frozen=True)
 class SwapChannels:
-    """`--bgr`: swaps the first and third channel of every colour camera."""
+    """`--bgr`: swaps the first and third channel of the named colour cameras, or else of all."""
+
+    patterns: tuple[str, ...] = ()
 
     def __call__(self, source: Source) -> Source:
-        changed = [_decoded(field) for field in source.fields.values() if is_colour(field)]
+        cameras = [field for field in source.fields.values() if is_colour(field)]
+        changed = [_decoded(field) for field in (self._named(cameras) if self.patterns else cameras)]
         result = Mapped(source, changed, self._swap)
         for field in changed:
             if field.role != "next_observation":
@@ -92,6 +98,16 @@ class SwapChannels:
         if not changed:
             result.account.note("--bgr changes nothing: there are no colour images.")
         return result
+
+    def _named(self, cameras: Sequence[Field]) -> list[Field]:
+        """A camera's next observation goes with it."""
+        names: set[str] = set()
+        for pattern in self.patterns:
+            found = [f.name for f in cameras if matches(pattern, f.name, short_name(f.name), f.source_name)]
+            if not found:
+                raise unknown_name("colour camera for --bgr", pattern, [field.name for field in cameras])
+            names.update(found, map(next_name, found))
+        return [field for field in cameras if field.name in names]
 
     def _swap(self, frames: Array, field: Field) -> Array:
         return np.ascontiguousarray(np.flip(frames, 1 if channels_first(field) else 3))

@@ -84,7 +84,7 @@ def _on_fields(recipe: Recipe, function: Transform | None) -> Iterator[Transform
     if recipe.resize:
         yield cameras.Resize(recipe.resize, recipe.fit)
     if recipe.bgr:
-        yield cameras.SwapChannels()
+        yield cameras.SwapChannels(() if recipe.bgr is True else recipe.bgr)
     if function is not None:
         yield function
     yield fields.ArrangeFields()

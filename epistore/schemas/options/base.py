@@ -30,6 +30,7 @@ class Option(msgspec.Struct, frozen=True):
     inherited: bool = False  # stores among the sources give the default, where they agree
     for_any_source: bool = False  # it acts after the scan, so also on stores and other formats
     spelling: str | None = None  # the flag, where that is not the name
+    bare: str | None = None  # the value of the flag when none follows it
     name: str = ""
     type: Any = Any
 

@@ -33,6 +33,17 @@ def field_mapping(entries: Names) -> dict[str, str]:
     return dict(pairs)
 
 
+def _cameras(value: Any) -> Any:
+    """Names, or True for `all`."""
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        return value
+    names = [name.strip() for item in items for name in item.split(",")]
+    if not all(names):
+        raise UsageError("--bgr has an empty name.", "Name cameras, or give the flag alone for all.")
+    return "all" in names or names or False
+
+
 def _size(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -80,7 +91,14 @@ class CameraOptions(Options):
         parse=_size,
         must=(lambda size: all(1 <= side <= 8192 for side in size), "from 1x1 to 8192x8192"),
     )
-    bgr: bool = option(False, "Swap red and blue, for recorders that saved them the other way.")
+    bgr: bool | Names = option(
+        False,
+        "Swap red and blue, for recorders that saved them the other way: in every camera, or in those named.",
+        "[CAMERA,...]",
+        parse=_cameras,
+        repeatable=True,
+        bare="all",
+    )
 
 
 class TrainingOptions(Options):

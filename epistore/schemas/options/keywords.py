@@ -36,7 +36,7 @@ class _Common(TypedDict, total=False):
     rotate: Literal[90, 180, 270] | None
     flip: Literal["vertical", "horizontal"] | None
     transform: Callable[[Any], Any] | None
-    bgr: bool | None
+    bgr: bool | _Names
     float_images: bool | None
     split_on: str | None
     join_files: bool | None
