@@ -13,6 +13,7 @@ import numpy as np
 import simplejpeg
 
 from epistore.converters.containers.hdf5_writing import new_file
+from epistore.jobs.demo.bag import write_bag
 from epistore.jobs.demo.reach import play
 from epistore.jobs.export import export
 from epistore.schemas.fields import Array
@@ -210,6 +211,7 @@ RECORDINGS: dict[str, Callable[[Path], dict[str, Any]]] = {
     "plain-zarr": plain_zarr,
     "episodes": episode_folders,
     "tub": donkey_tub,
+    "bag": write_bag,
     "lerobot": partial(_exported, "lerobot"),
     "buffer.zip": partial(_exported, "diffusion-policy"),
 }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from epistore.converters.formats.bag import absent_packages
 from epistore.jobs.convert.run import convert
 from epistore.jobs.demo.recordings import RECORDINGS
 from epistore.jobs.inspect.run import inspect
@@ -26,7 +27,8 @@ class Step(NamedTuple):
 
 def run_demo(folder: Path) -> Iterator[Step]:
     """Replaces only what an earlier demo wrote in `folder`."""
-    pairs = [(folder / name, (folder / name).with_suffix(".zarr")) for name in RECORDINGS]
+    names = [name for name in RECORDINGS if name != "bag" or not absent_packages()]
+    pairs = [(folder / name, (folder / name).with_suffix(".zarr")) for name in names]
     written = [folder / "maniskill.json", *(path for pair in pairs for path in pair)]
     existing = [path for path in written if path.exists()]
     if existing and not (folder / _MARKER).exists():
