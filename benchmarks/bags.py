@@ -56,9 +56,9 @@ def write_bag(path, kind, size):
 
 
 def run(folder):
-    size, store = float(os.environ.get("BAG_GB", "2")) * 1e9, folder / "bag.zarr"
+    full, store = float(os.environ.get("BAG_GB", "2")) * 1e9, folder / "bag.zarr"
     clear = partial(shutil.rmtree, store, ignore_errors=True)
-    for kind in ("raw", "JPEG"):
+    for kind, size in (("raw", full), ("JPEG", full / 4)):  # a byte of JPEG comes with 15 times the messages
         bag = write_bag(folder / kind, kind, size)
         os.sync()
         iterate = partial(subprocess.run, [sys.executable, "-c", ITERATE, bag], check=True)

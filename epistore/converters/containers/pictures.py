@@ -86,7 +86,8 @@ def sound_jpegs(encoded: Array, field: Field, first_row: int) -> list[bytes]:
 
 
 def _unpadded(data: bytes) -> bytes:
-    return data[: data.rfind(b"\xff\xd9") + 2] if data.startswith(_JPEG) and b"\xff\xd9" in data else data
+    end = data.rfind(b"\xff\xd9") if data.startswith(_JPEG) else -1
+    return data if end < 0 else data[: end + 2]
 
 
 def _checked(data: bytes, field: Field) -> Picture:
