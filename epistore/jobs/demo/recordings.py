@@ -15,6 +15,7 @@ import simplejpeg
 from epistore.converters.containers.hdf5_writing import new_file
 from epistore.jobs.demo.bag import write_bag
 from epistore.jobs.demo.reach import play
+from epistore.jobs.demo.rlds import rlds
 from epistore.jobs.export import export
 from epistore.schemas.fields import Array
 
@@ -211,6 +212,7 @@ RECORDINGS: dict[str, Callable[[Path], dict[str, Any]]] = {
     "plain-zarr": plain_zarr,
     "episodes": episode_folders,
     "tub": donkey_tub,
+    "rlds": rlds,
     "bag": write_bag,
     "lerobot": partial(_exported, "lerobot"),
     "buffer.zip": partial(_exported, "diffusion-policy"),
