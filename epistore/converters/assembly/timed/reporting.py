@@ -62,3 +62,20 @@ def warn_of_disorder(streams: Sequence[Stream], file: str, account: Account) -> 
                 f"{file}: the time of {stream.name} goes back at {counted(len(back), 'message')}, first at "
                 f"message {back[0]}, by up to {worst:.3g} s. They are taken in the order of their times.",
             )
+
+
+def warn_of_short_overlap(tracks: Sequence[Track], place: str, account: Account) -> None:
+    """One stream that starts late or stops early must not take most of an episode with it unnoticed."""
+    observations = [track for track in tracks if track.stream.is_observation]
+    if not observations:
+        return
+    latest = max(tracks, key=lambda track: track.times[0])
+    earliest = min(observations, key=lambda track: track.times[-1])
+    covered = (earliest.times[-1] - latest.times[0]) / SECOND
+    longest = max(track.times[-1] - track.times[0] for track in observations) / SECOND
+    if longest - covered > max(covered, 1):
+        account.warn(
+            "left_out",
+            f"{place}: the rows cover only {covered:.3g} s of {longest:.3g} s, from the first message of "
+            f"{latest.stream.name} to the last of {earliest.stream.name}. --drop leaves a stream out.",
+        )

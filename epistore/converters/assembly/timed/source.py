@@ -58,6 +58,9 @@ def timed_source(
         reasons = [skipped.reason for skipped in account.skipped[:3]]
         raise DataError("there are no usable episodes.", file=origin.path, details=reasons)
 
+    for number in timelines:
+        inside = [track.within(spans[number]) for track in tracks]
+        reporting.warn_of_short_overlap(inside, f"{origin.path}, episode {names[number]}", account)
     kept = list(timelines.values())
     episodes = Episodes.of(
         [len(own.rows) for own in kept],

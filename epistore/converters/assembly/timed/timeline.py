@@ -127,8 +127,26 @@ def _overlap(tracks: Sequence[Track]) -> tuple[int, int]:
             "its streams have no time in common.",
             "Check that they use one clock, or leave out the stream that is apart with --drop.",
             details=_extents(tracks),
+            flags=_dropping_those_apart(tracks),
         )
     return start, stop
+
+
+def _dropping_those_apart(tracks: Sequence[Track]) -> list[str]:
+    """A flag that keeps the most streams that run at one time. The action is never given up."""
+
+    def running_at(time: int) -> list[Track]:
+        begun = [track for track in tracks if track.times[0] <= time]
+        return [track for track in begun if track.times[-1] >= time or not track.stream.is_observation]
+
+    groups = [running_at(track.times[0]) for track in tracks]
+    best = max(groups, key=lambda group: (len(group), sum(len(track.times) for track in group)))
+    kept = {track.stream.field.name for track in best}
+    apart = [track.stream for track in tracks if track.stream.field.name not in kept]
+    is_harmless = all(stream.is_observation for stream in apart) and any(
+        t.stream.is_observation for t in best
+    )
+    return ["--drop", ",".join(stream.field.name for stream in apart)] if apart and is_harmless else []
 
 
 def _extents(tracks: Sequence[Track]) -> list[str]:

@@ -13,8 +13,10 @@ from epistore.schemas.source import Account
 from epistore.schemas.wording import choices, listing
 
 _COMMAND_WORDS = {"cmd", "cmds", "command", "commands", "commanded", "action", "actions"}
+_TARGET_WORDS = {"target", "desired", "equilibrium", "setpoint", "leader", "master", "trajectory"}
 _STATE_WORDS = {"state", "states", "pose", "position", "odom", "odometry", "obs", "observation", "qpos"}
 _BOOKKEEPING = re.compile(r"/_action/|/_service_event$|/(status|feedback|result|cancel|parameter_\w+)$")
+_CLICKS = re.compile(r"/(initialpose|goal_pose|move_base_simple/goal|clicked_point)$")  # made in RViz
 _HOW_TO_MAP = "Name the topics to take, as in --map /joint_states=obs/joints --map /arm/command=action."
 
 
@@ -89,25 +91,42 @@ def _usual(recording: Recording, recipe: Recipe, account: Account) -> list[Choic
     cutters = [find_topic(recording, name) for name in (recipe.split_topic, recipe.task_topic) if name]
     topics = [topic for topic in topics if not any(place and place[0] is topic for place in cutters)]
     commands = [topic for topic in topics if _is_command(topic)]
-    observations = _observations([topic for topic in topics if topic not in commands], account)
-    if recipe.action_keys:  # which may name any of them
-        return observations + [Choice(topic, "", _flat_name(topic)) for topic in commands]
-    for topic in commands:
-        if not recipe.keeps("action", topic.name):
-            account.left_out[topic.name] = None
+    named = _action_parts(recording, commands, recipe)
+    taken = {*commands, *(choice.topic for choice in named)}
+    observations = _observations([topic for topic in topics if topic not in taken], account)
+    if recipe.action_keys:
+        return observations + named
     commands = [topic for topic in commands if recipe.keeps("action", topic.name)]
     if len(commands) > 1:
-        raise _several_commands(commands, observations, recipe)
+        raise _several_commands(commands)
     if not (commands or observations):
         raise DataError("no topic is a camera, a state or a command, so it makes no episode.", _HOW_TO_MAP)
     if not commands:
-        likely = [topic.name for topic in topics if kind_of(topic.type) == "command"]
+        likely = max(topics, key=_likeness_to_command)
+        example = likely.name if any(_likeness_to_command(likely)) else "/topic"
         account.warn(
             "ambiguous",
-            "No topic's name says command or action, so there is no action. Name each topic to take with "
-            f"--map, as in --map {likely[0] if likely else '/topic'}=action.",
+            "No topic's name says command or action, so there is no action. "
+            f"Name one with --action-keys {example}, or every topic to take with --map.",
         )
     return observations + [Choice(topic, "", "action") for topic in commands]
+
+
+def _action_parts(recording: Recording, commands: Sequence[Topic], recipe: Recipe) -> list[Choice]:
+    """What `--action-keys` names: any topic or path in one, or commands by a glob. Other keys are fields."""
+    places = [place for key in recipe.action_keys if (place := find_topic(recording, key))]
+    places += [(topic, "") for topic in commands if recipe.is_action_key(topic.name)]
+    return [
+        Choice(topic, path, f"action/{_flat_name(f'{topic.name}.{path}')}")
+        for topic, path in dict.fromkeys(places)
+    ]
+
+
+def _likeness_to_command(topic: Topic) -> tuple[bool, bool]:
+    """Whether its name suggests one, and whether its type does."""
+    is_numbers = kind_of(topic.type) in ("state", "command")
+    is_target = is_numbers and not _TARGET_WORDS.isdisjoint(words_of(topic.name))
+    return is_target, kind_of(topic.type) == "command"
 
 
 def _is_command(topic: Topic) -> bool:
@@ -121,8 +140,8 @@ def _observations(topics: Sequence[Topic], account: Account) -> list[Choice]:
     for topic in topics:
         kind = kind_of(topic.type)
         is_guess = kind == "other" and not _STATE_WORDS.isdisjoint(words_of(topic.name)[-1:])
-        if is_guess or kind in ("camera", "state"):
-            found.append(Choice(topic, None, f"obs/{_flat_name(topic)}", is_guess))
+        if (is_guess or kind in ("camera", "state")) and not _CLICKS.search(topic.name):
+            found.append(Choice(topic, None, f"obs/{_flat_name(topic.name)}", is_guess))
     lone = [choice.topic.name for choice in found if len(choice.topic) == 1]
     if 0 < len(lone) < len(found):
         account.note(
@@ -132,20 +151,21 @@ def _observations(topics: Sequence[Topic], account: Account) -> list[Choice]:
     return found
 
 
-def _flat_name(topic: Topic) -> str:
+def _flat_name(name: str) -> str:
     """One topic may begin with the name of another, and a field cannot lie inside a field."""
-    return re.sub(r"\W+", "_", topic.name).strip("_") or "topic"
+    return re.sub(r"\W+", "_", name).strip("_") or "topic"
 
 
-def _several_commands(commands: Sequence[Topic], observations: Sequence[Choice], recipe: Recipe) -> DataError:
-    busiest = max(commands, key=len)
-    pairs = [
-        f"{choice.topic.name}={choice.field}"
-        for choice in observations
-        if not choice.is_guess and recipe.keeps(choice.field, choice.topic.name)
+def _several_commands(commands: Sequence[Topic]) -> DataError:
+    """Two arms and their grippers are all offered. /cmd_vel_nav beside /cmd_vel is a stage of one command."""
+    repeated = [topic for topic in commands if len(topic) > 1] or commands
+    offered = [
+        topic.name
+        for topic in repeated
+        if not any(other.type == topic.type and topic.name.startswith(f"{other.name}_") for other in repeated)
     ]
     return DataError(
         f"several topics may be the action: {listing((topic.name for topic in commands), 20)}.",
-        "Name the topics to take with --map. Those mapped to action/NAME are joined into one action.",
-        flags=[word for pair in (*pairs, f"{busiest.name}=action") for word in ("--map", pair)],
+        "Name those that make up the action with --action-keys, or every topic to take with --map.",
+        flags=["--action-keys", ",".join(offered)],
     )

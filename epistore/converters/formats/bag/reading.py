@@ -1,6 +1,7 @@
 """One pass over the messages of the chosen topics, which gives their streams."""
 
 import contextlib
+import dataclasses
 from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -41,9 +42,28 @@ def read_streams(
         readers[place].add(message, data)
     spool = Spool(context.scratch)
     streams = [stream for reader in readers for stream in reader.finish(spool, file)]
+    if not streams and (reasons := [found.message for found in account.findings if found.kind == "left_out"]):
+        raise DataError("none of its topics makes a field.", details=reasons)
+    streams = _with_distinct_action_columns(streams)
     _warn_of_skew(readers, recipe, account, file)
     leads = [np.array(reader.leads) for reader in readers if reader.leads and recipe.clock == "header"]
     return streams, int(np.median(np.concatenate(leads))) if leads else 0
+
+
+def _with_distinct_action_columns(streams: list[Stream]) -> list[Stream]:
+    """Two arms call their joints alike, so their columns begin with the names of the action's parts."""
+    parts = [stream for stream in streams if stream.field.name.startswith("action/")]
+    columns = [column for part in parts for column in part.field.columns or ()]
+    if len(set(columns)) == len(columns):
+        return streams
+    renamed = []
+    for stream in streams:
+        field = stream.field
+        if field.name.startswith("action/") and field.columns:
+            prefix = field.name.removeprefix("action/")
+            field = field.replace(columns=tuple(f"{prefix}.{column}" for column in field.columns))
+        renamed.append(dataclasses.replace(stream, field=field))
+    return renamed
 
 
 def decoded(recording: Recording, topic: Topic, recipe: Recipe) -> Iterator[Any]:

@@ -113,8 +113,24 @@ def _state(message: Any, quantity: str) -> tuple[Sequence[Any], Any]:
 
 
 def quantities_of(message: Any) -> list[str]:
-    """Those that a message of joint states has values for."""
+    """Those that a message of joint states has values for, without any placeholders."""
+    placeholders = _placeholders(message)
+    return [quantity for quantity in _given(message) if quantity not in placeholders]
+
+
+def _given(message: Any) -> list[str]:
     return [quantity for quantity in _QUANTITIES if len(_state(message, quantity)[1])]
+
+
+def _placeholders(message: Any) -> list[str]:
+    """For a quantity that they do not measure, ros2_control writes NaN and some drivers a single zero."""
+    found = []
+    for quantity in _given(message)[1:]:
+        names, values = _state(message, quantity)
+        is_unknown = all(value is None or value != value for value in values)
+        if is_unknown or len(names) not in (0, len(values)):
+            found.append(quantity)
+    return found
 
 
 def _lacking(quantity: str) -> DataError:
@@ -132,8 +148,11 @@ class JointReader:
         self._table = _JointTable(joint)
         self._joint = joint
         self._messages = self._taken = 0
+        self._placeholders: list[str] = []
 
     def add(self, time: int, message: Any) -> None:
+        if not self._messages and not self._asked:
+            self._placeholders = _placeholders(message)
         for place, quantity in enumerate(self._candidates):
             names, values = _state(message, quantity)
             if len(values):
@@ -152,6 +171,8 @@ class JointReader:
         quantity, notes = self._candidates[-1], []
         if self._taken and not self._asked and quantity != "position":
             notes.append(f"has no positions, so its {quantity} is taken.")
+        if self._placeholders:
+            notes.append(f"begins without a number for each joint's {listing(self._placeholders)}: left out.")
         if self._taken < self._messages:
             notes.append(f"has no {quantity} in {counted(self._messages - self._taken, 'message')}.")
         return self._table.finish(notes)
