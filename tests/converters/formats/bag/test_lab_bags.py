@@ -1,14 +1,12 @@
 """Bags with the topics that common robots record, which convert at once or by the command that is offered."""
 
 import functools
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-import epistore
 from tests.support import bags
 
 STORE = get_typestore(Stores.ROS2_HUMBLE)
@@ -141,26 +139,14 @@ def rover(step, time):
     yield "/cmd_vel_nav", message("geometry_msgs/Twist", vector(x=2 * step), vector())
 
 
-def converted(cli, *words):
-    cli("convert", *words, "-o", "out.zarr", "--workers", 1, "--overwrite")
-    return epistore.open("out.zarr")
-
-
-def offered(cli, *words):
-    """Runs the command with which the error of a conversion ends."""
-    error = cli("convert", *words, "-o", "out.zarr", "--workers", 1, "--overwrite", status=1).err
-    cli(*shlex.split(error.splitlines()[-1])[1:])
-    return epistore.open("out.zarr")
-
-
 def advised(cli, path):
     """Follows the warning that there is no action."""
     words = cli("inspect", path).text.split()
-    return converted(cli, path, "--action-keys", words[words.index("--action-keys") + 1].rstrip(","))
+    return bags.convert(cli, path, "--action-keys", words[words.index("--action-keys") + 1].rstrip(","))
 
 
 def test_both_arms_and_grippers_of_aloha_are_offered_as_the_action(cli):
-    store = offered(cli, record("aloha.mcap", aloha))
+    store = bags.follow(cli, record("aloha.mcap", aloha), says="several topics")
     assert store.episode(0)["action"].tolist() == [[n, 2 * n, n / 4, -n, -2 * n, -n / 4] for n in STEPS[:-1]]
     assert len(set(store.fields["action"].columns)) == 6
     observations = {"obs/cam_image_raw", "obs/puppet_left_joint_states", "obs/puppet_right_joint_states"}
@@ -168,7 +154,7 @@ def test_both_arms_and_grippers_of_aloha_are_offered_as_the_action(cli):
 
 
 def test_a_glob_chooses_commands(cli):
-    store = converted(cli, record("aloha.mcap", aloha), "--action-keys", "/puppet_right/*")
+    store = bags.convert(cli, record("aloha.mcap", aloha), "--action-keys", "/puppet_right/commands/*")
     assert store.episode(0)["action"][4].tolist() == [-4, -8, -1]
     assert "obs/puppet_right_joint_states" in store.fields
 
@@ -193,25 +179,25 @@ def test_a_ur_follows_its_trajectory_and_measures_no_effort(cli):
 
 def test_a_single_zero_for_all_velocities_does_not_cost_the_positions(cli):
     path = record("a.mcap", lambda step, time: [("/joints", joint_state(time, {"a": step, "b": 1}, [0]))])
-    assert converted(cli, path).episode(0)["obs/joints"][4].tolist() == [4, 1]
+    assert bags.convert(cli, path).episode(0)["obs/joints"][4].tolist() == [4, 1]
 
 
 def test_bags_that_order_their_joints_differently_are_matched_by_name(cli):
     other = record("b.mcap", functools.partial(ur, order=("shoulder", "elbow")))
-    store = offered(cli, record("a.mcap", ur), other)
+    store = bags.follow(cli, record("a.mcap", ur), other, says="by name")
     assert [episode["obs/joint_states"][4].tolist() for episode in store] == [[4, -4], [4, -4]]
 
 
 def test_a_mobile_base_is_driven_by_its_last_velocity_and_clicks_do_not_cut_it(cli):
-    store = offered(cli, record("rover.mcap", rover))
+    store = bags.follow(cli, record("rover.mcap", rover), says="/cmd_vel, /cmd_vel_nav")
     assert store.episode(0)["action"].tolist() == [[n, 0, 0, 0, 0, -n] for n in STEPS]
 
 
 def test_paths_take_a_frame_of_tf_and_parts_of_a_twist(cli):
     path = record("rover.mcap", rover)
-    store = converted(cli, path, "--map", "/tf.camera=obs/pose", "--map", "/joy.axes=action")
+    store = bags.convert(cli, path, "--map", "/tf.camera=obs/pose", "--map", "/joy.axes=action")
     assert store.episode(0)["obs/pose"].tolist() == [[n, 0, 2, 0, 0, 0, 1] for n in STEPS]
-    store = converted(cli, path, "--action-keys", "/cmd_vel.angular.z,/cmd_vel.linear.x")
+    store = bags.convert(cli, path, "--action-keys", "/cmd_vel.angular.z,/cmd_vel.linear.x", "--overwrite")
     assert store.episode(0)["action"].tolist() == [[-n, n] for n in STEPS]
 
 

@@ -92,7 +92,7 @@ def test_turtles(cli, bags, name):
         first, rows, lambda own: [own.x, own.y, own.theta, own.linear_velocity, own.angular_velocity]
     )
     assert_fields(store, {"action": actions, "obs/turtle1_pose": poses})
-    np.testing.assert_array_equal(Windows(store.path)[5]["action"], np.float32(actions[4:20]))
+    np.testing.assert_array_equal(Windows(store.path, normalize=None)[5]["action"], np.float32(actions[4:20]))
 
 
 def test_a_turtle_in_tf_is_where_its_pose_says(cli, bags):
@@ -122,7 +122,13 @@ def test_a_camera_with_poses_and_an_imu(cli, bags, clock):
     }
     assert_fields(store, expected)
     assert "clock_skew" in {finding.kind for finding in store.manifest.findings}
-    assert Windows(store.path)[0]["images"]["camera_image_raw"].size == 2 * 480 * 752
+
+
+def test_a_batch_of_grey_frames(cli, bags):
+    path = bags / "camera-pose-imu/tiny_svo.bag"
+    store = converted(cli, path, "--action-keys", "/Rig")
+    frames = [grey(message) for _, message in messages_of(path, "/camera/image_raw")["/camera/image_raw"]]
+    np.testing.assert_array_equal(Windows(store.path)[1]["images"]["camera_image_raw"].squeeze(), frames[:2])
 
 
 @pytest.mark.parametrize("name", ["tiny.bag", "tiny.mcap"])
@@ -162,7 +168,7 @@ def test_spot_frames_raw_and_as_jpeg(cli, bags, camera):
     assert bytes(store.read_jpeg("obs/cam", 0, 1)[0]) == packed.data.tobytes()
     frame = store.episode(0)["obs/cam"][0].astype(float)
     assert np.abs(frame - np.asarray(Image.open(io.BytesIO(packed.data)))).mean() < 0.5
-    assert np.abs(frame - pixels).mean() < 3
+    np.testing.assert_allclose(frame.mean((0, 1)), pixels.mean((0, 1)), atol=1)  # so red and blue agree
 
 
 @pytest.mark.parametrize(("name", "suffix"), [("raw.bag", ""), ("compressedDepth.bag", "/compressedDepth")])
