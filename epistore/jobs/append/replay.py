@@ -60,7 +60,9 @@ def _as_taken(ledger: Ledger, found: Found, opened: Callable[[Found], Source]) -
         recipe = own.recipe  # its splits were drawn from the episodes that there were then
         unsplit = opened(replace(own, recipe=structs.replace(recipe, val_ratio=None)))
         source = _as_of(batch, unsplit, regrown, ledger)
-        yield source if recipe.val_ratio is None else DrawSplits(recipe.val_ratio, recipe.seed)(source)
+        if recipe.val_ratio is not None:
+            source = DrawSplits(recipe.val_ratio, recipe.seed, recipe.transform is not None)(source)
+        yield source
 
 
 def _as_of(batch: int, source: Source, regrown: Mapping[str, Entry], ledger: Ledger) -> Source:

@@ -3,7 +3,7 @@
 import numpy as np
 import xxhash
 
-from epistore.jobs.domains import domain_of
+from epistore.jobs.transforms.splits import split_groups
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Ints
 from epistore.schemas.source import Source
@@ -34,7 +34,7 @@ def new_splits(store: Store, new: Source) -> dict[str, Ints]:
         for name in ("train", "valid"):
             to_draw[splits.get(name, [])] = False
     drawn = np.flatnonzero(to_draw)
-    groups = domain_of(new).groups(new)
+    groups = split_groups(new, joins_pieces=recipe.transform is not None)
     leaders = groups.searchsorted(groups[drawn])
     shares = np.array([episode_hash(new, leader, recipe.seed) / 2**64 for leader in leaders.tolist()])
     for name, chosen in (("train", drawn[shares >= ratio]), ("valid", drawn[shares < ratio])):

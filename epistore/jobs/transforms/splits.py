@@ -9,6 +9,7 @@ import numpy as np
 from epistore.jobs.domains import domain_of
 from epistore.jobs.transforms.base import Forwarding
 from epistore.prep.splits import split_episodes
+from epistore.schemas.fields import Ints
 from epistore.schemas.source import Source
 from epistore.schemas.wording import counted, listing
 
@@ -31,10 +32,7 @@ class DrawSplits:
     joins_pieces: bool = False  # whether the episodes that were made of one stay together too
 
     def __call__(self, source: Source) -> Source:
-        groups = domain_of(source).groups(source)
-        if self.joins_pieces:
-            is_new = (np.diff(groups) > 0) & (np.diff(source.episodes.numbers) != 0)
-            groups = np.cumsum([0, *is_new])
+        groups = split_groups(source, self.joins_pieces)
         drawn = split_episodes(int(groups[-1]) + 1, self.ratio, self.seed)
         splits = {name: np.flatnonzero(np.isin(groups, members)) for name, members in drawn.items()}
         result = Forwarding(source)
@@ -42,6 +40,15 @@ class DrawSplits:
         if replaced := [name for name in ("train", "valid") if name in source.episodes.splits]:
             result.account.note(f"--val-ratio replaces the source's {' and '.join(replaced)}.")
         return result
+
+
+def split_groups(source: Source, joins_pieces: bool) -> Ints:
+    """For each episode, its group of neighbours, which all fall into one split."""
+    groups = domain_of(source).groups(source)
+    if not joins_pieces:
+        return groups
+    is_new = (np.diff(groups) > 0) & (np.diff(source.episodes.numbers) != 0)
+    return np.cumsum([0, *is_new])
 
 
 @dataclass(frozen=True)

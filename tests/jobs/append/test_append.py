@@ -278,3 +278,17 @@ def test_convert_points_to_append_and_knows_that_the_store_grew(cli):
 
 def test_object_storage_is_refused_with_the_remedy(cli):
     assert "Copy the store to a disk" in cli("append", "s3://bucket/s.zarr", "a.hdf5", status=2).err
+
+
+def halves(episode):
+    return [{name: episode[name][part] for name in episode} for part in (slice(2), slice(2, None))]
+
+
+def test_the_pieces_of_an_episode_stay_in_one_split():
+    convert(record("in/a.hdf5", 0, (4,) * 7), val_ratio=0.5, transform=halves)
+    record("in/b.hdf5", 1, (4,) * 17)
+    assert append("in", transform=halves).added_episodes == 34
+    is_valid = np.isin(np.arange(48), epistore.open("s.zarr").split("valid"))
+    np.testing.assert_array_equal(is_valid[::2], is_valid[1::2])
+    assert 0 < is_valid[14:].mean() < 1
+    assert epistore.verify("s.zarr", "in", workers=1, transform=halves).findings == []
