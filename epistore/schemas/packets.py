@@ -18,6 +18,8 @@ class Stream(msgspec.Struct, frozen=True):
         colorspace: The matrix, for packets that do not name one themselves. 2 is unknown.
         color_range: Likewise: 0 unknown, 1 limited, 2 full.
         orientation: Whether a decoded frame is transposed, then has its rows reversed, then its columns.
+        exact_colours: Whether its frames are turned into RGB with exact rounding. FFmpeg's usual way
+            rounds down, and is kept for a source's packets so that they give the source's frames.
     """
 
     codec: str
@@ -28,6 +30,7 @@ class Stream(msgspec.Struct, frozen=True):
     colorspace: int = 2
     color_range: int = 0
     orientation: tuple[bool, bool, bool] = (False, False, False)
+    exact_colours: bool = False
 
 
 class Packet(NamedTuple):

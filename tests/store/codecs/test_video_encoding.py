@@ -129,3 +129,11 @@ store.read("obs/top")
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
     assert run.stdout == "(18, 2)\n"
     assert "pip install av" in run.stderr
+
+
+@pytest.mark.parametrize("side", [64, 128])  # with colour at full and at half the resolution
+def test_frames_keep_their_brightness(stored, side):
+    episodes = filmed((side, side, 3))
+    store = stored(episodes, images="video", crf=10)
+    assert np.abs(errors_of(store, episodes).mean((0, 1, 2))).max() < 0.4
+    np.testing.assert_array_equal(errors_of(stored(store, images="video"), episodes), errors_of(store, episodes))

@@ -17,6 +17,7 @@ from epistore.schemas.packets import Packet, Stream
 
 _MOST_STREAMS = 8  # for which a thread keeps a decoder. Cameras that were encoded alike are one stream.
 _DECODER_NAMES = {"av1": "libdav1d"}  # FFmpeg's own needs a graphics card
+_EXACT_ROUNDING = 0x10 | 0x2000 | 0x40000  # the scaler's POINT, FULL_CHR_H_INT and ACCURATE_RND
 
 
 class Decoder:
@@ -34,7 +35,9 @@ class Decoder:
             context.options = {"max_frame_delay": "1"}
         self._reformat = av.video.reformatter.VideoReformatter().reformat
         # Only the later versions of PyAV have this argument, and without it they start threads.
-        self._one_thread = {"threads": 1} if "threads" in (self._reformat.__doc__ or "") else {}
+        self._scaling = {"threads": 1} if "threads" in (self._reformat.__doc__ or "") else {}
+        if stream.exact_colours:
+            self._scaling["interpolation"] = _EXACT_ROUNDING
 
     def frames(
         self, packets: Sequence[Packet], wanted: Container[int], grey: bool
@@ -44,7 +47,7 @@ class Decoder:
             self._context.flush_buffers()
             for frame in self._decoded(packets):
                 if frame.pts in wanted:
-                    yield frame.pts, self._pixels(frame, grey)
+                    yield frame.pts, self.pixels(frame, grey)
         except self._av.FFmpegError as error:
             raise ValueError(error.strerror) from None
 
@@ -56,11 +59,11 @@ class Decoder:
             yield from self._context.decode(packet)
         yield from self._context.decode(None)
 
-    def _pixels(self, frame: Any, grey: bool) -> Array:
+    def pixels(self, frame: Any, grey: bool) -> Array:
         if frame.is_corrupt:
             raise ValueError("a frame is corrupt")
         settings = {"format": "gray"} if grey else {"format": "rgb24", **colour_settings(frame)}
-        pixels = self._reformat(frame, **settings, **self._one_thread).to_ndarray()
+        pixels = self._reformat(frame, **settings, **self._scaling).to_ndarray()
         return self._orientation.apply(np.asarray(pixels))
 
 

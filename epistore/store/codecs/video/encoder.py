@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from epistore.prep.images import channels_first, is_picture
-from epistore.prep.video_frames import colour_settings
 from epistore.schemas.errors import UsageError, missing_extra
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.packets import CodedFrame, Packet, Stream
+from epistore.store.codecs.video.decoder import Decoder
 
 DEFAULT_CRF = 20
 DEFAULT_KEYFRAMES = 4  # two thirds of the size that 2 gives, and about as quick for a window of two frames
@@ -52,8 +52,9 @@ class Encoder:
             "flags": "+global_header",
         }
         context.open()
-        tags = context.pix_fmt, context.colorspace, context.color_range
-        self.stream = Stream("h264", bytes(context.extradata), context.height, context.width, *tags)
+        form = context.height, context.width, context.pix_fmt, context.colorspace, context.color_range
+        is_halved = context.pix_fmt == "yuv420p"  # only there does the usual rounding darken the frames
+        self.stream = Stream("h264", bytes(context.extradata), *form, exact_colours=is_halved)
 
     def encode(self, pixels: Array) -> CodedFrame:
         frame = self._frame(pixels)
@@ -68,15 +69,14 @@ class Encoder:
         """Frames as they would be read back."""
         decoder = self._av.CodecContext.create("h264", "r")
         decoder.extradata, decoder.thread_count = self.stream.extradata, 1
-        convert = self._av.video.reformatter.VideoReformatter().reformat
+        pixels_of = Decoder(self.stream).pixels
         result = np.empty_like(frames)
         for pixels, target in zip(frames, result, strict=True):
             data = self.encode(pixels).packets[-1].data
             packet = self._av.Packet(len(data))  # with the padding that decoders read
             packet.update(data)
             (frame,) = decoder.decode(packet)
-            rgb = convert(frame, format="rgb24", **colour_settings(frame)).to_ndarray()
-            target[...] = rgb[..., 0].reshape(target.shape) if self._is_grey else rgb
+            target[...] = pixels_of(frame, self._is_grey).reshape(target.shape)
         return result
 
     def _frame(self, pixels: Array) -> Any:
