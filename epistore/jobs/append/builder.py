@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from epistore.jobs.append.doubles import check_not_stored
 from epistore.jobs.append.growing import grown
 from epistore.jobs.append.ledger import Ledger
 from epistore.jobs.append.plan import AppendPlan, plan_append
@@ -51,6 +52,7 @@ class Appender(Builder):
 
     def _plan(self, source: Source, root: Location) -> Plan:
         new = without_stored(self._store, source, self._taken)
+        check_not_stored(self._store, new)
         return plan_append(self._store, grown(self._store, new), new, root)
 
     def _record(self, job: Conversion | None, stage: Staging) -> Conversion:

@@ -1,10 +1,6 @@
 """A store's episodes and the new ones, as one source."""
 
-from pathlib import PurePath
-
-import numpy as np
-
-from epistore.jobs.append.splits import episode_hash, new_splits, vector_names
+from epistore.jobs.append.splits import new_splits
 from epistore.jobs.domains import domain_of
 from epistore.jobs.inputs.joined import join
 from epistore.jobs.transforms.base import Forwarding
@@ -49,7 +45,6 @@ def grown(store: Store, new: Source) -> Source:
     result = Forwarding(WarnOfMixedRates()(followed_by(old, new, store)))
     result.fields = {name: own.replace(coding=old.fields[name].coding) for name, own in result.fields.items()}
     domain_of(result).check(result)
-    _check_not_stored(old, new)
     if "train" in result.episodes.splits and "train" not in store.episodes.splits:
         remedy = "To split all episodes, convert the store with --val-ratio."
         result.account.warn(
@@ -74,30 +69,3 @@ class _Stored(Forwarding):
     @property
     def label(self) -> str:
         return self._label
-
-
-def _check_not_stored(old: Source, new: Source) -> None:
-    """A file that was both moved and changed shows only by its name, and by an episode that it still has."""
-    if not vector_names(old) or new.origins[0].format == "iterable":
-        return
-    new_keys, old_keys = _keys(new), _keys(old)
-    wanted = set(new_keys) & set(old_keys)
-    stored = {(key, episode_hash(old, n)): n for n, key in enumerate(old_keys) if key in wanted}
-    for episode, key in enumerate(new_keys):
-        if key in wanted and (twin := stored.get((key, episode_hash(new, episode)))) is not None:
-            earlier = old.origins[old.episodes.origins[twin]].path
-            raise DataError(
-                f"the store has this episode already, as {twin} from {earlier}, "
-                "but cannot tell that the files are the same.",
-                "Leave the file out, or convert all sources again with --overwrite. "
-                "To have it twice, rename it.",
-                file=new.origins[new.episodes.origins[episode]].path,
-                episode=new.episodes.names[episode],
-            )
-
-
-def _keys(source: Source) -> list[tuple[str, str, int]]:
-    """For each episode, its file's name, its own and its length."""
-    files = np.array([PurePath(origin.path).name for origin in source.origins], object)
-    episodes = source.episodes
-    return list(zip(files[episodes.origins], episodes.names, episodes.lengths.tolist(), strict=True))

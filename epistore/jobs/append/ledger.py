@@ -2,7 +2,7 @@
 
 import filecmp
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from epistore.converters.formats.parts.bundles import Bundle
+from epistore.jobs.append.companions import companions_of, counterpart
 from epistore.jobs.convert.identity import (
     Conversion,
     Stamp,
@@ -20,7 +21,7 @@ from epistore.jobs.convert.identity import (
     stamps_of,
     with_digests,
 )
-from epistore.jobs.inputs.discover import Input, files_of
+from epistore.jobs.inputs.discover import Input, files_of, is_pattern
 from epistore.jobs.inputs.downloads import Download
 from epistore.schemas.fields import Ints
 from epistore.store.reader import Store
@@ -56,6 +57,10 @@ class Ledger:
             self._by_name[entry.name] = entry
             self._versions[entry.name].append(entry)
             self._by_size[entry.stamp.size].append(entry)
+        self._beside_by_size: dict[int, list[str]] = defaultdict(list)
+        for name, stamp in self._job.beside.items():
+            self._beside_by_size[stamp.size].append(name)
+        self._companions = cache(self._stamps_beside)
         self._content, self._sample = cache(content_digest), cache(sample_digest)
         self._fingerprints = {origin.fingerprint for origin in store.origins}
         self._skipped = {PurePath(own.file).name for own in store.manifest.skipped if own.episode is None}
@@ -85,8 +90,8 @@ class Ledger:
             for position, (name, stamp) in enumerate(stamps.items()):
                 yield Entry(batch, position, name, stamp)
 
-    def match(self, given: Input) -> Match | None:
-        """None for an input that is new."""
+    def match(self, given: Input, recording: tuple[Input, ...]) -> Match | None:
+        """None for an input that is new. `recording` has it, and the inputs that may be joined to it."""
         ((name, stamp),) = stamps_of([given.path], self.root).items()
         if entry := self._by_name.get(name):
             verdict = (
@@ -99,11 +104,44 @@ class Ledger:
             if self.versions(entry) or (has_no_origin and not self.was_skipped(entry)):
                 return Match("changed", entry)
         for entry in self._by_size[stamp.size]:
-            if entry.name != name and (verdict := self._compare(given.path, stamp, entry)):
-                return Match(verdict, entry)
+            verdict = self._compare(given.path, stamp, entry) if entry.name != name else None
+            if verdict and (beside := self._compare_companions(name, recording, entry)):
+                return Match("alike" if beside == "alike" else verdict, entry)
         return self._match_origin(given.path, stamp)
 
-    def _compare(self, path: Any, stamp: Stamp, entry: Entry) -> Verdict | None:
+    def _compare_companions(self, name: str, recording: tuple[Input, ...], entry: Entry) -> Verdict | None:
+        """Two logs may well be equal, as when nobody touched the controls, and have other videos."""
+        if not self._job.beside or not entry.stamp.size or self.was_skipped(entry):
+            return "copy"
+        if (companions := self._companions(recording)) is None:
+            return None
+        result: Verdict = "copy"
+        for companion, stamp in companions.items():
+            own = counterpart(companion, name, entry.name)
+            candidates = [own] if own in self._job.beside else self._beside_by_size[stamp.size]
+            verdicts = (self._compare_companion(companion, stamp, other) for other in candidates)
+            verdict = next(filter(None, verdicts), None)
+            if verdict is None:
+                return None
+            if verdict == "alike":
+                result = verdict
+        return result
+
+    def _stamps_beside(self, recording: Sequence[Input]) -> dict[str, Stamp] | None:
+        paths = companions_of(recording, self.store.manifest.recipe)
+        if paths is None:
+            return None
+        stamps = Conversion(self._job.recipe, {}).with_companions(paths, self.root).beside
+        return {name: stamp for name, stamp in stamps.items() if stamp.size}
+
+    def _compare_companion(self, name: str, stamp: Stamp, other: str) -> Verdict | None:
+        """Its log is known to be equal, so a companion need not have the name of the recorded one."""
+        entry = Entry(0, 0, other, self._job.beside[other])
+        if name == other and stamp.version == entry.stamp.version:
+            return "copy"
+        return self._compare(place_of(name, self.root), stamp, entry, needs_name=False)
+
+    def _compare(self, path: Any, stamp: Stamp, entry: Entry, needs_name: bool = True) -> Verdict | None:
         recorded = entry.stamp
         if stamp.size != recorded.size:
             return None
@@ -115,7 +153,7 @@ class Ledger:
             return None
         if original := self._untouched(entry):
             return "copy" if _same_bytes(path, original) else None
-        has_its_name = PurePath(entry.name).name == path.resolve().name
+        has_its_name = not needs_name or PurePath(entry.name).name == path.resolve().name
         if has_its_name and stamp.version == recorded.version:
             return "copy"
         return "alike" if has_its_name and recorded.sample else None
@@ -185,4 +223,6 @@ def _same_bytes(first: Path, second: Path) -> bool:
     names = [name for name, _ in files_of(first)]
     if names != [name for name, _ in files_of(second)]:
         return False
+    if is_pattern(first):
+        first, second = first.parent, second.parent
     return all(filecmp.cmp(first / name, second / name, shallow=False) for name in names)

@@ -120,18 +120,20 @@ def _differences(store: Store, before: Source, now: Source) -> Iterator[tuple[in
         for start, stop in blocks(0, old.steps, sum(now.fields[name].row_bytes for name in names)):
             stored, given = before.read(names, start, stop), now.read(names, start, stop)
             for name in names:
-                rows = start + np.flatnonzero(_differing(store, now, name, stored[name], given[name]))
+                rows = start + np.flatnonzero(differing_rows(store, now, name, stored[name], given[name]))
                 for episode, step in map(old.locate, rows.tolist()):
                     yield episode, f"{name} at step {step}"
     for name in old.finals.keys() & new.finals.keys():
         have = everyone[old.finals[name] & new.finals[name]]
         for start, stop in blocks(0, len(have), now.fields[name].row_bytes):
             some = have[start:stop]
-            differs = _differing(store, now, name, before.read_final(name, some), now.read_final(name, some))
+            differs = differing_rows(
+                store, now, name, before.read_final(name, some), now.read_final(name, some)
+            )
             yield from ((episode, f"the final {name}") for episode in some[differs].tolist())
 
 
-def _differing(store: Store, now: Source, name: str, stored: Array, given: Array) -> Array:
+def differing_rows(store: Store, now: Source, name: str, stored: Array, given: Array) -> Array:
     """Frames that were stored with a loss are compared as `verify --against` does."""
     manifest = store.manifest
     name = manifest.next_fields.get(name, name)

@@ -64,7 +64,14 @@ def _check_comparable(changed: dict[str, Entry], ledger: Ledger) -> None:
 
 def match_inputs(inputs: Sequence[Input], ledger: Ledger) -> dict[Input, Match]:
     """One part of a new recording, such as its timestamps, may well equal that of an old one."""
-    matches = {entry: match for entry in inputs if (match := ledger.match(entry))}
+    recordings: dict[object, list[Input]] = {}
+    for entry in inputs:
+        recordings.setdefault(entry.bundle or entry, []).append(entry)
+    matches = {
+        entry: match
+        for entry in inputs
+        if (match := ledger.match(entry, tuple(recordings[entry.bundle or entry])))
+    }
     bundles = {entry.bundle for entry in inputs if entry not in matches}
     new_bundles = {bundle for bundle in bundles if bundle and bundle.may_need_joining}
     return {

@@ -136,4 +136,6 @@ def test_frames_keep_their_brightness(stored, side):
     episodes = filmed((side, side, 3))
     store = stored(episodes, images="video", crf=10)
     assert np.abs(errors_of(store, episodes).mean((0, 1, 2))).max() < 0.4
-    np.testing.assert_array_equal(errors_of(stored(store, images="video"), episodes), errors_of(store, episodes))
+    np.testing.assert_array_equal(
+        errors_of(stored(store, images="video"), episodes), errors_of(store, episodes)
+    )
