@@ -159,6 +159,17 @@ class VideoReader:
             raise
         return result
 
+    def read_at(
+        self, path: Path, frames: Ints, result: Array, prepare: Callable[[Array], Array] | None = None
+    ) -> Array:
+        """Fills `result` with some frames by their indexes, which may repeat or skip."""
+        for row, frame in enumerate(frames.tolist()):
+            if row and frame == frames[row - 1]:
+                result[row] = result[row - 1]
+            else:
+                self.read(path, frame, result[row : row + 1], prepare)
+        return result
+
     def _pixels(self, frame: Any, form: str) -> Array:
         colours = colour_settings(frame) if form == "rgb24" else {}
         return np.asarray(self._convert.reformat(frame, format=form, **colours).to_ndarray())

@@ -7,6 +7,7 @@ from typing import Any
 from epistore.converters.containers import video
 from epistore.converters.containers.video_order import PacketOrder
 from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Ints
 from epistore.schemas.packets import CodedFrame, Packet
 
 _NEAR_PACKETS = 64  # so many are read past sooner than a seek is done
@@ -44,6 +45,12 @@ class PacketReader:
             CodedFrame(order.stream, packets[key - first : own - first + 1])
             for key, own in zip(keys, owns, strict=True)
         ]
+
+    def read_at(self, path: Path, frames: Ints) -> list[CodedFrame]:
+        """Some frames by their indexes, which may repeat or skip."""
+        first = int(frames.min())
+        stretch = self.read(path, first, int(frames.max()) + 1)
+        return [stretch[frame - first] for frame in frames.tolist()]
 
     def _stretch(self, path: Path, order: PacketOrder, first: int, end: int) -> tuple[Packet, ...]:
         if path != self._path:

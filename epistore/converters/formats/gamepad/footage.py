@@ -6,17 +6,22 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from epistore.converters.containers import video
 from epistore.converters.formats.gamepad.files import LogFile, listed
 from epistore.converters.formats.gamepad.metadata import Box, box_of, fps_of, origin_of, start_frame
+from epistore.prep import alignment
 from epistore.prep.images import resize_picture
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array, Coding
+from epistore.schemas.fields import Array, Coding, Ints
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 from epistore.schemas.wording import listing
 
 FIELD = "obs/frames"
+_SAME_RATE = 0.02  # rates that differ by a smaller share are one
+_ROUNDING = 0.0005  # seconds
 _CHUNK_SIZE = (256, 256)  # videos and game areas differ in size, and a store has one
 
 
@@ -28,6 +33,13 @@ class Footage(NamedTuple):
     size: tuple[int, int]
     fit: str
     coding: Coding
+    rate: float | None = None  # the log's rows a second, where the video has another rate
+
+    def frames(self, first: int, stop: int) -> Ints:
+        """The frames of some rows."""
+        if self.rate is None:
+            return self.start + np.arange(first, stop)
+        return _frames_by_time(video.probe(self.path), self.start, self.rate, np.arange(first, stop))
 
     def prepare(self, frame: Array) -> Array:
         """The overlay is blanked first, so that no trace of it bleeds into its neighbours."""
@@ -49,19 +61,21 @@ def find_footage(
     path, is_whole = found
     start = start_frame(about)
     info = video.probe(path)
+    rate = _other_rate(recipe.fps or fps_of(metadata, rows), info, rows, about)
+    length = info.frames if rate is None else _rows_covered(info, rate)  # of the video, in rows
     if is_whole is None:  # a video beside the log: a clip, unless it reaches as far as the whole would
-        is_whole = bool(start) and info.frames >= (start or 0) + rows and info.frames > rows + 2
-    if is_whole and start is None and log.is_chunk and info.frames != rows:
+        is_whole = bool(start) and length >= (start or 0) + rows and length > rows + 2
+    if is_whole and start is None and log.is_chunk and length != rows:
         cause = f"its metadata has no start_frame, so its place in {path} is unknown."
         raise DataError(cause, "Add it, or leave the chunk out with --skip-bad.")
     start = (start or 0) if is_whole else 0
-    if info.frames < start + rows:
-        raise DataError(
-            f"the video {path} is shorter than the log: it has {info.frames:,} frames, and the log needs "
-            f"frames {start:,} to {start + rows - 1:,}.",
-            "Fetch the whole video at its original frame rate, or leave the log out with --skip-bad.",
-        )
-    _warn_of_misfit(log, metadata, info, rows, is_whole and "start_frame" in about, account)
+    if length < start + rows:
+        raise _too_short(path, info, start, rows, rate)
+    is_placed = is_whole and "start_frame" in about
+    if rate is None:
+        _warn_of_misfit(log, metadata, info, rows, is_placed, account)
+    else:
+        _tell_of_rates(log, info, rows, rate, is_placed, account)
     overlay, area = (box_of(about, key, info) for key in ("bbox_controller_overlay", "bbox_game_area"))
     if area and (area[0] >= area[2] or area[1] >= area[3]):
         raise DataError("its bbox_game_area lies outside the video.", "Mend the metadata.")
@@ -80,7 +94,57 @@ def find_footage(
         account.warn(
             "overlay", f"{log.label} has no bbox_controller_overlay, so its frames may show the answer."
         )
-    return Footage(path.absolute(), start, overlay, area, size, recipe.fit, "video" if done else info.coding)
+    coding = "video" if done else info.coding
+    return Footage(path.absolute(), start, overlay, area, size, recipe.fit, coding, rate)
+
+
+def _other_rate(rate: float | None, info: video.Probe, rows: int, about: Mapping[str, Any]) -> float | None:
+    """The log's rate, if the video has another. A frame for each row outweighs what a video's header says."""
+    if not rate or not info.fps or info.frames == rows or abs(info.fps / rate - 1) <= _SAME_RATE:
+        return None
+    start, seconds = start_frame(about), about.get("start_time")
+    if start and isinstance(seconds, int | float) and abs(seconds * info.fps / start - 1) <= _SAME_RATE:
+        return None  # its start_frame counts this video's frames, so only its duration is inexact
+    return rate
+
+
+def _rows_covered(info: video.Probe, rate: float) -> int:
+    return round(((info.times[-1] - info.times[0]) * info.tick + 1 / info.fps) * rate)
+
+
+def _frames_by_time(info: video.Probe, start: int, rate: float, rows: Ints) -> Ints:
+    """The frame on show at each row. Containers round times, as Matroska does to milliseconds."""
+    shown = np.round((info.times - info.times[0]) * info.tick * alignment.SECOND).astype(np.int64)
+    times = np.round(((start + rows) / rate + _ROUNDING) * alignment.SECOND).astype(np.int64)
+    return alignment.pick(shown, times, "hold").messages
+
+
+def _too_short(path: Path, info: video.Probe, start: int, rows: int, rate: float | None) -> DataError:
+    if rate is None:
+        has, needs = f"{info.frames:,} frames", f"frames {start:,} to {start + rows - 1:,}"
+    else:
+        has, needs = (
+            f"{info.frames / info.fps:.2f} s",
+            f"{start / rate:.2f} s to {(start + rows) / rate:.2f} s",
+        )
+    return DataError(
+        f"the video {path} is shorter than the log: it has {has}, and the log needs {needs}.",
+        "Fetch the whole video, or leave the log out with --skip-bad.",
+    )
+
+
+def _tell_of_rates(
+    log: LogFile, info: video.Probe, rows: int, rate: float, is_placed: bool, account: Account
+) -> None:
+    account.note(
+        f"Logs of {rate:.3g} rows a second have video of {info.fps:.3g} frames a second, "
+        "so each row gets the frame that is on show at its time."
+    )
+    spare = (_rows_covered(info, rate) - rows) / rate
+    if not is_placed and spare > 1 / min(rate, info.fps):
+        account.warn(
+            "video_misfit", f"The video of {log.label} goes on for {spare:.3g} s after its last row."
+        )
 
 
 def _locate(log: LogFile, video_id: str, recipe: Recipe) -> tuple[Path, bool | None] | None:
@@ -122,7 +186,7 @@ def _warn_of_misfit(
     log: LogFile, metadata: Mapping[str, Any], info: video.Probe, rows: int, placed: bool, account: Account
 ) -> None:
     fps, remedy = fps_of(metadata, rows), "Row i gets frame i, so check that they belong together."
-    if fps and info.fps and abs(info.fps / fps - 1) > 0.02:
+    if fps and info.fps and abs(info.fps / fps - 1) > _SAME_RATE:
         account.warn(
             "video_misfit",
             f"{log.label} has {fps:.4g} rows a second, but its video {info.fps:.4g} frames. {remedy}",

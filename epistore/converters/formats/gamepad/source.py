@@ -125,7 +125,7 @@ class GamepadSource(EpisodicSource):
         span = piece.first + start, piece.first + stop
         result = field.empty(stop - start)
         if field.name == footage.FIELD and (frames := piece.footage):
-            return self._video.read(frames.path, frames.start + start, result, frames.prepare)
+            return self._video.read_at(frames.path, frames.frames(start, stop), result, frames.prepare)
         if field.name != "action":
             return block.spool.get(block.fields[field.name, field.source_name or field.name], span)
         buttons, sticks = self._packing.places
@@ -138,7 +138,7 @@ class GamepadSource(EpisodicSource):
     def member_packets(self, episode: int, field: Field, start: int, stop: int) -> list[CodedFrame]:
         frames = self._pieces[episode].footage
         assert frames is not None
-        return self._packets.read(frames.path, frames.start + start, frames.start + stop)
+        return self._packets.read_at(frames.path, frames.frames(start, stop))
 
     def attributes(self, episode: int) -> dict[str, Any]:
         piece = self._pieces[episode]
