@@ -24,7 +24,7 @@ KINDS = (
 EPISODE_KINDS = (
     "non_finite", "split_overlap", "duplicate", "black_camera", "frozen_camera", "timestamp", "next_obs",
     "jump", "idle_start", "outlier", "unfinished", "too_short", "over_long", "frozen_state", "scale",
-    "nearly_constant",
+    "nearly_constant", "stale",
 )  # fmt: skip
 _CUT_OR_DROP = "--edits can cut these steps off, and --drop-findings {kind} leaves such episodes out."
 _SELECT = "--select leaves dimensions out."
@@ -37,7 +37,7 @@ REMEDIES = {
     "split_overlap": "--edits with a column split puts an episode on one side.",
     "idle_start": "--trim-idle cuts the idle steps.",
     "frame_rate": "--resample HZ brings all to one rate.",
-    "stale": "--split-gap cuts a recording where it pauses, and --max-age sets the limit.",
+    "stale": "--split-gap cuts at pauses, and --drop-findings stale leaves such episodes out.",
     "constant": _SELECT,
     "nearly_constant": _SELECT,
 }

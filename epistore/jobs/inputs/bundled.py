@@ -8,6 +8,7 @@ import msgspec
 from epistore.converters.formats.parts.additions import with_additions
 from epistore.converters.formats.parts.bundles import Bundle
 from epistore.converters.formats.parts.joining import Joining, join_parts
+from epistore.converters.formats.parts.timed.joining import join_by_time
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.discover import Input, fingerprint
 from epistore.schemas.errors import DataError
@@ -26,7 +27,7 @@ def scan_with_bundles(
 ) -> dict[Input, Result]:
     """The result for each input that is left, in their order. `scan_each` reads files by themselves."""
     bundles = list(dict.fromkeys(entry.bundle for entry in inputs if entry.bundle))
-    to_join = [bundle for bundle in bundles if bundle.may_need_joining]
+    to_join = [bundle for bundle in bundles if bundle.may_need_joining or bundle.has_cameras]
     joinings: list[Joining | None] = []
     if to_join:
         executor.expect(len(to_join) // 16)
@@ -48,7 +49,9 @@ def scan_with_bundles(
 
 
 def _join(context: ScanContext, bundle: Bundle) -> Joining | None:
-    joining = join_parts(context, bundle)
+    joining = join_by_time(context, bundle)
+    if joining is None and bundle.may_need_joining:
+        joining = join_parts(context, bundle)
     if joining and isinstance(source := joining.result, Source):
         size = sum(file.stat().st_size for file in joining.files)
         digest = fingerprint(Path(source.label))[2]

@@ -10,6 +10,7 @@ import msgspec
 
 from epistore.converters import registry
 from epistore.converters.assembly.cameras.beside import scan_with_cameras, warn_of_unused_frames
+from epistore.converters.assembly.timed import reporting
 from epistore.converters.formats import iterable
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.across_files import check_no_doubles, continue_episodes
@@ -22,6 +23,7 @@ from epistore.jobs.inputs.joined import Joined, join
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
 from epistore.schemas.full_disk import lack_of_space
 from epistore.schemas.options.base import declared
+from epistore.schemas.options.timed import TimedOptions
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import INHERITED, Recipe, flag
 from epistore.schemas.source import Account, Origin, ScanContext, Source
@@ -48,6 +50,7 @@ def scan_inputs(
     if any(format.cameras_beside for format in _formats_of(parts)):
         warn_of_unused_frames(account)
     note_ignored(account)
+    _note_streams(parts, account)
     _note_idle_options(parts, context.recipe, account)
     _note_changed_settings(parts, context, account)
     check_no_doubles(parts, inputs)
@@ -141,6 +144,17 @@ def _formats_of(parts: Sequence[Source]) -> list[registry.Format]:
     return [format for name, format in registry.formats().items() if name in read]
 
 
+def _aligned(parts: Sequence[Source]) -> list[Origin]:
+    """The recordings whose streams this scan has aligned."""
+    origins = [origin for part in parts if not isinstance(part, reader.Store) for origin in part.origins]
+    return [origin for origin in origins if reporting.MEASURES in origin.metadata]
+
+
+def _note_streams(parts: Sequence[Source], account: Account) -> None:
+    for sentence in reporting.summary(_aligned(parts)):
+        account.note(sentence)
+
+
 def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account) -> None:
     formats = registry.formats()
     used = {option for format in _formats_of(parts) for option in declared(format.group)}
@@ -148,7 +162,10 @@ def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account
         used.add("fps")
     if recipe.edits:
         used.add("encoding")
+    if _aligned(parts):
+        used |= declared(TimedOptions).keys() - {"clock"}
     owned = {name: own for format in formats.values() for name, own in declared(format.group).items()}
+    owned |= declared(TimedOptions)
     for name in sorted(recipe.changed().keys() & owned.keys() - used):
         if not owned[name].for_any_source:
             account.note(f"{flag(name)} changes nothing: it is for other formats.")

@@ -17,7 +17,7 @@ from epistore.schemas.source import Source
 from epistore.schemas.wording import listing
 
 _IN_FRAMES = {"black_camera", "frozen_camera"}
-_IN_THE_TABLE = {"too_short", "over_long"}
+_IN_THE_TABLE = {"too_short", "over_long", "stale"}
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,10 @@ from epistore.prep.alignment import SECOND, rate_of
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Ints
 from epistore.schemas.findings import Finding
-from epistore.schemas.source import Account
+from epistore.schemas.source import Account, Origin
 from epistore.schemas.wording import counted
+
+MEASURES = "aligned_streams"  # the key in an origin's metadata
 
 
 def measures(tracks: Sequence[Track], timelines: Sequence[Timeline]) -> dict[str, dict[str, Any]]:
@@ -26,6 +28,19 @@ def measures(tracks: Sequence[Track], timelines: Sequence[Timeline]) -> dict[str
             "worst_age": int(ages.max()) / SECOND,
         }
     return result
+
+
+def summary(origins: Sequence[Origin]) -> Iterator[str]:
+    """A sentence on each stream. Over several recordings, the rate and the age are medians of theirs."""
+    by_stream: dict[str, list[dict[str, Any]]] = {}
+    for origin in origins:
+        for name, measured in origin.metadata.get(MEASURES, {}).items():
+            by_stream.setdefault(name, []).append(measured)
+    for name, recordings in by_stream.items():
+        rate = np.median([own["rate"] for own in recordings])
+        median = np.median([own["median_age"] for own in recordings])
+        worst = max(own["worst_age"] for own in recordings)
+        yield f"{name}: {rate:.4g} Hz, median age {1000 * median:,.1f} ms, worst age {1000 * worst:,.1f} ms."
 
 
 def nominal_rate(times: Ints) -> float:

@@ -34,7 +34,7 @@ def timed_source(
     Args:
         streams: The chosen streams, all on one clock. The caller has applied `--map`, `--keep` and `--drop`.
         name: The episode's name. Several episodes get their numbers after it.
-        origin: The recording. Its metadata gains `fps`, and the rates and ages under `streams`.
+        origin: The recording. Its metadata gains `fps`, and the rates and ages of the streams.
         account: Gets the notes and findings.
         recipe: The options.
         spans: The episodes, each with its task. The default is one, of everything.
@@ -71,7 +71,7 @@ def timed_source(
     account.note(f"The streams are aligned by time (--align {recipe.align}). The rows are {rows}.")
     reporting.warn_of_disorder(streams, origin.path, account)
     account.findings += reporting.stale(streams, kept, episodes, recipe.max_age)
-    metadata: dict[str, Any] = {"streams": reporting.measures(tracks, kept)}
+    metadata: dict[str, Any] = {reporting.MEASURES: reporting.measures(tracks, kept)}
     if fps := recipe.rate or reporting.nominal_rate(np.concatenate([own.rows for own in kept])):
         metadata["fps"] = fps
     origin = msgspec.structs.replace(origin, metadata=origin.metadata | metadata)

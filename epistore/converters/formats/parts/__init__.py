@@ -5,6 +5,7 @@ from pathlib import Path
 from epistore.converters.formats.parts.additions import with_additions
 from epistore.converters.formats.parts.bundles import find_bundles
 from epistore.converters.formats.parts.joining import join_parts
+from epistore.converters.formats.parts.timed.joining import join_by_time
 from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.source import ScanContext, Source
 
@@ -18,7 +19,10 @@ def scan(path: Path, context: ScanContext) -> Source:
     """The one recording whose parts are in a folder."""
     files = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
     bundles = find_bundles(files, path, context.recipe)
-    if len(bundles) != 1 or not (joining := join_parts(context, bundles[0])):
+    joining = None
+    if len(bundles) == 1:
+        joining = join_by_time(context, bundles[0]) or join_parts(context, bundles[0])
+    if joining is None:
         raise UnrelatedFile("it is not one of several parts of a recording.", "Leave out --format.")
     if isinstance(joining.result, DataError):
         raise joining.result

@@ -1,6 +1,5 @@
 """Giving a recording the metadata and the cameras that lie beside it."""
 
-import re
 from pathlib import Path
 
 import msgspec
@@ -13,11 +12,11 @@ from epistore.converters.assembly.naming import language
 from epistore.converters.formats.parts.bundles import Bundle, Part
 from epistore.converters.formats.parts.joining import FORMAT
 from epistore.converters.formats.parts.metadata import read_metadata
+from epistore.converters.formats.parts.names import camera_in
 from epistore.schemas.errors import DataError
 from epistore.schemas.source import ScanContext, Source
 
 _SELF_CONTAINED = ("chat", "gamepad")  # formats that find what lies beside them, or need nothing
-_FOLDER_OF_CAMERAS = re.compile(r"^((images?|imgs?|videos?|frames|cameras?|obs|observations?)/)+", re.I)
 
 
 def with_additions(source: Source, bundle: Bundle, context: ScanContext) -> Source:
@@ -67,6 +66,6 @@ def _clips(source: Source, bundle: Bundle) -> dict[str, Clip]:
         was_offered = format.cameras_beside and part.path.is_relative_to(Path(source.label).parent)
         if format.name != FORMAT and (was_offered or (is_video and has_images)):
             continue
-        name = _FOLDER_OF_CAMERAS.sub("", part.key) or "image"
+        name = camera_in(part.key)
         clips[f"{name}_{part.path.suffix[1:]}" if name in clips else name] = part.clip
     return clips

@@ -31,6 +31,7 @@ class Part:
         clip: Its frames, if it is a camera.
         is_metadata: Whether it describes the recording and holds no steps.
         ranges: The file that tells which of its `steps` make each episode.
+        only_times: Whether it is of use only as the times of a camera.
     """
 
     path: Path
@@ -39,10 +40,11 @@ class Part:
     clip: Clip | None = None
     is_metadata: bool = False
     ranges: Path | None = None
+    only_times: bool = False
 
     @property
     def is_data(self) -> bool:
-        return self.clip is None and not self.is_metadata
+        return self.clip is None and not self.is_metadata and not self.only_times
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -111,6 +113,8 @@ def _parts_in(folder: Path, files: Sequence[Path], root: Path | None, recipe: Re
             parts.append(Part(file, file.stem, is_metadata=True))
         elif file in single and reading.may_hold_data(file):
             parts.append(Part(file, names.stem_and_suffix(file)[0]))
+        elif file in single and names.names_times(file.stem):
+            parts.append(Part(file, file.stem, only_times=True))
     frames = [file for file in files if file.suffix.lower() in FRAME_SUFFIXES]
     own = [file.name for file in frames if not file.is_symlink() or is_inside(file, root or folder)]
     for name, clip in clips_among(folder, own):
@@ -124,11 +128,23 @@ def _lifted(homes: dict[Path, list[Part]], root: Path) -> dict[Path, list[Part]]
     depth = max((len(folder.parts) for folder in homes), default=0)
     for level in range(depth, len(root.parts), -1):
         for folder in [folder for folder in homes if len(folder.parts) == level]:
-            parts = homes[folder]
+            parts = _with_camera_times(homes[folder])
             if _holds_one_kind(folder, parts):
-                moved = [replace(part, key=_key_above(folder, part, parts)) for part in homes.pop(folder)]
+                del homes[folder]
+                moved = [replace(part, key=_key_above(folder, part, parts)) for part in parts]
                 homes.setdefault(folder.parent, []).extend(moved)
     return homes
+
+
+def _with_camera_times(parts: list[Part]) -> list[Part]:
+    """A folder with frames and their times, and nothing else, is a camera."""
+    if any(part.clip for part in parts) and all(_is_times(part) for part in parts if part.is_data):
+        return [replace(part, only_times=True) if part.is_data else part for part in parts]
+    return parts
+
+
+def _is_times(part: Part) -> bool:
+    return not part.steps and names.names_times(part.key)
 
 
 def _holds_one_kind(folder: Path, parts: Sequence[Part]) -> bool:
@@ -143,7 +159,7 @@ def _holds_one_kind(folder: Path, parts: Sequence[Part]) -> bool:
 
 def _key_above(folder: Path, part: Part, parts: Sequence[Part]) -> str:
     run_folder = part.path.parent if isinstance(part.clip, PictureFiles) else part.path
-    is_only_run = len(parts) == 1 and run_folder == folder
+    is_only_run = sum(not own.only_times for own in parts) == 1 and run_folder == folder
     if _KINDS.fullmatch(folder.name.lower()) and part.clip is None:
         return part.key
     return folder.name if is_only_run or not part.key else f"{folder.name}/{part.key}"
@@ -209,7 +225,10 @@ def _without_cameras(key: str) -> str:
 
 def _may_be_one_episode(data: Sequence[Part], bundles: Sequence[Bundle]) -> bool:
     """Not if files differ only in their numbers, or if several have parts of their own."""
+    data = [part for part in data if not _is_times(part)]
     patterns = {re.sub(r"\d+", "0", part.key) for part in data}
     is_series = len(patterns) < len({part.key for part in data})
-    with_parts = [bundle for bundle in bundles if len(bundle.parts) > 1]
+    with_parts = [
+        bundle for bundle in bundles if len(bundle.parts) > 1 and not all(map(_is_times, bundle.data))
+    ]
     return len(data) <= _MOST_PARTS and not is_series and len(with_parts) < 2

@@ -16,6 +16,8 @@ _METADATA = re.compile(
     r"meta(data)?|info|config|cfg|settings|(hyper)?param(eter)?s|args|stat(istic)?s|summary|manifest|"
     r"schema|features|calibration|results?"
 )
+_TIMES = re.compile(r"times?|(time)?stamps?|ts|pts|timecodes?")
+_FOLDER_OF_CAMERAS = re.compile(r"^((images?|imgs?|videos?|frames|cameras?|obs|observations?)/)+", re.I)
 _SEPARATORS = "_-. /"
 
 
@@ -61,6 +63,15 @@ def role_in(label: str) -> str | None:
 
 def names_metadata(path: Path) -> bool:
     return any(_METADATA.fullmatch(word.text) for word in words_of(path.stem))
+
+
+def names_times(label: str) -> bool:
+    return any(_TIMES.fullmatch(word.text) for word in words_of(label))
+
+
+def camera_in(label: str) -> str:
+    """`videos/wrist` gives `wrist`."""
+    return _FOLDER_OF_CAMERAS.sub("", label) or "image"
 
 
 def numbers_in(label: str) -> Tag:
