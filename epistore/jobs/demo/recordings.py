@@ -159,6 +159,22 @@ def episode_folders(path: Path) -> dict[str, Any]:
     return {}
 
 
+def timed_folders(path: Path) -> dict[str, Any]:
+    """Joints and commands at 20 Hz but out of step, and a camera at 10 Hz."""
+    rng = np.random.default_rng(8)
+    for number in range(3):
+        episode, folder = play(rng), path / f"episode_{number}"
+        times = np.arange(len(episode["action"])) / 20
+        _write_pictures(folder / "wrist", episode["camera"][:-1:2])
+        np.savetxt(folder / "wrist_timestamps.txt", times[::2] + 0.02, "%.3f")
+        for name, header, rows in (
+            ("joints", "time_s,x,y", np.c_[times, episode["hand"][:-1]]),
+            ("commands", "time_s,dx,dy,grip", np.c_[times + 0.01, episode["action"]]),
+        ):
+            np.savetxt(folder / f"{name}.csv", rows, "%.4f", ",", header=header, comments="")
+    return {}
+
+
 def donkey_tub(path: Path) -> dict[str, Any]:
     episode = play(np.random.default_rng(7))
     _write_pictures(path, episode["camera"][:-1])
@@ -211,6 +227,7 @@ RECORDINGS: dict[str, Callable[[Path], dict[str, Any]]] = {
     "lab.h5": own_hdf5,
     "plain-zarr": plain_zarr,
     "episodes": episode_folders,
+    "timed": timed_folders,
     "tub": donkey_tub,
     "rlds": rlds,
     "bag": write_bag,

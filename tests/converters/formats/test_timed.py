@@ -284,3 +284,18 @@ def test_a_gamepad_log_gets_the_frame_on_show(folder, fps, suffix):
     video(folder / f"log.{suffix}", fps - 2, fps)
     with pytest.raises(DataError, match="shorter than the log"):
         converted(folder)
+
+
+def test_the_case_of_two_rates(shared, stored):
+    store = stored(shared.parent / "cases/timed/two-rates")
+    assert store.episodes.ends.tolist() == [30, 60]
+    assert store.read(["action"], 0, 4)["action"][:, 0].tolist() == [-5, -7, -10, -12]
+    greys = store.read(["obs/wrist"], 0, 30)["obs/wrist"].mean((1, 2, 3))
+    assert np.round(greys / 4).tolist() == list(range(30))
+
+
+def test_the_case_of_a_half_rate_video(shared, stored):
+    store = stored(shared.parent / "cases/timed/half-rate-video")
+    rows = int(store.episodes.ends[-1])
+    greys = store.read(["obs/frames"], 0, rows)["obs/frames"].mean((1, 2, 3))
+    assert np.round(greys / 4).tolist() == [row // 2 for row in range(rows)]

@@ -99,9 +99,11 @@ def find_footage(
 
 
 def _other_rate(rate: float | None, info: video.Probe, rows: int, about: Mapping[str, Any]) -> float | None:
-    """The log's rate, if the video has another. A frame for each row outweighs what a video's header says."""
-    if not rate or not info.fps or info.frames == rows or abs(info.fps / rate - 1) <= _SAME_RATE:
+    """The log's rate, if the video has another. """
+    if not rate or not info.fps or abs(info.fps / rate - 1) <= _SAME_RATE:
         return None
+    if info.frames == rows and info.fps > rate:
+        return None  # too short by its times, so it was saved with a wrong rate
     start, seconds = start_frame(about), about.get("start_time")
     if start and isinstance(seconds, int | float) and abs(seconds * info.fps / start - 1) <= _SAME_RATE:
         return None  # its start_frame counts this video's frames, so only its duration is inexact
@@ -142,8 +144,9 @@ def _tell_of_rates(
     )
     spare = (_rows_covered(info, rate) - rows) / rate
     if not is_placed and spare > 1 / min(rate, info.fps):
+        remedy = f" If row i belongs to frame i, add --fps {info.fps:g}." if info.frames == rows else ""
         account.warn(
-            "video_misfit", f"The video of {log.label} goes on for {spare:.3g} s after its last row."
+            "video_misfit", f"The video of {log.label} goes on for {spare:.3g} s after its last row.{remedy}"
         )
 
 

@@ -23,6 +23,11 @@ class Column(NamedTuple):
     field: Field
     values: Array
 
+    def is_action(self, recipe: Recipe) -> bool:
+        """Whether it is the action, or one of its parts."""
+        name = self.field.name
+        return self.field.role == "action" or recipe.is_action_key(self.field.source_name or name, name)
+
 
 def columns_of(sheets: Sequence[Sheet], recipe: Recipe) -> list[Column]:
     """A name that several files have, but for `action`, gets that of its file."""

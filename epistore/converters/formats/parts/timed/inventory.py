@@ -16,7 +16,9 @@ from epistore.converters.formats.parts.bundles import Bundle, Part
 from epistore.converters.formats.parts.timed import pairing
 from epistore.converters.formats.parts.timed.sheets import Sheet, read_sheet
 from epistore.schemas.errors import DataError, EpistoreError
+from epistore.schemas.fields import role_of
 from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account
 
 _FLAGS = ("rate", "reference", "align", "split_gap", "time_unit")
 _LARGEST_GUESS = 128 << 20  # bytes of a file that is read on the mere chance that it is a stream
@@ -73,9 +75,22 @@ def inventory(bundle: Bundle, recipe: Recipe) -> Inventory | None:
     lacks_times = any(names.role_word(own.part.key) for own in others if own.stamps is None)
     if not tables or lacks_times or any(map(_has_several_episodes, tables)):
         return None
+    if any(_is_gamepad_log(own, recipe) for own in tables):
+        return None
     if faults:
         raise faults[0]
     return Inventory(tables, lists, wanted, [film for film in films if film not in wanted])
+
+
+def _is_gamepad_log(sheet: Sheet, recipe: Recipe) -> bool:
+    """Its own format aligns such a log with its video."""
+    if names.stem_and_suffix(sheet.part.path)[1] not in reading.TABLES or not sheet.has_header:
+        return False
+    from epistore.converters.formats.gamepad.evidence import is_gamepad_log
+    from epistore.converters.formats.table.reading import TableReader
+
+    first_rows = TableReader(sheet.part.path, recipe, Account()).first.frame
+    return is_gamepad_log(first_rows, "action" in map(role_of, sheet.fields.values()), recipe)
 
 
 def _may_have_times(part: Part) -> bool:

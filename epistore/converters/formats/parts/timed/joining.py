@@ -43,9 +43,9 @@ def join_by_time(context: ScanContext, bundle: Bundle) -> Joining | None:
 def _source(found: Inventory, name: str, origin: Origin, context: ScanContext) -> Source | None:
     recipe, account = context.recipe, Account()
     columns = columns_of(found.tables, recipe)
-    acting = [own for own in columns if own.field.role == "action"]
+    acting = [own for own in columns if own.is_action(recipe)]
     observing = {own.sheet for own in columns if own.field.role == "observation"}
-    recordings = [own for own in acting if own.sheet in observing]
+    recordings = {own.sheet for own in acting} & observing
     if len(recordings) > 1:
         return None
     is_certain = is_asked_for(recipe) or (bool(acting) and not recordings and len(found.tables) > 1)

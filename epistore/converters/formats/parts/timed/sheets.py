@@ -41,6 +41,7 @@ class Sheet:
         stamps: The times as they are written, if it has any.
         stamps_name: The name of their column or file, which may tell their unit.
         attributes: Its single values, such as the task.
+        has_header: False for a text file of bare numbers, whose columns only a comment may name.
     """
 
     part: Part
@@ -51,6 +52,7 @@ class Sheet:
     stamps: Array | None = None
     stamps_name: str = ""
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    has_header: bool = True
 
     @property
     def measurements(self) -> list[str]:
