@@ -40,7 +40,7 @@ def robot(folder, name="timestamp", stamp=seconds, file="robot.csv"):
     table(folder / file, **{name: map(stamp, ROWS)}, state_0=steps, action_0=-steps)
 
 
-def video(path, frames=len(FRAMES), fps=20, **options):
+def video(path, frames=16, fps=20, **options):
     write_video(path, map(numbered, range(frames)), fps, **options)
 
 
@@ -191,7 +191,8 @@ def test_a_video_alone_has_its_own_times(folder):
     with pytest.raises(DataError, match="If they began together, add --reference wrist"):
         converted(folder)
     data, report = converted(folder, reference="wrist")
-    assert len(data["action"]) == 20 and "ambiguous" in [finding.kind for finding in report.findings]
+    assert len(data["action"]) == 20
+    assert "ambiguous" in [finding.kind for finding in report.findings]
 
 
 def test_a_frame_for_each_row_stays_so_and_a_lost_one_is_an_error(folder):
@@ -235,7 +236,8 @@ def test_a_pause_is_stale_until_it_is_cut(folder):
     stale = [finding for finding in converted(folder, rate=10)[1].findings if finding.kind == "stale"]
     assert [(finding.field, finding.step) for finding in stale] == [("obs/joints", 15)]
     data, report = converted(folder, rate=10, split_gap=1)
-    assert report.episodes == 2 and "stale" not in [finding.kind for finding in report.findings]
+    assert report.episodes == 2
+    assert "stale" not in [finding.kind for finding in report.findings]
     assert data["action"].ravel().tolist() == [1] * 5 + [2] * 5 + [3] * 10
     joints_and_commands(folder / "b")
     (folder / "a").mkdir()
@@ -272,7 +274,8 @@ def test_whole_recordings_with_times_stay_apart(folder):
     for name, length in (("first", 20), ("second", 30)):
         table(folder / f"{name}.csv", time=np.arange(length) / 10, state=range(length), action=range(length))
     report = converted(folder, rate=5)[1]
-    assert report.steps == 50 and "--rate changes nothing: it is for other formats." in report.notes
+    assert report.steps == 50
+    assert "--rate changes nothing: it is for other formats." in report.notes
 
 
 @pytest.mark.parametrize(("fps", "suffix"), [(30, "mp4"), (30, "mkv"), (24, "mp4"), (120, "mp4")])

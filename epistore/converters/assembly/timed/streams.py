@@ -53,16 +53,18 @@ class Stream:
         field: What it becomes. Observations end the rows and can be stale; other fields are held for ever.
         times: The nanoseconds of each message as int64, in the order of recording, which need not be sorted.
         values: The messages.
+        is_measured: Whether it counts as an observation here, although its field has another name.
     """
 
     name: str
     field: Field
     times: Ints
     values: Values
+    is_measured: bool = False
 
     @property
     def is_observation(self) -> bool:
-        return self.field.role == "observation"
+        return self.is_measured or self.field.role == "observation"
 
     @property
     def can_blend(self) -> bool:

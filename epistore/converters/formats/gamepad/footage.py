@@ -1,5 +1,6 @@
 """Which frames of which video go with a log, and what of each frame is kept."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from functools import lru_cache
@@ -11,6 +12,7 @@ import numpy as np
 from epistore.converters.containers import video
 from epistore.converters.formats.gamepad.files import LogFile, listed
 from epistore.converters.formats.gamepad.metadata import Box, box_of, fps_of, origin_of, start_frame
+from epistore.converters.formats.parts.timed import clocks
 from epistore.prep import alignment
 from epistore.prep.images import resize_picture
 from epistore.schemas.errors import DataError
@@ -19,9 +21,11 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 from epistore.schemas.wording import listing
 
+Columns = Mapping[tuple[str, str], Array]  # by their names in the store and in the log
+
 FIELD = "obs/frames"
 _SAME_RATE = 0.02  # rates that differ by a smaller share are one
-_ROUNDING = 0.0005  # seconds
+_ROUNDING = 500_000  # nanoseconds
 _CHUNK_SIZE = (256, 256)  # videos and game areas differ in size, and a store has one
 
 
@@ -34,12 +38,19 @@ class Footage(NamedTuple):
     fit: str
     coding: Coding
     rate: float | None = None  # the log's rows a second, where the video has another rate
+    times: Ints | None = None  # with `rate`, the nanoseconds of the rows in the video, if the log has them
+
+    @property
+    def steps_a_second(self) -> float | None:
+        return self.rate or video.probe(self.path).fps
 
     def frames(self, first: int, stop: int) -> Ints:
         """The frames of some rows."""
         if self.rate is None:
             return self.start + np.arange(first, stop)
-        return _frames_by_time(video.probe(self.path), self.start, self.rate, np.arange(first, stop))
+        rows = self.start + np.arange(first, stop)
+        times = rows / self.rate * alignment.SECOND if self.times is None else self.times[rows]
+        return _frames_on_show(video.probe(self.path), times)
 
     def prepare(self, frame: Array) -> Array:
         """The overlay is blanked first, so that no trace of it bleeds into its neighbours."""
@@ -52,7 +63,7 @@ class Footage(NamedTuple):
 
 
 def find_footage(
-    log: LogFile, metadata: Mapping[str, Any], rows: int, recipe: Recipe, account: Account
+    log: LogFile, metadata: Mapping[str, Any], fields: Columns, rows: int, recipe: Recipe, account: Account
 ) -> Footage | None:
     about = origin_of(metadata)
     video_id = str(about.get("video_id") or log.name.partition("_chunk_")[0])
@@ -61,7 +72,11 @@ def find_footage(
     path, is_whole = found
     start = start_frame(about)
     info = video.probe(path)
-    rate = _other_rate(recipe.fps or fps_of(metadata, rows), info, rows, about)
+    rate, times = recipe.fps or fps_of(metadata, rows), None
+    if not (rate or start or is_whole) and info.frames != rows:
+        times = _times_of(fields, rows, recipe)
+        rate = None if times is None else alignment.rate_of(times)
+    rate = _other_rate(rate, info, rows, about)
     length = info.frames if rate is None else _rows_covered(info, rate)  # of the video, in rows
     if is_whole is None:  # a video beside the log: a clip, unless it reaches as far as the whole would
         is_whole = bool(start) and length >= (start or 0) + rows and length > rows + 2
@@ -69,13 +84,14 @@ def find_footage(
         cause = f"its metadata has no start_frame, so its place in {path} is unknown."
         raise DataError(cause, "Add it, or leave the chunk out with --skip-bad.")
     start = (start or 0) if is_whole else 0
-    if length < start + rows:
-        raise _too_short(path, info, start, rows, rate)
+    needed = max(rows, int(times[-1] / alignment.SECOND * rate)) if rate and times is not None else rows
+    if length < start + needed:
+        raise _too_short(path, info, start, needed, rate)
     is_placed = is_whole and "start_frame" in about
     if rate is None:
         _warn_of_misfit(log, metadata, info, rows, is_placed, account)
     else:
-        _tell_of_rates(log, info, rows, rate, is_placed, account)
+        _tell_of_rates(log, info, needed, rate, is_placed, account)
     overlay, area = (box_of(about, key, info) for key in ("bbox_controller_overlay", "bbox_game_area"))
     if area and (area[0] >= area[2] or area[1] >= area[3]):
         raise DataError("its bbox_game_area lies outside the video.", "Mend the metadata.")
@@ -95,11 +111,22 @@ def find_footage(
             "overlay", f"{log.label} has no bbox_controller_overlay, so its frames may show the answer."
         )
     coding = "video" if done else info.coding
-    return Footage(path.absolute(), start, overlay, area, size, recipe.fit, coding, rate)
+    return Footage(path.absolute(), start, overlay, area, size, recipe.fit, coding, rate, times)
+
+
+def _times_of(fields: Columns, rows: int, recipe: Recipe) -> Ints | None:
+    """A log's rising times, counted from its first row unless they start within a second of 0."""
+    for (_, name), values in fields.items():
+        if clocks.names_time(name) and values.shape == (rows,) and rows > 1:
+            with contextlib.suppress(DataError):
+                times = clocks.read_times(values, name, recipe.time_unit).nanoseconds
+                if (np.diff(times) >= 0).all():
+                    return times if 0 <= times[0] <= alignment.SECOND else times - times[0]
+    return None
 
 
 def _other_rate(rate: float | None, info: video.Probe, rows: int, about: Mapping[str, Any]) -> float | None:
-    """The log's rate, if the video has another. """
+    """The log's rate, if the video has another."""
     if not rate or not info.fps or abs(info.fps / rate - 1) <= _SAME_RATE:
         return None
     if info.frames == rows and info.fps > rate:
@@ -114,11 +141,10 @@ def _rows_covered(info: video.Probe, rate: float) -> int:
     return round(((info.times[-1] - info.times[0]) * info.tick + 1 / info.fps) * rate)
 
 
-def _frames_by_time(info: video.Probe, start: int, rate: float, rows: Ints) -> Ints:
-    """The frame on show at each row. Containers round times, as Matroska does to milliseconds."""
+def _frames_on_show(info: video.Probe, times: Array) -> Ints:
+    """The frame at each time. Containers round times, as Matroska does to milliseconds."""
     shown = np.round((info.times - info.times[0]) * info.tick * alignment.SECOND).astype(np.int64)
-    times = np.round(((start + rows) / rate + _ROUNDING) * alignment.SECOND).astype(np.int64)
-    return alignment.pick(shown, times, "hold").messages
+    return alignment.pick(shown, np.round(times).astype(np.int64) + _ROUNDING, "hold").messages
 
 
 def _too_short(path: Path, info: video.Probe, start: int, rows: int, rate: float | None) -> DataError:

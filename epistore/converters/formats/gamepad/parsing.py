@@ -11,7 +11,7 @@ import polars as pl
 
 from epistore.converters.assembly.naming import language
 from epistore.converters.assembly.spool import Entry, Spool
-from epistore.converters.containers import columnar, compression, json_text, video
+from epistore.converters.containers import columnar, compression, json_text
 from epistore.converters.containers.spreadsheet import read_csv
 from epistore.converters.formats.gamepad import footage
 from epistore.converters.formats.gamepad.controls import Controls, read_controls
@@ -155,12 +155,12 @@ class _Parser:
         metadata = json_text.read_object(Path(log.metadata)) if log.metadata else {}
         frames = None
         if recipe.needs(footage.FIELD):
-            frames = footage.find_footage(log, metadata, length, recipe, account)
+            frames = footage.find_footage(log, metadata, controls.fields, length, recipe, account)
         else:
             account.left_out[footage.FIELD] = None
         if isinstance(size := metadata.get("chunk_size"), int) and size != length:
             account.warn("chunk_size", f"{log.label} has {length:,} rows, but its metadata says {size:,}.")
-        fps = recipe.fps or fps_of(metadata, length) or (frames and video.probe(frames.path).fps) or None
+        fps = recipe.fps or fps_of(metadata, length) or (frames and frames.steps_a_second) or None
         games = None if controls.games is None else controls.games.slice(first, length)
         ids = None if controls.episodes is None else controls.episodes.slice(first, length)
         starts = _episode_starts(log, games, ids, account)

@@ -17,6 +17,8 @@ from epistore.schemas.recipe import Recipe
 _KINDS = re.compile(
     r"data|arrays|low_?dim|logs?|steps|traj(s|ectories)?|meta(data)?|labels|annotations?|measurements?"
 )
+# Folders of one stream, as EuRoC's `imu0/data.csv`, or of the times of others.
+_STREAMS = re.compile(r"(imu|cam(era)?|joints?|gripper|odom(etry)?|commands?|cmd)_?\d?|timestamps")
 _MOST_PARTS = 32  # data files with unrelated names that may still be one episode
 
 
@@ -152,7 +154,11 @@ def _holds_one_kind(folder: Path, parts: Sequence[Part]) -> bool:
     if not data:
         has_camera = any(part.clip for part in parts)
         return has_camera or bool(_KINDS.fullmatch(folder.name.lower()))
-    if _KINDS.fullmatch(folder.name.lower()) or usual_name(folder.name):
+    if (
+        _KINDS.fullmatch(folder.name.lower())
+        or _STREAMS.fullmatch(folder.name.lower())
+        or usual_name(folder.name)
+    ):
         return True
     return all(part.steps and steps.is_one_array(part.steps[0]) for part in data)
 
@@ -162,12 +168,14 @@ def _key_above(folder: Path, part: Part, parts: Sequence[Part]) -> str:
     is_only_run = sum(not own.only_times for own in parts) == 1 and run_folder == folder
     if _KINDS.fullmatch(folder.name.lower()) and part.clip is None:
         return part.key
+    if _STREAMS.fullmatch(folder.name.lower()) and part.key == "data":
+        return folder.name
     return folder.name if is_only_run or not part.key else f"{folder.name}/{part.key}"
 
 
 def _bundles(home: Path, parts: Sequence[Part]) -> list[Bundle]:
     data = [part for part in parts if part.is_data]
-    actions = [part for part in data if names.role_in(part.key) == "action"]
+    actions = [part for part in data if names.role_in(part.key) == "action" and not _is_times(part)]
     tagged = {names.tag_of(part.key): _new_bundle(home, part) for part in actions}
     for part in data:
         if () not in tagged and not _place(part, tagged):

@@ -11,6 +11,7 @@ from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import SEQUENCES, flatten, outline, text_of, transpose
 from epistore.converters.formats.parts import names, reading, steps
 from epistore.converters.formats.parts.bundles import Part
+from epistore.converters.formats.parts.timed.clocks import names_time
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 
@@ -67,7 +68,7 @@ def _columns(value: Any, part: Part, recipe: Recipe) -> tuple[dict[str, Any], bo
         return columns, False
     if len(columns) == 1 and role != "obs":  # whatever the one array of rewards.npz is called
         return {key: next(iter(columns.values()))}, True
-    return {f"{key}/{name}": item for name, item in columns.items()}, False
+    return {name if names_time(name) else f"{key}/{name}": item for name, item in columns.items()}, False
 
 
 def _nested(columns: Mapping[str, Any]) -> dict[str, Any]:

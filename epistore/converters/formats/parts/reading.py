@@ -74,7 +74,7 @@ def _read(path: Path, recipe: Recipe, shapes_only: bool) -> Contents:
     unread: set[str] = set()
     if suffix in HDF5:
         return _hdf5(path, shapes_only)
-    if suffix in TABLES and not _starts_with_numbers(path):
+    if suffix in TABLES and is_headed(path):
         return _table(path, recipe)
     data = compression.read_all(path)
     if suffix in NUMPY:
@@ -112,6 +112,12 @@ def _lines(text: str) -> list[str]:
 
 def _delimiter(line: str) -> str | None:
     return next((mark for mark in ";," if mark in line), None)
+
+
+def is_headed(path: Path) -> bool:
+    """Whether a table names its columns. EuRoC's header, `#timestamp [ns],…`, only looks like a comment."""
+    is_euroc = re.match(rb"#time[^\n]*,", compression.head(path))
+    return bool(is_euroc) or not _starts_with_numbers(path)
 
 
 def _starts_with_numbers(path: Path) -> bool:

@@ -28,7 +28,9 @@ _DATE = re.compile(
     r"(\d{4})-?(\d\d)-?(\d\d)[T _-]?(\d\d)[:_-]?(\d\d)[:_-]?(\d\d)(?:[.,_-](\d{1,9}))?"
     r" ?(?P<zone>Z|UTC|[+-]\d\d:?\d\d)?"
 )
+_TIME_OF_DAY = re.compile(r"(\d\d?):([0-5]\d):([0-5]\d)(?:[.,](\d{1,9}))?")
 _EPOCH_SECONDS = (1e9, 4.1e9)  # the years 2001 to 2099
+_DAY = 86_400 * SECOND
 _LONGEST_USUAL_STEP = 60  # seconds
 
 
@@ -57,7 +59,8 @@ def unit_in(name: str) -> str | None:
 def read_times(values: Array, name: str, given_unit: str | None) -> Times:
     """Numbers or dates. The unit is that in `name`, that of a date in this century, or else `given_unit`."""
     if values.dtype == object:
-        return _dates(values.tolist())
+        texts = values.tolist()
+        return _times_of_day(texts) if _TIME_OF_DAY.fullmatch(str(texts[0]).strip()) else _dates(texts)
     if not np.isfinite(values).all():
         row = int(np.argmin(np.isfinite(values)))
         raise DataError("the time is missing, or is no finite number.", "Mend or remove that row.", row=row)
@@ -119,7 +122,21 @@ def _scaled(values: Array, size: int) -> Ints:
 
 
 def is_date(text: object) -> bool:
-    return isinstance(text, str) and bool(_DATE.fullmatch(text.strip()))
+    return isinstance(text, str) and any(form.fullmatch(text.strip()) for form in (_DATE, _TIME_OF_DAY))
+
+
+def _times_of_day(texts: Sequence[object]) -> Times:
+    """A step back by more than half a day is midnight."""
+    nanoseconds = np.empty(len(texts), np.int64)
+    for row, text in enumerate(texts):
+        if not (match := _TIME_OF_DAY.fullmatch(str(text).strip())):
+            cause = f"expected a time such as 12:00:00.25, but found {text!r:.60}."
+            raise DataError(cause, "Mend or remove that row.", row=row)
+        hours, minutes, seconds, fraction = match.groups("")
+        whole = 3600 * int(hours) + 60 * int(minutes) + int(seconds)
+        nanoseconds[row] = whole * SECOND + int(fraction.ljust(9, "0"))
+    nanoseconds[1:] += np.cumsum(np.diff(nanoseconds) < -_DAY // 2) * _DAY
+    return Times(nanoseconds, "times of day", "relative")
 
 
 def _dates(texts: Sequence[object]) -> Times:

@@ -42,6 +42,10 @@ def columns_of(sheets: Sequence[Sheet], recipe: Recipe) -> list[Column]:
     return result
 
 
+def names_command(key: str) -> bool:
+    return any(_COMMAND.fullmatch(word.text) for word in names.words_of(key))
+
+
 def label(sheet: Sheet) -> str:
     return sheet.part.key or names.stem_and_suffix(sheet.part.path)[0]
 
@@ -74,7 +78,7 @@ def _vector_name(sheet: Sheet, recipe: Recipe) -> str | None:
     )
     if is_named or roles - {"other"}:
         return None
-    return "action" if any(_COMMAND.fullmatch(word.text) for word in names.words_of(key)) else f"obs/{key}"
+    return "action" if names_command(key) else f"obs/{key}"
 
 
 def _gathered(sheet: Sheet, members: Sequence[str], name: str) -> Column:

@@ -10,20 +10,23 @@ import numpy as np
 from epistore.converters.assembly.cameras.clips import Clip, PictureFiles
 from epistore.converters.assembly.cameras.source import Camera
 from epistore.converters.assembly.cutting import is_episode_id, is_mark
-from epistore.converters.containers import compression
+from epistore.converters.containers import compression, json_text
 from epistore.converters.formats.parts import names, reading
 from epistore.converters.formats.parts.bundles import Bundle, Part
-from epistore.converters.formats.parts.timed import pairing
-from epistore.converters.formats.parts.timed.sheets import Sheet, read_sheet
+from epistore.converters.formats.parts.timed import clocks, pairing
+from epistore.converters.formats.parts.timed.fields import names_command
+from epistore.converters.formats.parts.timed.files import read_sheets
+from epistore.converters.formats.parts.timed.sheets import Sheet
 from epistore.schemas.errors import DataError, EpistoreError
-from epistore.schemas.fields import role_of
+from epistore.schemas.fields import Ints, role_of
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 
 _FLAGS = ("rate", "reference", "align", "split_gap", "time_unit")
 _LARGEST_GUESS = 128 << 20  # bytes of a file that is read on the mere chance that it is a stream
-_TIME_IN_HEADER = re.compile(
-    rb"time|stamp|elapsed|millis|micros|(?<![a-z])(t|ts|secs?|seconds)(?![a-z])", re.I
+_SIGN_OF_TIMES = re.compile(  # a name, or a first number that may be a date
+    r"time|stamp|elapsed|millis|micros|(?<![a-z])(t|ts|secs?|seconds)(?![a-z])|^\d{10}|^[\d.]+e\+(09|1[258])",
+    re.IGNORECASE,
 )
 
 
@@ -54,7 +57,13 @@ def inventory(bundle: Bundle, recipe: Recipe) -> Inventory | None:
     """None where rows and frames go one to one, or the files are not one episode with times."""
     is_asked = is_asked_for(recipe)
     parts = [part for part in bundle.parts if (part.is_data or part.only_times) and not part.steps]
-    if any(part.steps for part in bundle.parts) or not (is_asked or any(map(_may_have_times, parts))):
+    may_have_times = (
+        is_asked
+        or _maps_time(recipe)
+        or any(map(_may_have_times, parts))
+        or any(map(_is_named_by_time, bundle.parts))
+    )
+    if any(part.steps for part in bundle.parts) or not may_have_times:
         return None
     if not is_asked and any(part.path.stat().st_size > _LARGEST_GUESS for part in parts):
         return None
@@ -64,13 +73,9 @@ def inventory(bundle: Bundle, recipe: Recipe) -> Inventory | None:
     others = [own for own in sheets if own.measurements]
     films = _films(bundle, others, recipe)
     wanted = [film for film in films if recipe.needs(film.field, film.name)]
-    lengths = {own.length for own in others} | {len(film.clip) for film in wanted}
-    has_finals = not wanted and max(lengths, default=0) - min(lengths, default=0) == 1
-    if not is_asked and (len(lengths) < 2 or (has_finals and _start_together(others))):
+    if not is_asked and _go_row_by_row(others, lists, wanted, recipe):
         return None
-    for own in others:
-        if own.stamps is None and (listed := pairing.list_for(own.part.key, own.length, lists)):
-            own.stamps, own.stamps_name = listed.stamps, listed.stamps_name
+    _give_times(others, lists)
     tables = [own for own in others if own.stamps is not None]
     lacks_times = any(names.role_word(own.part.key) for own in others if own.stamps is None)
     if not tables or lacks_times or any(map(_has_several_episodes, tables)):
@@ -82,9 +87,55 @@ def inventory(bundle: Bundle, recipe: Recipe) -> Inventory | None:
     return Inventory(tables, lists, wanted, [film for film in films if film not in wanted])
 
 
+def _maps_time(recipe: Recipe) -> bool:
+    return "timestamp" in recipe.mapping.values()
+
+
+def _give_times(sheets: Sequence[Sheet], lists: Sequence[Sheet]) -> None:
+    for own in sheets:
+        if own.stamps is None and (listed := pairing.list_for(own.part.key, own.length, lists)):
+            own.stamps, own.stamps_name = listed.stamps, listed.stamps_name
+
+
+def _go_row_by_row(
+    sheets: Sequence[Sheet], lists: Sequence[Sheet], films: Sequence[Film], recipe: Recipe
+) -> bool:
+    """Whether the parts were written in one loop, going by their lengths, names and times."""
+    lengths = {own.length for own in sheets} | {len(film.clip) for film in films}
+    if len(lengths) > 1:
+        return not films and max(lengths) - min(lengths) == 1 and _start_together(sheets)
+    has_action = any(role_of(name) == "action" for own in sheets for name in own.fields.values())
+    if not has_action and any(names_command(own.part.key) for own in sheets):
+        return False
+    try:
+        _give_times(sheets, lists)
+        times = [own.times(recipe) for own in sheets if own.stamps is not None]
+        stated = [pairing.stated_times(film.name, film.clip, lists, recipe) for film in films]
+    except DataError:  # times that cannot be read are columns like any other
+        return True
+    times += [own[1] for own in stated if own]
+    return not any(_are_out_of_step(times[0].nanoseconds, own.nanoseconds) for own in times[1:])
+
+
+def _are_out_of_step(first: Ints, second: Ints) -> bool:
+    """Whether two streams on one clock are often a whole row apart."""
+    if len(first) != len(second) or len(first) < 2 or first[0] > second[-1] or second[0] > first[-1]:
+        return False
+    return bool(np.quantile(np.abs(first - second), 0.9) >= np.median(np.diff(first)) > 0)
+
+
+def _is_named_by_time(part: Part) -> bool:
+    try:
+        return isinstance(part.clip, PictureFiles) and bool(clocks.times_in_names(part.clip.names[:8], None))
+    except DataError:
+        return False
+
+
 def _is_gamepad_log(sheet: Sheet, recipe: Recipe) -> bool:
     """Its own format aligns such a log with its video."""
-    if names.stem_and_suffix(sheet.part.path)[1] not in reading.TABLES or not sheet.has_header:
+    if names.stem_and_suffix(sheet.part.path)[1] not in reading.TABLES or not reading.is_headed(
+        sheet.part.path
+    ):
         return False
     from epistore.converters.formats.gamepad.evidence import is_gamepad_log
     from epistore.converters.formats.table.reading import TableReader
@@ -99,8 +150,9 @@ def _may_have_times(part: Part) -> bool:
     if names.names_times(part.key) or suffix in (".parquet", ".npz"):
         return True
     try:
-        return suffix in (*reading.TABLES, *reading.JSON) and bool(
-            _TIME_IN_HEADER.search(compression.head(part.path))
+        is_text = suffix in (*reading.TABLES, *reading.JSON, *reading.TEXT)
+        return is_text and bool(
+            _SIGN_OF_TIMES.search(json_text.decode(compression.head(part.path), "ignore"))
         )
     except (DataError, OSError):
         return False
@@ -111,7 +163,7 @@ def _read(parts: Sequence[Part], recipe: Recipe) -> tuple[list[Sheet], list[Data
     sheets, faults = [], []
     for part in parts:
         try:
-            sheets.append(read_sheet(part, recipe))
+            sheets += read_sheets(part, recipe)
         except DataError as error:
             if _may_have_times(part):
                 faults.append(error)

@@ -15,8 +15,8 @@ from epistore.converters.formats.parts.joining import FORMAT, Joining
 from epistore.converters.formats.parts.timed import pairing
 from epistore.converters.formats.parts.timed.clocks import Times
 from epistore.converters.formats.parts.timed.fields import Column, columns_of, label
-from epistore.converters.formats.parts.timed.sheets import Sheet
 from epistore.converters.formats.parts.timed.inventory import Film, Inventory, inventory, is_asked_for
+from epistore.converters.formats.parts.timed.sheets import Sheet
 from epistore.converters.formats.parts.timed.values import Pictures, Spooled, VideoFrames
 from epistore.prep.alignment import SECOND, rate_of
 from epistore.schemas.errors import DataError
@@ -37,7 +37,7 @@ def join_by_time(context: ScanContext, bundle: Bundle) -> Joining | None:
         return Joining(files, error.at(file=place))
     if found is None or source is None:
         return None
-    return Joining([sheet.part.path for sheet in (*found.tables, *found.lists)], source)
+    return Joining(list(dict.fromkeys(sheet.part.path for sheet in (*found.tables, *found.lists))), source)
 
 
 def _source(found: Inventory, name: str, origin: Origin, context: ScanContext) -> Source | None:
@@ -56,11 +56,12 @@ def _source(found: Inventory, name: str, origin: Origin, context: ScanContext) -
             raise
         return None
     spool, streams = Spool(context.scratch), []
-    for sheet, field, values in columns:
+    for column in columns:
+        sheet, field, values = column
         if recipe.needs(field.name, field.source_name):
-            streams.append(
-                Stream(label(sheet), field, clocks[label(sheet)].nanoseconds, Spooled(spool, values))
-            )
+            is_measured = field.role == "other" and values.dtype.kind == "f" and not column.is_action(recipe)
+            times = clocks[label(sheet)].nanoseconds
+            streams.append(Stream(label(sheet), field, times, Spooled(spool, values), is_measured))
         else:
             account.left_out[field.name] = field.source_name
     for film in found.films:

@@ -18,7 +18,7 @@ from epistore.schemas.wording import counted
 _FILLER = re.compile(r"frames?|videos?|images?|cam(era)?s?|[mun]?s")
 
 
-def _subject(key: str) -> list[str]:
+def subject_of(key: str) -> list[str]:
     """`wrist_frame_times_ms` and `videos/wrist` both give `wrist`."""
     words = [word.text for word in names.words_of(key)]
     return [
@@ -28,9 +28,9 @@ def _subject(key: str) -> list[str]:
 
 def list_for(key: str, length: int, lists: Sequence[Sheet]) -> Sheet | None:
     """The file of times that bears a part's name, or else one with no name and the part's length."""
-    subject = _subject(key)
-    named = [sheet for sheet in lists if subject and _subject(sheet.part.key) == subject]
-    general = [sheet for sheet in lists if not _subject(sheet.part.key)]
+    subject = subject_of(key)
+    named = [sheet for sheet in lists if subject and subject_of(sheet.part.key) == subject]
+    general = [sheet for sheet in lists if not subject_of(sheet.part.key)]
     fitting = [sheet for sheet in named or general if sheet.length == length]
     if len(fitting) == 1:
         return fitting[0]
@@ -51,7 +51,7 @@ def stated_times(key: str, clip: Clip, lists: Sequence[Sheet], recipe: Recipe) -
     if isinstance(clip, PictureFiles):
         naming = [sheet for sheet in lists if set(sheet.pictures) & set(clip.names)]
         if len(naming) > 1:  # cameras whose pictures have the same names
-            naming = [sheet for sheet in naming if _subject(sheet.part.key) == _subject(key)]
+            naming = [sheet for sheet in naming if subject_of(sheet.part.key) == subject_of(key)]
         if naming:
             return PictureFiles(clip.path, naming[0].pictures), naming[0].times(recipe)
     if sheet := list_for(key, len(clip), lists):

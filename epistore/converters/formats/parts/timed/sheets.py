@@ -5,17 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from epistore.converters.assembly.cameras.columns import is_picture_name
 from epistore.converters.assembly.spellings import in_words
 from epistore.converters.assembly.tables import to_table
-from epistore.converters.containers import compression, json_text
 from epistore.converters.containers.budget import Budget
-from epistore.converters.formats.parts import names, reading
 from epistore.converters.formats.parts.bundles import Part
-from epistore.converters.formats.parts.columns import read_part
+from epistore.converters.formats.parts.columns import PartColumns
 from epistore.converters.formats.parts.timed import clocks
 from epistore.converters.formats.parts.timed.clocks import Times
 from epistore.schemas.errors import DataError
@@ -23,7 +20,7 @@ from epistore.schemas.fields import Array
 from epistore.schemas.recipe import Recipe
 
 _COUNTER = re.compile(
-    r"(frame|step|seq|sample|row|image)(_?(id|index|idx|num|number|no|count))?|index|idx|id"
+    r"(frame|step|seq|sample|row|image)(_?(id|index|idx|num|number|no|count))?|index|idx|id|(.*\W)?header.seq"
 )
 _FRACTION = re.compile(r"nsecs?|nanosecs?")
 
@@ -41,7 +38,6 @@ class Sheet:
         stamps: The times as they are written, if it has any.
         stamps_name: The name of their column or file, which may tell their unit.
         attributes: Its single values, such as the task.
-        has_header: False for a text file of bare numbers, whose columns only a comment may name.
     """
 
     part: Part
@@ -52,15 +48,12 @@ class Sheet:
     stamps: Array | None = None
     stamps_name: str = ""
     attributes: Mapping[str, Any] = field(default_factory=dict)
-    has_header: bool = True
 
     @property
     def measurements(self) -> list[str]:
         """The columns of numbers that are neither counters nor further times."""
         numeric = [name for name, values in self.columns.items() if values.dtype != object]
-        return [
-            name for name in numeric if not _COUNTER.fullmatch(in_words(name)) and not clocks.names_time(name)
-        ]
+        return [name for name in numeric if not is_counter(name) and not clocks.names_time(name)]
 
     @property
     def pictures(self) -> list[str]:
@@ -78,13 +71,14 @@ class Sheet:
             raise error.at(file=self.part.path, field=self.stamps_name) from None
 
 
-def read_sheet(part: Part, recipe: Recipe) -> Sheet:
-    """A file that is named for times needs no header."""
-    is_text = names.stem_and_suffix(part.path)[1] in (*reading.TEXT, ".csv", ".tsv")
-    if is_text and names.names_times(part.key) and (listed := _listed_times(part)):
-        return listed
-    recipe = msgspec.structs.replace(recipe, keep=(), drop=())  # which may not leave out the times
-    own = read_part(part, recipe)
+def is_counter(name: str) -> bool:
+    return bool(_COUNTER.fullmatch(in_words(name)))
+
+
+def sheet_of(own: PartColumns, recipe: Recipe) -> Sheet:
+    part = own.part
+    if not own.lengths - {0}:
+        raise DataError("the file has no rows.", "Record it again, or remove it.", file=part.path)
     try:
         table = to_table(own.columns, recipe, Budget(own.contents.size))
     except DataError as error:
@@ -116,36 +110,3 @@ def _time_column(columns: Mapping[str, Array], fields: Mapping[str, str]) -> str
         if values.dtype.kind in "iuf" or clocks.is_date(values.flat[0]):
             return name
     return None
-
-
-def _listed_times(part: Part) -> Sheet | None:
-    """A time on each line, perhaps after a frame's number or beside its file. None for other tables."""
-    lines = [line.strip() for line in json_text.decode(compression.read_all(part.path)).splitlines()]
-    comments = [line for line in lines if line.startswith("#")]
-    lines = [line for line in lines if line and not line.startswith("#")]
-    name = part.key
-    if any(re.match(r"# time(code|stamp) format v2", line) for line in comments):  # of mkvmerge and libcamera
-        name += "_ms"
-    if lines and clocks.names_time(lines[0]) and not re.search(r"[,;\t]|\w \w+ ", lines[0]):
-        header = lines.pop(0)
-        name = header if clocks.unit_in(header) else name
-    if lines and clocks.is_date(lines[0]):
-        return Sheet(part, len(lines), stamps=np.array(lines, object), stamps_name=name)
-    rows = [re.split(r"[,;\s]+", line) for line in lines]
-    if len({len(row) for row in rows}) != 1:
-        return None
-    sheet, numbers = Sheet(part, len(rows), stamps_name=name), []
-    for cells in zip(*rows, strict=True):
-        if is_picture_name(cells[0]):
-            sheet.columns["file"] = np.array(cells, object)
-            continue
-        try:
-            numbers.append(np.array(cells, np.int64 if all(map(str.isdigit, cells)) else np.float64))
-        except (ValueError, OverflowError):
-            return None
-    if len(numbers) == 2 and (np.diff(numbers[0]) == 1).all():
-        del numbers[0]
-    if len(numbers) != 1:
-        return None
-    sheet.stamps = numbers[0]
-    return sheet
