@@ -15,6 +15,7 @@ from huggingface_hub import constants
 import epistore
 from epistore.batches import Windows
 from epistore.store.remote.hub import client
+from tests.support import bags
 from tests.support.formats import random_episodes
 from tests.support.hub import Hub
 from tests.support.robots import CAMERA, write_lerobot
@@ -165,6 +166,17 @@ def test_files_patterns_and_appending(cli, hub, stored):
     cli("append", "a.zarr", URL)
     store = epistore.open("a.zarr")
     assert (store.episodes.lengths.tolist(), store.origins[-1].commit) == ([5, 5, 6], commit)
+
+
+@pytest.mark.parametrize("path", ["", "/run", "/run/run.db3"])
+def test_a_bag_is_read_through_the_links_of_the_cache(hub, stored, path):
+    messages, episode = bags.arm_recording(10)
+    Path("all").mkdir()
+    bags.write_folder(Path("all/run"), messages)
+    hub.push("lab/push", Path("all"))
+    store = stored(URL + path)
+    assert list(store.episodes.names) == ["run"]
+    bags.assert_episodes(store, [episode])
 
 
 def test_a_store_is_read_in_place_at_one_commit_also_after_a_fork(cli, hub, stored):

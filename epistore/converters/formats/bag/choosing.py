@@ -114,6 +114,8 @@ def _usual(recording: Recording, recipe: Recipe, account: Account) -> list[Choic
 
 def _action_parts(recording: Recording, commands: Sequence[Topic], recipe: Recipe) -> list[Choice]:
     """What `--action-keys` names: any topic or path in one, or commands by a glob. Other keys are fields."""
+    if recipe.action_from_next:  # whose keys are observations, and stay so
+        return []
     places = [place for key in recipe.action_keys if (place := find_topic(recording, key))]
     places += [(topic, "") for topic in commands if recipe.is_action_key(topic.name)]
     return [

@@ -177,6 +177,12 @@ def test_a_ur_follows_its_trajectory_and_measures_no_effort(cli):
     assert "each joint's effort: left out" in cli("inspect", "ur.mcap").text
 
 
+def test_without_commands_the_next_positions_can_be_the_action(cli):
+    flags = "--action-from-next", "--action-keys", "/joint_states", "--drop", "/wrench"
+    episode = bags.convert(cli, record("ur.mcap", ur), *flags).episode(0)
+    assert (episode["obs/joint_states"][4].tolist(), episode["action"][4].tolist()) == ([4, -4], [5, -5])
+
+
 def test_a_single_zero_for_all_velocities_does_not_cost_the_positions(cli):
     path = record("a.mcap", lambda step, time: [("/joints", joint_state(time, {"a": step, "b": 1}, [0]))])
     assert bags.convert(cli, path).episode(0)["obs/joints"][4].tolist() == [4, 1]
@@ -195,7 +201,7 @@ def test_a_mobile_base_is_driven_by_its_last_velocity_and_clicks_do_not_cut_it(c
 
 def test_paths_take_a_frame_of_tf_and_parts_of_a_twist(cli):
     path = record("rover.mcap", rover)
-    store = bags.convert(cli, path, "--map", "/tf.camera=obs/pose", "--map", "/joy.axes=action")
+    store = bags.convert(cli, path, "--map", "/tf.camera=obs/pose", "--map", "/joy.axes.0=action")
     assert store.episode(0)["obs/pose"].tolist() == [[n, 0, 2, 0, 0, 0, 1] for n in STEPS]
     store = bags.convert(cli, path, "--action-keys", "/cmd_vel.angular.z,/cmd_vel.linear.x", "--overwrite")
     assert store.episode(0)["action"].tolist() == [[-n, n] for n in STEPS]

@@ -6,15 +6,19 @@ import pickle
 import struct
 from fractions import Fraction
 from itertools import groupby
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 from PIL import Image
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from epistore.batches import Windows
 from epistore.converters.formats.bag.messages import Camera
 from epistore.schemas.errors import DataError
 from epistore.store.codecs.video.decoder import Decoder
+from tests.support import bags
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 DEPTH = np.random.default_rng(0).integers(0, 60_000, (6, 8), np.uint16) * (RGB[..., 0] > 100)
@@ -184,6 +188,30 @@ def test_video_begins_at_a_keyframe_and_keeps_its_packets(name):
     for frame, expected in zip(camera.read_packets(field, numbers, kept.__getitem__), pixels, strict=True):
         ((_, stored),) = Decoder(frame.stream).frames(frame.packets, [len(frame.packets) - 1], grey=False)
         np.testing.assert_array_equal(stored, expected)
+
+
+@pytest.mark.parametrize("images", ["video", "raw"])
+def test_video_and_depth_go_from_a_bag_to_a_batch(cli, images):
+    types = get_typestore(Stores.ROS2_HUMBLE)
+    definition = "builtin_interfaces/Time timestamp\nstring frame_id\nuint8[] data\nstring format"
+    types.register(get_types_from_msg(definition, "foxglove_msgs/msg/CompressedVideo"))
+    packets, messages = video("h264", 16, 4), []
+    for number, packet in list(enumerate(packets))[1:]:
+        depth = bags.image(np.zeros((16, 16, 3), np.uint8))
+        depth.encoding, depth.step, depth.data = "16UC1", 32, np.full(256, 999 + number, "<u2").view(np.uint8)
+        data = np.frombuffer(packet["data"], np.uint8)
+        frame = types.types["foxglove_msgs/msg/CompressedVideo"](depth.header.stamp, "", data, "h264")
+        own = {"/front": frame, "/depth": depth, "/cmd": bags.plain(float(number))}
+        messages += [(topic, number / 30, message) for topic, message in own.items()]
+    store = bags.convert(cli, bags.write_mcap(Path("a.mcap"), messages, store=types), "--images", images)
+    cli("verify", store.path, "--against", "a.mcap")
+    item = Windows(store.path, normalize=None)[3]
+    assert item["action"][:2].tolist() == [[6], [7]]
+    np.testing.assert_allclose(item["images"]["front"].mean(axis=(1, 2, 3)), [48, 56], atol=3.5)
+    assert store.episode(0)["obs/depth"][:, 0, 0].tolist() == list(range(1003, 1015))
+    if images == "video":
+        stored = b"".join(file.read_bytes() for file in store.path.rglob("*") if file.is_file())
+        assert all(packet["data"] in stored for packet in packets[4:])
 
 
 def test_parameter_sets_in_a_message_of_their_own_and_a_far_keyframe():
