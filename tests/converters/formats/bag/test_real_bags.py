@@ -171,7 +171,10 @@ def test_spot_frames_raw_and_as_jpeg(cli, bags, camera):
     np.testing.assert_allclose(frame.mean((0, 1)), pixels.mean((0, 1)), atol=1)  # so red and blue agree
 
 
-@pytest.mark.parametrize(("name", "suffix"), [("raw.bag", ""), ("compressedDepth.bag", "/compressedDepth")])
+@pytest.mark.parametrize(
+    ("name", "suffix"),
+    [("raw.bag", ""), ("compressed.bag", "/compressed"), ("compressedDepth.bag", "/compressedDepth")],
+)
 def test_spot_depth_is_exact(cli, bags, name, suffix):
     topic = "/spot/depth/frontleft/image"
     ((_, raw),) = messages_of(bags / "spot-images/raw.bag", topic)[topic]
