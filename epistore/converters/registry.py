@@ -122,7 +122,7 @@ _BUILT_IN = (
         markers=("meta/episode_ends",),
         options=ReplayBufferOptions,
     ),
-    _built_in("rlds", "rlds", (), markers=("features.json",)),
+    _built_in("rlds", "rlds", (), markers=("features.json", "dataset_info.json")),
     _built_in("donkey", "donkey", (), markers=("manifest.json", "meta.json")),
     _built_in(
         "bag",

@@ -34,15 +34,14 @@ def _load_with(library: str) -> str:
 
 
 _SAVE_AS_CSV = "Save the table of steps as CSV, and convert that."
+_NOT_ALONE = "epistore does not read it by itself."
 _UNPACK = "Unpack it, and convert the folder."
 _RECORDINGS = (
     Unread(
-        "a TFRecord or array_record shard, or its description",
-        "If it belongs to an RLDS dataset, name the folder, which must have features.json and "
-        f"dataset_info.json beside the shards. Otherwise load it with TensorFlow, and {_FROM_PYTHON}.",
-        rb"\s*\{.{,400}tensorflow_datasets\.core\.features",  # features.json
-        r"\.(tfrecords?|array_record)(-\d+(-of-\d+)?)?(\.gz)?",
-        "epistore does not read one by itself.",
+        "the features.json of an RLDS dataset",
+        "Name its folder.",
+        rb'\s*\{.{,400}(tensorflow_datasets\.core\.features|"featuresDict")',
+        verdict=_NOT_ALONE,
     ),
     Unread("an SQLite database", _SAVE_AS_CSV, rb"SQLite format 3\0(?!.*serialization_format)"),  # and no bag
     Unread("a DuckDB database", _SAVE_AS_CSV, rb".{8}DUCK"),
@@ -70,6 +69,13 @@ _RECORDINGS = (
     Unread("a RAR archive", _UNPACK, rb"Rar!\x1a\x07"),
 )
 _LAST_RESORTS = (
+    Unread(
+        "a TFRecord or array_record shard",
+        "Name its folder, if that is an RLDS dataset with features.json and dataset_info.json. "
+        f"If not, load it with TensorFlow, and {_FROM_PYTHON}.",
+        name=r"\.(tfrecords?|array_record)(-\d+(-of-\d+)?)?(\.gz)?",
+        verdict=_NOT_ALONE,
+    ),
     Unread(
         "a safetensors file, which usually holds a model's weights",
         "If its tensors are steps, load them with safetensors and save them with numpy.savez.",

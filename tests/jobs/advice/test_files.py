@@ -37,7 +37,6 @@ def matlab_hdf5():
 WEIGHTS = {"fc.weight": np.zeros((4, 3)), "fc.bias": np.zeros(4)}
 FILES = {
     "train.tfrecord-00000-of-00002": ("TFRecord", lambda: bytes(range(1, 99))),
-    "features.json": ("RLDS", lambda: b'{"pythonClassName": "tensorflow_datasets.core.features.x"}'),
     "run.db3": ("SQLite", database),
     "steps.db": ("SQLite", database),
     "old.mat": ("MATLAB", lambda: b"MATLAB 5.0 MAT-file, Platform: GLNXA64".ljust(200, b"\0")),

@@ -9,8 +9,15 @@ __all__ = ["detect", "scan"]
 
 
 def detect(path: Path) -> bool:
-    if not (path / "features.json").is_file():
+    """Either file will do, so that the lack of the other is reported."""
+    return _mentions(path / "features.json", b"featuresDict", b"tensorflow_datasets") or _mentions(
+        path / "dataset_info.json", b'"shardLengths"'
+    )
+
+
+def _mentions(path: Path, *words: bytes) -> bool:
+    if not path.is_file():
         return False
-    with (path / "features.json").open("rb") as file:
+    with path.open("rb") as file:
         text = file.read(MAX_METADATA_BYTES).replace(b"\0", b"")  # UTF-16 too
-    return b"featuresDict" in text or b"tensorflow_datasets" in text
+    return any(word in text for word in words)

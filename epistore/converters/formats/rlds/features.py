@@ -123,7 +123,6 @@ def read_leaves(folder: Path) -> list[Leaf]:
             "it has no sequence named steps, so it is not RLDS. epistore does not read other datasets of "
             "tensorflow-datasets.",
             "Load it with that library, and give epistore.convert() an iterable of {field: array} episodes.",
-            file=folder / _FILE,
         )
     for leaf in leaves:
         if math.prod(max(side, 1) for side in leaf.shape) > MAX_ROW_BYTES or len(leaf.shape) > 16:
