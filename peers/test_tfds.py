@@ -3,6 +3,7 @@
 import base64
 import json
 
+import imagecodecs
 import numpy as np
 import pytest
 
@@ -42,6 +43,9 @@ def assert_same(ours, theirs, key):
         if isinstance(ours, str) and isinstance(theirs, list):
             ours = json.loads(ours)
         assert as_bytes(ours) == theirs, key
+    elif isinstance(ours, list) and theirs.ndim == 4:  # a video beside the steps stays encoded
+        frames = [imagecodecs.png_decode(as_bytes(url).encode("latin-1")) for url in np.ravel(ours).tolist()]
+        np.testing.assert_array_equal(np.stack(frames).view(theirs.dtype), theirs, key, strict=True)
     elif isinstance(ours, np.ndarray | np.generic):  # a store gives a scalar one column
         np.testing.assert_array_equal(np.atleast_1d(ours), np.atleast_1d(theirs), key, strict=True)
     elif ours is None:  # an optional value is absent, for which they give the least number
@@ -57,7 +61,9 @@ def assert_holds(store, found):
     for key, theirs in found.items():
         name, row, path = key.split(":")
         episode, rows = episodes[name]
-        assert_same(step_value(episode, rows, path, int(row)) if row else episode_value(episode, path), theirs, key)
+        assert_same(
+            step_value(episode, rows, path, int(row)) if row else episode_value(episode, path), theirs, key
+        )
 
 
 @pytest.mark.parametrize(
@@ -71,4 +77,4 @@ def test_shared_datasets(peer, stored, shared, name):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_kind_of_feature(peer, stored, family, file_format):
     found = peer("tfds", "write", "dataset", family, file_format)
-    assert_holds(stored("dataset"), found)
+    assert_holds(stored("dataset", images="lossless"), found)

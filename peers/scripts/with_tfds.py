@@ -104,7 +104,7 @@ def images():
 
 
 def image_files():
-    steps = {"grey_png": image_file("png", "L", "1"), "mixed_png": image_file("png", "L", "RGB", "P")}
+    steps = {"grey_png": image_file("png", "L", "1"), "mixed_png": image_file("png", "L", "RGB", "RGBA", "P")}
     return steps | {"grey_jpeg": image_file("jpeg", "L"), "mixed_jpeg": image_file("jpeg", "L", "RGB")}, {}
 
 
@@ -122,7 +122,10 @@ def sequences():
         "cloud": tensor("float32", None, 3, encoding="bytes"),
         "grid": tensor("uint8", None, None, encoding="zlib"),
     }
-    return members, members | {"trace": tensor("float32", None, 2), "fixed": sequence(tensor("float32", 2), 3)}
+    return members, members | {
+        "trace": tensor("float32", None, 2),
+        "fixed": sequence(tensor("float32", 2), 3),
+    }
 
 
 def optional():
@@ -158,7 +161,9 @@ def write(folder, family, file_format):
     features = kinds.FeaturesDict({"steps": kinds.Dataset(step), "episode_metadata": metadata})
 
     def episodes(*lengths):
-        return [{"steps": [draw_step() for _ in range(n)], "episode_metadata": draw_metadata()} for n in lengths]
+        return [
+            {"steps": [draw_step() for _ in range(n)], "episode_metadata": draw_metadata()} for n in lengths
+        ]
 
     build(folder, features, {"train": episodes(4, 1, 3), "val": episodes(2, 5)}, file_format)
     return read(folder)
@@ -200,7 +205,9 @@ def saved(value):
     if isinstance(value, tf.RaggedTensor):
         return json.dumps(value.to_list(), default=lambda data: data.decode("latin-1"))
     if value.dtype == tf.string:
-        return json.dumps(np.asarray(value.numpy(), object).tolist(), default=lambda data: data.decode("latin-1"))
+        return json.dumps(
+            np.asarray(value.numpy(), object).tolist(), default=lambda data: data.decode("latin-1")
+        )
     return value.numpy()
 
 
@@ -231,7 +238,7 @@ def record(folder, frames, encoding, count, length):
         **dict.fromkeys(("is_first", "is_last", "is_terminal"), (kinds.Scalar(np.bool_), bool)),
     )
     episodes = ({"steps": [draw() for _ in range(length)]} for _ in range(int(count)))
-    build(folder, kinds.FeaturesDict({"steps": kinds.Dataset(step)}), {"train": episodes}, "tfrecord", 16)
+    build(folder, kinds.FeaturesDict({"steps": kinds.Dataset(step)}), {"train": episodes}, "tfrecord", 1)
     return {}
 
 
@@ -242,7 +249,9 @@ def iterate(folder, images, steps):
         observed = builder.info.features["steps"]["observation"]
         cameras = [name for name, feature in observed.items() if isinstance(feature, kinds.Image)]
         decoders = {"steps": {"observation": dict.fromkeys(cameras, tfds.decode.SkipDecoding())}}
-    episodes = builder.as_dataset("train", decoders=decoders, read_config=tfds.ReadConfig(try_autocache=False))
+    episodes = builder.as_dataset(
+        "train", decoders=decoders, read_config=tfds.ReadConfig(try_autocache=False)
+    )
     batches = episodes.interleave(
         lambda episode: episode["steps"].batch(256), num_parallel_calls=tf.data.AUTOTUNE, deterministic=False
     ).prefetch(tf.data.AUTOTUNE)

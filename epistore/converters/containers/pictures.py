@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,10 @@ from epistore.schemas.fields import Array, Field
 from epistore.schemas.limits import MAX_ROW_BYTES
 
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG"
+_JPEG_END = b"\xff\xd9"
+_START_OF_SCAN = 0xDA
+_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")  # any but a stuffed byte or a restart, which a scan may hold
+_HOLE = bytes(64)
 _MODES = {"L": ("uint8", ()), "RGB": ("uint8", (3,)), "RGBA": ("uint8", (4,)), "I;16": ("uint16", ())}
 _MODES |= {"I": ("int32", ()), "F": ("float32", ()), "P": ("uint8", (3,)), "1": ("bool", ())}
 
@@ -85,8 +90,24 @@ def sound_jpegs(encoded: Array, field: Field, first_row: int) -> list[bytes]:
     return result
 
 
+def is_whole_jpeg(data: bytes) -> bool:
+    """Whether a JPEG has one scan, which runs to its end with no stray marker and no hole of zeros.
+
+    This is far quicker than decoding, and does not notice changed bits. A sound file may fail it.
+    """
+    place = 2
+    while place + 4 <= len(data) and data[place] == 0xFF:
+        kind = data[place + 1]
+        place += 2 + (data[place + 2] << 8 | data[place + 3])
+        if kind == _START_OF_SCAN:
+            marker = _MARKER.search(data, place)
+            is_last = marker is not None and marker.start() > place and marker.end() == len(data)
+            return is_last and data.endswith(_JPEG_END) and data.find(_HOLE, place) < 0
+    return False
+
+
 def _unpadded(data: bytes) -> bytes:
-    end = data.rfind(b"\xff\xd9") if data.startswith(_JPEG) else -1
+    end = data.rfind(_JPEG_END) if data.startswith(_JPEG) else -1
     return data if end < 0 else data[: end + 2]
 
 

@@ -150,7 +150,7 @@ def _leaves(document: Any, names: tuple[str, ...], depth: int, folder: Path) -> 
     elif node.image is not None:
         yield Leaf(key, node.image.dtype, tuple(node.image.shape.dimensions), "image", depth)
     elif node.video is not None:
-        yield Leaf(key, "uint8", tuple(node.video.shape.dimensions[1:]), "image", depth + 1)
+        yield Leaf(key, node.video.dtype, tuple(node.video.shape.dimensions[1:]), "image", depth + 1)
     else:
         yield _tensor_leaf(key, node.tensor or node.audio or node.bounding_box, depth)
 

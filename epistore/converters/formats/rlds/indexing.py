@@ -133,7 +133,7 @@ class _Record:
             if len(steps) != entry.length:
                 raise decoding.misfit(f"it has {len(steps):,} rows for {counted(entry.length, 'step')}.")
             if steps and irregular.is_padded(leaf):
-                shapes = irregular.shapes_of(leaf, irregular.step_arrays(leaf, steps))
+                shapes = irregular.shapes_of(leaf, steps)
                 entry.shapes[leaf.key] = np.stack([shapes.min(0), shapes.max(0)])
             return
         found, expected = self._count(leaf), entry.length * leaf.entries_per_value

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from epistore.converters.formats.rlds import frames
 from epistore.converters.formats.rlds.features import UNKNOWN_SIDE, Leaf
-from epistore.schemas.fields import TEXT, Array
+from epistore.schemas.fields import TEXT, Array, Field
 
 
 def is_padded(leaf: Leaf) -> bool:
     """Whether each step is one array of numbers, whose shape may vary."""
-    if leaf.is_regular or leaf.dtype == TEXT or leaf.encoding == "image":
+    if leaf.is_regular or leaf.dtype == TEXT:
         return False
     return leaf.depth == 1 or (leaf.depth == 2 and UNKNOWN_SIDE not in leaf.shape)
 
@@ -28,12 +29,16 @@ def step_arrays(leaf: Leaf, steps: list[Any]) -> list[Array]:
     """The nested values of a padded leaf, as one array for each step."""
     if leaf.depth == 1:
         return steps
+    if leaf.encoding == "image":
+        frame = Field.of(leaf.path, leaf.dtype, leaf.shape)
+        return [frames.decode(leaf, np.array(step, object).ravel(), frame, 0) for step in steps]
     return [np.array(step, leaf.dtype).reshape(len(step), *leaf.shape) for step in steps]
 
 
-def shapes_of(leaf: Leaf, arrays: list[Array]) -> Array:
-    rank = len(leaf.shape) + leaf.depth - 1
-    return np.array([array.shape for array in arrays], np.int64).reshape(len(arrays), rank)
+def shapes_of(leaf: Leaf, steps: list[Any]) -> Array:
+    """Those of `step_arrays`, without decoding anything."""
+    shapes = [step.shape if leaf.depth == 1 else (len(step), *leaf.shape) for step in steps]
+    return np.array(shapes, np.int64).reshape(len(steps), len(leaf.shape) + leaf.depth - 1)
 
 
 def padded(arrays: list[Array], dtype: str, shape: tuple[int, ...]) -> Array:

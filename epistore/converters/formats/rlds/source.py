@@ -11,7 +11,6 @@ import numpy as np
 
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import Layout
-from epistore.converters.containers import pictures
 from epistore.converters.containers.records import examples
 from epistore.converters.containers.records.shards import SHARD_TYPES, Shard
 from epistore.converters.containers.values import to_json
@@ -81,11 +80,10 @@ class RldsSource(EpisodicSource):
         return {name: self.fields[name].concatenate([block[name] for block in blocks]) for name in names}
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
-        field, result = self.fields[name], []
+        field, leaf, result = self.fields[name], self._leaves[name], []
         for episode, first, end in pieces(self.episodes.ends, start, stop):
             with self._placed(episode, field):
-                encoded = self._whole(episode, self._leaves[name])[first:end]
-                result += pictures.sound_jpegs(encoded, frames.as_encoded(field), first)
+                result += frames.sound_jpegs(leaf, self._whole(episode, leaf)[first:end], field, first)
         return result
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
@@ -97,9 +95,9 @@ class RldsSource(EpisodicSource):
         if irregular.is_json(leaf):
             return irregular.as_json(whole[start:stop])
         if irregular.is_padded(leaf):
-            arrays = irregular.step_arrays(leaf, whole[start:stop])
             if field.source_name == SHAPES + leaf.path or field.name == SHAPES + leaf.path:
-                return irregular.shapes_of(leaf, arrays)
+                return irregular.shapes_of(leaf, whole[start:stop])
+            arrays = irregular.step_arrays(leaf, whole[start:stop])
             return irregular.padded(arrays, leaf.dtype, leaf.padded_shape)
         width = leaf.entries_per_value
         values = decoding.regular(leaf, whole[start * width : stop * width], stop - start)
