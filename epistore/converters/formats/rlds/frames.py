@@ -75,7 +75,7 @@ def _is_rgb(leaf: Leaf) -> bool:
 
 
 def _decode_as_rgb(encoded: Array, field: Field, first_row: int) -> Array:
-    """tensorflow-datasets stores grey and RGBA files as they are, and reads the channels that are declared."""
+    """tensorflow-datasets stores grey and RGBA files as they are, and reads the declared channels."""
     frames = field.empty(len(encoded))
     for place, data in enumerate(encoded):
         dtype, shape, _ = _described_at(data, first_row + place)
