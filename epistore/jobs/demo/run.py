@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from epistore.converters.formats.bag import absent_packages
+from epistore.converters.formats.bag.extra import absent_packages
 from epistore.jobs.convert.run import convert
 from epistore.jobs.demo.recordings import RECORDINGS
 from epistore.jobs.inspect.run import inspect

@@ -52,6 +52,8 @@ def _unpacked(path: Path, scratch: Path) -> Path:
                     raise damaged(f"it unpacks to over {MAX_EXPANSION:,} times its size")
         except zstandard.ZstdError as error:
             raise damaged(error) from None
+    if not copy.stat().st_size:
+        raise damaged("it ends before its first whole block")
     return copy
 
 

@@ -5,17 +5,15 @@ streams of those, and `scanning.py` has them aligned. They need the `ros` extra,
 """
 
 import re
-from importlib.util import find_spec
 from pathlib import Path
 
+from epistore.converters.formats.bag.extra import absent_packages
 from epistore.converters.formats.bag.folders import has_metadata, head_of, unlisted_parts
 from epistore.schemas.errors import UsageError, missing_extra
 from epistore.schemas.source import ScanContext, Source
 
 _START = re.compile(rb"\x89MCAP|#ROSBAG V|SQLite format 3\0.*serialization_format", re.DOTALL)
 _PACKED = (".db3.zstd", ".mcap.zstd")
-_PACKAGES = ("rosbags", "mcap", "mcap-protobuf-support", "lz4", "zstandard")
-_MODULES = {"mcap-protobuf-support": "mcap_protobuf"}
 
 
 def detect(path: Path) -> bool:
@@ -32,8 +30,3 @@ def scan(path: Path, context: ScanContext) -> Source:
     from epistore.converters.formats.bag.scanning import scan_bag
 
     return scan_bag(path, context)
-
-
-def absent_packages() -> list[str]:
-    """Those of the `ros` extra that are not installed."""
-    return [name for name in _PACKAGES if find_spec(_MODULES.get(name, name)) is None]

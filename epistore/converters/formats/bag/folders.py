@@ -1,11 +1,18 @@
 """Folders whose files are one recording."""
 
+import contextlib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from epistore.converters.formats.bag.extra import absent_packages
+from epistore.schemas.errors import DataError
+from epistore.schemas.wording import natural_key
+
 _ROS2_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")  # a file is removed once it is packed
-_ROS1_PART = re.compile(r"(.*)\d{4}(?:-\d\d){5}_(\d+)\.bag(?:\.active)?")  # of `rosbag record --split`
+_ROS1_PART = re.compile(r"(.*?)(\d{4}(?:-\d\d){5})?_(\d+)\.bag(?:\.active)?")
+_SEAM = 50_000_000  # nanoseconds: far less than it takes to start a recorder again
 _MCAP_END = b"\x89MCAP0\r\n"
 _HEAD_BYTES = 1 << 16
 
@@ -54,16 +61,38 @@ def _is_finished_mcap(file: Path) -> bool:
 
 
 def _ros1_parts(folder: Path) -> list[Path]:
-    """Each has the time of its start and then its number, which counts from 0."""
-    if next(folder.glob("*-??_0.bag"), None) is None:
+    """`rosbag record --split` numbers its files from 0, and unless it is given a name, dates each."""
+    if next(folder.glob("*_0.bag"), None) is None:
         return []
-    parts, prefixes = sorted(_bags_in(folder)), set()
+    parts, prefixes = sorted(_bags_in(folder), key=lambda file: natural_key(file.name)), set()
     for number, part in enumerate(parts):
         match = _ROS1_PART.fullmatch(part.name)
-        if match is None or int(match[2]) != number:
+        if match is None or int(match[3]) != number or part.parent != folder:
             return []
-        prefixes.add(match[1])
-    return parts if len(prefixes) == 1 else []
+        prefixes.add((match[1], match[2] is not None))
+    if len(prefixes) > 1 or len(parts) < 2:
+        return []
+    _, is_dated = prefixes.pop()
+    return parts if is_dated or _adjoin(parts) else []
+
+
+def _adjoin(parts: Sequence[Path]) -> bool:
+    """Episodes are numbered as the parts of one recording are, so only their times tell them apart."""
+    if absent_packages():
+        return False
+    from epistore.converters.containers.bags.ros1 import Ros1File
+
+    end = None
+    for part in parts:
+        try:
+            with contextlib.closing(Ros1File(part)) as file:
+                times = file.index().entries["time"]
+        except (DataError, OSError):  # the scan of that file will tell
+            return False
+        if not len(times) or (end is not None and not 0 <= int(times.min()) - end < _SEAM):
+            return False
+        end = int(times.max())
+    return True
 
 
 def _bags_in(folder: Path) -> list[Path]:

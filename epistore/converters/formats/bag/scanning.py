@@ -21,7 +21,7 @@ def scan_bag(path: Path, context: ScanContext) -> Source:
     account = Account()
     recording, faults = open_recording(path, context)
     if path.is_dir() and not has_metadata(path):
-        account.note("Numbered files that a recorder split are read as one recording.")
+        account.note("A folder's files that a recorder split are one recording. A glob takes them singly.")
     try:
         for fault in faults:
             account.skip_or_raise(fault, context.recipe)

@@ -16,7 +16,7 @@ from mcap.writer import Writer as McapWriter
 from mcap_protobuf.writer import Writer as ProtobufWriter
 
 import epistore
-from epistore.converters.formats import bag
+from epistore.converters.formats.bag import extra
 from epistore.jobs.demo import run as demo
 from tests.support import bags
 from tests.support.bags import assert_episodes, convert, follow, write_folder, write_mcap, write_ros1
@@ -61,7 +61,6 @@ WRITERS = {
     "mcap folder": lambda path: write_folder(path, MESSAGES, "MCAP"),
     "mcap folder zstd": lambda path: write_folder(path, MESSAGES, "MCAP", "FILE"),
     "split mcap": split,
-    "split db3": lambda path: split(path, ".db3"),
 }
 
 
@@ -133,11 +132,30 @@ def test_db3_files_without_metadata_are_one_recording(cli):
     assert_episodes(convert(cli, "run"), [EPISODE])
 
 
-def test_split_ros1_bags_are_one_recording(cli):
+@pytest.mark.parametrize(
+    ("first", "second", "cut"),
+    [("arm_2024-05-01-10-00-00_0", "arm_2024-05-01-10-00-02_1", 51), ("arm_0", "arm_1", 50)],
+)
+def test_split_ros1_bags_are_one_recording(cli, first, second, cut):
     Path("run").mkdir()
-    write_ros1(Path("run/arm_2024-05-01-10-00-00_0.bag"), MESSAGES[:50])
-    write_ros1(Path("run/arm_2024-05-01-10-00-02_1.bag"), MESSAGES[50:])
+    write_ros1(Path(f"run/{first}.bag"), MESSAGES[:cut])
+    write_ros1(Path(f"run/{second}.bag"), MESSAGES[cut:])
     assert_episodes(convert(cli, "run"), [EPISODE])
+    assert cli("inspect", "run/*.bag", "--json").json["episodes"] == 2
+
+
+@pytest.mark.parametrize("start", [0, 3.1])
+def test_numbered_ros1_bags_that_do_not_adjoin_are_episodes(cli, start):
+    Path("run").mkdir()
+    write_ros1(Path("run/episode_0.bag"), MESSAGES)
+    write_ros1(Path("run/episode_1.bag"), [(topic, start + time, own) for topic, time, own in MESSAGES])
+    assert_episodes(convert(cli, "run"), [EPISODE] * 2)
+
+
+def test_a_packed_file_that_is_cut_at_its_start(cli):
+    file = next(WRITERS["db3 zstd"](Path("run")).glob("*.zstd"))
+    file.write_bytes(file.read_bytes()[:100])
+    assert "ends before its first whole block" in cli("inspect", "run", status=1).err
 
 
 def test_finished_files_that_are_named_as_their_folder_stay_apart(cli):
@@ -192,7 +210,7 @@ def test_mangled_files_give_only_our_errors(kind):
 
 def test_without_the_extra_the_error_names_it(cli, monkeypatch):
     write_mcap(Path("run.mcap"), MESSAGES)
-    monkeypatch.setattr(bag, "find_spec", lambda name: None)
+    monkeypatch.setattr(extra, "find_spec", lambda name: None)
     assert '".[ros]"' in cli("inspect", "run.mcap", status=2).err
     monkeypatch.setattr(demo, "RECORDINGS", {name: demo.RECORDINGS[name] for name in ("bag", "table.csv")})
     assert [step.source.name for step in demo.run_demo(Path("demo"))] == ["table.csv"]
