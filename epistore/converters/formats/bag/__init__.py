@@ -1,7 +1,7 @@
 """ROS bags and MCAP files: topics whose messages have their own times.
 
-`recording.py` finds the messages, `choosing.py` says which topics become which fields, `reading.py` makes
-streams of those, and `scanning.py` has them aligned. They need the `ros` extra, and detection does not.
+`recording.py` finds the messages, `topic_fields.py` says which topics become which fields, `reading.py`
+makes streams of those, and `scanning.py` has them aligned. Reading needs the `ros` extra; detection does not.
 """
 
 import re

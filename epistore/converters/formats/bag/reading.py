@@ -12,9 +12,9 @@ from epistore.converters.assembly.spool import Spool
 from epistore.converters.assembly.timed.streams import Stream
 from epistore.converters.containers.values import dtype_name
 from epistore.converters.formats.bag import messages
-from epistore.converters.formats.bag.choosing import Choice
 from epistore.converters.formats.bag.decoding import Decoder, decoder_of
 from epistore.converters.formats.bag.recording import Recording, Topic
+from epistore.converters.formats.bag.topic_fields import Choice
 from epistore.converters.formats.bag.values import Frames, Spooled
 from epistore.prep.alignment import SECOND
 from epistore.schemas.errors import DataError, EpistoreError, UsageError

@@ -7,11 +7,11 @@ import numpy as np
 
 from epistore.converters.assembly.naming import STEP_LANGUAGE_KEYS
 from epistore.converters.assembly.timed.source import timed_source
-from epistore.converters.formats.bag.choosing import choose
 from epistore.converters.formats.bag.episodes import spans_of, tasks_of
 from epistore.converters.formats.bag.folders import has_metadata
 from epistore.converters.formats.bag.reading import read_streams
 from epistore.converters.formats.bag.recording import Recording, open_recording
+from epistore.converters.formats.bag.topic_fields import choose
 from epistore.prep.alignment import rate_of
 from epistore.schemas.errors import EpistoreError
 from epistore.schemas.source import Account, Origin, ScanContext, Source

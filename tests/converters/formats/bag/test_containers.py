@@ -61,6 +61,7 @@ WRITERS = {
     "mcap folder": lambda path: write_folder(path, MESSAGES, "MCAP"),
     "mcap folder zstd": lambda path: write_folder(path, MESSAGES, "MCAP", "FILE"),
     "split mcap": split,
+    "split db3": lambda path: split(path, ".db3"),
 }
 
 
