@@ -3,15 +3,20 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from epistore.schemas.fields import Array
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account
 
 Rows = Sequence[Sequence[str]]
 
 _FLAG = re.compile(r"[01](\.0*(e\+00)?)?|true|false", re.IGNORECASE)
 _MOST_BETWEEN = 64  # columns of the action, the reward and the flag
+GUESSED_ROWS = 200
+_GUESSED_CELLS = 100_000  # so that rows of flattened frames are quick too
 _FEWEST_ROWS = 8  # in fewer, any pattern may be chance
 _MOST_CHOICES = 32  # of a discrete action
 
@@ -21,6 +26,13 @@ BLIND_GUESS = (
 )
 
 
+class _Guess(NamedTuple):
+    """It is blind if nothing in the values shows where the action begins."""
+
+    widths: dict[str, int]
+    is_blind: bool
+
+
 def ends_in_flag(rows: Rows) -> bool:
     return all(_FLAG.fullmatch(row[-1]) for row in rows)
 
@@ -28,16 +40,43 @@ def ends_in_flag(rows: Rows) -> bool:
 def guessed_layout(rows: Rows, width: int) -> str:
     """`rows` are text, and have at least two columns. One that holds lists counts as one."""
     rows = [row for row in rows if len(row) == width]
-    widths = _around_next_observation(rows, width) or _by_values(rows)
-    if not widths:
-        has_list = any(row[0].startswith(("[", "(")) for row in rows[:1])
-        if ends_in_flag(rows) and width > 3:
-            widths = {"obs": width - 3, "act": 1, "rew": 1, "done": 1}
-        elif has_list and width == 3 and not rows[0][1].startswith(("[", "(")):
-            widths = {"obs": 1, "act": 1, "rew": 1}
-        else:
-            widths = {"obs": width - 1, "act": 1}
-    return ",".join(f"{name}:{count}" for name, count in widths.items())
+    return ",".join(f"{name}:{count}" for name, count in _guess(rows, width).widths.items())
+
+
+def warn_if_blind(rows: Rows, recipe: Recipe, account: Account) -> None:
+    """An offered command is often run unread, so the doubt about its layout has to reach the store."""
+    given = recipe.row_widths
+    width = sum(given.values())
+    rows = [row for row in rows if len(row) == width]
+    if "row_layout" not in recipe.changed() or width < 3 or not rows:
+        return
+    guess = _guess(rows, width)
+    if guess.is_blind and list(guess.widths.items()) == list(given.items()):
+        account.warn(
+            "ambiguous",
+            f"--row-layout {recipe.row_layout} is the blind guess for {width} columns: nothing in the values "
+            "shows where the action begins. Check it against the code that wrote the rows before you train.",
+        )
+
+
+def as_text(values: Array) -> Rows:
+    """The first rows of a matrix, as the guess takes them."""
+    count = min(GUESSED_ROWS, max(_FEWEST_ROWS, _GUESSED_CELLS // values.shape[1]))
+    rows: Rows = values[:count].astype(str).tolist()
+    return rows
+
+
+def _guess(rows: Rows, width: int) -> _Guess:
+    if widths := _around_next_observation(rows, width):
+        return _Guess(widths, is_blind=False)
+    if guess := _by_values(rows):
+        return guess
+    has_list = any(row[0].startswith(("[", "(")) for row in rows[:1])
+    if ends_in_flag(rows) and width > 3:
+        return _Guess({"obs": width - 3, "act": 1, "rew": 1, "done": 1}, is_blind=width > 4)
+    if has_list and width == 3 and not rows[0][1].startswith(("[", "(")):
+        return _Guess({"obs": 1, "act": 1, "rew": 1}, is_blind=False)
+    return _Guess({"obs": width - 1, "act": 1}, is_blind=True)
 
 
 def _around_next_observation(rows: Rows, width: int) -> dict[str, int]:
@@ -69,21 +108,34 @@ def _transition(rows: Rows, count: int, between: int, after: int) -> dict[str, i
     return widths | {"next_obs": count} | dict.fromkeys(last, 1)
 
 
-def _by_values(rows: Rows) -> dict[str, int]:
+def _by_values(rows: Rows) -> _Guess | None:
     """For enough rows of plain numbers, in the usual order: counters, observation, action, reward, flag."""
     try:
         numbers = np.array(rows, np.float64)
     except ValueError:
-        return {}
+        return None
     if len(rows) < _FEWEST_ROWS or not np.isfinite(numbers).all():
-        return {}
+        return None
     counters = _counters(numbers)
     numbers = numbers[:, len(counters) :]
-    outcome = ["rew", "done"] if numbers.shape[1] > 3 and _is_rare_flag(numbers[:, -1]) else []
+    outcome = ["done"] if numbers.shape[1] > 3 and _is_rare_flag(numbers[:, -1]) else []
     numbers = numbers[:, : numbers.shape[1] - len(outcome)]
-    observed = _observed_columns(numbers)
+    if outcome or _ends_in_reward(numbers):
+        outcome, numbers = ["rew", *outcome], numbers[:, :-1]
+    clear = _observed_columns(numbers)
+    observed = clear or numbers.shape[1] - 1
     widths = {"obs": observed, "act": numbers.shape[1] - observed}
-    return dict.fromkeys(counters, 1) | widths | dict.fromkeys(outcome, 1)
+    is_blind = clear is None and numbers.shape[1] > 2
+    return _Guess(dict.fromkeys(counters, 1) | widths | dict.fromkeys(outcome, 1), is_blind)
+
+
+def _ends_in_reward(rows: Array) -> bool:
+    """Whether the last column is an unbounded number that follows a bounded action."""
+    is_bounded = np.abs(rows).max(axis=0) <= 1
+    if rows.shape[1] < 4 or is_bounded[-1] or (rows[:, -1] == rows[:, -1].round()).all():
+        return False
+    observed = _observed_columns(rows[:, :-1])
+    return observed is not None and bool(is_bounded[observed:-1].all())
 
 
 def _counters(rows: Array) -> list[str]:
@@ -105,7 +157,7 @@ def _is_rare_flag(column: Array) -> bool:
     return bool(np.isin(column, (0, 1)).all() and column.sum() <= max(1, len(column) / 4))
 
 
-def _observed_columns(rows: Array) -> int:
+def _observed_columns(rows: Array) -> int | None:
     """Where the columns turn most clearly into actions, which are bounded, discrete or jumpy."""
     width = rows.shape[1]
     is_bounded = np.abs(rows).max(axis=0) <= 1
@@ -118,4 +170,4 @@ def _observed_columns(rows: Array) -> int:
     on_right = traits.sum(axis=1, keepdims=True) - on_left
     contrast = np.maximum(on_right / (width - before) - on_left / before, 0)
     explained = (contrast**2).sum(axis=0) * before * (width - before) / width  # of the traits' variance
-    return int(before[explained.argmax()]) if explained.max() > 0.4 else width - 1
+    return int(before[explained.argmax()]) if explained.max() > 0.4 else None

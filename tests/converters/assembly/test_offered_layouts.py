@@ -13,6 +13,7 @@ NOISE, BOUNDED = RNG.normal(size=(120, 5)), RNG.uniform(-1, 1, (120, 3))
 CHOICE, REWARD, DONE = RNG.integers(0, 2, 120), RNG.normal(size=120), STEP == 39
 LAYOUTS = {
     "obs:5,act:3,rew:1,done:1": [NOISE, BOUNDED, REWARD, DONE],
+    "obs:5,act:3,rew:1": [NOISE, BOUNDED, REWARD],
     "obs:4,act:5": [WALK[:-1] * 100, NOISE],
     "obs:4,act:1": [WALK[:-1], CHOICE],
     "obs:5,act:4,rew:1,done:1": [NOISE, BOUNDED, CHOICE, DONE, DONE],
@@ -46,3 +47,23 @@ def test_a_matrix_for_each_episode_in_hdf5(cli, name):
     assert store.episodes.lengths.tolist() == [40] * 3
     for field, values in {"obs/state": NOISE, "action": BOUNDED, "reward": REWARD}.items():
         np.testing.assert_array_equal(store.read([field], 0, 120)[field], values)
+
+
+def write_rows(name, rows):
+    if name.endswith(".csv"):
+        np.savetxt(name, rows, delimiter=",")
+    elif name.endswith(".npy"):
+        np.save(name, rows)
+    else:
+        with h5py.File(name, "w") as file:
+            file["episode_0"], file["episode_1"] = np.split(rows, 2)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.npy", "a.h5"])
+@pytest.mark.parametrize(("columns", "is_blind"), [([NOISE], True), ([NOISE, BOUNDED], False)])
+def test_the_store_of_a_blind_guess_says_so(cli, name, columns, is_blind):
+    write_rows(name, np.column_stack(columns))
+    offered(cli, name)
+    assert sum("blind guess" in own.message for own in epistore.open("a.zarr").manifest.findings) == is_blind
+    own_layout = f"obs:2,act:{np.column_stack(columns).shape[1] - 2}"
+    assert "blind" not in cli("inspect", name, "--row-layout", own_layout).out

@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.converters.assembly.cutting import is_not_done
 from epistore.converters.assembly.naming import store_names
-from epistore.converters.assembly.row_guessing import BLIND_GUESS, guessed_layout
+from epistore.converters.assembly.row_guessing import BLIND_GUESS, as_text, guessed_layout
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import SEQUENCES, brief, folded, outline, transpose, unfit
 from epistore.schemas.errors import DataError
@@ -32,7 +32,6 @@ _ORDERS = [
     "obs action reward next_obs terminated truncated info",
 ]
 MAX_TUPLE = 8
-_GUESSED_ROWS = 30
 
 
 def is_row(value: Any) -> bool:
@@ -85,7 +84,7 @@ def cut_rows(values: Array, recipe: Recipe) -> dict[str, Array]:
 def _layout_flags(values: Array) -> list[str]:
     if values.ndim != 2 or values.shape[1] < 2:
         return []
-    return ["--row-layout", guessed_layout(values[:_GUESSED_ROWS].astype(str).tolist(), values.shape[1])]
+    return ["--row-layout", guessed_layout(as_text(values), values.shape[1])]
 
 
 def is_tuple(value: Any) -> bool:

@@ -12,6 +12,7 @@ from epistore.converters.assembly.logs import axes, buffers, padding, rows, stre
 from epistore.converters.assembly.logs.runs import Log, merged
 from epistore.converters.assembly.logs.shapes import Finder
 from epistore.converters.assembly.logs.streams import Stream
+from epistore.converters.assembly.row_guessing import as_text, warn_if_blind
 from epistore.converters.assembly.segments import Cuts, cut
 from epistore.converters.assembly.spool import EpisodeSpool
 from epistore.converters.assembly.tables import Table, as_json_texts, to_table
@@ -84,6 +85,7 @@ class _Reading:
         self._continuity = Continuity(label, context.recipe.split_on)
         self._flag: str | None = None  # what `--map` calls the source of `done`
         self._info_shapes: dict[str, Any] | None = None
+        self._has_judged_layout = False
 
     def source(self, format: str) -> Source:
         log, recipe, account = self._log, self._recipe, self._account
@@ -140,6 +142,9 @@ class _Reading:
                 columns.pop(rows.VALUES, None), self._budget, faults if self._recipe.skip_bad else None
             )
             columns = merged(rows.cut_rows(values, self._recipe), columns, "step_")
+            if not self._has_judged_layout:
+                warn_if_blind(as_text(values), self._recipe, self._account)
+                self._has_judged_layout = True
         for key in [key for key in columns if folded(key) in axes.INFOS and self._recipe.needs(key)]:
             if self._infos_as_text:
                 columns[key] = as_json_texts(plain(columns[key]), self._budget)

@@ -6,21 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.row_guessing import guessed_layout
+from epistore.converters.assembly.row_guessing import (
+    GUESSED_ROWS,
+    Rows,
+    as_text,
+    guessed_layout,
+    warn_if_blind,
+)
 from epistore.converters.containers.hdf5 import Node
 from epistore.converters.containers.trees import Contents, Selection, Tree
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import NUMERIC_DTYPES, Array
 from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account
 from epistore.schemas.wording import listing
-
-_SAMPLED_ROWS = 200
 
 
 class CutMatrices:
     """A tree in which each matrix of the layout's width is a group, with an array for each name."""
 
-    def __init__(self, tree: Tree, contents: Contents, recipe: Recipe) -> None:
+    def __init__(self, tree: Tree, contents: Contents, recipe: Recipe, account: Account) -> None:
         self._tree = tree
         self._columns: dict[str, tuple[str, int | slice]] = {}
         widths, nodes = recipe.row_widths, []
@@ -29,6 +34,8 @@ class CutMatrices:
             if not _is_matrix(node) or shape[-1] != sum(widths.values()):
                 nodes.append(node)
                 continue
+            if not self._columns and len(shape) == 2:
+                warn_if_blind(_first_rows(tree, node), recipe, account)
             nodes.append(node._replace(dtype=None, shape=None))
             for (name, width), end in zip(widths.items(), accumulate(widths.values()), strict=True):
                 path, own = f"{node.path}/{name}", (*shape[:-1], width) if width > 1 else shape[:-1]
@@ -68,13 +75,17 @@ def undescribed(tree: Tree, contents: Contents) -> DataError | None:
     length, width, *others = first.shape or ()
     if others or width < 2 or not length:
         return None
-    rows = tree.read(first.path, (slice(0, min(length, _SAMPLED_ROWS)),))
     return DataError(
         f"it holds matrices such as {first.path}, whose {width} columns have no names.",
         "Describe them with --row-layout, as NAME:WIDTH pairs in order. "
         "The widths below are only a guess: check them.",
-        flags=["--row-layout", guessed_layout(rows.astype(str).tolist(), width)],
+        flags=["--row-layout", guessed_layout(_first_rows(tree, first), width)],
     )
+
+
+def _first_rows(tree: Tree, matrix: Node) -> Rows:
+    length = (matrix.shape or (0,))[0]
+    return as_text(tree.read(matrix.path, (slice(0, min(length, GUESSED_ROWS)),)))
 
 
 def _is_matrix(node: Node) -> bool:

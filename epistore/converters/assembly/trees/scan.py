@@ -41,7 +41,7 @@ def scan_tree(
         contents = _under(recipe.root.strip("/"), contents)
     runs = _find_runs(tree, contents, recipe, first_look := Account())
     if "row_layout" in recipe.changed() and not _has_actions(runs, recipe):
-        tree = CutMatrices(tree, contents, recipe)
+        tree = CutMatrices(tree, contents, recipe, account)
         contents = tree.contents()
         account.note(f"The columns of each matrix are read as {recipe.row_layout}.")
         runs = _find_runs(tree, contents, recipe, account)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from epistore.converters.assembly.row_guessing import BLIND_GUESS, ends_in_flag, guessed_layout
+from epistore.converters.assembly.row_guessing import BLIND_GUESS, ends_in_flag, guessed_layout, warn_if_blind
 from epistore.converters.containers.spreadsheet import NoHeader
 from epistore.converters.containers.table_files import Batch, batches
 from epistore.converters.formats.table import driving
@@ -27,6 +27,7 @@ def named_batches(path: Path, recipe: Recipe, account: Account) -> Iterator[Batc
         is_usual = ends_in_flag(error.rows) and width == sum(recipe.row_widths.values())
         if "row_layout" not in recipe.changed() and not is_usual:
             raise _with_guess(error, width) from None
+        warn_if_blind(error.rows, recipe, account)
         return batches(path, account, _layout_names(recipe, width, account), recipe.encoding)
     if "row_layout" in recipe.changed() and all(name.isdigit() for name in first.frame.columns):
         return batches(path, account, _layout_names(recipe, first.frame.width, account), recipe.encoding)
