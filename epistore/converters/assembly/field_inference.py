@@ -13,7 +13,7 @@ from epistore.converters.assembly.agreement import Problems, Signature
 from epistore.converters.assembly.naming import guessed
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array, Coding, Field, role_of
+from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array, Coding, Field, kind_of, role_of
 from epistore.schemas.limits import MAX_FIELDS, MAX_ROW_BYTES
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
@@ -124,6 +124,8 @@ class FieldInference:
         for member in forms[used[0]].members:
             if member.name == "action" and len(member.shape) > 2:
                 self._account.notes.append(f"Each action, of shape {member.shape[1:]}, is flattened.")
+            elif member.name in fields and _is_lone_frame(member.name, member.dtype, member.shape[1:]):
+                self._account.note(f"{member.name} has a stack of one frame a step, and is read as a camera.")
         self._note_guesses(forms[used[0]].members)
         lengths = [forms[number].length for number in numbers]
         kept_numbers = [self._numbers[index] for index in kept]
@@ -212,6 +214,8 @@ def _read(form: _Form, per_step: set[str]) -> _Reading:
     reading = _Reading([], [], set(), {})
     for name, source_name, dtype, shape, coding in form.members:
         stored_shape = step_shape(name, shape[1:]) if name in per_step else shape
+        if name in per_step and _is_lone_frame(name, dtype, stored_shape):
+            stored_shape = stored_shape[1:]
         field = Field.of(name, dtype, stored_shape, source_name=source_name).replace(coding=coding)
         fields = reading.fields if name in per_step else reading.episode_fields
         fields.append(field)
@@ -232,6 +236,11 @@ def step_shape(name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     if name == "action":
         return (math.prod(shape),)
     return () if name in ("reward", "done") and math.prod(shape) == 1 else shape
+
+
+def _is_lone_frame(name: str, dtype: str, shape: tuple[int, ...]) -> bool:
+    """Whether a step holds a stack of one picture, as a frame-stacking wrapper such as SERL's leaves it."""
+    return len(shape) == 4 and shape[0] == 1 and kind_of(name, dtype, shape[1:]) == "image"
 
 
 def field_fault(field: Field) -> str | None:

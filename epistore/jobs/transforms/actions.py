@@ -19,6 +19,7 @@ from epistore.schemas.wording import natural_key
 _JOINT = re.compile(r"joint|motor|wrist|elbow|forearm|shoulder|qpos|^[jq]_?\d", re.IGNORECASE)
 _ARM: tuple[str, ...] = ("x", "y", "z", "r00", "r01", "r02", "r10", "r11", "r12", "gripper")
 _ORDERS = "--quaternion-order xyzw (robosuite, ROS, SciPy) or --quaternion-order wxyz (MuJoCo, Isaac Lab 2)"
+_COUNTER = re.compile(r"[/_.](index|indices|idx|frame_?id|step|(time_?)?stamps?|times?)$", re.IGNORECASE)
 _SAMPLES, _SAMPLE_ROWS = 8, 64
 
 
@@ -101,7 +102,19 @@ def _usual_parts(source: Source) -> list[Field]:
         if member.action_parts:
             return [source.fields[name] for name in member.action_parts]
     fields = [source.fields[name] for name in sorted(source.fields, key=natural_key)]
-    return [field for field in fields if field.name.startswith("action/") and field.kind == "array"]
+    parts = [field for field in fields if field.name.startswith("action/") and field.kind == "array"]
+    return [part for part in parts if not _counts_steps(source, part)] or parts
+
+
+def _counts_steps(source: Source, field: Field) -> bool:
+    """As AgiBot's `action/joint/index` does. A name alone cannot tell, since a finger is an index too."""
+    if field.width != 1 or not _COUNTER.search(field.name):
+        return False
+    longest = int(source.episodes.lengths.argmax())
+    start, stop = int(source.episodes.starts[longest]), int(source.episodes.ends[longest])
+    values = source.read([field.name], start, stop)[field.name].ravel()
+    is_clock = "time" in field.name.rpartition("/")[2].lower()
+    return len(values) > 2 and bool((values[1:] > values[:-1]).all() and (is_clock or not (values % 1).any()))
 
 
 def _are_alternatives(parts: Sequence[Field]) -> bool:
