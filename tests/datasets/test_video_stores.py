@@ -10,11 +10,12 @@ from torch.utils.data import DataLoader
 
 import epistore
 from epistore.batches import Mixture, Returns, Transitions, Windows
-from epistore.datasets import ShuffleSampler, WindowDataset
+from epistore.datasets import ContextDataset, ContextSpec, GamepadDataset, ShuffleSampler, WindowDataset
 from epistore.schemas.errors import EpistoreWarning, StoreError
 from epistore.store.codecs.video.decoder import Decoder
 from epistore.store.memory.frames import FrameCache
-from tests.support.videos import numbered, numbers_in
+from tests.support.gamepads import random_controls, write_chunk
+from tests.support.videos import numbered, numbers_in, write_video
 
 EPISODES, STEPS = 6, 130
 ROWS = EPISODES * STEPS
@@ -86,6 +87,33 @@ def test_every_dataset_shows_the_frames_of_a_lossless_store(store, tmp_path, mak
     ShuffleSampler(data, block=8)
     for _ in range(2):  # into the cache, and out of it
         assert list(pictures(data.batch(indices))) == expected
+
+
+@pytest.mark.parametrize("history_images", [True, False])
+def test_contexts_show_the_frames_of_a_lossless_store(store, tmp_path, history_images):
+    found, expected = (
+        next(iter(ContextDataset(path, ContextSpec(3, 2), 40, seed=0, history_images=history_images)))
+        for path in (store, convert(tmp_path / "lossless.zarr", "lossless"))
+    )
+    frames, lossless = found["obs", "top"].numpy(), expected["obs", "top"].numpy()
+    assert frames.shape == lossless.shape
+    assert numbers_in(frames.reshape(-1, 64, 96, 3)) == numbers_in(lossless.reshape(-1, 64, 96, 3))
+
+
+@pytest.mark.parametrize(("interval", "words"), [("2", "packets as they are"), ("100", "H.264")])
+def test_gamepad_items_show_the_frames_of_their_steps(stored, tmp_path, interval, words):
+    for number in range(2):
+        folder = write_chunk(tmp_path / "shard", "v", number, random_controls(20, number))
+        frames = (numbered(1 + 20 * number + step, 64) for step in range(20))
+        write_video(folder / "clip.mp4", frames, g=interval)
+    store = stored("shard", images="video", resize="64x96")
+    assert any(words in note for note in store.manifest.notes)
+    data = GamepadDataset(store, num_frames=2, frame_spacing=3, ids=True, max_sequence_length=600)
+    for batch in DataLoader(data, 5, sampler=ShuffleSampler(data, block=4)):
+        numbers = 1 + 20 * batch["episode"] + batch["step"]
+        frames = batch["images"].numpy()
+        assert numbers_in(frames[:, 1]) == numbers.tolist()
+        assert numbers_in(frames[:, 0]) == ((numbers - 3) * (batch["step"] >= 3)).tolist()
 
 
 def test_a_batch_decodes_each_packet_once(store, decoded):

@@ -16,6 +16,7 @@ from epistore.jobs.executors.cluster import private_cluster
 from tests.support.formats import WRITERS
 from tests.support.recordings import tree_of, write_robomimic
 from tests.support.services import kill_tree, running, until
+from tests.support.videos import numbered, numbers_in
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
@@ -72,6 +73,21 @@ def test_a_cluster_of_its_own_reads_spooled_files_and_stores(tmp_path):
         out, err = driver.communicate(timeout=200)
     assert "6 episodes" in out, err
     assert tree_of(Path("a.zarr")) == tree_of(Path("clean.zarr"))
+
+
+def test_packets_are_kept_and_frames_encoded_as_on_one_machine():
+    frames = np.stack([numbered(row) for row in range(30)])
+    episodes = [{"action": np.ones((15, 1)), "obs/top": own, "obs/mask": own} for own in np.split(frames, 2)]
+    epistore.convert(episodes, "first.zarr", images="video", workers=1)  # in which a mask stays lossless
+    epistore.convert("first.zarr", "clean.zarr", images="video", map="obs/mask=obs/side", workers=1)
+    flags = "--images=video", "--map=obs/mask=obs/side", "--executor=ray"
+    with running("epistore", "convert", "first.zarr", "-o", "a.zarr", *flags, **PIPES) as driver:
+        out, err = driver.communicate(timeout=200)
+    assert "obs/top is stored as video, with the source's packets" in out, err
+    assert "obs/side is stored as H.264" in out
+    assert tree_of(Path("a.zarr")) == tree_of(Path("clean.zarr"))
+    for camera in epistore.open("a.zarr").read(["obs/top", "obs/side"]).values():
+        assert numbers_in(camera) == list(range(30))
 
 
 def test_under_uv_run_the_working_folder_is_not_uploaded():
