@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from epistore.converters.assembly.timed.reporting import MEASURES
 from epistore.converters.formats.parts.additions import with_additions
 from epistore.converters.formats.parts.bundles import Bundle
 from epistore.converters.formats.parts.joining import Joining, join_parts
@@ -33,6 +34,11 @@ def scan_with_bundles(
         executor.expect(len(to_join) // 16)
         progress.start("Joining", len(to_join), "recordings")
         joinings = executor.map(_join, context, to_join, lambda *_: progress.advance(1))
+    rest = [place for place, joining in enumerate(joinings) if not _is_aligned(joining)]
+    if 0 < len(rest) < len(joinings):
+        again = executor.map(_join_among_timed, context, [to_join[place] for place in rest], lambda *_: None)
+        for place, joining in zip(rest, again, strict=True):
+            joinings[place] = joining or joinings[place]
     joined = {file: joining for joining in joinings if joining for file in joining.files}
 
     alone = [entry for entry in inputs if entry.path not in joined]
@@ -52,6 +58,19 @@ def _join(context: ScanContext, bundle: Bundle) -> Joining | None:
     joining = join_by_time(context, bundle)
     if joining is None and bundle.may_need_joining:
         joining = join_parts(context, bundle)
+    return _fingerprinted(joining)
+
+
+def _join_among_timed(context: ScanContext, bundle: Bundle) -> Joining | None:
+    return _fingerprinted(join_by_time(context, bundle, among_timed=True))
+
+
+def _is_aligned(joining: Joining | None) -> bool:
+    source = joining.result if joining else None
+    return isinstance(source, Source) and MEASURES in source.origins[0].metadata
+
+
+def _fingerprinted(joining: Joining | None) -> Joining | None:
     if joining and isinstance(source := joining.result, Source):
         size = sum(file.stat().st_size for file in joining.files)
         digest = fingerprint(Path(source.label))[2]

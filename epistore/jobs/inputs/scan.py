@@ -90,7 +90,7 @@ def _without_linked(
     linked, kept = _linked_files(results.values()), {}
     for entry, result in results.items():
         path = entry.path
-        if _may_be_linked(path, entry.named) and path.resolve() in linked:
+        if _may_be_linked(path, entry.named) and path.resolve() in linked and not _is_own_part(path, result):
             if not isinstance(result, Source) or result.origins[0].format == "hdf5":
                 account.note(f"{path} is read only through another file's links, and not as a recording.")
                 continue
@@ -98,6 +98,10 @@ def _without_linked(
             account.warn("ambiguous", f"{path} is read by itself, and through a link. {advice}")
         kept[entry] = result
     return kept
+
+
+def _is_own_part(path: Path, result: Source | DataError) -> bool:
+    return isinstance(result, Source) and str(path) in result.account.companions
 
 
 def _may_be_linked(path: Any, named: bool) -> bool:

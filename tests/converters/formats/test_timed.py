@@ -3,6 +3,7 @@
 import json
 from datetime import datetime, timedelta, timezone
 
+import h5py
 import numpy as np
 import polars as pl
 import pytest
@@ -45,6 +46,7 @@ def video(path, frames=16, fps=20, **options):
 
 
 def lines(path, values):
+    path.parent.mkdir(exist_ok=True)
     path.write_text("".join(f"{value}\n" for value in values))
 
 
@@ -112,6 +114,9 @@ LISTS = {
     "wrist_times.npy": lambda path, times: np.save(path, times),
     "wrist_timestamps.json": lambda path, times: path.write_text(json.dumps(times)),
     "wrist_timestamps.csv": lambda path, times: table(path, frame=range(len(times)), timestamp=times),
+    "timestamps/wrist.txt": lines,
+    "timestamps.json": lambda path, times: path.write_text(json.dumps({"wrist": times, "top": times[1:]})),
+    "camera_times.csv": lambda path, times: table(path, top=np.add(times, 0.04), wrist=times),
     "wrist.csv": lambda path, times: table(path, frame_index=range(len(times)), time=times),
 }
 
@@ -157,6 +162,83 @@ def test_times_in_a_folder_of_pictures(folder):
     robot(folder)
     pictures(folder / "wrist", [f"{number}.png" for number in range(len(FRAMES))])
     lines(folder / "wrist/timestamps.txt", map(seconds, FRAMES))
+    assert_a_row_for_each_frame(folder)
+
+
+def euroc(folder, steps):
+    clock, stamp = CLOCKS["epoch ns"]
+    files = [f"{number}.png" for number in range(len(FRAMES))]
+    pictures(folder / "cam0/data", files)
+    table(folder / "cam0/data.csv", **{clock: map(stamp, FRAMES)}, filename=files)
+    table(folder / "joints/data.csv", **{clock: map(stamp, ROWS)}, elbow=steps)
+    table(folder / "commands/data.csv", **{clock: map(stamp, ROWS[::2])}, speed=steps[::2])
+
+
+def tum(folder, steps):
+    pictures(folder / "cam0", [f"{number}.png" for number in range(len(FRAMES))])
+    lines(folder / "cam0.txt", ["# images", *(f"{seconds(ms)} cam0/{n}.png" for n, ms in enumerate(FRAMES))])
+    rows = np.c_[seconds(np.array(ROWS)), steps]
+    np.savetxt(folder / "joints.txt", rows, "%.3f", header="timestamp elbow")
+    np.savetxt(folder / "actions.csv", rows[::2], delimiter=",")
+
+
+def arrays(folder, steps):
+    pictures(folder / "cam0", map(NAMES["seconds"], FRAMES))
+    for name, every in (("joints", 1), ("actions", 2)):
+        np.save(folder / f"{name}.npy", steps[::every, None])
+        np.save(folder / f"{name}_timestamps.npy", seconds(np.array(ROWS[::every])))
+
+
+def rostopic(folder, steps):
+    pictures(folder / "cam0", map(NAMES["seconds"], FRAMES))
+    times = list(map(CLOCKS["epoch ns"][1], ROWS))
+    table(folder / "joints.csv", **{"%time": times, "field.header.seq": range(50), "field.position0": steps})
+    table(folder / "cmd_vel.csv", **{"%time": times[::2], "field.linear.x": steps[::2]})
+
+
+@pytest.mark.parametrize("write", [euroc, tum, arrays, rostopic])
+def test_layouts_with_a_file_for_each_stream(folder, write):
+    write(folder, np.arange(len(ROWS), dtype=float))
+    data, report = converted(folder)
+    assert data["obs/joints"].ravel().tolist() == HELD
+    assert data["action"].ravel().tolist() == [row // 2 * 2 for row in HELD]
+    assert numbers_in(data["obs/cam0"]) == list(range(len(FRAMES)))
+    assert not [note for note in report.notes if note.startswith("Ignored")]
+
+
+def test_numbers_with_no_usual_name_end_the_rows_too(folder):
+    pictures(folder / "wrist", map(NAMES["seconds"], FRAMES))
+    with h5py.File(folder / "robot.h5", "w") as file:
+        file.update(time=seconds(np.array(ROWS[:20])), torque=np.arange(20.0), action=np.ones((20, 1)))
+    data, report = converted(folder)
+    assert data["torque"].tolist() == HELD[:6]
+    assert "ambiguous" not in [finding.kind for finding in report.findings]
+
+
+@pytest.mark.parametrize(("delay", "first"), [(2, 0), (200, 10)])
+def test_as_many_rows_are_aligned_only_if_their_times_are_a_row_apart(folder, delay, first):
+    table(folder / "states.csv", timestamp=map(seconds, ROWS), elbow=range(50))
+    table(folder / "actions.csv", timestamp=[seconds(ms + delay) for ms in ROWS], elbow=range(50))
+    data, _ = converted(folder)
+    assert data["obs/elbow"].ravel().tolist() == list(range(first, 50))
+    assert data["action"].ravel().tolist() == list(range(50 - first))
+
+
+def test_an_episode_with_as_many_frames_by_chance_is_aligned_like_the_others(folder):
+    for name, frames in (("a", 50), ("b", 49)):
+        robot(folder / name)
+        video(folder / name / "wrist.mp4", frames)
+        lines(folder / name / "wrist_timestamps.txt", [seconds(ms - 5) for ms in ROWS[:frames]])
+    assert converted(folder)[0]["obs/state"].ravel().tolist() == [*range(49), *range(48)]
+
+
+def test_times_of_day_pass_midnight(folder):
+    def stamp(ms):
+        return (datetime(2024, 5, 1, 23, 59, 59) + timedelta(milliseconds=500 + ms)).strftime("%H:%M:%S.%f")
+
+    robot(folder, stamp=stamp)
+    video(folder / "wrist.mp4")
+    lines(folder / "wrist_timestamps.txt", map(stamp, FRAMES))
     assert_a_row_for_each_frame(folder)
 
 
@@ -287,6 +369,24 @@ def test_a_gamepad_log_gets_the_frame_on_show(folder, fps, suffix):
     video(folder / f"log.{suffix}", fps - 2, fps)
     with pytest.raises(DataError, match="shorter than the log"):
         converted(folder)
+
+
+def test_a_gamepad_log_with_its_own_times(folder):
+    times = np.r_[0:30, 42:60] * 1000 // 60 + 1  # it has lost twelve rows
+    table(folder / "log.csv", time_ms=times, south=[0, 1] * 24, j_left_x=[0.0] * 48)
+    video(folder / "log.mp4", 30, 30)
+    assert numbers_in(converted(folder)[0]["obs/frames"]) == (times * 30 // 1000).tolist()
+    video(folder / "log.mp4", 26, 30)
+    with pytest.raises(DataError, match="shorter than the log"):
+        converted(folder)
+
+
+def test_the_advice_on_a_video_with_a_frame_for_each_row(folder):
+    table(folder / "log.csv", south=[0, 1] * 10, j_left_x=[0.0] * 20)
+    (folder / "log.json").write_text('{"fps": 60}')
+    video(folder / "log.mp4", 20, 30)
+    assert any("add --fps 30" in finding.message for finding in converted(folder)[1].findings)
+    assert numbers_in(converted(folder, fps=30)[0]["obs/frames"]) == list(range(20))
 
 
 def test_the_case_of_two_rates(shared, stored):

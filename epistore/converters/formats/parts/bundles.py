@@ -33,7 +33,7 @@ class Part:
         clip: Its frames, if it is a camera.
         is_metadata: Whether it describes the recording and holds no steps.
         ranges: The file that tells which of its `steps` make each episode.
-        only_times: Whether it is of use only as the times of a camera.
+        only_times: Whether it holds no steps, but may hold the times of a camera.
     """
 
     path: Path
@@ -112,10 +112,10 @@ def _parts_in(folder: Path, files: Sequence[Path], root: Path | None, recipe: Re
             del single[file]
     for file in files:
         if (file in single or not reading.is_readable(file)) and is_metadata(file, recipe):
-            parts.append(Part(file, file.stem, is_metadata=True))
+            parts.append(Part(file, file.stem, is_metadata=True, only_times=names.names_times(file.stem)))
         elif file in single and reading.may_hold_data(file):
             parts.append(Part(file, names.stem_and_suffix(file)[0]))
-        elif file in single and names.names_times(file.stem):
+        elif file in single and (names.names_times(file.stem) or reading.lists_pictures(file)):
             parts.append(Part(file, file.stem, only_times=True))
     frames = [file for file in files if file.suffix.lower() in FRAME_SUFFIXES]
     own = [file.name for file in frames if not file.is_symlink() or is_inside(file, root or folder)]
@@ -154,11 +154,7 @@ def _holds_one_kind(folder: Path, parts: Sequence[Part]) -> bool:
     if not data:
         has_camera = any(part.clip for part in parts)
         return has_camera or bool(_KINDS.fullmatch(folder.name.lower()))
-    if (
-        _KINDS.fullmatch(folder.name.lower())
-        or _STREAMS.fullmatch(folder.name.lower())
-        or usual_name(folder.name)
-    ):
+    if any(known.fullmatch(folder.name.lower()) for known in (_KINDS, _STREAMS)) or usual_name(folder.name):
         return True
     return all(part.steps and steps.is_one_array(part.steps[0]) for part in data)
 

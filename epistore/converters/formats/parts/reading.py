@@ -58,6 +58,13 @@ def may_hold_data(path: Path) -> bool:
     return False
 
 
+def lists_pictures(path: Path) -> bool:
+    """Whether a text file has a number and a picture on a line, as the TUM datasets' `rgb.txt` has."""
+    with contextlib.suppress(DataError, OSError):
+        return bool(re.search(rb"(?im)^[\d.]+[ ,\t]\S+\.(png|jpe?g)\s*$", compression.head(path)))
+    return False
+
+
 def read(path: Path, recipe: Recipe, shapes_only: bool = False) -> Contents:
     """With `shapes_only`, the arrays of a file that can be read piece by piece are mere zeros."""
     try:

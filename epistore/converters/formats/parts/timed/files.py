@@ -47,9 +47,7 @@ def _lists_in(own: PartColumns) -> list[Sheet]:
             lists |= dict(zip(inner, values.T, strict=True))
         elif not is_counter(name):
             lists[name] = values.ravel() if values.shape[1:] == (1,) else values
-    if any(
-        values.ndim != 1 or values.dtype.kind not in "iuf" or not len(values) for values in lists.values()
-    ):
+    if not all(times.ndim == 1 and times.dtype.kind in "iuf" and len(times) for times in lists.values()):
         return []
     return [
         Sheet(

@@ -1,6 +1,5 @@
 """Whether the parts of a bundle have their own times, and which."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,13 +9,13 @@ import numpy as np
 from epistore.converters.assembly.cameras.clips import Clip, PictureFiles
 from epistore.converters.assembly.cameras.source import Camera
 from epistore.converters.assembly.cutting import is_episode_id, is_mark
-from epistore.converters.containers import compression, json_text
 from epistore.converters.formats.parts import names, reading
 from epistore.converters.formats.parts.bundles import Bundle, Part
-from epistore.converters.formats.parts.timed import clocks, pairing
+from epistore.converters.formats.parts.timed import pairing
 from epistore.converters.formats.parts.timed.fields import names_command
 from epistore.converters.formats.parts.timed.files import read_sheets
 from epistore.converters.formats.parts.timed.sheets import Sheet
+from epistore.converters.formats.parts.timed.signs import may_have_times
 from epistore.schemas.errors import DataError, EpistoreError
 from epistore.schemas.fields import Ints, role_of
 from epistore.schemas.recipe import Recipe
@@ -24,10 +23,6 @@ from epistore.schemas.source import Account
 
 _FLAGS = ("rate", "reference", "align", "split_gap", "time_unit")
 _LARGEST_GUESS = 128 << 20  # bytes of a file that is read on the mere chance that it is a stream
-_SIGN_OF_TIMES = re.compile(  # a name, or a first number that may be a date
-    r"time|stamp|elapsed|millis|micros|(?<![a-z])(t|ts|secs?|seconds)(?![a-z])|^\d{10}|^[\d.]+e\+(09|1[258])",
-    re.IGNORECASE,
-)
 
 
 class Film(NamedTuple):
@@ -53,27 +48,23 @@ def is_asked_for(recipe: Recipe) -> bool:
     return not recipe.changed().keys().isdisjoint(_FLAGS)
 
 
-def inventory(bundle: Bundle, recipe: Recipe) -> Inventory | None:
+def inventory(bundle: Bundle, recipe: Recipe, among_timed: bool) -> Inventory | None:
     """None where rows and frames go one to one, or the files are not one episode with times."""
     is_asked = is_asked_for(recipe)
     parts = [part for part in bundle.parts if (part.is_data or part.only_times) and not part.steps]
-    may_have_times = (
-        is_asked
-        or _maps_time(recipe)
-        or any(map(_may_have_times, parts))
-        or any(map(_is_named_by_time, bundle.parts))
-    )
-    if any(part.steps for part in bundle.parts) or not may_have_times:
+    if any(part.steps for part in bundle.parts):
+        return None
+    if not (is_asked or "timestamp" in recipe.mapping.values() or any(map(may_have_times, bundle.parts))):
         return None
     if not is_asked and any(part.path.stat().st_size > _LARGEST_GUESS for part in parts):
         return None
     sheets, faults = _read(parts, recipe)
     lists = [own for own in sheets if own.stamps is not None and not own.measurements]
     lists = [own for own in lists if own.pictures or all(v.dtype != object for v in own.columns.values())]
-    others = [own for own in sheets if own.measurements]
+    others = [own for own in sheets if own.measurements and not own.part.is_metadata]
     films = _films(bundle, others, recipe)
     wanted = [film for film in films if recipe.needs(film.field, film.name)]
-    if not is_asked and _go_row_by_row(others, lists, wanted, recipe):
+    if not (is_asked or among_timed) and _go_row_by_row(others, lists, wanted, recipe):
         return None
     _give_times(others, lists)
     tables = [own for own in others if own.stamps is not None]
@@ -85,10 +76,6 @@ def inventory(bundle: Bundle, recipe: Recipe) -> Inventory | None:
     if faults:
         raise faults[0]
     return Inventory(tables, lists, wanted, [film for film in films if film not in wanted])
-
-
-def _maps_time(recipe: Recipe) -> bool:
-    return "timestamp" in recipe.mapping.values()
 
 
 def _give_times(sheets: Sequence[Sheet], lists: Sequence[Sheet]) -> None:
@@ -104,8 +91,9 @@ def _go_row_by_row(
     lengths = {own.length for own in sheets} | {len(film.clip) for film in films}
     if len(lengths) > 1:
         return not films and max(lengths) - min(lengths) == 1 and _start_together(sheets)
-    has_action = any(role_of(name) == "action" for own in sheets for name in own.fields.values())
-    if not has_action and any(names_command(own.part.key) for own in sheets):
+    roles = {role_of(name) for own in sheets for name in own.fields.values()}
+    roles |= {names.role_in(own.part.key) or "other" for own in sheets}
+    if "action" not in roles and any(names_command(own.part.key) for own in sheets):
         return False
     try:
         _give_times(sheets, lists)
@@ -124,38 +112,16 @@ def _are_out_of_step(first: Ints, second: Ints) -> bool:
     return bool(np.quantile(np.abs(first - second), 0.9) >= np.median(np.diff(first)) > 0)
 
 
-def _is_named_by_time(part: Part) -> bool:
-    try:
-        return isinstance(part.clip, PictureFiles) and bool(clocks.times_in_names(part.clip.names[:8], None))
-    except DataError:
-        return False
-
-
 def _is_gamepad_log(sheet: Sheet, recipe: Recipe) -> bool:
     """Its own format aligns such a log with its video."""
-    if names.stem_and_suffix(sheet.part.path)[1] not in reading.TABLES or not reading.is_headed(
-        sheet.part.path
-    ):
+    path = sheet.part.path
+    if names.stem_and_suffix(path)[1] not in reading.TABLES or not reading.is_headed(path):
         return False
     from epistore.converters.formats.gamepad.evidence import is_gamepad_log
     from epistore.converters.formats.table.reading import TableReader
 
-    first_rows = TableReader(sheet.part.path, recipe, Account()).first.frame
+    first_rows = TableReader(path, recipe, Account()).first.frame
     return is_gamepad_log(first_rows, "action" in map(role_of, sheet.fields.values()), recipe)
-
-
-def _may_have_times(part: Part) -> bool:
-    """By its name or its first line, so that other recordings are not read twice."""
-    suffix = names.stem_and_suffix(part.path)[1]
-    if names.names_times(part.key) or suffix in (".parquet", ".npz"):
-        return True
-    try:
-        is_text = suffix in (*reading.TABLES, *reading.JSON, *reading.TEXT)
-        return is_text and bool(
-            _SIGN_OF_TIMES.search(json_text.decode(compression.head(part.path), "ignore"))
-        )
-    except (DataError, OSError):
-        return False
 
 
 def _read(parts: Sequence[Part], recipe: Recipe) -> tuple[list[Sheet], list[DataError]]:
@@ -165,7 +131,7 @@ def _read(parts: Sequence[Part], recipe: Recipe) -> tuple[list[Sheet], list[Data
         try:
             sheets += read_sheets(part, recipe)
         except DataError as error:
-            if _may_have_times(part):
+            if may_have_times(part) and not part.is_metadata:
                 faults.append(error)
     return sheets, faults
 

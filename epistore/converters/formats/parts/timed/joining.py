@@ -26,12 +26,15 @@ from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import counted, listing
 
 
-def join_by_time(context: ScanContext, bundle: Bundle) -> Joining | None:
-    """None if the parts are not streams with their own times."""
+def join_by_time(context: ScanContext, bundle: Bundle, among_timed: bool = False) -> Joining | None:
+    """None if the parts are not streams with their own times.
+
+    `among_timed` says that other recordings were aligned, so that parts of one length are so by chance.
+    """
     files = [part.path for part in bundle.data]
     place = bundle.folder if bundle.is_whole_folder else files[0]
     try:
-        found = inventory(bundle, context.recipe)
+        found = inventory(bundle, context.recipe, among_timed)
         source = _source(found, bundle.name, Origin(str(place), FORMAT), context) if found else None
     except DataError as error:
         return Joining(files, error.at(file=place))

@@ -20,7 +20,7 @@ from epistore.schemas.fields import Array
 from epistore.schemas.recipe import Recipe
 
 _COUNTER = re.compile(
-    r"(frame|step|seq|sample|row|image)(_?(id|index|idx|num|number|no|count))?|index|idx|id|(.*\W)?header.seq"
+    r"(frame|step|seq|sample|row|image)(_?(id|index|idx|num|number|no|count))?|index|idx|id|.*header.seq"
 )
 _FRACTION = re.compile(r"nsecs?|nanosecs?")
 
