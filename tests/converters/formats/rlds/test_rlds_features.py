@@ -205,3 +205,16 @@ def test_other_parts_are_joined_by_name_with_a_warning_until_they_are_chosen(cli
 def test_an_episode_without_steps_keeps_its_place(stored):
     episodes = random_episodes([4, 0, 5], camera=True)
     assert_holds(stored(write_rlds(Path("toy"), episodes)), episodes)
+
+
+def test_the_edit_for_a_dummy_last_step_keeps_the_ending_the_reward_and_the_jpegs(stored):
+    jpegs, last = [encoded(frame, "JPEG") for frame in FRAMES], np.array([0, 0, 1])
+    steps = {"observation/top": image(24, 32, 3), "observation/state": tensor("int64")}
+    steps |= {"reward": tensor("int64"), "is_last": tensor("bool"), "is_terminal": tensor("bool")}
+    values = [jpegs, np.array([5, 6, 7]), last, last, last]
+    path = dataset(steps, {f"steps/{key}": own for key, own in zip(steps, values, strict=True)})
+    store = stored(path, shift="done=1,is_last=1,reward=1")
+    (episode,) = store
+    assert_holds(store, [{"action": ACTION[:2], "reward": last[1:], "is_last": last[1:] == 1}])
+    assert (episode.ending, episode["obs/state"].tolist()) == ("terminated", [5, 6])
+    assert store.read_jpeg("obs/top", 0, 2) == jpegs[:2]
