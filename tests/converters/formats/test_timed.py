@@ -265,6 +265,24 @@ def test_faults_of_a_file_of_times(folder):
             converted(folder)
 
 
+@pytest.mark.parametrize("column", ["state_0", "action_0"])
+def test_a_bad_cell_is_not_taken_for_lost_frames(folder, column):
+    robot(folder / "sound")
+    frame = pl.read_csv(folder / "sound/robot.csv")
+    frame[3, column] = None
+    (folder / "bad").mkdir()
+    frame.write_csv(folder / "bad/robot.csv")
+    for name in ("bad", "sound"):
+        video(folder / name / "wrist.mp4")
+        lines(folder / name / "wrist_timestamps.txt", map(seconds, FRAMES))
+    with pytest.raises(DataError, match=f"line 5, field {column}: the cell is empty") as caught:
+        converted(folder)
+    assert "frames" not in str(caught.value)
+    assert (-converted(folder, skip_bad=True)[0]["action"].ravel()).tolist() == HELD
+    if column == "state_0":
+        assert (-converted(folder, drop="obs/state")[0]["action"].ravel()).tolist() == HELD * 2
+
+
 def test_a_video_alone_has_its_own_times(folder):
     robot(folder, "time_ms", int)
     video(folder / "wrist.mp4", 20)

@@ -1,5 +1,6 @@
 """The ways in which files hold times: as a column with or without a name, or as a list for another part."""
 
+import contextlib
 import re
 from dataclasses import replace
 
@@ -13,23 +14,51 @@ from epistore.converters.formats.parts.bundles import Part
 from epistore.converters.formats.parts.columns import PartColumns, read_part
 from epistore.converters.formats.parts.timed import clocks, pairing
 from epistore.converters.formats.parts.timed.sheets import Sheet, is_counter, sheet_of
+from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
 from epistore.schemas.recipe import Recipe
+from epistore.schemas.source import Account
 
 
-def read_sheets(part: Part, recipe: Recipe) -> list[Sheet]:
+def read_sheets(part: Part, recipe: Recipe, without: tuple[str, ...] = ()) -> list[Sheet]:
     """One sheet, unless the file lists the times of several parts."""
     is_text = names.stem_and_suffix(part.path)[1] in (*reading.TEXT, ".csv", ".tsv")
     may_be_list = names.names_times(part.key) or part.path.suffix in reading.TEXT
     if is_text and may_be_list and (listed := _listed_times(part)):
         return [listed]
-    recipe = msgspec.structs.replace(recipe, keep=(), drop=())  # which may not leave out the times
+    recipe = msgspec.structs.replace(recipe, keep=(), drop=without)  # which may not leave out the times
     own = read_part(part, recipe)
     if names.names_times(part.key) and (lists := _lists_in(own)):
         return lists
     if is_text and own.is_bare:
         own = _with_time_column(own)
     return [sheet_of(own, recipe)]
+
+
+def read_around(fault: DataError, part: Part, recipe: Recipe) -> tuple[list[Sheet], list[DataError]]:
+    """A table without its faulty fields, and the faults of those that are needed.
+
+    The rest still tells whether the table is a stream, so that a bad cell is not taken for lost frames.
+    """
+    if names.stem_and_suffix(part.path)[1] not in reading.TABLES or not fault.field:
+        return [], [fault]
+    from epistore.converters.formats.table.reading import TableReader
+
+    faults, without, latest = [], [], fault
+    with contextlib.suppress(DataError):
+        fields = TableReader(part.path, recipe, Account()).fields
+        for _ in fields:
+            holders = [name for name, own in fields.items() if latest.field in (own.path, *own.columns)]
+            if not holders or holders[0] in without:
+                break
+            without.append(holders[0])
+            if recipe.needs(holders[0], fields[holders[0]].path):
+                faults.append(latest)
+            try:
+                return read_sheets(part, recipe, tuple(without)), faults
+            except DataError as error:
+                latest = error
+    return [], faults or [latest]
 
 
 def _lists_in(own: PartColumns) -> list[Sheet]:

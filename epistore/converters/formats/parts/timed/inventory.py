@@ -13,7 +13,7 @@ from epistore.converters.formats.parts import names, reading
 from epistore.converters.formats.parts.bundles import Bundle, Part
 from epistore.converters.formats.parts.timed import pairing
 from epistore.converters.formats.parts.timed.fields import names_command
-from epistore.converters.formats.parts.timed.files import read_sheets
+from epistore.converters.formats.parts.timed.files import read_around, read_sheets
 from epistore.converters.formats.parts.timed.sheets import Sheet
 from epistore.converters.formats.parts.timed.signs import may_have_times
 from epistore.schemas.errors import DataError, EpistoreError
@@ -125,14 +125,16 @@ def _is_gamepad_log(sheet: Sheet, recipe: Recipe) -> bool:
 
 
 def _read(parts: Sequence[Part], recipe: Recipe) -> tuple[list[Sheet], list[DataError]]:
-    """The files that can be read, and the faults of the others that seem to be streams."""
+    """What can be read of the files, and the faults of those that seem to be streams."""
     sheets, faults = [], []
     for part in parts:
         try:
             sheets += read_sheets(part, recipe)
         except DataError as error:
             if may_have_times(part) and not part.is_metadata:
-                faults.append(error)
+                sound, remaining = read_around(error, part, recipe)
+                sheets += sound
+                faults += remaining
     return sheets, faults
 
 
