@@ -356,6 +356,16 @@ def test_files_are_named_by_flags(folder):
     assert data["action"].ravel().tolist() == list(range(0, 20, 2))
 
 
+@pytest.mark.parametrize(("cell", "warnings"), [(None, 1), ("(0.5)", 1), ("0.5 rad", 1), ("teleop", 0)])
+def test_a_column_that_is_lost_from_a_vector_is_named(folder, cell, warnings):
+    joints_and_commands(folder)
+    table(folder / "commands.csv", time_s=[0.05, 0.25], dx=[7.0, 9.0], dy=[cell] * 2)
+    for drop, expected in [((), warnings), ("dy", 0)]:
+        data, report = converted(folder, rate=10, drop=drop)
+        assert data["action"].ravel().tolist() == [7, 7, 9, 9]
+        assert sum("column dy" in finding.message for finding in report.findings) == expected
+
+
 def test_the_advice_on_several_commands(folder):
     joints_and_commands(folder)
     table(folder / "gripper_cmd.csv", time_s=[0.0, 0.1, 0.3], closed=[0, 1, 0])

@@ -10,12 +10,14 @@ import numpy as np
 from epistore.converters.assembly.naming import mapped
 from epistore.converters.containers.values import dtype_name
 from epistore.converters.formats.parts import names
+from epistore.converters.formats.parts.timed.clocks import names_time
 from epistore.converters.formats.parts.timed.sheets import Sheet
 from epistore.prep.casting import widen, widest
 from epistore.schemas.fields import Array, Field, role_of
 from epistore.schemas.recipe import Recipe
 
 _COMMAND = re.compile(r"actions?|commands?|cmds?")
+_NUMBER_AS_TEXT = re.compile(r"\W{0,3}\d[\d.,]*\D{0,6}")  # such as (0.5), 0.5- or 0.5 rad
 
 
 class Column(NamedTuple):
@@ -40,6 +42,20 @@ def columns_of(sheets: Sequence[Sheet], recipe: Recipe) -> list[Column]:
             field = field.replace(name=f"{group}{slash}{label(sheet)}_{rest}")
         result.append(Column(sheet, field, values))
     return result
+
+
+def lost_from_vector(sheet: Sheet, recipe: Recipe) -> list[str]:
+    """Columns that may belong in a file's vector, but are blank or hold numbers written as text."""
+    if not sheet.measurements or not _vector_name(sheet, recipe):
+        return []
+    return [
+        name
+        for name, values in sheet.columns.items()
+        if values.dtype == object
+        and not names_time(name)
+        and recipe.needs(sheet.fields[name], name)
+        and (not any(values.flat) or all(_NUMBER_AS_TEXT.fullmatch(str(text)) for text in values.flat))
+    ]
 
 
 def names_command(key: str) -> bool:

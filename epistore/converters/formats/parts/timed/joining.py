@@ -14,7 +14,7 @@ from epistore.converters.formats.parts.bundles import Bundle
 from epistore.converters.formats.parts.joining import FORMAT, Joining
 from epistore.converters.formats.parts.timed import pairing
 from epistore.converters.formats.parts.timed.clocks import Times
-from epistore.converters.formats.parts.timed.fields import Column, columns_of, label
+from epistore.converters.formats.parts.timed.fields import Column, columns_of, label, lost_from_vector
 from epistore.converters.formats.parts.timed.inventory import Film, Inventory, inventory, is_asked_for
 from epistore.converters.formats.parts.timed.sheets import Sheet
 from epistore.converters.formats.parts.timed.values import Pictures, Spooled, VideoFrames
@@ -79,6 +79,13 @@ def _source(found: Inventory, name: str, origin: Origin, context: ScanContext) -
         return None
     _check_action(columns, recipe)
     _tell(clocks, columns, account)
+    for sheet in found.tables:
+        for lost in lost_from_vector(sheet, recipe):
+            account.warn(
+                "ambiguous",
+                f"The column {lost} of {sheet.part.path} is blank or text, so it is no part of that file's "
+                f"vector. Write it as plain numbers, or leave it out with --drop {lost}.",
+            )
     account.companions.update(str(sheet.part.path) for sheet in (*found.tables, *found.lists))
     task = next(filter(None, (language(sheet.attributes) for sheet in found.tables)), None)
     return timed_source(streams, name, origin, account, recipe, [Span(task=task)])
