@@ -366,6 +366,14 @@ def test_a_column_that_is_lost_from_a_vector_is_named(folder, cell, warnings):
         assert sum("column dy" in finding.message for finding in report.findings) == expected
 
 
+@pytest.mark.parametrize("cell", ["2", "#DIV/0!"])
+def test_a_column_is_dropped_from_a_vector(folder, cell):
+    joints_and_commands(folder)
+    table(folder / "commands.csv", time_s=[0.05, 0.25, 0.5], dx=[7.0, 9.0, 0.0], dy=["1", cell, "3"])
+    data, _ = converted(folder, rate=10, drop="dy")
+    assert (data["action"].ravel().tolist(), "dy" in data) == ([7, 7, 9, 9], False)
+
+
 def test_the_advice_on_several_commands(folder):
     joints_and_commands(folder)
     table(folder / "gripper_cmd.csv", time_s=[0.0, 0.1, 0.3], closed=[0, 1, 0])

@@ -69,7 +69,9 @@ def label(sheet: Sheet) -> str:
 def _columns(sheet: Sheet, recipe: Recipe) -> list[Column]:
     """Columns with usual names are read as in any table. Otherwise the file's numbers are one vector."""
     found, rest = [], list(sheet.columns)
-    vector = [name for name in sheet.measurements if sheet.columns[name].ndim <= 2]
+    vector = [
+        name for name in sheet.measurements if sheet.columns[name].ndim <= 2 and name not in recipe.drop
+    ]
     if vector and (name := _vector_name(sheet, recipe)):
         found.append(_gathered(sheet, vector, name))
         rest = [own for own in rest if own not in vector]

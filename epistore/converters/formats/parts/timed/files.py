@@ -55,7 +55,9 @@ def read_around(fault: DataError, part: Part, recipe: Recipe) -> tuple[list[Shee
             if recipe.needs(holders[0], fields[holders[0]].path):
                 faults.append(latest)
             try:
-                return read_sheets(part, recipe, tuple(without)), faults
+                sheets = read_sheets(part, recipe, tuple(without))
+                unread = {name: fields[name].path for name in without}
+                return [replace(sheet, unread=unread) for sheet in sheets], faults
             except DataError as error:
                 latest = error
     return [], faults or [latest]

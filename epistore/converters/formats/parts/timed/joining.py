@@ -80,6 +80,7 @@ def _source(found: Inventory, name: str, origin: Origin, context: ScanContext) -
     _check_action(columns, recipe)
     _tell(clocks, columns, account)
     for sheet in found.tables:
+        account.left_out.update(sheet.unread)
         for lost in lost_from_vector(sheet, recipe):
             account.warn(
                 "ambiguous",

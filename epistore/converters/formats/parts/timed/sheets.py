@@ -38,6 +38,7 @@ class Sheet:
         stamps: The times as they are written, if it has any.
         stamps_name: The name of their column or file, which may tell their unit.
         attributes: Its single values, such as the task.
+        unread: The faulty fields that it was read without, and their names in the file.
     """
 
     part: Part
@@ -48,6 +49,7 @@ class Sheet:
     stamps: Array | None = None
     stamps_name: str = ""
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    unread: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def measurements(self) -> list[str]:
