@@ -12,13 +12,14 @@ from epistore.converters.formats.bag.messages.access import member, member_names
 from epistore.converters.formats.bag.reading import decoded
 from epistore.converters.formats.bag.recording import Recording, Topic
 from epistore.converters.formats.bag.topic_fields import find_topic, no_such_topic
-from epistore.prep.alignment import SECOND
+from epistore.prep.alignment import SECOND, rate_of
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Source
 from epistore.schemas.wording import listing
 
 _STOP_WORDS = {"stop", "end", "done", "finish", "finished", "episode_end", "end_episode", "stop_episode"}
+_BRISK_RATE = 5  # Hz: at such a rate, a second without a message is a pause
 
 
 class Mark(NamedTuple):
@@ -68,6 +69,17 @@ def _spans(marks: Sequence[Mark]) -> list[Span]:
     if running is not None:
         spans.append(Span(running.time))
     return spans
+
+
+def note_pauses(streams: Sequence[Stream], recipe: Recipe, account: Account) -> None:
+    """A recorder that was paused between demonstrations leaves them all in one bag."""
+    if recipe.split_gap is not None or recipe.split_topic is not None:
+        return
+    times = [np.sort(stream.times) for stream in streams if len(stream.times) > 1]
+    if not any(rate_of(own) >= _BRISK_RATE for own in times):
+        return
+    if np.diff(np.sort(np.concatenate(times))).max() > SECOND:
+        account.note("All chosen topics pause for over a second. --split-gap 1 starts a new episode there.")
 
 
 def tasks_of(

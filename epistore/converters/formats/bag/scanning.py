@@ -7,7 +7,7 @@ import numpy as np
 
 from epistore.converters.assembly.naming import STEP_LANGUAGE_KEYS
 from epistore.converters.assembly.timed.source import timed_source
-from epistore.converters.formats.bag.episodes import spans_of, tasks_of
+from epistore.converters.formats.bag.episodes import note_pauses, spans_of, tasks_of
 from epistore.converters.formats.bag.folders import has_metadata
 from epistore.converters.formats.bag.reading import read_streams
 from epistore.converters.formats.bag.recording import Recording, open_recording
@@ -40,6 +40,7 @@ def _episodes(path: Path, recording: Recording, context: ScanContext, account: A
     choices = choose(recording, recipe, account)
     streams, lead = read_streams(recording, choices, context, account, str(path))
     spans = spans_of(recording, streams, lead, recipe, account)
+    note_pauses(streams, recipe, account)
     origin = Origin(str(path), "bag", metadata=_metadata(recording))
     name = path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".zstd")).stem
     source = timed_source(streams, name, origin, account, recipe, spans)

@@ -153,6 +153,15 @@ def test_numbered_ros1_bags_that_do_not_adjoin_are_episodes(cli, start):
     assert_episodes(convert(cli, "run"), [EPISODE] * 2)
 
 
+def test_a_pause_gets_the_flag_that_cuts_there(cli):
+    write_mcap(Path("one.mcap"), MESSAGES)
+    write_mcap(Path("two.mcap"), MESSAGES + [(topic, time + 10, own) for topic, time, own in MESSAGES])
+    assert "--split-gap" not in cli("convert", "one.mcap", "-o", "one.zarr", "--workers", 1).out
+    shown = cli("convert", "two.mcap", "-o", "two.zarr", "--workers", 1).out
+    assert "--split-gap 1 starts" in " ".join(shown.split())
+    assert_episodes(convert(cli, "two.mcap", "--split-gap", 1), [EPISODE] * 2)
+
+
 def test_a_packed_file_that_is_cut_at_its_start(cli):
     file = next(WRITERS["db3 zstd"](Path("run")).glob("*.zstd"))
     file.write_bytes(file.read_bytes()[:100])
