@@ -8,14 +8,15 @@ import torch
 
 from epistore.datasets.chat.batch import ChatBatch
 from epistore.datasets.chat.collate import loss_mask
-from epistore.schemas.chat import IGNORED, Item, sides_of
+from epistore.prep.chat.labels import IGNORED, labels_of
+from epistore.schemas.chat import Item, sides_of
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array
 
 _PREFIXES = {"": "", "_chosen": "chosen_", "_rejected": "rejected_"}
 
 
-def hf_item(item: Item, limit: int | None) -> Item:
+def hf_item(item: Item, limit: int) -> Item:
     """An item of messages, whose tokens are NumPy arrays, as flat tensors."""
     flat: Item = {}
     for side in sides_of(item):
@@ -45,12 +46,12 @@ def packed_row(items: Sequence[Item], size: int, pad_id: int) -> Item:
     return {key: torch.from_numpy(values) for key, values in arrays.items()}
 
 
-def _flattened(item: Item, side: str, limit: int | None) -> tuple[Array, Array, Array]:
+def _flattened(item: Item, side: str, limit: int) -> tuple[Array, Array, Array]:
     """The ids, the mask and the labels. Only a stub of very many messages can be longer than the limit."""
     log = item[f"message_log{side}"]
     ids = np.concatenate([message["token_ids"] for message in log])[:limit]
     mask = loss_mask(log, only_final=bool(side)).numpy()[:limit] * (item["loss_multiplier"] != 0)
-    return ids, mask, np.where(mask * item.get("label", True), ids, IGNORED)
+    return ids, mask, labels_of(ids, mask * item.get("label", True))
 
 
 def padded_batch(batch: Sequence[Item], pad_id: int, left: bool = False) -> ChatBatch:

@@ -1,0 +1,18 @@
+"""Hugging Face's labels, which the datasets and the export share."""
+
+import numpy as np
+
+from epistore.schemas.fields import Array
+from epistore.schemas.wording import counted
+
+IGNORED = -100
+
+
+def labels_of(ids: Array, mask: Array) -> Array:
+    """The ids that are trained on. They are not shifted, which the models do."""
+    return np.where(mask, ids, IGNORED)
+
+
+def unweighted(count: int) -> str:
+    """The warning for multipliers that labels cannot express."""
+    return f"Labels have no weights, so a loss_multiplier other than 0 counts as 1: {counted(count, 'item')}."
