@@ -2,17 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
-from epistore.schemas.fields import TEXT, Field
+import numpy as np
+
+from epistore.schemas.fields import TEXT, Array, Field
 
 Message = dict[str, Any]
 Item = dict[str, Any]
+TrainOn = Literal["assistant", "last", "all"]
+Tokenize = Literal["whole", "pieces"]
 
 ROLES = ("system", "user", "assistant", "tool", "other")
 SINGLE, CHOSEN, REJECTED = range(3)  # a pair is two episodes, the rejected one right after the chosen
 SIDES = ("_chosen", "_rejected")
 NO_LIMIT = 1 << 62
+SPANS = "loss_spans"  # a message's trained [start, stop) tokens, where its role does not tell them
 
 TOKENS = Field("token_ids", "int32", (), "token", "array")
 ROLE = Field("role", "int8", (), "token", "array", labels=ROLES)
@@ -31,6 +36,10 @@ class TaskSpec:
         system_prompt: For the rows that have none of their own.
         add_bos: False keeps a missing BOS token from being added at the start.
         add_eos: False keeps a missing EOS token from being added at the end.
+        train_on: "assistant", "last" (the last answer) or "all". Unset, it is a row's completion if it has
+            one, and otherwise the assistant's messages.
+        tokenize: "pieces" tokenizes each message's text alone. Unset, it is "whole".
+        template_kwargs: Variables for the chat template. A row's `chat_template_kwargs` win over them.
 
     Example:
         >>> spec = TaskSpec("math", prompt_template="Solve step by step: {prompt}")
@@ -41,6 +50,9 @@ class TaskSpec:
     system_prompt: str | None = None
     add_bos: bool | None = None
     add_eos: bool | None = None
+    train_on: TrainOn | None = None
+    tokenize: Tokenize | None = None
+    template_kwargs: Mapping[str, Any] | None = None
 
     def over(self, default: "TaskSpec") -> "TaskSpec":
         """Fills in what this spec leaves unset.
@@ -68,7 +80,21 @@ def sides_of(item: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def trained(messages: list[Message], only_final: bool = False) -> list[bool]:
-    """Which messages the loss covers: the assistant's, unless their `weight` is 0, or only the final one."""
+    """The messages in the loss: as `loss_spans` say, or else the assistant's whose `weight` is not 0."""
     if only_final:
         return [place == len(messages) for place in range(1, len(messages) + 1)]
-    return [message["role"].lower() == "assistant" and message.get("weight") != 0 for message in messages]
+    return [
+        bool(m[SPANS]) if SPANS in m else m["role"].lower() == "assistant" and m.get("weight") != 0
+        for m in messages
+    ]
+
+
+def trained_tokens(messages: list[Message], only_final: bool = False) -> Array:
+    """The loss mask, as bool [tokens]. Every mask and label comes from here."""
+    mask, stop = np.zeros(sum(len(message["token_ids"]) for message in messages), bool), 0
+    for message, counts in zip(messages, trained(messages, only_final), strict=True):
+        start, stop = stop, stop + len(message["token_ids"])
+        if counts:
+            for first, last in message.get(SPANS) or [(0, stop - start)]:
+                mask[start + first : min(start + last, stop)] = True  # a message may have been cut short
+    return mask

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from epistore.datasets.chat.batch import ChatBatch
-from epistore.schemas.chat import SIDES, Item, Message, sides_of, trained
+from epistore.schemas.chat import SIDES, Item, Message, sides_of, trained_tokens
 from epistore.schemas.errors import UsageError
 from epistore.schemas.windows import whole_number
 
@@ -21,10 +21,9 @@ def loss_mask(message_log: list[Message], only_final: bool = False) -> torch.Ten
         only_final: Covers the final message, in place of the assistant's messages whose `weight` is not 0.
 
     Returns:
-        int64 [tokens], which is 1 on the covered messages.
+        int64 [tokens], which is 1 on the covered messages, or on their `loss_spans` if they have any.
     """
-    sizes = [len(message["token_ids"]) for message in message_log]
-    return torch.from_numpy(np.array(trained(message_log, only_final), np.int64).repeat(sizes))
+    return torch.from_numpy(trained_tokens(message_log, only_final).astype(np.int64))
 
 
 def eval_collate_fn(batch: Sequence[Item]) -> ChatBatch:
@@ -114,12 +113,8 @@ def _padded(
     ids = np.full((len(logs), width), _pad_id(tokenizer), np.int64)
     mask = np.zeros(ids.shape, np.int64)
     for row, (log, own) in enumerate(zip(logs, parts, strict=True)):
-        stop = 0
-        for tokens, counts in zip(own, trained(log, only_final), strict=True):
-            start, stop = stop, stop + len(tokens)
-            ids[row, start:stop] = tokens
-            if counts:
-                mask[row, start:stop] = 1
+        ids[row, : lengths[row]] = np.concatenate(own)
+        mask[row, : lengths[row]] = trained_tokens(log, only_final)
     arrays = {"input_ids": ids, "input_lengths": np.array(lengths, np.int32), "token_mask": mask}
     tensors = {key: torch.from_numpy(values) for key, values in arrays.items()}
     return ChatBatch(tensors | {"sample_mask": _multipliers(batch, len(sides))})

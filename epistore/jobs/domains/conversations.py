@@ -75,7 +75,8 @@ class Conversations(Domain):
                     messages[message["role"]] += 1
                     tokens[message["role"]] += message["tokens"]
                     if has_weight and message["trained"]:
-                        trained += message["tokens"]
+                        spans = message.get(chat.SPANS) or [(0, message["tokens"])]
+                        trained += sum(stop - start for start, stop in spans)
         firsts = np.unique(items, return_index=True)[1].tolist()
         lengths = np.percentile(episodes.lengths, _PERCENTILES, method="inverted_cdf").tolist()
         report.chat = ChatReport(

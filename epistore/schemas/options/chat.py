@@ -1,9 +1,11 @@
 """The options of conversations."""
 
+import json
 from typing import Any
 
 import msgspec
 
+from epistore.schemas.chat import Tokenize, TrainOn
 from epistore.schemas.errors import UsageError
 from epistore.schemas.options.base import Options, option
 
@@ -21,6 +23,10 @@ def _tokenizer_name(value: Any) -> str:
     if not isinstance(value, str):
         raise UsageError("tokenizer must be a name or a folder.", "Save yours with save_pretrained(folder).")
     return value
+
+
+def _json_object(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
 
 
 class ChatOptions(Options):
@@ -51,6 +57,13 @@ class ChatOptions(Options):
     system_prompt: str | None = option(None, "For the rows that have none.", "TEXT")
     add_bos: bool = option(True, "Add a BOS where absent.")
     add_eos: bool = option(True, "Add an EOS where absent.")
+    train_on: TrainOn | None = option(
+        None, "assistant, last or all. Default: a row's completion, or else the assistant's turns.", "WHAT"
+    )
+    tokenize: Tokenize = option("whole", "whole (default), or pieces for each message's text alone.", "HOW")
+    template_kwargs: dict[str, Any] | None = option(
+        None, "Variables for the chat template, as a JSON object.", "JSON", parse=_json_object
+    )
     tasks: dict[str, TaskRecipe] = option(
         {}, "Each task's files, processor and prompts, by its name.", lists_sources=True, for_any_source=True
     )

@@ -72,6 +72,9 @@ class _Common(TypedDict, total=False):
     system_prompt: str | None
     add_bos: bool | None
     add_eos: bool | None
+    train_on: Literal["assistant", "last", "all"] | None
+    tokenize: Literal["whole", "pieces"] | None
+    template_kwargs: Mapping[str, Any] | str | None
     tasks: Mapping[str, Mapping[str, Any]] | None
     action_keys: _Names
     action_from_next: bool | None

@@ -1,6 +1,6 @@
 """Tokenizing a batch of rows into the scratch folder."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import msgspec
@@ -50,7 +50,7 @@ def tasks_of(context: ScanContext) -> Tasks:
             raise unknown_name("processor", name, list(known))
         return known[name]
 
-    default = TaskSpec(None, recipe.prompt_template, recipe.system_prompt, recipe.add_bos, recipe.add_eos)
+    default = TaskSpec(**{f.name: getattr(recipe, f.name) for f in fields(TaskSpec) if f.name != "name"})
     table = {
         name: (TaskSpec(name, task.prompt_template, task.system_prompt), named(task.processor))
         for name, task in recipe.tasks.items()
