@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PEERS := .venv-peers
 PYTHON_LEROBOT ?= python3.12
 
-.PHONY: demo tokenizer test lint bench test-peers
+.PHONY: demo tokenizer bytecode test lint bench test-peers
 
 demo: .venv/.core
 	$(BIN)/epistore demo
@@ -16,7 +16,11 @@ demo: .venv/.core
 tokenizer: .venv/.dev
 	$(BIN)/python -c "import transformers; transformers.AutoTokenizer.from_pretrained('HuggingFaceTB/SmolLM2-135M-Instruct')"
 
-test: .venv/.dev
+# As pip does on installing. Under PYTHONDONTWRITEBYTECODE, each command and worker would otherwise compile the package anew.
+bytecode: .venv/.core
+	$(BIN)/python -m compileall -q epistore
+
+test: .venv/.dev bytecode
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/.dev
@@ -26,7 +30,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # `make bench ONLY="windows cameras"` runs some of them.
-bench: .venv/.dev $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/lancedb/.done $(PEERS)/forge/.done $(PEERS)/d3rlpy/.done $(PEERS)/tfds/.done
+bench: .venv/.dev bytecode $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEERS)/lancedb/.done $(PEERS)/forge/.done $(PEERS)/d3rlpy/.done $(PEERS)/tfds/.done
 	$(BIN)/python -m benchmarks $(ONLY)
 
 .venv/.core: pyproject.toml
