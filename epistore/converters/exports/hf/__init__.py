@@ -1,0 +1,1 @@
+"""Tokenized conversations as parquet, for Hugging Face's `datasets` and TRL's trainers."""
