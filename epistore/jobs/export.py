@@ -53,7 +53,7 @@ def export(
     Args:
         path: A store, or any sources that `convert` takes.
         output: A file or folder on this machine.
-        to: "diffusion-policy", "robomimic", "lerobot", "minari" or "d4rl".
+        to: "diffusion-policy", "robomimic", "lerobot", "minari", "d4rl", or for conversations "hf".
         overwrite: Replace `output`, if it is in that format.
         fps: The steps in a second, for a format that needs them and a source that does not tell.
         config: A `Recipe`, or the path of a recipe file.
@@ -78,7 +78,7 @@ def export(
         found, fps = dataclasses.replace(found, recipe=Recipe.of({"fps": fps}, found.recipe)), None
     with open_sources(found, workers, progress) as opened:
         source = opened.source
-        _check_sources(opened, target)
+        _check_sources(opened, target, to)
         clear_abandoned(target.parent)  # which brings back an output whose replacement was killed
         is_taken = target.exists() and (target.is_file() or any(target.iterdir()))
         if is_taken and not overwrite:
@@ -95,7 +95,8 @@ def export(
 
         keys = opened.recipe.obs_keys
         state_keys = chosen_obs_keys(source.fields, keys) if keys else ()
-        job = ExportContext(shared_metadata(source.origins), progress, fit, fps, state_keys)
+        limit = domain_of(source).stored_recipe(source, opened.recipe).max_length
+        job = ExportContext(shared_metadata(source.origins), progress, fit, fps, state_keys, limit)
         with staged_output(target) as staged:
             writer.write(source, staged, job)
         size, files = measure(target)
@@ -115,7 +116,7 @@ def export(
         )
 
 
-def _check_sources(opened: Opened, target: Path) -> None:
+def _check_sources(opened: Opened, target: Path, to: str) -> None:
     """Refuses sources that the output would change, that it cannot hold, or that are damaged."""
     local = [path for path in opened.paths if isinstance(path, Path)]
     local += [Path(origin.path) for origin in opened.source.origins]
@@ -125,7 +126,7 @@ def _check_sources(opened: Opened, target: Path) -> None:
         raise UsageError(
             "the output would change a source or a store.", "Choose another output.", file=target
         )
-    domain_of(opened.source).check_exportable()
+    domain_of(opened.source).check_exportable(opened.source, to)
     for member in opened.source.members():
         if isinstance(member, Store):
             check_sound(member.tree)

@@ -16,6 +16,7 @@ TARGETS = {
     "lerobot": "lerobot.writer",
     "minari": "rl.minari",
     "d4rl": "rl.d4rl",
+    "hf": "hf.writer",
 }
 _BLOCK_BYTES = 8 << 20
 Read = Callable[[Sequence[str], int, int], Mapping[str, Array]]  # as `Source.read`
@@ -30,6 +31,7 @@ class ExportContext:
     fit: Callable[[Read, list[Field]], Stats]
     fps: float | None
     state_keys: tuple[str, ...]
+    max_length: int | None
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     renamed: dict[str, str] = field(default_factory=dict)

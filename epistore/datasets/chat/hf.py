@@ -7,9 +7,8 @@ import numpy as np
 import torch
 
 from epistore.datasets.chat.batch import ChatBatch
-from epistore.datasets.chat.collate import loss_mask
 from epistore.prep.chat.labels import IGNORED, labels_of
-from epistore.schemas.chat import Item, sides_of
+from epistore.schemas.chat import Item, sides_of, trained_tokens
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array
 
@@ -23,7 +22,7 @@ def hf_item(item: Item, limit: int) -> Item:
         ids, mask, labels = _flattened(item, side, limit)
         arrays = {"input_ids": ids, "attention_mask": np.ones(len(ids), np.int64), "labels": labels}
         if "label" in item:
-            arrays["completion_mask"] = mask
+            arrays["completion_mask"] = mask.astype(np.int64)
         flat |= {_PREFIXES[side] + key: torch.from_numpy(values) for key, values in arrays.items()}
     return flat | ({"label": item["label"]} if "label" in item else {})
 
@@ -50,8 +49,8 @@ def _flattened(item: Item, side: str, limit: int) -> tuple[Array, Array, Array]:
     """The ids, the mask and the labels. Only a stub of very many messages can be longer than the limit."""
     log = item[f"message_log{side}"]
     ids = np.concatenate([message["token_ids"] for message in log])[:limit]
-    mask = loss_mask(log, only_final=bool(side)).numpy()[:limit] * (item["loss_multiplier"] != 0)
-    return ids, mask, labels_of(ids, mask * item.get("label", True))
+    mask = trained_tokens(log, only_final=bool(side))[:limit] & (item["loss_multiplier"] != 0)
+    return ids, mask, labels_of(ids, mask & bool(item.get("label", True)))
 
 
 def padded_batch(batch: Sequence[Item], pad_id: int, left: bool = False) -> ChatBatch:

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from epistore.datasets.chat.collate import loss_mask
 from epistore.prep.chat.processors import limited
-from epistore.schemas.chat import SIDES, Item, sides_of
+from epistore.schemas.chat import SIDES, Item, sides_of, trained_tokens
 
 Overflow = Literal["stub", "truncate", "drop"]
 
@@ -43,6 +42,6 @@ def truncated(item: Item, limit: int) -> Item:
             log.append(message | {"token_ids": message["token_ids"][:room]})
             room -= len(log[-1]["token_ids"])
         cut[f"message_log{side}"] = log
-        if not loss_mask(log, sides == SIDES).any():
+        if not trained_tokens(log, sides == SIDES).any():
             cut["loss_multiplier"] = 0.0
     return limited(cut, None)

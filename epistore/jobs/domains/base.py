@@ -33,8 +33,8 @@ class Domain:
         """Refuses a source that its datasets could not read, and gives notes on one that they can."""
         return []
 
-    def check_exportable(self) -> None:
-        """Refuses data that the formats of `export` cannot hold."""
+    def check_exportable(self, source: Source, to: str) -> None:
+        """Refuses data that this format of `export` cannot hold."""
 
     def stored_recipe(self, source: Source, recipe: Recipe) -> Recipe:
         """The recipe that a store of this source keeps."""

@@ -46,9 +46,11 @@ class Conversations(Domain):
             return ["Preference pairs are mixed with other rows: choose with ChatDataset's pairs=."]
         return []
 
-    def check_exportable(self) -> None:
-        cause = "conversations cannot be exported: these formats are for robots."
-        raise UsageError(cause, "Read them with ChatDataset.")
+    def check_exportable(self, source: Source, to: str) -> None:
+        if to != "hf":
+            cause = f"conversations cannot be exported to {to}, which is for robots."
+            raise UsageError(cause, "Use --to hf, or read them with ChatDataset.")
+        self.check(source)
 
     def stored_recipe(self, source: Source, recipe: Recipe) -> Recipe:
         return replace(recipe, windows=False, max_length=_max_length(source, recipe))

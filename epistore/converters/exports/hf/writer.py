@@ -55,7 +55,9 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
         if not written:
             raise DataError("no item is left to export.", details=notes)
         tables.finish(tokenizer["name"])
-    job.notes += [f"The split {split} of {kind} has {counted(n, 'row')}." for (kind, split), n in written.items()]
+    job.notes += [
+        f"The split {split} of {kind} has {counted(n, 'row')}." for (kind, split), n in written.items()
+    ]
     job.notes += notes + [f"{remark}: {count:,}." for remark, count in rows.remarks.items()]
     if weighted:
         job.notes.append(unweighted(weighted))

@@ -114,6 +114,7 @@ def _load(name: str, template: str | None, _: object) -> Any:
 def identity(name: str, tokenizer: Any) -> dict[str, Any]:
     """What a reader needs, and two digests. The pad id is the EOS's where there is none."""
     vocabulary, pad = tokenizer.get_vocab(), tokenizer.pad_token_id
+    adds_bos = tokenizer("a")["input_ids"][:1] == [tokenizer.bos_token_id]
     return {
         "name": name,
         "vocab_size": len(vocabulary),
@@ -122,4 +123,5 @@ def identity(name: str, tokenizer: Any) -> dict[str, Any]:
         "pad_token_id": tokenizer.eos_token_id if pad is None else pad,
         "bos_token_id": tokenizer.bos_token_id,
         "eos_token_id": tokenizer.eos_token_id,
+        "added_bos": tokenizer.bos_token if adds_bos else "",  # to plain text, as trainers tokenize it
     }
