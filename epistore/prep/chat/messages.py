@@ -1,24 +1,27 @@
 """Messages, however a dataset spells them."""
 
-import contextlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from epistore.prep.chat.calls import link_results, parsed, with_parsed_arguments, wrapped, written_calls
 from epistore.schemas.chat import Message
 from epistore.schemas.errors import DataError
 
+_CALL_ROLES = ("function_call", "tool_call")
 _SPELLINGS = {
     "system": ("system",),
     "developer": ("developer",),
     "user": ("user", "human", "prompter"),
-    "assistant": ("assistant", "gpt", "chatgpt", "bard", "bing", "bot", "model", "function_call"),
-    "tool": ("tool", "function", "ipython", "observation", "function_response"),
+    "assistant": ("assistant", "gpt", "chatgpt", "bard", "bing", "bot", "model", *_CALL_ROLES),
+    "tool": ("tool", "function", "ipython", "observation", "function_response", "tool_response"),
 }
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings}
 _PLAIN_ROLES = tuple(_SPELLINGS)
 _ROLE_KEYS, _TEXT_KEYS = ("role", "from"), ("content", "value", "text")
+_THOUGHT_KEYS = ("reasoning_content", "thinking")  # each template reads one of them
+_PART_TYPES = ("text", "input_text", "output_text", "image", "image_url")
 _TURN = re.compile(r"(?:^\s*|\r?\n\r?\n)(Human|Assistant): ?")
 MEND = "Mend the row, or leave it out with --skip-bad."
 
@@ -42,9 +45,10 @@ def to_messages(value: Any, role: str, key: str) -> list[Message]:
     if not isinstance(listed, list | tuple):
         raise DataError(f"expected text or messages, but found {type(value).__name__}.", MEND, field=key)
     try:
-        return [_message(entry, number) for number, entry in enumerate(listed)]
+        messages = [_message(entry, number) for number, entry in enumerate(listed)]
     except DataError as error:
         raise error.at(field=key) from None
+    return _with_calls_joined(listed, messages) if any("tool_calls" in m for m in messages) else messages
 
 
 def from_transcript(text: str) -> list[Message]:
@@ -66,29 +70,86 @@ def _message(entry: Any, number: int) -> Message:
         what = "no role" if spelled is None else f"the unknown role '{str(spelled)[:60]}'"
         raise DataError(f"message {number} has {what}.", f"Known: {', '.join(_ROLES)}. {MEND}")
     content = next((own.pop(key) for key in _TEXT_KEYS if key in own), None)
-    if "function_call" in own:
-        own.setdefault("tool_calls", [{"type": "function", "function": own.pop("function_call")}])
-    if calls := own.pop("tool_calls", None):
-        own["tool_calls"] = [_call(call) for call in (calls if isinstance(calls, list) else [calls])]
+    if calls := parsed(own.pop("tool_calls", None) or own.pop("function_call", None)):
+        listed = calls if isinstance(calls, list) else [calls]
+        is_legacy = "function_call" in given(entry) and isinstance(calls, Mapping)
+        own["tool_calls"] = [wrapped(calls)] if is_legacy else list(listed)
     elif content is None:
         raise DataError(f"message {number} has no content.", MEND)
-    return {"role": role, "content": _text(content, number), **own}
+    message = {"role": role, "content": "", **own}
+    if _is_call_turn(entry) and not calls:
+        _add_calls(message, content, number)
+    elif role == "tool" and not _is_parts(content):
+        message["content"] = content if isinstance(content, str) else _as_json(content)
+    else:
+        _add_part(message, content, number)
+    if "tool_calls" in message:
+        message["tool_calls"] = list(map(with_parsed_arguments, message["tool_calls"]))
+    thoughts = (message[key] for key in (*_THOUGHT_KEYS, "reasoning") if message.get(key))
+    if isinstance(thought := next(thoughts, None), str):
+        message |= {key: thought for key in _THOUGHT_KEYS if not message.get(key)}
+    return message
 
 
-def _text(content: Any, number: int) -> str:
-    if isinstance(content, list):
-        return "".join(_text(part, number) for part in content)
-    if isinstance(content, Mapping):
-        if isinstance(text := content.get("text"), str):
-            return text
-        cause = f"message {number} has a part of type '{content.get('type')}', which is not text."
-        raise DataError(cause, MEND)
-    return "" if content is None else str(content)
+def _is_call_turn(entry: Mapping[Any, Any]) -> bool:
+    own = given(entry)
+    return any(str(own.get(key)).strip().lower() in _CALL_ROLES for key in _ROLE_KEYS)
 
 
-def _call(call: Any) -> Any:
-    """Chat templates take arguments as a dict, and would quote OpenAI's JSON text a second time."""
-    with contextlib.suppress(TypeError, KeyError, ValueError):
-        function = call["function"]
-        return {**call, "function": {**function, "arguments": json.loads(function["arguments"])}}
-    return call
+def _is_parts(content: Any) -> bool:
+    """A tool's result may also be any JSON."""
+    parts = content if isinstance(content, list) else [content]
+    return bool(parts) and all(
+        isinstance(part, str)
+        or (isinstance(part, Mapping) and (part.get("type") in _PART_TYPES or given(part).keys() == {"text"}))
+        for part in parts
+    )
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _add_part(message: Message, part: Any, number: int) -> None:
+    """Adds text, reasoning or calls to the message."""
+    if isinstance(part, list):
+        for each in part:
+            _add_part(message, each, number)
+    elif isinstance(part, Mapping):
+        kind, own = part.get("type"), given(part)
+        value = next((own[key] for key in ("text", "value", "content", str(kind)) if key in own), None)
+        if kind in ("tool_call", "function_call"):
+            _add_calls(message, value, number)
+        elif kind in ("reasoning", "thinking") and isinstance(value, str):
+            message["reasoning_content"] = message.get("reasoning_content", "") + value
+        elif isinstance(value, str) and (kind in (None, "text") or "text" in own):
+            message["content"] += value
+        else:
+            raise DataError(f"message {number} has a part of type '{kind}', which is not text.", MEND)
+    elif part is not None:
+        message["content"] += str(part)
+
+
+def _add_calls(message: Message, value: Any, number: int) -> None:
+    if (keys := written_calls(value)) is None:
+        raise DataError(f"message {number} has a tool call that is not JSON with a name and arguments.", MEND)
+    _extend(message, keys)
+
+
+def _extend(message: Message, more: Message) -> None:
+    for key, value in more.items():
+        is_joined = key in message and key in ("content", "tool_calls", *_THOUGHT_KEYS)
+        message[key] = message[key] + value if is_joined else value
+
+
+def _with_calls_joined(entries: Sequence[Any], messages: list[Message]) -> list[Message]:
+    """ShareGPT gives calls turns of their own, which are part of the assistant's turn before them."""
+    joined: list[Message] = []
+    for entry, message in zip(entries, messages, strict=True):
+        if joined and joined[-1]["role"] == "assistant" and _is_call_turn(entry):
+            _extend(joined[-1], message)
+        else:
+            joined.append(message)
+    if not any("tool_calls" in given(entry) for entry in entries):
+        link_results(joined)
+    return joined

@@ -1,10 +1,11 @@
-"""What a row holds: a conversation, a preference pair or a prompt."""
+"""What a row holds: a conversation, a preference pair, a prompt or plain text."""
 
-import contextlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
+from epistore.prep.chat import rankings
+from epistore.prep.chat.calls import parsed, wrapped
 from epistore.prep.chat.messages import MEND, from_transcript, given, is_transcript, to_messages
 from epistore.schemas.chat import Message
 from epistore.schemas.errors import DataError
@@ -13,26 +14,46 @@ from epistore.schemas.wording import listing
 TURNS = ("messages", "conversations", "conversation")
 PROMPTS = ("prompt", "instruction", "problem", "question", "query")
 ANSWERS = ("completion", "output", "response")
-SIDE_KEYS = (("chosen", "chosen_response"), ("rejected", "rejected_response"))
+SIDE_KEYS = (
+    ("chosen", "chosen_response", "response_j", "preferred_output"),
+    ("rejected", "rejected_response", "response_k", "non_preferred_output"),
+)
+UNDESIRABLE = "The label is false, so the answer is kept for unpaired preferences and masked for SFT"
+_VERDICTS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _SOLUTIONS = ("answer", "solution")  # an environment's business, unless a row is asked for a conversation
 
 
 def kind_of(row: Mapping[Any, Any]) -> str | None:
     """The processor that a row's keys call for."""
-    keys = given(row).keys()
+    columns = given(row)
+    keys = columns.keys()
     if keys & {*SIDE_KEYS[0], *SIDE_KEYS[1]}:
         return "preference"
     if keys & {*TURNS} or (keys & {*PROMPTS, "input"} and keys & {*ANSWERS}):
         return "conversation"
-    return "prompt" if keys & {*PROMPTS} else None
+    if rankings.compares_answers(columns):
+        return "preference"
+    if keys & {*PROMPTS}:
+        return "prompt"
+    return "text" if "text" in keys else None
 
 
 class Row:
-    """Each method takes the columns that it uses. `rest` has the others, under their own names."""
+    """Each method takes the columns that it uses. `rest` has the others, under their own names.
+
+    Attributes:
+        item_keys: What the item gets beside its messages: `label`, or `rank_chosen` and `rank_rejected`.
+        notes: What is odd about the row.
+    """
 
     def __init__(self, row: Mapping[Any, Any]) -> None:
         self._row, self._left = row, given(row)
         self._left.pop("task_name", None)
+        self.item_keys: dict[str, Any] = {}
+        self.notes: set[str] = set()
+        if isinstance(request := self._left.get("input"), Mapping) and "messages" in request:
+            del self._left["input"]  # OpenAI's preference files have their messages and tools in it
+            self._left |= given(request)
 
     @property
     def rest(self) -> dict[str, Any]:
@@ -42,11 +63,12 @@ class Row:
         return next(((key, self._left.pop(key)) for key in keys if key in self._left), (keys[0], None))
 
     def tools(self) -> list[Any] | None:
-        tools = self.take("tools", "functions")[1]
-        with contextlib.suppress(TypeError, ValueError):
-            tools = json.loads(tools)
+        key, value = self.take("tools", "functions")
+        tools = list(map(parsed, value)) if isinstance(value, list) else parsed(value)
         if tools and not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
             raise DataError("expected a list of JSON schemas.", MEND, field="tools")
+        if tools and (key == "functions" or isinstance(value, str) or "conversations" in self._left):
+            return list(map(wrapped, tools))  # these layouts have bare schemas
         return tools or None
 
     def conversation(self) -> list[Message]:
@@ -58,7 +80,17 @@ class Row:
             if answer is None or not messages:
                 raise self._lacks("completion" if messages else "messages or prompt")
             messages += to_messages(answer, "assistant", key)
-        return self._complete(messages, "the conversation")
+        return self._judged(self._complete(messages, "the conversation"))
+
+    def text(self) -> list[Message]:
+        """Plain text is trained on whole, so it is one message of the assistant's."""
+        if (text := self.take("text")[1]) is None:
+            raise self._lacks("text")
+        if not isinstance(text, str):
+            raise DataError(f"expected text, but found {type(text).__name__}.", MEND, field="text")
+        if not text.strip():
+            raise DataError("the text is empty.", MEND, flags=["--skip-bad"])
+        return [{"role": "assistant", "content": text}]
 
     def prompt(self) -> list[Message]:
         if not self._left.keys() & {*PROMPTS, *TURNS, "input"}:
@@ -67,8 +99,7 @@ class Row:
 
     def pair(self) -> list[list[Message]]:
         sides = []
-        for keys in SIDE_KEYS:
-            key, value = self.take(*keys)
+        for keys, (key, value) in zip(SIDE_KEYS, self._sides(), strict=True):
             if value is None or not (side := _said(value, "assistant", key)) or not _has_content(side):
                 raise DataError(f"the pair has no {keys[0]} side.", MEND)
             sides.append(side)
@@ -82,6 +113,37 @@ class Row:
                 raise self._lacks("prompt")
         system = self._system()
         return [side if side[0]["role"] == "system" else [*map(dict, system), *side] for side in sides]
+
+    def _sides(self) -> list[tuple[str, Any]]:
+        """The column and the value of the better answer, and of the worse."""
+        if self._left.keys().isdisjoint((*SIDE_KEYS[0], *SIDE_KEYS[1])):
+            if columns := rankings.voted(self._left):
+                return [self.take(key) for key in columns]
+            if ranked := rankings.ranked(self._left):
+                self.item_keys |= {"rank_chosen": 0, "rank_rejected": ranked.ranks[-1]}
+                if len(ranked.answers) == 2:
+                    self.take(ranked.key)
+                else:
+                    self.notes.add("Of more than two ranked answers, the best and the worst make the pair")
+                return [(ranked.key, ranked.answers[0]), (ranked.key, ranked.answers[-1])]
+        return [self.take(*keys) for keys in SIDE_KEYS]
+
+    def _judged(self, messages: list[Message]) -> list[Message]:
+        """A `label` that is neither true nor false is some other column."""
+        key = "kto_tag" if "kto_tag" in self._left else "label"
+        if key not in self._left:
+            return messages
+        if (label := _VERDICTS.get(str(self._left[key]).strip().lower())) is None:
+            if key == "kto_tag":
+                raise DataError(f"expected true or false, but found {self._left[key]!r:.60}.", MEND, field=key)
+            self.notes.add("The label is neither true nor false, so the answer is trained on like any other")
+            return messages
+        self.take(key)
+        self.item_keys["label"] = label
+        if label:
+            return messages
+        self.notes.add(UNDESIRABLE)
+        return [message | {"weight": 0} for message in messages]
 
     def _prompt(self, keys: tuple[str, ...]) -> list[Message]:
         key, value = self.take(*keys)
@@ -120,7 +182,8 @@ class Row:
         return messages if messages[0]["role"] == "system" else self._system() + messages
 
     def _lacks(self, what: str) -> DataError:
-        return DataError(f"the row has no {what}: its keys are {listing(given(self._row))}.", MEND)
+        remedy = f"If a column has it, add --map COLUMN={what.split()[0]}. {MEND}"
+        return DataError(f"the row has no {what}: its keys are {listing(given(self._row))}.", remedy)
 
 
 def _said(value: Any, role: str, key: str) -> list[Message]:
