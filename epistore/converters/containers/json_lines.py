@@ -25,7 +25,7 @@ class JsonLines:
     def start(self) -> list[Any] | None:
         """The first values, at least two. None if the file is not JSON Lines, or is small."""
         lines: list[str] = []
-        pieces = self._pieces()
+        pieces = self.pieces()
         for piece in pieces:
             lines += filter(str.strip, piece)
             if len(lines) > 1:
@@ -45,7 +45,7 @@ class JsonLines:
 
     def batches(self) -> Iterator[list[Any]]:
         number, row = 0, 0
-        for lines in self._pieces():
+        for lines in self.pieces():
             values = []
             for line in lines:
                 number += 1
@@ -64,7 +64,7 @@ class JsonLines:
         except RecursionError:
             raise too_deep() from None
 
-    def _pieces(self) -> Iterator[list[str]]:
+    def pieces(self) -> Iterator[list[str]]:
         """Lists of whole lines. Raises UnicodeDecodeError for bytes that are no text."""
         encoding = json.detect_encoding(compression.head(self._path))
         budget = Budget(self._path.stat().st_size)

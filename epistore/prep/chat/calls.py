@@ -50,7 +50,9 @@ def written_calls(value: Any) -> Message | None:
             keys["content"] = _TAGGED.sub("", value)
         value = list(map(parsed, tagged)) or parsed(value)
     calls = value if isinstance(value, list) else [value]
-    if not calls or not all(isinstance(call, Mapping) and call.keys() & {"name", "function"} for call in calls):
+    if not calls or not all(
+        isinstance(call, Mapping) and call.keys() & {"name", "function"} for call in calls
+    ):
         return None
     return keys | {"tool_calls": [wrapped(_with_arguments(call)) for call in calls]}
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from epistore.prep.chat import texts
 from epistore.prep.chat.messages import MEND
 from epistore.prep.chat.pieces import Renderer
 from epistore.prep.chat.rows import Row, kind_of
@@ -35,12 +36,10 @@ def conversation_processor(
     own = Row(row)
     renderer = Renderer(tokenizer, spec, own.tools())
     logs = {"message_log": renderer.log(_for_task(own.conversation(), spec, row, renderer.notes))}
-    if not any(trained(logs["message_log"])):
+    if not any(trained(logs["message_log"])) and own.item_keys.get("label", True):
         renderer.notes.add(
             "No message is the assistant's, so nothing is trained on (--processor prompt is for RL)"
         )
-    if own.rest.get("label") in (False, "false"):
-        renderer.notes.add("The label is false, but the answer is trained on like any other")
     return _item(logs, own, renderer, spec, max_length, index)
 
 
@@ -99,6 +98,26 @@ def prompt_processor(
     return item | {"extra_env_info": rest}
 
 
+def text_processor(
+    row: Mapping[str, Any], spec: TaskSpec, tokenizer: Any, max_length: int | None, index: int
+) -> Item:
+    """Tokenizes plain text with no chat template, so that all of it is trained on.
+
+    Args:
+        row: Has `text`.
+        spec: The task's name and special tokens. Its prompts are not used.
+        tokenizer: A Hugging Face tokenizer.
+        max_length: An item with more tokens comes as a short stub whose `loss_multiplier` is 0.
+        index: Becomes the item's `idx`.
+
+    Returns:
+        An item like a conversation's, whose one message is the assistant's.
+    """
+    own = Row(row)
+    logs = {"message_log": [texts.tokenized(message, tokenizer, spec) for message in own.text()]}
+    return _item(logs, own, Renderer(tokenizer, spec, None), spec, max_length, index)
+
+
 def auto_processor(
     row: Mapping[str, Any], spec: TaskSpec, tokenizer: Any, max_length: int | None, index: int
 ) -> Item:
@@ -115,7 +134,8 @@ def auto_processor(
         The item of `conversation_processor`, `preference_processor` or `prompt_processor`.
     """
     if (kind := kind_of(row)) is None:
-        raise DataError(f"the row is no conversation, pair or prompt: its keys are {listing(row)}.", MEND)
+        remedy = f"Name its columns, as in --map COLUMN=prompt,OTHER=completion. {MEND}"
+        raise DataError(f"the row is no conversation, pair or prompt: its keys are {listing(row)}.", remedy)
     return PROCESSORS[kind](row, spec, tokenizer, max_length, index)  # type: ignore[arg-type]
 
 
@@ -124,6 +144,7 @@ PROCESSORS: dict[str, Processor] = {
     "conversation": conversation_processor,
     "preference": preference_processor,
     "prompt": prompt_processor,
+    "text": text_processor,
 }
 
 
@@ -152,8 +173,9 @@ def _item(
     optional = {
         "stop_strings": [stops] if isinstance(stops, str) else stops,
         "columns": row.rest,
-        "notes": renderer.notes,
+        "notes": renderer.notes | row.notes,
     }
+    item |= row.item_keys
     return limited(item | {key: value for key, value in optional.items() if value}, max_length)
 
 
@@ -181,5 +203,5 @@ def _filled(template: str, prompt: str, row: Mapping[str, Any]) -> str:
             cause = f"the prompt template {template[:60]!r} has no one place for the prompt."
             raise UsageError(cause, remedy)
         values[""] = prompt
-    texts = {"{{": "{", "}}": "}"} | {f"{{{name}}}": value for name, value in values.items()}
-    return _PLACEHOLDER.sub(lambda match: texts.get(match[0], match[0]), template)
+    parts = {"{{": "{", "}}": "}"} | {f"{{{name}}}": value for name, value in values.items()}
+    return _PLACEHOLDER.sub(lambda match: parts.get(match[0], match[0]), template)

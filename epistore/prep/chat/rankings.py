@@ -41,7 +41,7 @@ def voted(columns: Mapping[str, Any]) -> tuple[str, str] | None:
     (first, second), (key, for_first, for_second) = pair, _VOTES[pair]
     if key not in columns:
         remedy = (
-            f"Name the column that does with --map COLUMN={key}, if it has {for_first[0]} or {for_second[0]}. "
+            f"Name a column that does with --map COLUMN={key}, if it has {for_first[0]} or {for_second[0]}. "
             f"If the first always is, add --map {first}=chosen,{second}=rejected."
         )
         raise DataError(f"nothing says whether {first} or {second} is better.", remedy)

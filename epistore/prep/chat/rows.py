@@ -18,7 +18,6 @@ SIDE_KEYS = (
     ("chosen", "chosen_response", "response_j", "preferred_output"),
     ("rejected", "rejected_response", "response_k", "non_preferred_output"),
 )
-UNDESIRABLE = "The label is false, so the answer is kept for unpaired preferences and masked for SFT"
 _VERDICTS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _SOLUTIONS = ("answer", "solution")  # an environment's business, unless a row is asked for a conversation
 
@@ -135,14 +134,18 @@ class Row:
             return messages
         if (label := _VERDICTS.get(str(self._left[key]).strip().lower())) is None:
             if key == "kto_tag":
-                raise DataError(f"expected true or false, but found {self._left[key]!r:.60}.", MEND, field=key)
+                raise DataError(
+                    f"expected true or false, but found {self._left[key]!r:.60}.", MEND, field=key
+                )
             self.notes.add("The label is neither true nor false, so the answer is trained on like any other")
             return messages
         self.take(key)
         self.item_keys["label"] = label
         if label:
             return messages
-        self.notes.add(UNDESIRABLE)
+        self.notes.add(
+            "The label is false, so the answer is kept for unpaired preferences and masked for SFT"
+        )
         return [message | {"weight": 0} for message in messages]
 
     def _prompt(self, keys: tuple[str, ...]) -> list[Message]:

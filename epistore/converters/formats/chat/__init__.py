@@ -7,6 +7,7 @@ from typing import Any
 from epistore.converters.formats import iterable
 from epistore.converters.formats.chat import files
 from epistore.converters.formats.chat.source import scan_rows
+from epistore.prep.chat.calls import is_table, without_absent_keys
 from epistore.schemas.source import ScanContext, Source
 
 detect = files.detect
@@ -15,8 +16,9 @@ detect = files.detect
 def scan(path: Path, context: ScanContext) -> Source:
     tasks = context.recipe.tasks.items()
     task = next((name for name, own in tasks if str(path.resolve()) in own.files), None)
-    return scan_rows(lambda: files.read(path), str(path), task, context)
+    return scan_rows(files.read(path), str(path), task, context)
 
 
 def scan_items(items: Iterable[Any], context: ScanContext) -> Source:
-    return scan_rows(lambda: files.Rows(list(items)), iterable.LABEL, None, context)
+    rows = map(without_absent_keys, items) if is_table(items) else items
+    return scan_rows(((row, 0) for row in rows), iterable.LABEL, None, context)

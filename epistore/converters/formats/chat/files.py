@@ -3,34 +3,31 @@
 import contextlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from epistore.converters.assembly.naming import usual_name
 from epistore.converters.containers import compression, json_text
+from epistore.converters.containers.json_lines import JsonLines
 from epistore.converters.containers.values import Unfit, too_deep
+from epistore.prep.chat.calls import without_absent_keys
 from epistore.prep.chat.messages import given
 from epistore.prep.chat.rows import PROMPTS, TURNS, kind_of
 from epistore.schemas.errors import DataError
 
+Numbered = tuple[Any, int]  # a row, or `Unfit`, and its line, which is 0 where there are no lines
+
+_TABLE_ROWS = 10_000
 _HEAD_BYTES = 1 << 18
 _LOOKED_AT = 8  # rows
 _PARQUET = b"PAR1"
 _WRAPPED = re.compile(r'\s*(?:\{\s*"(?:data|rows|train|examples|samples)"\s*:\s*)?\[\s*(?=\{)')
 _KEY = re.compile(r'"(\w+)"\s*:\s*(["\[{])')
 _GAP = re.compile(r"[\s,]*")
-
-
-class Rows(NamedTuple):
-    """A row that cannot be parsed is `Unfit`. `line` gives a row's line in the file, if it has lines."""
-
-    rows: list[Any]
-    line: Callable[[int], int | None] = lambda _: None
 
 
 def detect(path: Path) -> bool:
@@ -59,10 +56,10 @@ def _is_chat(row: Any) -> bool:
         return False
     own = given(row)
     acts = {usual_name(key) for key in own} & {"action", "obs"} or own.keys() & {"j_left", "j_left_x"}
-    if "action" in acts or (acts and kind == "prompt"):  # a robot's log may have an instruction
+    if "action" in acts or (acts and kind in ("prompt", "text")):  # a robot's log may have an instruction
         return False
     return kind == "preference" or any(
-        isinstance(own.get(key), str | list) for key in (*TURNS, *PROMPTS, "input")
+        isinstance(own.get(key), str | list) for key in (*TURNS, *PROMPTS, "input", "text")
     )
 
 
@@ -81,39 +78,62 @@ def _objects(content: str) -> Iterator[tuple[Any, int]]:
         place = end
 
 
-def read(path: Path) -> Rows:
-    data = compression.read_all(path)
-    if data.startswith(_PARQUET):
-        import polars as pl
-
-        from epistore.converters.containers import columnar
-
-        with columnar.translated_errors():
-            return Rows(pl.read_parquet(data).to_dicts())
-    content = json_text.decode(data)
+def read(path: Path) -> Iterator[Numbered]:
+    """The rows in order. JSON Lines and parquet are read a piece at a time, and a JSON list whole."""
+    head = compression.head(path, _HEAD_BYTES)
     try:
-        if not _WRAPPED.match(content):
-            lines = [(n, line) for n, line in enumerate(_lines(content), 1) if line and not line.isspace()]
-            if any(line[0] == "{" and line.rstrip().endswith("}") for _, line in lines[:_LOOKED_AT]):
-                return Rows([_parse(line) for _, line in lines], lambda row: lines[row][0])
-        value = json_text.parse(data)
+        if head.startswith(_PARQUET):
+            yield from _table_rows(path)
+        elif not _WRAPPED.match(json_text.decode(head, "ignore")) and _has_rows_as_lines(path):
+            yield from ((_parse(line), number) for number, line in _filled_lines(path))
+        else:
+            yield from _listed_rows(compression.read_all(path))
     except RecursionError:
         raise too_deep() from None
+
+
+def _table_rows(path: Path) -> Iterator[Numbered]:
+    import polars as pl
+
+    from epistore.converters.containers import columnar
+
+    with columnar.translated_errors(), path.open("rb") as file:
+        is_packed = file.read(len(_PARQUET)) != _PARQUET
+        table = pl.scan_parquet(compression.read_all(path)) if is_packed else columnar.scan(path)
+        for start in range(0, table.select(pl.len()).collect().item(), _TABLE_ROWS):
+            for row in table.slice(start, _TABLE_ROWS).collect().iter_rows(named=True):
+                yield without_absent_keys(row), 0
+
+
+def _has_rows_as_lines(path: Path) -> bool:
+    lines = islice(_filled_lines(path), _LOOKED_AT)
+    return any(line[0] == "{" and line.rstrip().endswith("}") for _, line in lines)
+
+
+def _filled_lines(path: Path) -> Iterator[tuple[int, str]]:
+    lines = chain.from_iterable(JsonLines(path, keep_going=False).pieces())
+    try:
+        yield from ((number, line) for number, line in enumerate(lines, 1) if line and not line.isspace())
+    except UnicodeDecodeError:
+        json_text.decode(compression.read_all(path))  # which raises the error that names the line
+        raise
+
+
+def _listed_rows(data: bytes) -> Iterator[Numbered]:
+    content, value = json_text.decode(data), json_text.parse(data)
     if isinstance(value, dict):
         value = next(iter(value.values())) if _WRAPPED.match(content) else [value]
     if not isinstance(value, list):
         raise DataError("expected a list of rows.", "Save one JSON object for each line.")
+    return zip(value, chain(_first_lines(content), repeat(0)), strict=False)
 
-    @cache
-    def lines_of_rows() -> list[int]:
-        found, line, before = [], 1, 0
-        for _, place in _objects(content):
-            line += len(_lines(content[before:place])) - 1
-            found.append(line)
-            before = place
-        return found
 
-    return Rows(value, lambda row: lines_of_rows()[row] if row < len(lines_of_rows()) else None)
+def _first_lines(content: str) -> Iterator[int]:
+    line, before = 1, 0
+    for _, place in _objects(content):
+        line += len(_lines(content[before:place])) - 1
+        yield line
+        before = place
 
 
 def _lines(content: str) -> list[str]:

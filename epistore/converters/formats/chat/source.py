@@ -1,20 +1,18 @@
 """Tokenized rows as a source, whose steps are tokens."""
 
-import contextlib
 import json
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from epistore.converters.formats.chat import tokenizers
-from epistore.converters.formats.chat.batches import ATTRIBUTES, Batch, TokenizeTask, tasks_of, tokenize
-from epistore.converters.formats.chat.files import Rows
+from epistore.converters.formats.chat.batches import ATTRIBUTES, Batch, TokenizeTask, tokenize
+from epistore.converters.formats.chat.chunks import Chunk, batched
+from epistore.converters.formats.chat.files import Numbered
+from epistore.converters.formats.chat.first_pass import FirstPass
 from epistore.prep.chat.pieces import REWRITES
-from epistore.prep.chat.processors import auto_processor
-from epistore.prep.chat.rows import kind_of
 from epistore.schemas import chat
 from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.errors import DataError, UsageError
@@ -24,11 +22,11 @@ from epistore.schemas.wording import counted, listing
 
 _BATCH_ROWS = 500
 _WORTH_A_HELPER = 4000  # rows: each process has to load the tokenizer
-_KINDS = ("preference", "conversation", "prompt")
+_NO_TEMPLATE = "{{ raise_exception('the tokenizer has none') }}"  # plain text needs none
 _SUFFIXES = ("", "_chosen", "_rejected")
 
 
-def scan_rows(read: Callable[[], Rows], file: str, task: str | None, context: ScanContext) -> Source:
+def scan_rows(rows: Iterable[Numbered], file: str, task: str | None, context: ScanContext) -> Source:
     recipe, account = context.recipe, Account()
     if (name := recipe.tokenizer) is None:
         if not context.only_looking:
@@ -40,15 +38,19 @@ def scan_rows(read: Callable[[], Rows], file: str, task: str | None, context: Sc
         account.note("Without --tokenizer, the tokens are UTF-8 bytes.")
         name = tokenizers.BYTES
     template = tokenizers.read_template(recipe.chat_template)
-    rows, line = read()
-    kinds = _kinds(rows, task, context)
-    for own, kind in kinds.items():
-        account.note(f"{file} is read by the processor '{kind}'{'' if own is None else f' for {own}'}.")
-    starts = range(0, len(rows), _BATCH_ROWS)
-    jobs = [TokenizeTask(rows[n : n + _BATCH_ROWS], n, task, kinds, name, template) for n in starts]
-    if context.processors or len(rows) < _WORTH_A_HELPER:  # a user's function may not be importable
+    first_pass = FirstPass(task, context)
+    chunks = [Chunk.of(some, context) for some in batched(first_pass.passing(rows), _BATCH_ROWS)]
+    first_pass.report(file, account)
+    kinds, line = first_pass.kinds(), first_pass.line
+    if template is None and set(kinds.values()) == {"text"} and not tokenizers.load_plain(name).chat_template:
+        template = _NO_TEMPLATE
+    jobs = [
+        (chunk, TokenizeTask([], number * _BATCH_ROWS, task, kinds, name, template))
+        for number, chunk in enumerate(chunks)
+    ]
+    if context.processors or first_pass.count < _WORTH_A_HELPER:  # a user's function may not be importable
         context = replace(context, runner=None)
-    batches = context.map(tokenize, jobs)
+    batches = context.map(_tokenize_chunk, jobs)
     for error in (error for batch in batches for error in batch.errors):
         if error.row is not None and (number := line(error.row)):
             error.line, error.row = number, None
@@ -65,6 +67,11 @@ def scan_rows(read: Callable[[], Rows], file: str, task: str | None, context: Sc
     return ChatSource(batches, Origin(file, "chat", metadata=metadata), account)
 
 
+def _tokenize_chunk(context: ScanContext, job: tuple[Chunk, TokenizeTask]) -> Batch:
+    chunk, task = job
+    return tokenize(context, task._replace(rows=chunk.rows()))
+
+
 def _note_odd_rows(
     batches: list[Batch], file: str, line: Callable[[int], int | None], account: Account
 ) -> None:
@@ -79,17 +86,6 @@ def _note_odd_rows(
             account.note(text)
         else:
             account.warn("template" if "template" in note else "odd_rows", text)
-
-
-def _kinds(rows: list[Any], task: str | None, context: ScanContext) -> dict[str | None, str]:
-    """One kind for each task, so that a row that has lost its answer is an error and not a prompt."""
-    tasks, counts = tasks_of(context), dict[str | None, Counter[str | None]]()
-    for row in rows:
-        with contextlib.suppress(DataError):
-            spec, processor = tasks.choose(row, task)
-            if processor is auto_processor:
-                counts.setdefault(spec.name, Counter())[kind_of(row)] += 1
-    return {name: max(_KINDS, key=own.__getitem__) for name, own in counts.items() if own.keys() - {None}}
 
 
 class ChatSource(Source):
