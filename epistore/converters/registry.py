@@ -144,7 +144,7 @@ _BUILT_IN = (
     _built_in(
         "chat",
         "chat",
-        (".parquet", *_JSON),
+        (".parquet", *_JSON, *_packed(".csv", ".tsv")),
         dataset="ChatDataset",
         options=ChatOptions,
         implied_by=("processor", "tasks"),  # a processor may take rows with any keys

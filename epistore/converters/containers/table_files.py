@@ -41,7 +41,7 @@ def batches(
         yield from _csv(path, account, names, encoding)
         return
     with columnar.translated_errors():
-        for frame in _slices(_arrow(path, start) if is_arrow else _parquet(path)):
+        for frame in slices_of(_arrow(path, start) if is_arrow else parquet_table(path)):
             if names and len(names) != frame.width:
                 raise DataError(f"--columns has {len(names)} names, but the table has {frame.width} columns.")
             named = frame.rename(dict(zip(frame.columns, names, strict=False)))
@@ -50,7 +50,7 @@ def batches(
 
 def _csv(path: Path, account: Account, names: Sequence[str], encoding: str | None) -> Iterator[Batch]:
     """The first stretch of text decides the delimiter, the header and the decimal mark."""
-    stretches = upright(_stretches(path, account, encoding), account)
+    stretches = upright(stretches_of(path, account, encoding), account)
     head = next(stretches)
     sheet = spreadsheet.Sheet.of(head, account, names)
     places: dict[str, str] = {}
@@ -67,7 +67,7 @@ def _csv(path: Path, account: Account, names: Sequence[str], encoding: str | Non
         line += text.count("\n")
 
 
-def _stretches(path: Path, account: Account, encoding: str | None) -> Iterator[str]:
+def stretches_of(path: Path, account: Account, encoding: str | None) -> Iterator[str]:
     """A file's text, cut between rows. Only a short file's encoding is guessed."""
     head = compression.head(path, _TEXT_BYTES)
     if len(head) < _TEXT_BYTES:
@@ -89,7 +89,7 @@ def _stretches(path: Path, account: Account, encoding: str | None) -> Iterator[s
             raise DataError(cause, remedy, flags=["--encoding", "cp1252"]) from None
 
 
-def _parquet(path: Path) -> pl.LazyFrame:
+def parquet_table(path: Path) -> pl.LazyFrame:
     if path.suffix.lower() in compression.SUFFIXES:
         return pl.scan_parquet(compression.read_all(path))
     return columnar.scan(path)
@@ -101,7 +101,7 @@ def _arrow(path: Path, start: bytes) -> pl.LazyFrame:
     return pl.scan_ipc(path.absolute(), glob=False, hive_partitioning=False)
 
 
-def _slices(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+def slices_of(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
     first = table.head(_FIRST_ROWS).collect()
     if len(first) < _FIRST_ROWS:
         yield first

@@ -51,7 +51,7 @@ class ChatOptions(Options):
         for_any_source=True,
     )
     processor: str = option(
-        "auto", "auto (default), conversation, preference or prompt.", "KIND", takes_function=True
+        "auto", "auto (default), conversation, preference, prompt or text.", "KIND", takes_function=True
     )
     prompt_template: str | None = option(None, "Put each prompt in this text, at {prompt}.", "TEXT")
     system_prompt: str | None = option(None, "For the rows that have none.", "TEXT")

@@ -1,4 +1,4 @@
-"""Conversations, preference pairs and RL prompts, as JSON Lines, JSON or parquet."""
+"""Conversations, preference pairs and RL prompts, as JSON Lines, JSON, parquet or CSV."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,7 +8,7 @@ from epistore.converters.formats import iterable
 from epistore.converters.formats.chat import files
 from epistore.converters.formats.chat.source import scan_rows
 from epistore.prep.chat.calls import is_table, without_absent_keys
-from epistore.schemas.source import ScanContext, Source
+from epistore.schemas.source import Account, ScanContext, Source
 
 detect = files.detect
 
@@ -16,9 +16,11 @@ detect = files.detect
 def scan(path: Path, context: ScanContext) -> Source:
     tasks = context.recipe.tasks.items()
     task = next((name for name, own in tasks if str(path.resolve()) in own.files), None)
-    return scan_rows(files.read(path), str(path), task, context)
+    account = Account()
+    rows = files.read(path, account, context.recipe.encoding)
+    return scan_rows(rows, str(path), task, context, account)
 
 
 def scan_items(items: Iterable[Any], context: ScanContext) -> Source:
     rows = map(without_absent_keys, items) if is_table(items) else items
-    return scan_rows(((row, 0) for row in rows), iterable.LABEL, None, context)
+    return scan_rows(((row, 0) for row in rows), iterable.LABEL, None, context, Account())

@@ -14,14 +14,15 @@ from epistore.converters.assembly.naming import usual_name
 from epistore.converters.containers import compression, json_text
 from epistore.converters.containers.json_lines import JsonLines
 from epistore.converters.containers.values import Unfit, too_deep
-from epistore.prep.chat.calls import without_absent_keys
+from epistore.converters.formats.chat import sheets
+from epistore.prep.chat.calls import parsed, without_absent_keys
 from epistore.prep.chat.messages import given
 from epistore.prep.chat.rows import PROMPTS, TURNS, kind_of
 from epistore.schemas.errors import DataError
+from epistore.schemas.source import Account
 
 Numbered = tuple[Any, int]  # a row, or `Unfit`, and its line, which is 0 where there are no lines
 
-_TABLE_ROWS = 10_000
 _HEAD_BYTES = 1 << 18
 _LOOKED_AT = 8  # rows
 _PARQUET = b"PAR1"
@@ -44,11 +45,34 @@ def detect(path: Path) -> bool:
             return _is_chat(sample | {name: "" for name, kind in types.items() if kind == pl.String})
         return False
     content = json_text.decode(head, "ignore")
+    if _is_sheet(path):
+        return _is_sheet_of_chats(content)
     if not content.lstrip().startswith(("[", "{")):
         return False
     rows = [row for row, _ in islice(_objects(content), _LOOKED_AT)]
     # A first row that is longer than the head, or broken, still shows its keys.
     return any(map(_is_chat, rows or [{key: "" if c == '"' else [] for key, c in _KEY.findall(content)}]))
+
+
+def _is_sheet_of_chats(head: str) -> bool:
+    with contextlib.suppress(DataError):  # the head may end inside a cell
+        for row, _ in islice(sheets.rows(iter([re.sub(r"\r\n?", "\n", head)]), Account()), _LOOKED_AT):
+            cells = {name: parsed(cell) for name, cell in row.items()} if isinstance(row, dict) else {}
+            if _is_chat(cells) and (kind_of(cells) == "conversation" or _is_mostly_text(cells)):
+                return True
+    return False
+
+
+def _is_mostly_text(row: Mapping[str, Any]) -> bool:
+    """A log of numbers may have a column called `text` too."""
+    texts = sum(not _is_numeric(value) for value in given(row).values())
+    return 2 * texts >= len(given(row))
+
+
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, list):
+        return not value or not isinstance(value[0], str | dict)
+    return not isinstance(value, str | dict)
 
 
 def _is_chat(row: Any) -> bool:
@@ -58,8 +82,10 @@ def _is_chat(row: Any) -> bool:
     acts = {usual_name(key) for key in own} & {"action", "obs"} or own.keys() & {"j_left", "j_left_x"}
     if "action" in acts or (acts and kind in ("prompt", "text")):  # a robot's log may have an instruction
         return False
+    if kind == "text":
+        return isinstance(own["text"], str) and _is_mostly_text(own)
     return kind == "preference" or any(
-        isinstance(own.get(key), str | list) for key in (*TURNS, *PROMPTS, "input", "text")
+        isinstance(own.get(key), str | list) for key in (*TURNS, *PROMPTS, "input")
     )
 
 
@@ -78,12 +104,14 @@ def _objects(content: str) -> Iterator[tuple[Any, int]]:
         place = end
 
 
-def read(path: Path) -> Iterator[Numbered]:
-    """The rows in order. JSON Lines and parquet are read a piece at a time, and a JSON list whole."""
+def read(path: Path, account: Account, encoding: str | None) -> Iterator[Numbered]:
+    """The rows in order. A JSON list is read whole, and the other formats a piece at a time."""
     head = compression.head(path, _HEAD_BYTES)
     try:
         if head.startswith(_PARQUET):
             yield from _table_rows(path)
+        elif _is_sheet(path):
+            yield from _sheet_rows(path, account, encoding)
         elif not _WRAPPED.match(json_text.decode(head, "ignore")) and _has_rows_as_lines(path):
             yield from ((_parse(line), number) for number, line in _filled_lines(path))
         else:
@@ -93,16 +121,22 @@ def read(path: Path) -> Iterator[Numbered]:
 
 
 def _table_rows(path: Path) -> Iterator[Numbered]:
-    import polars as pl
+    from epistore.converters.containers import columnar, table_files
 
-    from epistore.converters.containers import columnar
-
-    with columnar.translated_errors(), path.open("rb") as file:
-        is_packed = file.read(len(_PARQUET)) != _PARQUET
-        table = pl.scan_parquet(compression.read_all(path)) if is_packed else columnar.scan(path)
-        for start in range(0, table.select(pl.len()).collect().item(), _TABLE_ROWS):
-            for row in table.slice(start, _TABLE_ROWS).collect().iter_rows(named=True):
+    with columnar.translated_errors():
+        for frame in table_files.slices_of(table_files.parquet_table(path)):
+            for row in frame.iter_rows(named=True):
                 yield without_absent_keys(row), 0
+
+
+def _is_sheet(path: Path) -> bool:
+    return not {".csv", ".tsv"}.isdisjoint(suffix.lower() for suffix in path.suffixes[-2:])
+
+
+def _sheet_rows(path: Path, account: Account, encoding: str | None) -> Iterator[Numbered]:
+    from epistore.converters.containers import table_files  # polars is slow to import
+
+    return sheets.rows(table_files.stretches_of(path, account, encoding), account)
 
 
 def _has_rows_as_lines(path: Path) -> bool:

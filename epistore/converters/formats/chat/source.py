@@ -26,8 +26,10 @@ _NO_TEMPLATE = "{{ raise_exception('the tokenizer has none') }}"  # plain text n
 _SUFFIXES = ("", "_chosen", "_rejected")
 
 
-def scan_rows(rows: Iterable[Numbered], file: str, task: str | None, context: ScanContext) -> Source:
-    recipe, account = context.recipe, Account()
+def scan_rows(
+    rows: Iterable[Numbered], file: str, task: str | None, context: ScanContext, account: Account
+) -> Source:
+    recipe = context.recipe
     if (name := recipe.tokenizer) is None:
         if not context.only_looking:
             remedy = (
