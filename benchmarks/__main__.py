@@ -27,6 +27,7 @@ NAMES = [
     "rlds",
     "contexts",
     "chat",
+    "chat_memory",
     "statistics",
     "limits",
     "kills",
