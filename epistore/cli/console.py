@@ -44,6 +44,17 @@ def print_json(document: Any) -> None:
         print(json.dumps(document, indent=2, allow_nan=False))
 
 
+def show(report: Any, as_json: bool) -> None:
+    """Prints a job's report on stdout."""
+    if as_json:
+        print_json(report.to_json())
+    else:
+        from epistore.cli.printing.reports import show_report
+
+        with printing():
+            show_report(console(), report)
+
+
 def print_error_json(error: EpistoreError) -> None:
     place = {part: getattr(error, part) for part in ("file", "line", "episode", "field", "row")}
     described = {

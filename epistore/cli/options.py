@@ -12,6 +12,7 @@ import typer
 from epistore.schemas.errors import EpistoreWarning
 from epistore.schemas.options.base import Option, Options, declared, flag, option
 
+Paths = Annotated[list[str], typer.Argument(metavar="PATH...", help="A store, or files, folders or globs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on stdout.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. Default: every core.")]

@@ -1,0 +1,66 @@
+"""`epistore inspect`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from epistore.cli.console import reporting, say, show
+from epistore.cli.options import (
+    Config,
+    Debug,
+    Json,
+    Paths,
+    SaveConfig,
+    Workers,
+    recipe_flags,
+)
+from epistore.cli.progress import shown_progress
+
+
+@recipe_flags(without=("Storing",))
+def inspect(
+    paths: Paths,
+    *,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 on any finding.")] = False,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help="Accept a kind of finding. Repeatable.")
+    ] = None,
+    episode: Annotated[
+        int | None, typer.Option(metavar="N", help="Plot this episode, or print its messages.")
+    ] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as one page.")] = None,
+    all_frames: Annotated[
+        bool, typer.Option("--all-frames", help="Check every frame, however many.")
+    ] = False,
+    config: Config = None,
+    save_config: SaveConfig = None,
+    workers: Workers = None,
+    as_json: Json = False,
+    debug: Debug = False,
+    options: dict[str, Any],
+) -> None:
+    """Tell what is in a store or a source, and what is wrong with it."""
+    with reporting(as_json, debug):
+        from epistore.jobs.inspect import run as job
+
+        with shown_progress() as progress:
+            report = job.inspect(
+                paths,
+                ignore=ignore or (),
+                episode=episode,
+                html=html,
+                all_frames=all_frames,
+                config=config,
+                save_config=save_config,
+                workers=workers,
+                progress=progress,
+                **options,
+            )
+        show(report, as_json)
+        if save_config is not None:
+            say(f"Wrote {save_config}.")
+        if html is not None:
+            say(f"Wrote {html}.")
+        if strict and not report.is_clean:
+            raise typer.Exit(1)
