@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from epistore.schemas.fields import TEXT, Array, Field
+from epistore.schemas.options.chat import Tokenize, TrainOn
 
 Message = dict[str, Any]
 Item = dict[str, Any]
-TrainOn = Literal["assistant", "last", "all"]
-Tokenize = Literal["whole", "pieces"]
 
 ROLES = ("system", "user", "assistant", "tool", "other")
 SINGLE, CHOSEN, REJECTED = range(3)  # a pair is two episodes, the rejected one right after the chosen

@@ -1,13 +1,15 @@
 """The options of conversations."""
 
 import json
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
-from epistore.schemas.chat import Tokenize, TrainOn
 from epistore.schemas.errors import UsageError
 from epistore.schemas.options.base import Options, option
+
+TrainOn = Literal["assistant", "last", "all"]
+Tokenize = Literal["whole", "pieces"]
 
 
 class TaskRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
