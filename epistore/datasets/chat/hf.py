@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from epistore.datasets.chat.batch import ChatBatch
-from epistore.prep.chat.labels import IGNORED, labels_of
+from epistore.prep.chat.labels import IGNORED, labels_of, through_last_answer
 from epistore.schemas.chat import Item, sides_of, trained_tokens
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array
@@ -19,10 +19,10 @@ def hf_item(item: Item, limit: int) -> Item:
     """An item of messages, whose tokens are NumPy arrays, as flat tensors."""
     flat: Item = {}
     for side in sides_of(item):
-        ids, mask, labels = _flattened(item, side, limit)
+        ids, labels = _flattened(item, side, limit)
         arrays = {"input_ids": ids, "attention_mask": np.ones(len(ids), np.int64), "labels": labels}
         if "label" in item:
-            arrays["completion_mask"] = mask.astype(np.int64)
+            arrays["completion_mask"] = _completion_mask(item, side, len(ids))
         flat |= {_PREFIXES[side] + key: torch.from_numpy(values) for key, values in arrays.items()}
     return flat | ({"label": item["label"]} if "label" in item else {})
 
@@ -35,7 +35,7 @@ def packed_row(items: Sequence[Item], size: int, pad_id: int) -> Item:
     ids, labels = np.full(size, pad_id, np.int64), np.full(size, IGNORED, np.int64)
     positions, stop = np.arange(size), 0
     for item in items:
-        own_ids, _, own_labels = _flattened(item, "", size)
+        own_ids, own_labels = _flattened(item, "", size)
         start, stop = stop, stop + len(own_ids)
         ids[start:stop] = own_ids
         labels[start + 1 : stop] = own_labels[1:]  # the first would be predicted from the item before
@@ -45,12 +45,21 @@ def packed_row(items: Sequence[Item], size: int, pad_id: int) -> Item:
     return {key: torch.from_numpy(values) for key, values in arrays.items()}
 
 
-def _flattened(item: Item, side: str, limit: int) -> tuple[Array, Array, Array]:
-    """The ids, the mask and the labels. Only a stub of very many messages can be longer than the limit."""
+def _flattened(item: Item, side: str, limit: int) -> tuple[Array, Array]:
+    """The ids and the labels. Only a stub of very many messages can be longer than the limit."""
     log = item[f"message_log{side}"]
     ids = np.concatenate([message["token_ids"] for message in log])[:limit]
     mask = trained_tokens(log, only_final=bool(side))[:limit] & (item["loss_multiplier"] != 0)
-    return ids, mask, labels_of(ids, mask & bool(item.get("label", True)))
+    return ids, labels_of(ids, mask & bool(item.get("label", True)))
+
+
+def _completion_mask(item: Item, side: str, length: int) -> Array:
+    """Marks the answer that the item's `label` judges, be it good or bad."""
+    mask = np.zeros(length, np.int64)
+    if item["loss_multiplier"] != 0:
+        judged = trained_tokens(through_last_answer(item[f"message_log{side}"]), only_final=True)[:length]
+        mask[: len(judged)] = judged
+    return mask
 
 
 def padded_batch(batch: Sequence[Item], pad_id: int, left: bool = False) -> ChatBatch:

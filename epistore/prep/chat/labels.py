@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from epistore.schemas.chat import Message
 from epistore.schemas.fields import Array
 from epistore.schemas.wording import counted
 
@@ -11,6 +12,12 @@ IGNORED = -100
 def labels_of(ids: Array, mask: Array) -> Array:
     """The ids that are trained on. They are not shifted, which the models do."""
     return np.where(mask, ids, IGNORED)
+
+
+def through_last_answer(log: list[Message]) -> list[Message]:
+    """The messages up to the answer that a `label` judges, or none if the assistant has not spoken."""
+    answers = [place for place, message in enumerate(log) if message["role"].lower() == "assistant"]
+    return log[: answers[-1] + 1] if answers else []
 
 
 def unweighted(count: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.prep.chat.labels import labels_of
+from epistore.prep.chat.labels import labels_of, through_last_answer
 from epistore.schemas import chat
 from epistore.schemas.chat import Item, Message
 from epistore.schemas.fields import Array
@@ -15,6 +15,8 @@ from epistore.schemas.fields import Array
 Row = dict[str, Any]
 
 _FORKED = "Pairs whose sides differ before their last message, and are compared by TRL from there on"
+_PARTLY = "Rows whose last message the template marks in part, while DPOTrainer and KTOTrainer take all of it"
+_TEXTLESS = "Rows with a message that has tokens and no text, which DPOTrainer and KTOTrainer would lose"
 _TWO_BOS = (
     "Rows whose text keeps its BOS, since the store is too old to tell whether the tokenizer adds one. "
     "Convert again before giving them to a trainer that tokenizes"
@@ -34,7 +36,7 @@ class Rows:
             return "pairs", self._pair(item["message_log_chosen"], item["message_log_rejected"])
         log = item["message_log"]
         if "label" in item:
-            return "unpaired", self._unpaired(log, item["label"])
+            return ("unpaired", self._unpaired(log, item["label"])) if through_last_answer(log) else None
         if (mask := chat.trained_tokens(log)).any():
             ids = _ids(log)
             return "conversations", {"input_ids": ids, "labels": labels_of(ids, mask)}
@@ -50,6 +52,7 @@ class Rows:
             shared += 1
         if shared + 1 < max(len(chosen), len(rejected)):
             self.remarks[_FORKED] += 1
+        self._check_texts(chosen, rejected)
         return {
             "prompt": self._opening(chosen[:shared]),
             "chosen": _text(chosen[shared:]),
@@ -60,13 +63,26 @@ class Rows:
         }
 
     def _unpaired(self, log: list[Message], label: bool) -> Row:
+        """It has `labels` too, without which SFTTrainer would train on the text of a bad answer."""
+        *prompt, answer = through_last_answer(log)
+        self._check_texts([*prompt, answer])
+        ids = _ids(log)
         return {
-            "prompt": self._opening(log[:-1]),
-            "completion": _text(log[-1:]),
+            "prompt": self._opening(prompt),
+            "completion": _text([answer]),
             "label": bool(label),
-            "prompt_ids": _ids(log[:-1]),
-            "completion_ids": _ids(log[-1:]),
+            "prompt_ids": _ids(prompt),
+            "completion_ids": _ids([answer]),
+            "input_ids": ids,
+            "labels": labels_of(ids, chat.trained_tokens(log) & bool(label)),
         }
+
+    def _check_texts(self, *logs: list[Message]) -> None:
+        """Counts the rows that come out differently in a trainer that reads texts, and not tokens."""
+        if any(len(message["token_ids"]) and not message.get("content") for log in logs for message in log):
+            self.remarks[_TEXTLESS] += 1
+        if not all(chat.trained_tokens(log[-1:], only_final=True).all() for log in logs):
+            self.remarks[_PARTLY] += 1
 
     def _opening(self, log: list[Message]) -> str:
         """A prompt's text, without the BOS that the tokenizer will add when a trainer calls it."""
