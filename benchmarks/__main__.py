@@ -28,6 +28,7 @@ NAMES = [
     "contexts",
     "chat",
     "chat_memory",
+    "chat_reading",
     "statistics",
     "limits",
     "kills",
