@@ -23,6 +23,8 @@ def parsed(value: Any) -> Any:
 
 def wrapped(function: Mapping[str, Any]) -> dict[str, Any]:
     """A definition or a call, inside OpenAI's envelope."""
+    if "input_schema" in function:  # Anthropic's spelling
+        function = {"parameters" if key == "input_schema" else key: v for key, v in function.items()}
     is_bare = "name" in function and function.keys().isdisjoint(("type", "function"))
     return {"type": "function", "function": function} if is_bare else dict(function)
 
@@ -84,7 +86,9 @@ def without_absent_keys(value: Any, is_of_tools: bool = False) -> Any:
     if not isinstance(value, dict):
         return value
     return {
-        key: without_absent_keys(entry, is_of_tools or key.lower() in _TOOL_KEYS)
+        key: without_absent_keys(
+            entry, is_of_tools or key.lower() in _TOOL_KEYS or value.get("type") == "tool_use"
+        )
         for key, entry in value.items()
         if entry is not None or not is_of_tools
     }

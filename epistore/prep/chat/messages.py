@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from epistore.prep.chat.calls import link_results, parsed, with_parsed_arguments, wrapped, written_calls
+from epistore.prep.chat.turns import separated
 from epistore.schemas.chat import Message
 from epistore.schemas.errors import DataError
 
@@ -44,11 +45,14 @@ def to_messages(value: Any, role: str, key: str) -> list[Message]:
     listed = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(listed, list | tuple):
         raise DataError(f"expected text or messages, but found {type(value).__name__}.", MEND, field=key)
+    numbered = [(own, number) for number, entry in enumerate(listed) for own in separated(entry)]
     try:
-        messages = [_message(entry, number) for number, entry in enumerate(listed)]
+        messages = [_message(entry, number) for entry, number in numbered]
     except DataError as error:
         raise error.at(field=key) from None
-    return _with_calls_joined(listed, messages) if any("tool_calls" in m for m in messages) else messages
+    if any("tool_calls" in message for message in messages):
+        return _with_calls_joined([entry for entry, _ in numbered], messages)
+    return messages
 
 
 def from_transcript(text: str) -> list[Message]:
@@ -120,6 +124,9 @@ def _add_part(message: Message, part: Any, number: int) -> None:
         value = next((own[key] for key in ("text", "value", "content", str(kind)) if key in own), None)
         if kind in ("tool_call", "function_call"):
             _add_calls(message, value, number)
+        elif kind == "tool_use" and "name" in own:
+            call = wrapped({"name": own["name"], "arguments": own.get("input")})
+            _extend(message, {"tool_calls": [call | ({"id": own["id"]} if "id" in own else {})]})
         elif kind in ("reasoning", "thinking") and isinstance(value, str):
             message["reasoning_content"] = message.get("reasoning_content", "") + value
         elif isinstance(value, str) and (kind in (None, "text") or "text" in own):

@@ -66,9 +66,10 @@ class Row:
         tools = list(map(parsed, value)) if isinstance(value, list) else parsed(value)
         if tools and not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
             raise DataError("expected a list of JSON schemas.", MEND, field="tools")
-        if tools and (key == "functions" or isinstance(value, str) or "conversations" in self._left):
-            return list(map(wrapped, tools))  # these layouts have bare schemas
-        return tools or None
+        if not tools:
+            return None
+        is_bare = key == "functions" or isinstance(value, str) or "conversations" in self._left
+        return [wrapped(tool) if is_bare or "input_schema" in tool else tool for tool in tools]
 
     def conversation(self) -> list[Message]:
         is_whole = self._left.keys() & {*TURNS}
@@ -87,6 +88,11 @@ class Row:
             raise self._lacks("text")
         if not isinstance(text, str):
             raise DataError(f"expected text, but found {type(text).__name__}.", MEND, field="text")
+        if "role" in self._left:
+            self.notes.add(
+                "A row has a role but is read as plain text, so every speaker is trained on (for SFT, "
+                "gather each conversation's rows in a list called messages)"
+            )
         if not text.strip():
             raise DataError("the text is empty.", MEND, flags=["--skip-bad"])
         return [{"role": "assistant", "content": text}]

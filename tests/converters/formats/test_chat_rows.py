@@ -131,6 +131,29 @@ def test_sharegpt_turns_become_calls_and_results(stored):
     assert log[1]["tool_calls"] == [{"type": "function", "function": call, "id": log[2]["tool_call_id"]}]
 
 
+def test_anthropic_blocks_become_calls_and_results(stored):
+    use = {"type": "tool_use", "id": "t1", "name": "look", "input": {"city": "x"}}
+    result = {"type": "tool_result", "tool_use_id": "t1", "content": [{"type": "text", "text": "R"}]}
+    messages = [*said(Q), {"role": "assistant", "content": [use]}, {"role": "user", "content": [result]}]
+    rows = [{"messages": messages + said(A), "tools": [{"name": "look", "input_schema": {}}]}]
+    log = ChatDataset(stored(write_rows("a.jsonl", rows), tokenizer="bytes"))[0]["message_log"]
+    assert '{"type": "function", "function": {"name": "look", "parameters": {}}}' in log[0]["content"]
+    function = {"name": "look", "arguments": {"city": "x"}}
+    assert log[1]["tool_calls"] == [{"type": "function", "function": function, "id": "t1"}]
+    assert (turns(log)[2:], log[2]["tool_call_id"]) == (["tool: R", A], "t1")
+
+
+def test_a_turn_with_a_question_and_its_answer(stored):
+    rows = [{"conversation": [{"input": "Q", "output": "A"}, {"input": "Q", "output": "B"}]}]
+    log = ChatDataset(stored(write_rows("a.jsonl", rows), tokenizer="bytes"))[0]["message_log"]
+    assert turns(log) == [Q, A, Q, B]
+
+
+def test_single_messages_read_as_text_are_warned_of(cli):
+    write_rows("a.jsonl", [{"role": "prompter", "text": "Q"}, {"role": "assistant", "text": "A"}])
+    assert "every speaker is trained on" in str(cli("inspect", "a.jsonl", "--json").json)
+
+
 def test_parquet_adds_no_null_arguments(stored):
     calls = [[{"function": {"name": "look", "arguments": {key: "x"}}}] for key in ("city", "date")]
     rows = [{"messages": [*said(Q), {"role": "assistant", "tool_calls": own}]} for own in calls]
