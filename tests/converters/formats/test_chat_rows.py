@@ -188,3 +188,9 @@ def test_real_pairs(stored, shared):
     ):
         question = f"user: {row['question']}"
         assert sides(item) == tuple([question, f"assistant: {row[f'response_{key}']}"] for key in "jk")
+
+
+def test_a_comment_above_the_rows_is_named_or_skipped(cli):
+    Path("a.jsonl").write_text("# exported\n" + json.dumps({"messages": said(Q, A)}))
+    assert "a.jsonl, line 1" in cli("inspect", "a.jsonl", status=1).err
+    assert cli("inspect", "a.jsonl", "--skip-bad", "--json").json["chat"]["items"] == 1

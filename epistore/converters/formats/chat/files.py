@@ -48,7 +48,10 @@ def detect(path: Path) -> bool:
     if _is_sheet(path):
         return _is_sheet_of_chats(content)
     if not content.lstrip().startswith(("[", "{")):
-        return False
+        # A comment above the rows is a bad line, which an error names. Other files may only quote rows.
+        return ".jsonl" in path.suffixes and any(
+            _is_chat(row) for row, _ in islice(_objects(content), _LOOKED_AT)
+        )
     rows = [row for row, _ in islice(_objects(content), _LOOKED_AT)]
     # A first row that is longer than the head, or broken, still shows its keys.
     return any(map(_is_chat, rows or [{key: "" if c == '"' else [] for key, c in _KEY.findall(content)}]))
