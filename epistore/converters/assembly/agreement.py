@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from epistore.converters.assembly.naming import names_counter
 from epistore.prep.casting import widest
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Coding, Field
@@ -94,7 +95,8 @@ def disagreement(
 
 def _can_go_without(bad: Sequence[str], good: Sequence[str], recipe: Recipe) -> bool:
     """Whether a store without some fields still has its action and an observation."""
-    if any(name.partition("/")[0] == "action" or recipe.is_action_key(name) for name in bad):
+    acting = [name for name in bad if name.partition("/")[0] == "action" and not names_counter(name)]
+    if acting or any(map(recipe.is_action_key, bad)):
         return False
     return any(name.startswith("obs/") for name in good) or not any(name.startswith("obs/") for name in bad)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from epistore.converters.assembly import spellings
 
+_COUNTER = re.compile(r"[/_.](index|indices|idx|frame_?id|step|(time_?)?stamps?|times?)$", re.IGNORECASE)
 # For each name, its spellings in tiers. Only the first tier that a source uses is renamed, so a
 # source with both `done` and `terminated` keeps the two apart.
 TERMINALS = frozenset({"terminal", "terminals", "terminated", "terminateds", "terminations", "is_terminal"})
@@ -111,6 +112,11 @@ def rename(path: str, head: str | None) -> str:
     if head in ("obs", "next_obs"):
         return f"{head}/{rest or 'state'}"
     return f"{head}/{rest}" if rest else head
+
+
+def names_counter(name: str) -> bool:
+    """Whether a name such as `action/joint/index` may be that of a counter or clock of the steps."""
+    return bool(_COUNTER.search(name))
 
 
 def is_success(name: str) -> bool:

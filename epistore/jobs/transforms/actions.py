@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from epistore.converters.assembly.naming import names_counter
 from epistore.jobs.transforms.base import Mapped, Renamed
 from epistore.jobs.transforms.fields import move_aside
 from epistore.prep.actions.rotations import QuaternionOrder, has_quaternions, to_rotation_6d
@@ -19,7 +20,6 @@ from epistore.schemas.wording import natural_key
 _JOINT = re.compile(r"joint|motor|wrist|elbow|forearm|shoulder|qpos|^[jq]_?\d", re.IGNORECASE)
 _ARM: tuple[str, ...] = ("x", "y", "z", "r00", "r01", "r02", "r10", "r11", "r12", "gripper")
 _ORDERS = "--quaternion-order xyzw (robosuite, ROS, SciPy) or --quaternion-order wxyz (MuJoCo, Isaac Lab 2)"
-_COUNTER = re.compile(r"[/_.](index|indices|idx|frame_?id|step|(time_?)?stamps?|times?)$", re.IGNORECASE)
 _SAMPLES, _SAMPLE_ROWS = 8, 64
 
 
@@ -108,7 +108,7 @@ def _usual_parts(source: Source) -> list[Field]:
 
 def _counts_steps(source: Source, field: Field) -> bool:
     """As AgiBot's `action/joint/index` does. A name alone cannot tell, since a finger is an index too."""
-    if field.width != 1 or not _COUNTER.search(field.name):
+    if field.width != 1 or not names_counter(field.name):
         return False
     longest = int(source.episodes.lengths.argmax())
     start, stop = int(source.episodes.starts[longest]), int(source.episodes.ends[longest])

@@ -284,3 +284,23 @@ def test_pictures_beside_the_file(stored, home, source):
     for step in range(8):
         Image.new("RGB", (16, 16), (step, 0, 0)).save(f"wrist_{step}.png")
     assert [e["obs/wrist"][:, 0, 0, 0].tolist() for e in stored(source)] == [[0, 1, 2, 3], [4, 5, 6, 7]]
+
+
+def agibot(steps, indexed, path="data.h5"):
+    values = np.arange(2.0 * steps).reshape(steps, 2)
+    arrays = {"action/effector/index": np.arange(indexed), "action/effector/force": np.zeros(0)}
+    return write(arrays | {"action/joint/position": values, "state/joint/position": -values}, path), values
+
+
+@pytest.mark.parametrize("drop", [(), "action/*/index"])
+@pytest.mark.parametrize(("steps", "indexed"), [(30, 17), (30, 0), (1500, 1200)])
+def test_a_short_index_does_not_tell_the_steps(stored, steps, indexed, drop):
+    path, values = agibot(steps, indexed)
+    store = stored(path, drop=drop)
+    assert_holds(store, [{"action": values, "obs/joint/position": -values}])
+
+
+def test_the_advice_on_an_index_that_is_short_in_some_files(cli):
+    agibot(30, 17, "a.h5")
+    _, values = agibot(30, 30, "b.h5")
+    assert_holds(follow(cli, "."), [{"action": values, "obs/joint/position": -values}] * 2)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epistore.converters.assembly.naming import store_names, usual_name
+from epistore.converters.assembly.naming import names_counter, store_names, usual_name
 from epistore.converters.containers.hdf5 import Node
 from epistore.converters.containers.hdf5_storage import Rows
 from epistore.converters.containers.pictures import Picture
@@ -44,6 +44,11 @@ class Part(NamedTuple):
     def is_series(self) -> bool:
         """Whether it has rows of numbers."""
         return bool(self.shape) and self.dtype != TEXT
+
+    @property
+    def may_count_steps(self) -> bool:
+        """Whether it is one number a row, under a name such as `index`."""
+        return math.prod(self.shape[1:]) == 1 and names_counter(self.key)
 
     def row(self, index: int) -> "Part":
         """What lies at one place of the first axis."""
@@ -120,8 +125,16 @@ def action_key(names: dict[str, str], recipe: Recipe) -> str | None:
 
 
 def action_of(parts: Iterable[Part], recipe: Recipe) -> Part | None:
+    """The array that tells the steps: of the action's parts, a wanted one with values that is no counter."""
     numeric = {part.key: part for part in parts if part.dtype != TEXT}
-    key = action_key(field_names(list(numeric), recipe), recipe)
+    names = field_names(list(numeric), recipe)
+
+    def rank(key: str) -> tuple[bool, ...]:
+        part, name = numeric[key], names[key]
+        is_named, is_needed = recipe.is_action_key(name, key), recipe.needs(name, key)
+        return not is_named, not is_needed, part.may_count_steps, not part.size
+
+    key = action_key({key: names[key] for key in sorted(names, key=rank)}, recipe)
     return None if key is None else numeric[key]
 
 

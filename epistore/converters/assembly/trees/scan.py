@@ -187,6 +187,9 @@ class _Scan:
             elif is_small(part):
                 found.values.append(part)
                 self._account.note(f"{part.key} has no row for each step, and is kept as metadata.")
+            elif name.startswith("action/") and part.may_count_steps:
+                self._account.left_out[name] = part.key
+                self._account.note(f"{part.key} has no row for each step, and is left out.")
             elif episodes > 1:
                 message = f"{part.path} of {self._label} has no row for each step or episode, so is left out."
                 self._account.warn("left_out", message)
