@@ -138,7 +138,7 @@ _BUILT_IN = (
     _built_in("robomimic", "robomimic", HDF5),
     # The last for HDF5, as it takes any other.
     _built_in("hdf5", "hdf5", HDF5, options=StepLogOptions, cameras_beside=True),
-    _built_in("zarr", "zarr_group", (), markers=(".zgroup", "zarr.json"), options=StepLogOptions),
+    _built_in("zarr", "zarr_group", (".zip",), markers=(".zgroup", "zarr.json"), options=StepLogOptions),
     _built_in("pickle", "logs.pickle", _packed(".pkl", ".pickle", ".pt", ".pth", ".p"), **_LOGS),
     _built_in("npz", "logs.npz", _packed(".npz", ".npy"), **_LOGS),
     _built_in(

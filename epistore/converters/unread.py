@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from epistore.converters.containers.zarr_arrays import zipped_group
 from epistore.schemas.errors import DataError, UnrelatedFile
 
 _HEAD_BYTES = 1 << 16
@@ -88,7 +89,7 @@ _LAST_RESORTS = (
     Unread("a PyTorch model checkpoint", _RECORD, rb"(PK|\x80).*(state_dict|\.weight|torch\.nn\.modules)"),
     Unread("a model checkpoint", _RECORD, rb"GGUF", r"\.(onnx|tflite|ckpt)|/saved_model\.pb"),
     Unread("a TensorBoard log", _RECORD, name=r"\.tfevents\.[^/]*"),
-    Unread("a ZIP archive of something other than a replay buffer", _UNPACK, name=r"\.zip"),
+    Unread("a ZIP archive of something other than one Zarr group", _UNPACK, name=r"\.zip"),
 )
 
 
@@ -98,6 +99,8 @@ def unread_format(path: Path, *, has_no_steps: bool) -> DataError | None:
     A recording may have a model in it or beside it, and may be zipped. So those marks count only
     if no steps were found, which `has_no_steps` says.
     """
+    if path.is_file() and zipped_group(path) is not None:
+        return None
     files = [path] if path.is_file() else list(itertools.islice(path.rglob("*"), _MOST_FILES))
     heads = {file: _head(file) for file in sorted(files) if file.is_file()}
     for format in _RECORDINGS + _LAST_RESORTS if has_no_steps else _RECORDINGS:

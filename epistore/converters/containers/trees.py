@@ -120,7 +120,7 @@ class Hdf5Tree:
 
 
 class ZarrTree:
-    """A folder that holds a Zarr group."""
+    """A folder or a zip that holds a Zarr group."""
 
     def __init__(self, path: Path) -> None:
         self.arrays = ZarrArrays(path, "")

@@ -9,7 +9,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,28 @@ from epistore.schemas.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_FIE
 from epistore.schemas.wording import byte_size
 
 _NODES = (".zarray", "zarr.json")
+_GROUPS = (".zgroup", "zarr.json")
 _IMAGE_CODECS = "imagecodecs_"
 _CACHED_BYTES = 1 << 28
 
 
+def zipped_group(path: Path) -> str | None:
+    """What the names in a zip begin with, if it holds one Zarr group and nothing beside it."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+    except (zipfile.BadZipFile, OSError):
+        return None
+    homes = [name.removesuffix(mark) for name in names for mark in _GROUPS if PurePath(name).name == mark]
+    if not homes:
+        return None
+    home = min(homes, key=len)
+    files = (name for name in names if not name.endswith(("/", ".DS_Store")))
+    return home if all(name.startswith(home) for name in files) else None
+
+
 class ZarrArrays:
-    """A folder or a zip, in which the group is found by a `landmark` path. Pickles as its path."""
+    """A folder or a zip, in which the group is found by a `landmark` path, if any. Pickles as its path."""
 
     def __init__(self, path: Path, landmark: str) -> None:
         self._path = path.absolute()
@@ -50,6 +66,8 @@ class ZarrArrays:
     def _prefix(self) -> str:
         if self._path.is_dir():
             return ""
+        if not self._landmark:
+            return zipped_group(self._path) or ""
         with unpacking(), zipfile.ZipFile(self._path) as archive:
             homes = (
                 name.partition(self._landmark)[0] for name in archive.namelist() if self._landmark in name

@@ -14,6 +14,7 @@ from epistore.converters.assembly.guessing import Held, undecided
 from epistore.converters.assembly.naming import store_names, usual_name
 from epistore.converters.assembly.segments import Cuts, cut
 from epistore.converters.assembly.tables import Table
+from epistore.converters.assembly.trees.runs import Part, action_rank
 from epistore.converters.assembly.unwritten import absent_rows, by_episode, warn_of_unwritten
 from epistore.converters.containers import hdf5
 from epistore.converters.formats.hdf5 import is_flat
@@ -98,7 +99,9 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
     if not actions:
         contents = [Held(member.source_name, member.dtype, member.shape) for member in members]
         raise undecided(contents, recipe, f"it has no actions, only: {listing(names)}.")
-    steps, account = actions[0].shape[0], Account()
+    parts = {node.path: Part.of(node, node.path) for node in nodes}
+    action = min(actions, key=lambda member: action_rank(parts[member.source_name], member.name, recipe))
+    steps, account = action.shape[0], Account()
     per_step: list[Member] = []
     metadata = _attributes(file, everything)
     numeric = {m[:2]: m for m in members if m.dtype in NUMERIC_DTYPES and m.shape in ((steps,), (steps, 1))}

@@ -1,10 +1,11 @@
-"""Any Zarr group that is neither a store nor a replay buffer."""
+"""Any Zarr group, as a folder or a zip, that is neither a store nor a replay buffer."""
 
 import contextlib
 from pathlib import Path
 
 from epistore.converters.assembly.trees.scan import scan_tree
 from epistore.converters.containers.trees import ZarrTree
+from epistore.converters.containers.zarr_arrays import zipped_group
 from epistore.schemas.errors import UnrelatedFile
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import listing
@@ -12,6 +13,8 @@ from epistore.schemas.wording import listing
 
 def detect(path: Path) -> bool:
     """A group that only gathers replay buffers is a folder like any other."""
+    if path.is_file():
+        return zipped_group(path) is not None
     is_group = (path / ".zgroup").is_file() or (path / "zarr.json").is_file()
     return is_group and not any(path.glob("*/meta/episode_ends"))
 

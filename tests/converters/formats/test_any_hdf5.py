@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 
 import h5py
 import numpy as np
@@ -286,17 +287,20 @@ def test_pictures_beside_the_file(stored, home, source):
     assert [e["obs/wrist"][:, 0, 0, 0].tolist() for e in stored(source)] == [[0, 1, 2, 3], [4, 5, 6, 7]]
 
 
-def agibot(steps, indexed, path="data.h5"):
+def agibot(steps, indexed, path="data.h5", home=""):
     values = np.arange(2.0 * steps).reshape(steps, 2)
     arrays = {"action/effector/index": np.arange(indexed), "action/effector/force": np.zeros(0)}
-    return write(arrays | {"action/joint/position": values, "state/joint/position": -values}, path), values
+    arrays |= {"action/joint/position": values, "state/joint/position": -values}
+    return write({home + key: array for key, array in arrays.items()}, path), values
 
 
 @pytest.mark.parametrize("drop", [(), "action/*/index"])
 @pytest.mark.parametrize(("steps", "indexed"), [(30, 17), (30, 0), (1500, 1200)])
-def test_a_short_index_does_not_tell_the_steps(stored, steps, indexed, drop):
-    path, values = agibot(steps, indexed)
+@pytest.mark.parametrize("home", ["", "run_0/"])
+def test_a_short_index_does_not_tell_the_steps(stored, steps, indexed, drop, home):
+    path, values = agibot(steps, indexed, home=home)
     store = stored(path, drop=drop)
+    assert "action/effector/index" in str([store.manifest.notes, store.manifest.left_out])
     assert_holds(store, [{"action": values, "obs/joint/position": -values}])
 
 
@@ -304,3 +308,33 @@ def test_the_advice_on_an_index_that_is_short_in_some_files(cli):
     agibot(30, 17, "a.h5")
     _, values = agibot(30, 30, "b.h5")
     assert_holds(follow(cli, "."), [{"action": values, "obs/joint/position": -values}] * 2)
+
+
+def zarr_group(path, arrays, version=2):
+    group = zarr.open_group(path, mode="w", zarr_format=version, attributes={"task": "lift"})
+    for key, values in arrays.items():
+        group.create_array(key, data=values)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("layout", [("runs.zarr", "."), (".", "runs.zarr")])
+def test_a_zipped_zarr_group(stored, version, layout):
+    episodes = recordings()
+    zarr_group("runs.zarr", spelled("{n}/{key}", episodes), version)
+    store = stored(shutil.make_archive("in/runs", "zip", *layout))
+    assert_holds(store, expected(episodes))
+    assert {episode.task for episode in store} == {"lift"}
+
+
+def test_the_advice_on_unknown_names_in_a_zip(cli):
+    values = np.arange(24.0).reshape(12, 2)
+    zarr_group("runs.zarr", {"qpos": values, "ctrl": -values})
+    assert_holds(follow(cli, shutil.make_archive("runs", "zip", "runs.zarr")), [{"action": -values}])
+
+
+def test_a_zip_of_several_groups_is_not_read_in_part(cli):
+    for name in ("in/a.zarr", "in/b.zarr"):
+        zarr_group(name, recordings()[0])
+    assert (
+        "Unpack it" in cli("convert", shutil.make_archive("all", "zip", "in"), "-o", "o.zarr", status=1).err
+    )

@@ -125,17 +125,18 @@ def action_key(names: dict[str, str], recipe: Recipe) -> str | None:
 
 
 def action_of(parts: Iterable[Part], recipe: Recipe) -> Part | None:
-    """The array that tells the steps: of the action's parts, a wanted one with values that is no counter."""
+    """The array that tells the steps."""
     numeric = {part.key: part for part in parts if part.dtype != TEXT}
     names = field_names(list(numeric), recipe)
-
-    def rank(key: str) -> tuple[bool, ...]:
-        part, name = numeric[key], names[key]
-        is_named, is_needed = recipe.is_action_key(name, key), recipe.needs(name, key)
-        return not is_named, not is_needed, part.may_count_steps, not part.size
-
-    key = action_key({key: names[key] for key in sorted(names, key=rank)}, recipe)
+    ranked = sorted(names, key=lambda key: action_rank(numeric[key], names[key], recipe))
+    key = action_key({key: names[key] for key in ranked}, recipe)
     return None if key is None else numeric[key]
+
+
+def action_rank(part: Part, name: str, recipe: Recipe) -> tuple[bool, ...]:
+    """Lowest for the part that best tells the steps: a wanted one with values that is no counter."""
+    is_named, is_needed = recipe.is_action_key(name, part.key), recipe.needs(name, part.key)
+    return not is_named, not is_needed, not part.size, part.may_count_steps
 
 
 def parent_of(path: str) -> str:
