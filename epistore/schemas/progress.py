@@ -6,7 +6,7 @@ from typing import Literal
 from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreWarning
 
-Unit = Literal["bytes", "files", "batches", "recordings", "episodes"]
+Unit = Literal["bytes", "frames", "files", "batches", "recordings", "episodes"]
 
 
 class Progress:

@@ -120,7 +120,8 @@ class Builder:
         waiting = [number for number in range(len(plan.tasks)) if number not in outcomes]
         if not outcomes and (warning := disk_warning(plan, stage.root)):
             progress.warn(warning)
-        progress.start("Writing", sum(plan.tasks[number].size for number in waiting), "bytes")
+        shares, unit = plan.workload()
+        progress.start("Writing", sum(shares[number] for number in waiting), unit)
         with TreeWriter(plan.root) as tree:
             written = 0
 
@@ -128,7 +129,7 @@ class Builder:
                 nonlocal written
                 tree.record(outcome.chunks)
                 journal.task_done(number, outcome)
-                progress.advance(plan.tasks[number].size)
+                progress.advance(shares[number])
                 written += plan.tasks[number].size
                 stage.precious |= written > _WORTH_KEEPING
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from epistore.jobs.convert.labels import label_numbers
 from epistore.schemas.fields import TEXT, Field, next_name
 from epistore.schemas.manifest import LabelNumbers
+from epistore.schemas.progress import Unit
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
 from epistore.schemas.wording import byte_size
@@ -26,7 +27,7 @@ _ATTRIBUTE_ROWS = 1 << 12
 
 
 class Task(NamedTuple):
-    """One chunk of some arrays. `size` is the bytes it reads, to show progress by."""
+    """One chunk of some arrays. `size` is the bytes it reads, as if all were decoded."""
 
     kind: TaskKind
     names: tuple[str, ...]
@@ -57,6 +58,19 @@ class Plan:
     @property
     def has_video_source(self) -> bool:
         return any(self.source.fields[name].coding in ("video", "packets") for name in self.data)
+
+    def workload(self) -> tuple[list[int], Unit]:
+        """Each task's share of the progress. Frames that are copied have no size until they are read."""
+        if not any(self.codec(name).copies_source for name in self.data):
+            return [task.size for task in self.tasks], "bytes"
+        return [self._frames_in(task) for task in self.tasks], "frames"
+
+    def _frames_in(self, task: Task) -> int:
+        if task.kind != "steps":
+            return 0
+        cameras = [self.data[name] for name in task.names if self.source.fields[name].kind == "image"]
+        ranges = [spec.chunk_range(task.chunk) for spec in cameras]
+        return sum(stop - start for start, stop in ranges)
 
     def label_numbers(self) -> LabelNumbers:
         return label_numbers(self.source, self.recipe)
