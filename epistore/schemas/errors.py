@@ -133,8 +133,11 @@ def unknown_name(what: str, name: str, known: Sequence[str]) -> UsageError:
     return UsageError(f"there is no {what} named '{name}'.", choices(name, known))
 
 
-def missing_extra(package: str, extra: str) -> str:
+def missing_extra(packages: str, extra: str) -> str:
+    """The remedy for a missing package, or for several with spaces between their names."""
+    *others, last = packages.split()
+    lacking = f"{', '.join(others)} and {last}, which are" if others else f"{last}, which is"
     return (
-        f"This needs {package}, which is not installed. Run `pip install {package}`, "
+        f"This needs {lacking} not installed. Run `pip install {packages}`, "
         f'or `pip install ".[{extra}]"` in a clone of epistore.'
     )
