@@ -12,6 +12,7 @@ from epistore.converters import registry
 from epistore.converters.assembly.cameras.beside import scan_with_cameras, warn_of_unused_frames
 from epistore.converters.assembly.timed import reporting
 from epistore.converters.formats import iterable
+from epistore.converters.formats.parts.bundles import Bundle
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.across_files import check_no_doubles, continue_episodes
 from epistore.jobs.inputs.bundled import scan_with_bundles
@@ -61,6 +62,7 @@ def scan_inputs(
 def _readable(results: Mapping[Input, Source | DataError], account: Account, recipe: Recipe) -> list[Source]:
     """The sources among the results. Each error is raised, or its file is listed as ignored or skipped."""
     parts: list[Source] = []
+    skipped: set[Bundle | None] = set()
     first_error = None
     for entry, result in results.items():
         if isinstance(result, Source):
@@ -78,8 +80,12 @@ def _readable(results: Mapping[Input, Source | DataError], account: Account, rec
         else:
             result.episode = None  # it is the whole file that is skipped
             account.skip_or_raise(result, recipe)
+            skipped.add(entry.bundle)
     if not parts:
         raise first_error or DataError("there is nothing to read.", "Check the paths.")
+    skipped -= {entry.bundle for entry, result in results.items() if isinstance(result, Source)}
+    gone_with_them = {str(file) for bundle in skipped if bundle for file in bundle.additions()}
+    account.ignored = [path for path in account.ignored if path not in gone_with_them]
     return parts
 
 

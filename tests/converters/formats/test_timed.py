@@ -438,3 +438,68 @@ def test_the_case_of_a_half_rate_video(shared, stored):
     rows = int(store.episodes.ends[-1])
     greys = store.read(["obs/frames"], 0, rows)["obs/frames"].mean((1, 2, 3))
     assert np.round(greys / 4).tolist() == [row // 2 for row in range(rows)]
+
+
+JOINTS = ["time,x", "0,0", "100,1", "200,2", "300,3", "400,4"]
+COMMANDS = ["time,dx", "50,7", "250,9"]
+
+
+def streams(folder, joints, commands):
+    lines(folder / "joints.csv", joints)
+    lines(folder / "commands.csv", commands)
+
+
+def under_header(rows, units):
+    return [rows[0], units, *rows[1:]]
+
+
+@pytest.mark.parametrize(
+    ("joints", "commands"),
+    [
+        (under_header(JOINTS, "ms,rad"), under_header(COMMANDS, "ms,m/s")),
+        (under_header(JOINTS, "[ms],[-]"), under_header(COMMANDS, "(ms),")),
+        (under_header(JOINTS, "ms,m/s^2"), ["time,dx", "50ms,7", "0.25 s,9"]),
+    ],
+)
+def test_units_under_the_header_or_in_the_times(folder, joints, commands):
+    streams(folder, joints, commands)
+    data, report = converted(folder, rate=10)
+    assert data["obs/joints"].ravel().tolist() == [0, 1, 2, 3]
+    assert data["action"].ravel().tolist() == [7, 7, 9, 9]
+    assert any("joints gives units" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    ("commands", "said"),
+    [
+        (["time,dx"], "commands.csv: the file has no rows"),
+        (["time,dx", "min,m", "0.1,7", "0.2,9"], "its times are in min"),
+        (["time,dx", "1 min,7", "2 min,9"], "found '1 min'"),
+        (["time,dx", "s,m", "0.1,7", "oops,8", "0.3,9"], "line 4, field time: expected a number"),
+    ],
+)
+def test_a_faulty_stream_is_named(cli, folder, commands, said):
+    streams(folder, under_header(JOINTS, "ms,rad"), commands)
+    error = cli("convert", folder, "-o", "out.zarr", "--workers", 1, status=1).err
+    assert said in " ".join(error.split())
+    assert "--map" not in error
+
+
+def test_an_episode_with_bad_times_is_skipped_with_its_video(cli, folder):
+    joints, commands = under_header(JOINTS, "ms,rad"), under_header(COMMANDS, "ms,m")
+    streams(folder.with_name("good"), joints, commands)
+    streams(folder, [*joints, "oops,5"], [*commands, "300,1", "oops,5"])
+    for episode in (folder, folder.with_name("good")):
+        video(episode / "wrist.mp4", 8)
+    words = ("convert", folder.parent, "-o", "out.zarr", "--workers", 1, "--json")
+    assert cli(*words, status=1).json["error"]["try"] == ["--skip-bad"]
+    summary = cli(*words, "--skip-bad").json
+    assert (summary["episodes"], len(summary["skipped"])) == (1, 1)
+    assert "wrist.mp4" not in json.dumps([summary["findings"], summary["notes"]])
+
+
+def test_a_row_of_units_in_a_lone_table_is_no_step(folder):
+    lines(folder / "log.csv", ["state,action", "m,N", "1,2", "3,4"])
+    data, report = converted(folder)
+    assert data["action"].ravel().tolist() == [2, 4]
+    assert any("gives units" in note for note in report.notes)

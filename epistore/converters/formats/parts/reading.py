@@ -35,6 +35,7 @@ class Contents(NamedTuple):
         unread: Words for what a pickle holds and is left out. They are added as the value is looked at.
         columns: The names of the columns of a table's vectors.
         links: The other files that an HDF5 file takes arrays from.
+        units: Those that a table gives in a row under its header, by column.
     """
 
     value: Any
@@ -42,6 +43,7 @@ class Contents(NamedTuple):
     unread: set[str]
     columns: Mapping[str, Sequence[str]] = {}
     links: Collection[str] = ()
+    units: Mapping[str, str] = {}
 
 
 def is_readable(path: Path) -> bool:
@@ -106,11 +108,12 @@ def _unwrapped(value: Any) -> Any:
 def _table(path: Path, recipe: Recipe) -> Contents:
     from epistore.converters.formats.table.reading import TableReader, read_columns
 
-    vectors = TableReader(path, recipe, Account()).fields.values()
+    reader = TableReader(path, recipe, Account())
     columns = read_columns(path, recipe, Account())
     lists = {name: values.tolist() for name, values in columns.items() if values.dtype == object}
-    names = {vector.path: vector.columns for vector in vectors if vector.is_gathered}
-    return Contents(columns | lists, sum(values.nbytes for values in columns.values()), set(), names)
+    names = {vector.path: vector.columns for vector in reader.fields.values() if vector.is_gathered}
+    size = sum(values.nbytes for values in columns.values())
+    return Contents(columns | lists, size, set(), names, units=reader.units)
 
 
 def _lines(text: str) -> list[str]:

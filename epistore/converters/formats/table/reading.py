@@ -14,7 +14,7 @@ from epistore.converters.assembly.encoded import encoded_frames
 from epistore.converters.assembly.guessing import Held
 from epistore.converters.containers.budget import Budget
 from epistore.converters.containers.table_files import Batch
-from epistore.converters.formats.table import headerless, values, vectors
+from epistore.converters.formats.table import headerless, units, values, vectors
 from epistore.converters.formats.table.values import Kind, Values
 from epistore.converters.formats.table.vectors import Vector
 from epistore.prep.casting import widen, widest
@@ -48,6 +48,12 @@ class TableReader:
         self._label, self._recipe, self._account = str(path), recipe, account
         self._batches = headerless.named_batches(path, recipe, account)
         self.first = next(self._batches)
+        self.units = units.units_in(self.first)
+        if self.units:
+            self.first = units.without_first_row(self.first)
+            account.note(
+                f"The row under the header gives units, and is no step: {listing(self.units.values())}."
+            )
         self._shapes: dict[str, tuple[int, ...]] = {}
         self.kinds = {c.name: self._kind(c) for c in self.first.frame if not self._is_index(c)}
         self.fields: dict[str, Vector] = {}

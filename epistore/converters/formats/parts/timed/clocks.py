@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ _DATE = re.compile(
     r" ?(?P<zone>Z|UTC|[+-]\d\d:?\d\d)?"
 )
 _TIME_OF_DAY = re.compile(r"(\d\d?):([0-5]\d):([0-5]\d)(?:[.,](\d{1,9}))?")
+_WITH_UNIT = re.compile(r"([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?) ?([a-zµμ]+)", re.IGNORECASE)
 _EPOCH_SECONDS = (1e9, 4.1e9)  # the years 2001 to 2099
 _DAY = 86_400 * SECOND
 _LONGEST_USUAL_STEP = 60  # seconds
@@ -60,14 +62,19 @@ def read_times(values: Array, name: str, given_unit: str | None) -> Times:
     """Numbers or dates. The unit is that in `name`, that of a date in this century, or else `given_unit`."""
     if values.dtype == object:
         texts = values.tolist()
+        if has_unit(texts[0]):
+            return _with_units(texts)
         return _times_of_day(texts) if _TIME_OF_DAY.fullmatch(str(texts[0]).strip()) else _dates(texts)
     if not np.isfinite(values).all():
         row = int(np.argmin(np.isfinite(values)))
         raise DataError("the time is missing, or is no finite number.", "Mend or remove that row.", row=row)
     unit, reason = _unit(values, name, given_unit)
-    nanoseconds = _scaled(values, _NANOSECONDS[unit])
+    return _on_their_clock(_scaled(values, _NANOSECONDS[unit]), f"in {unit}{reason}")
+
+
+def _on_their_clock(nanoseconds: Ints, reading: str) -> Times:
     is_epoch = np.median(nanoseconds) >= _EPOCH_SECONDS[0] * SECOND
-    return Times(nanoseconds, f"in {unit}{reason}", "epoch" if is_epoch else "relative")
+    return Times(nanoseconds, reading, "epoch" if is_epoch else "relative")
 
 
 def epoch_unit(values: Array) -> str | None:
@@ -123,6 +130,23 @@ def _scaled(values: Array, size: int) -> Ints:
 
 def is_date(text: object) -> bool:
     return isinstance(text, str) and any(form.fullmatch(text.strip()) for form in (_DATE, _TIME_OF_DAY))
+
+
+def has_unit(text: object) -> bool:
+    return isinstance(text, str) and bool(_WITH_UNIT.fullmatch(text.strip()))
+
+
+def _with_units(texts: Sequence[object]) -> Times:
+    """Each cell may have a unit of its own, as in 900ms and 1s."""
+    nanoseconds = np.empty(len(texts), np.int64)
+    for row, text in enumerate(texts):
+        match = _WITH_UNIT.fullmatch(str(text).strip())
+        unit = unit_in(match[2]) if match else None
+        if not (match and unit and abs(float(match[1])) * _NANOSECONDS[unit] < 2**62):
+            cause = f"expected a time in s, ms, us or ns, such as 0.25 s, but found {text!r:.60}."
+            raise DataError(cause, "Mend that row, or write the times as plain seconds.", row=row)
+        nanoseconds[row] = round(Decimal(match[1]) * _NANOSECONDS[unit])
+    return _on_their_clock(nanoseconds, "in the units that they are written with")
 
 
 def _times_of_day(texts: Sequence[object]) -> Times:

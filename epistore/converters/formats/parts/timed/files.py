@@ -53,7 +53,7 @@ def read_around(fault: DataError, part: Part, recipe: Recipe) -> tuple[list[Shee
                 break
             without.append(holders[0])
             if recipe.needs(holders[0], fields[holders[0]].path):
-                faults.append(latest)
+                faults.append(_without_drop(latest) if _is_of_times(latest, holders[0]) else latest)
             try:
                 sheets = read_sheets(part, recipe, tuple(without))
                 unread = {name: fields[name].path for name in without}
@@ -61,6 +61,16 @@ def read_around(fault: DataError, part: Part, recipe: Recipe) -> tuple[list[Shee
             except DataError as error:
                 latest = error
     return [], faults or [latest]
+
+
+def _is_of_times(fault: DataError, field: str) -> bool:
+    return field == "timestamp" or _is_plain_time(fault.field or "")
+
+
+def _without_drop(fault: DataError) -> DataError:
+    """A stream cannot do without its times, so `--drop` is no remedy."""
+    fault.remedy, fault.flags = "Mend the time, or leave the episode out with --skip-bad.", ["--skip-bad"]
+    return fault
 
 
 def _lists_in(own: PartColumns) -> list[Sheet]:

@@ -59,6 +59,8 @@ def inventory(bundle: Bundle, recipe: Recipe, among_timed: bool) -> Inventory | 
     if not is_asked and any(part.path.stat().st_size > _LARGEST_GUESS for part in parts):
         return None
     sheets, faults = _read(parts, recipe)
+    if faults and _can_only_be_streams(bundle, sheets, recipe):
+        raise faults[0]
     lists = [own for own in sheets if own.stamps is not None and not own.measurements]
     lists = [own for own in lists if own.pictures or all(v.dtype != object for v in own.columns.values())]
     others = [own for own in sheets if own.measurements and not own.part.is_metadata]
@@ -76,6 +78,19 @@ def inventory(bundle: Bundle, recipe: Recipe, among_timed: bool) -> Inventory | 
     if faults:
         raise faults[0]
     return Inventory(tables, lists, wanted, [film for film in films if film not in wanted])
+
+
+def _can_only_be_streams(bundle: Bundle, sheets: Sequence[Sheet], recipe: Recipe) -> bool:
+    """Whether several files have times, and only the name of one tells the action. None can be read alone."""
+    data = bundle.data
+    if len(data) < 2 or not all(map(may_have_times, data)) or not any(names_command(own.key) for own in data):
+        return False
+    for sheet in sheets:
+        fields = [*sheet.fields.values(), *sheet.unread]
+        has_action = any(role_of(name) == "action" or recipe.is_action_key(name) for name in fields)
+        if has_action or _is_gamepad_log(sheet, recipe):
+            return False
+    return True
 
 
 def _give_times(sheets: Sequence[Sheet], lists: Sequence[Sheet]) -> None:

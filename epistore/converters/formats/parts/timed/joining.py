@@ -81,6 +81,8 @@ def _source(found: Inventory, name: str, origin: Origin, context: ScanContext) -
     _tell(clocks, columns, account)
     for sheet in found.tables:
         account.left_out.update(sheet.unread)
+        if sheet.units:
+            account.note(f"The row under the header of {label(sheet)} gives units, and is no message.")
         for lost in lost_from_vector(sheet, recipe):
             account.warn(
                 "ambiguous",

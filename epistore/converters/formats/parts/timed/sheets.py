@@ -37,6 +37,7 @@ class Sheet:
         dimensions: The names within the columns that were gathered into vectors.
         stamps: The times as they are written, if it has any.
         stamps_name: The name of their column or file, which may tell their unit.
+        units: Those that a row under its header gives, by column.
         attributes: Its single values, such as the task.
         unread: The faulty fields that it was read without, and their names in the file.
     """
@@ -50,6 +51,7 @@ class Sheet:
     stamps_name: str = ""
     attributes: Mapping[str, Any] = field(default_factory=dict)
     unread: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def measurements(self) -> list[str]:
@@ -67,8 +69,11 @@ class Sheet:
 
     def times(self, recipe: Recipe) -> Times:
         assert self.stamps is not None
+        unit = self.units.get(self.stamps_name)
         try:
-            return clocks.read_times(self.stamps, self.stamps_name, recipe.time_unit)
+            if unit and not clocks.unit_in(unit):
+                raise DataError(f"its times are in {unit}.", "Write them in s, ms, us or ns.")
+            return clocks.read_times(self.stamps, unit or self.stamps_name, recipe.time_unit)
         except DataError as error:
             raise error.at(file=self.part.path, field=self.stamps_name) from None
 
@@ -90,6 +95,7 @@ def sheet_of(own: PartColumns, recipe: Recipe) -> Sheet:
     columns = {path: values for (_, path), values in table.arrays.items()}
     fields = {path: name for name, path in table.arrays}
     sheet = Sheet(part, table.length, columns, fields, own.contents.columns, attributes=table.attributes)
+    sheet.units = own.contents.units
     if name := _time_column(columns, fields):
         sheet.stamps, sheet.stamps_name = columns.pop(name).reshape(-1), name
         fraction = next((other for other in columns if _FRACTION.fullmatch(_last_word(other))), None)
@@ -105,10 +111,13 @@ def _last_word(name: str) -> str:
 
 def _time_column(columns: Mapping[str, Array], fields: Mapping[str, str]) -> str | None:
     """The one that `--map` calls timestamp, or else the first that is named as a time and may be one."""
+    with_units = []
     for name in sorted(columns, key=lambda own: fields[own] != "timestamp"):
         values = columns[name]
         if values.size != len(values) or not (fields[name] == "timestamp" or clocks.names_time(name)):
             continue
         if values.dtype.kind in "iuf" or clocks.is_date(values.flat[0]):
             return name
-    return None
+        if clocks.has_unit(values.flat[0]):
+            with_units.append(name)
+    return next(iter(with_units), None)
