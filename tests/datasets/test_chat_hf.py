@@ -81,6 +81,24 @@ def test_a_bad_answer_has_a_mask_and_no_labels(dataset):
     assert (batch["label"], batch["completion_mask"]) == ([True, False], [[0, 1], [0, 1]])
 
 
+@pytest.mark.parametrize("label", [True, False])
+def test_a_label_judges_the_last_answer(stored, label):
+    turns = said("user: A", "assistant: B", "user: C", "assistant: Dee", "user: E")
+    (item,) = ChatDataset(stored([{"messages": turns, "kto_tag": label}], tokenizer="bytes"), style="hf")
+    judged = bytes(item["input_ids"][item["completion_mask"] == 1].tolist())
+    assert judged.removeprefix(b"assistant: ").rstrip(b"\n") == b"Dee\x03"
+    assert item["label"] is label
+    assert bool((item["labels"] != -100).any()) is label
+
+
+def test_plain_text_is_trained_on_whole(stored):
+    store = stored([{"text": "One."}, {"text": "Two!"}], tokenizer="bytes")
+    batch = batch_of(ChatDataset(store, style="hf"))
+    assert batch["labels"].tolist() == batch["input_ids"].tolist()
+    (row,) = ChatDataset(store, pack=batch["labels"].numel())
+    assert row["labels"].tolist() == [n for ids in batch["labels"].tolist() for n in [-100, *ids[1:]]]
+
+
 def test_prompts_are_padded_for_generate(dataset):
     data = dataset(given([1, 2]), given([3]))
     expected = {"input_ids": [[1, 2], [data.pad_token_id, 3]], "attention_mask": [[1, 1], [0, 1]]}
