@@ -15,3 +15,16 @@ def write_rows(path, rows):
 def plain(item):
     """An item whose tensors are lists."""
     return json.loads(json.dumps(item, default=lambda tensor: tensor.tolist()))
+
+
+def byte_tokenizer(special=(), template=None):
+    """A Hugging Face tokenizer with one token for each byte, and for each of `special`."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    backend = Tokenizer(models.BPE({byte: number for number, byte in enumerate(alphabet)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    backend.add_special_tokens(list(special))
+    return PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<eos>", chat_template=template)

@@ -1,125 +1,98 @@
-"""Cutting a conversation's rendered text into one piece for each message, and tokenizing those."""
+"""A conversation's messages, each with its piece of the text, its tokens and its share of the loss."""
 
-import re
-from os.path import commonprefix
+from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
-import numpy as np
-
-from epistore.schemas.chat import Message, TaskSpec
+from epistore.prep.chat.messages import MEND
+from epistore.prep.chat.rendering.cuts import REWRITES
+from epistore.prep.chat.rendering.encoding import Edge, Encoder
+from epistore.prep.chat.rendering.layouts import Layout, lay_out
+from epistore.prep.chat.rendering.templates import Template
+from epistore.schemas.chat import SPANS, Message, TaskSpec, trained
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Ints
 
-REWRITES = (
-    "The chat template rewrites earlier turns, so messages are cut from its text for the whole conversation"
-)
-HIDES = "The chat template does not show {}, so the tokens lack them (give --chat-template one that does)"
-_MARK = "\ue000\ue001"  # private use, so in no text
-_OPEN_TAG = re.compile(r"[<\[][^<>\[\]\s]*$")
-_REMEDY = "Give --chat-template one that fits, or leave the row out with --skip-bad."
+__all__ = ["REWRITES", "Renderer"]
+
+_KEPT = 32
+_prepared: dict[tuple[int, str | None, str], tuple[Template, Encoder]] = {}
 
 
 class Renderer:
-    """For one row. The sides of a pair share the work on their prompt."""
+    """For one row. The sides of a pair share the tokens of their prompt."""
 
-    def __init__(self, tokenizer: Any, spec: TaskSpec, tools: list[Any] | None) -> None:
-        self._tokenizer, self._spec = tokenizer, spec
-        self._tools = {"tools": tools} if tools else {}
-        self._tokens: dict[str, Ints] = {}
-        self._earlier: tuple[list[Message], list[str | None]] = [], []
+    def __init__(
+        self, tokenizer: Any, spec: TaskSpec, tools: list[Any] | None, variables: Any = None
+    ) -> None:
+        """`variables` are the row's own for the template."""
+        if not isinstance(variables, Mapping | None):
+            cause = f"expected an object, but found {variables!r:.60}."
+            raise DataError(cause, MEND, field="chat_template_kwargs")
+        own = {str(key): value for key, value in (variables or {}).items() if value is not None}
+        self._template, self._encoder = _prepare(tokenizer, tools, {**(spec.template_kwargs or {}), **own})
+        self._tokenizer, self._spec, self._tools = tokenizer, spec, tools
+        self._known: dict[str, Ints] = {}
         self.notes: set[str] = set()
 
-    def log(self, messages: list[Message], generation_prompt: bool = False) -> list[Message]:
-        """The messages, with their pieces as `content`, and `token_ids`."""
-        whole = self._render(messages, generation_prompt)
-        self._note_hidden(messages, whole)
-        cuts = [0]
-        for count, text in enumerate(self._prefixes(messages), 1):
-            if text is not None and whole.startswith(text) and len(text) >= cuts[-1]:
-                cuts.append(len(text))
-            else:
-                cuts.append(self._locate(messages, count, whole, cuts[-1], generation_prompt))
-        pieces = [whole[start:stop] for start, stop in zip(cuts, [*cuts[1:], None], strict=True)]
-        bos, eos = (getattr(self._tokenizer, name, None) or "" for name in ("bos_token", "eos_token"))
-        if self._spec.add_bos is not False and not whole.startswith(bos):
-            pieces[0] = bos + pieces[0]
-        if self._spec.add_eos is not False and eos and not generation_prompt:
-            pieces[-1] = pieces[-1].rstrip("\n")
-            if not pieces[-1].rstrip().endswith(eos):
-                pieces[-1] += eos
-        if new := [piece for piece in pieces if piece not in self._tokens]:
-            self._tokens |= zip(new, _encode(self._tokenizer, new), strict=True)
-        return [
-            message | {"content": piece, "token_ids": self._tokens[piece].copy()}
-            for message, piece in zip(messages, pieces, strict=True)
-        ]
+    def log(
+        self, messages: list[Message], generation_prompt: bool = False, chosen: list[bool] | None = None
+    ) -> list[Message]:
+        """The messages, with their pieces as `content`, and `token_ids`.
 
-    def _render(self, messages: list[Message], generation_prompt: bool = False) -> str:
-        try:
-            text: str = self._tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=generation_prompt, **self._tools
-            )
-        except Exception as error:  # a template is a program, and may raise anything
-            cause = f"the chat template refuses the conversation: {str(error)[:300]}"
-            raise DataError(cause, _REMEDY) from None
-        return text
-
-    def _attempt(self, messages: list[Message], generation_prompt: bool = False) -> str | None:
-        try:
-            return self._render(messages, generation_prompt)
-        except DataError:
-            return None
-
-    def _prefixes(self, messages: list[Message]) -> list[str | None]:
-        """The rendering of the first 1, 2, ... messages, short of all."""
-        earlier, texts = self._earlier
-        differing = (n for n, (a, b) in enumerate(zip(earlier, messages, strict=False)) if a != b)
-        shared = next(differing, len(earlier))
-        texts = texts[: min(shared, len(messages) - 1)]
-        texts += [self._attempt(messages[:count]) for count in range(len(texts) + 1, len(messages))]
-        self._earlier = messages, texts
-        return texts
-
-    def _locate(self, messages: list[Message], count: int, whole: str, least: int, prompts: bool) -> int:
-        """Where the first `count` messages end in a text that does not start with their own rendering.
-
-        A mark after the last one's content shows where that ends, and what closes it.
+        `chosen` tells which to train on. A message gets `loss_spans` where its role does not tell as much.
         """
-        self.notes.add(REWRITES)
-        last = messages[count - 1]
-        marked = [*messages[: count - 1], last | {"content": last["content"] + _MARK}]
-        _, found, rest = (self._attempt(marked + messages[count:], prompts) or "").partition(_MARK)
-        _, closed, closing = (self._attempt(marked) or "").partition(_MARK)
-        if found and closed:
-            if not whole.endswith(rest):  # a template may put a line break after content that is not empty
-                rest, closing = rest.lstrip(), closing.lstrip()
-            shared = commonprefix([rest, closing])  # noqa: RUF071 (by character, as meant)
-            cut = len(whole) - len(rest) + len(shared if shared == closing else _OPEN_TAG.sub("", shared))
-            if whole.endswith(rest) and cut >= least:
-                return cut
-        if "assistant" not in (last["role"], messages[count]["role"]):
-            return least  # it joins the next message, and neither is trained on
-        cause = f"the chat template rewrites message {count - 1}, and its end cannot be found."
-        raise DataError(cause, _REMEDY)
+        layout = lay_out(self._template, messages, self._tools, generation_prompt)
+        self.notes |= layout.notes
+        text, cuts, marked, _ = self._with_bos_and_eos(layout, generation_prompt)
+        starts = [Edge(cut, m["role"] == "assistant") for cut, m in zip(cuts, messages, strict=True)]
+        spans = [[(Edge(start, True), Edge(stop, False)) for start, stop in own] for own in marked]
+        edges = [*starts, *(edge for own in spans for span in own for edge in span)]
+        seams = cuts if self._spec.tokenize == "pieces" else self._encoder.seams(text, cuts[1:])
+        ids, counts = self._encoder.encode(text, seams, edges, self._known)
+        firsts = [*accumulate((counts[edge] for edge in starts), max), len(ids)]
+        usual, ends, log = trained(messages), [*cuts[1:], len(text)], []
+        for n, is_chosen in enumerate(usual if chosen is None else chosen):
+            first, size = firsts[n], firsts[n + 1] - firsts[n]
+            message = messages[n] | {
+                "content": text[cuts[n] : ends[n]],
+                "token_ids": ids[first : first + size],
+            }
+            own = [[max(counts[a] - first, 0), min(counts[b] - first, size)] for a, b in spans[n]]
+            if not is_chosen:
+                own = []
+            elif not own or self._spec.train_on == "all":
+                own = [[0, size]]
+            log.append(message if own == [[0, size]] * usual[n] else message | {SPANS: own})
+        return log
 
-    def _note_hidden(self, messages: list[Message], whole: str) -> None:
-        calls = [call for message in messages for call in message.get("tool_calls", ())]
-        for what, entries in (("tool calls", calls), ("tools", self._tools.get("tools", ()))):
-            functions = (entry.get("function", entry) for entry in entries if isinstance(entry, dict))
-            if any(isinstance(f, dict) and str(f.get("name", "")) not in whole for f in functions):
-                self.notes.add(HIDES.format(what))
+    def _with_bos_and_eos(self, layout: Layout, generation_prompt: bool) -> Layout:
+        """An EOS that is added after a marked answer is trained on, as it is after any other."""
+        text, cuts, marked, notes = layout
+        bos, eos = (getattr(self._tokenizer, name, None) or "" for name in ("bos_token", "eos_token"))
+        if self._spec.add_eos is not False and eos and not generation_prompt:
+            text = text[: cuts[-1]] + text[cuts[-1] :].rstrip("\n")
+            last = [(start, min(stop, len(text))) for start, stop in marked[-1] if start < len(text)]
+            if not text[cuts[-1] :].rstrip().endswith(eos):
+                if last:
+                    start = last.pop()[0] if last[-1][1] == len(text) else len(text)
+                    last.append((start, len(text) + len(eos)))
+                text += eos
+            marked = [*marked[:-1], last]
+        if self._spec.add_bos is not False and not text.startswith(bos):
+            text, cuts = bos + text, [0, *(cut + len(bos) for cut in cuts[1:])]
+            marked = [[(start + len(bos), stop + len(bos)) for start, stop in own] for own in marked]
+        return Layout(text, cuts, marked, notes)
 
 
-def _encode(tokenizer: Any, texts: list[str]) -> list[Ints]:
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    try:
-        # Straight to the Rust tokenizer, which then computes no offsets, unless it is set to cut or pad.
-        if backend and hasattr(backend, "encode_batch_fast") and not (backend.truncation or backend.padding):
-            found = [encoding.ids for encoding in backend.encode_batch_fast(texts, add_special_tokens=False)]
-        else:
-            found = [tokenizer(text, add_special_tokens=False)["input_ids"] for text in texts]
-    except (TypeError, UnicodeError):
-        if not any(re.search("[\ud800-\udfff]", text) for text in texts):
-            raise
-        raise DataError("the text has half of a surrogate pair.", "Mend it, or add --skip-bad.") from None
-    return [np.array(ids, np.int64).ravel() for ids in found]
+def _prepare(tokenizer: Any, tools: list[Any] | None, variables: dict[str, Any]) -> tuple[Template, Encoder]:
+    """Kept between rows. An entry holds its tokenizer, whose id therefore stays its own."""
+    source = getattr(tokenizer, "chat_template", None)
+    if isinstance(source, dict):  # named templates, of which one may be for tools
+        source = source.get("tool_use" if tools and "tool_use" in source else "default")
+    key = id(tokenizer), source, repr(variables)
+    if (found := _prepared.get(key)) is None:
+        if len(_prepared) >= _KEPT:
+            _prepared.clear()
+        found = _prepared[key] = Template(tokenizer, source, variables), Encoder(tokenizer)
+    return found

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from epistore.prep.chat import texts
+from epistore.prep.chat.calls import parsed
 from epistore.prep.chat.messages import MEND
 from epistore.prep.chat.pieces import Renderer
 from epistore.prep.chat.rows import Row, kind_of
+from epistore.prep.chat.targets import targets
 from epistore.schemas.chat import Item, Message, Processor, TaskSpec, sides_of, trained
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.wording import listing
@@ -34,8 +36,9 @@ def conversation_processor(
         An item with `message_log`, `length`, `extra_env_info`, `loss_multiplier`, `idx` and `task_name`.
     """
     own = Row(row)
-    renderer = Renderer(tokenizer, spec, own.tools())
-    logs = {"message_log": renderer.log(_for_task(own.conversation(), spec, row, renderer.notes))}
+    renderer = _renderer(own, spec, tokenizer)
+    messages = _for_task(own.conversation(), spec, row, renderer.notes)
+    logs = {"message_log": renderer.log(messages, chosen=targets(messages, spec.train_on, own.completion))}
     if not any(trained(logs["message_log"])) and own.item_keys.get("label", True):
         renderer.notes.add(
             "No message is the assistant's, so nothing is trained on (--processor prompt is for RL)"
@@ -60,7 +63,7 @@ def preference_processor(
         the other keys of a conversation's item.
     """
     own = Row(row)
-    renderer = Renderer(tokenizer, spec, own.tools())
+    renderer = _renderer(own, spec, tokenizer)
     chosen, rejected = (_for_task(side, spec, row, renderer.notes) for side in own.pair())
     if chosen == rejected:
         renderer.notes.add("The two sides are the same")
@@ -68,6 +71,8 @@ def preference_processor(
         renderer.notes.add("The two sides differ before their final message, which alone is trained on")
     if chosen[-1]["role"] != "assistant" or rejected[-1]["role"] != "assistant":
         renderer.notes.add("A side does not end with the assistant")
+    if spec.train_on in ("assistant", "all"):
+        renderer.notes.add(f"--train-on {spec.train_on} does not apply to pairs, which train on one message")
     logs = {"message_log_chosen": renderer.log(chosen), "message_log_rejected": renderer.log(rejected)}
     return _item(logs, own, renderer, spec, max_length, index)
 
@@ -88,7 +93,7 @@ def prompt_processor(
         An item like a conversation's, with the row's other columns in `extra_env_info`.
     """
     own = Row(row)
-    renderer = Renderer(tokenizer, spec, own.tools())
+    renderer = _renderer(own, spec, tokenizer)
     log = renderer.log(_for_task(own.prompt(), spec, row, renderer.notes, -1), generation_prompt=True)
     item = _item({"message_log": log}, own, renderer, spec, max_length, index)
     info = item["extra_env_info"]
@@ -159,6 +164,10 @@ def limited(item: Item, max_length: int | None) -> Item:
         kept = max(1, min(_KEPT_TOKENS, max_length // len(log)))
         stub[f"message_log{side}"] = [message | {"token_ids": message["token_ids"][:kept]} for message in log]
     return limited(stub, None)
+
+
+def _renderer(row: Row, spec: TaskSpec, tokenizer: Any) -> Renderer:
+    return Renderer(tokenizer, spec, row.tools(), parsed(row.take("chat_template_kwargs")[1]))
 
 
 def _item(

@@ -41,6 +41,7 @@ class Row:
     """Each method takes the columns that it uses. `rest` has the others, under their own names.
 
     Attributes:
+        completion: How many final messages are the row's completion, if they alone are to be trained on.
         item_keys: What the item gets beside its messages: `label`, or `rank_chosen` and `rank_rejected`.
         notes: What is odd about the row.
     """
@@ -48,6 +49,7 @@ class Row:
     def __init__(self, row: Mapping[Any, Any]) -> None:
         self._row, self._left = row, given(row)
         self._left.pop("task_name", None)
+        self.completion: int | None = None
         self.item_keys: dict[str, Any] = {}
         self.notes: set[str] = set()
         if isinstance(request := self._left.get("input"), Mapping) and "messages" in request:
@@ -73,13 +75,16 @@ class Row:
 
     def conversation(self) -> list[Message]:
         is_whole = self._left.keys() & {*TURNS}
+        has_history = bool(self._left.get("history"))  # whose answers Alpaca's trainers learn too
         messages = self._prompt(TURNS if is_whole else (*PROMPTS, "input"))
         awaits_answer = bool(messages) and messages[-1]["role"] != "assistant"
         if not is_whole or (awaits_answer and self._left.keys() & {*ANSWERS}):
             key, answer = self.take(*ANSWERS, *_SOLUTIONS)
             if answer is None or not messages:
                 raise self._lacks("completion" if messages else "messages or prompt")
-            messages += to_messages(answer, "assistant", key)
+            completion = to_messages(answer, "assistant", key)
+            self.completion = None if has_history else len(completion)
+            messages += completion
         return self._judged(self._complete(messages, "the conversation"))
 
     def text(self) -> list[Message]:
