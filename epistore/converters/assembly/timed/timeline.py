@@ -51,7 +51,9 @@ class Timeline:
 
     def ages(self, stream: Stream) -> Ints:
         """How far each row is from the message that it takes, in nanoseconds."""
-        return np.abs(self.rows - stream.times[self.picks[stream.field.name].messages])
+        taken = stream.times[self.picks[stream.field.name].messages]
+        ages: Ints = np.abs(self.rows - taken)
+        return ages
 
 
 def reference_of(tracks: Sequence[Track], recipe: Recipe) -> Stream | None:

@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import sqlite3
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import zstandard
@@ -16,7 +17,11 @@ from epistore.schemas.wording import byte_size
 
 ZSTD = b"\x28\xb5\x2f\xfd"
 _PIECE = 1 << 20
-_READERS = {mcap.MAGIC: mcap.McapFile, ros1.MAGIC: ros1.Ros1File, sqlite.MAGIC: sqlite.SqliteFile}
+_READERS: dict[bytes, Callable[[Path], BagFile]] = {
+    mcap.MAGIC: mcap.McapFile,
+    ros1.MAGIC: ros1.Ros1File,
+    sqlite.MAGIC: sqlite.SqliteFile,
+}
 
 
 def open_file(path: Path, scratch: Path) -> BagFile:

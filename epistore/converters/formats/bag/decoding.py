@@ -43,7 +43,7 @@ def decoder_of(channel: Channel, msg_dir: str | None) -> Decoder:
 
 
 def _checked(channel: Channel, decoder: Decoder, *errors: type[Exception]) -> Decoder:
-    expected = (*_BAD_MESSAGE, *errors)
+    expected: tuple[type[Exception], ...] = (*_BAD_MESSAGE, *errors)
 
     def decode(data: memoryview) -> Any:
         try:

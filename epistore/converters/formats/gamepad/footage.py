@@ -138,7 +138,8 @@ def _other_rate(rate: float | None, info: video.Probe, rows: int, about: Mapping
 
 
 def _rows_covered(info: video.Probe, rate: float) -> int:
-    return round(((info.times[-1] - info.times[0]) * info.tick + 1 / info.fps) * rate)
+    seconds = int(info.times[-1] - info.times[0]) * info.tick + 1 / info.fps
+    return round(seconds * rate)
 
 
 def _frames_on_show(info: video.Probe, times: Array) -> Ints:

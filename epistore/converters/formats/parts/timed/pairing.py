@@ -11,6 +11,7 @@ from epistore.converters.formats.parts import names
 from epistore.converters.formats.parts.timed import clocks
 from epistore.converters.formats.parts.timed.clocks import Times
 from epistore.converters.formats.parts.timed.sheets import Sheet
+from epistore.prep.alignment import SECOND
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.wording import counted
@@ -66,5 +67,5 @@ def played_times(clip: Clip) -> Times | None:
     if isinstance(clip, PictureFiles):
         return None
     info = video.probe(clip.path)
-    seconds = (info.times - info.times[0]) * info.tick
-    return Times(np.round(seconds * clocks.SECOND).astype(np.int64), "those of the video itself", "relative")
+    seconds = np.asarray(info.times - info.times[0]) * info.tick
+    return Times(np.round(seconds * SECOND).astype(np.int64), "those of the video itself", "relative")

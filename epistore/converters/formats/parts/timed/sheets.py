@@ -15,6 +15,7 @@ from epistore.converters.formats.parts.bundles import Part
 from epistore.converters.formats.parts.columns import PartColumns
 from epistore.converters.formats.parts.timed import clocks
 from epistore.converters.formats.parts.timed.clocks import Times
+from epistore.prep.alignment import SECOND
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
 from epistore.schemas.recipe import Recipe
@@ -100,7 +101,7 @@ def sheet_of(own: PartColumns, recipe: Recipe) -> Sheet:
         sheet.stamps, sheet.stamps_name = columns.pop(name).reshape(-1), name
         fraction = next((other for other in columns if _FRACTION.fullmatch(_last_word(other))), None)
         if fraction and clocks.unit_in(name) == "s" and sheet.stamps.dtype.kind in "iu":  # as ROS has them
-            sheet.stamps = sheet.stamps.astype(np.int64) * clocks.SECOND + columns.pop(fraction)
+            sheet.stamps = sheet.stamps.astype(np.int64) * SECOND + columns.pop(fraction)
             sheet.stamps_name = fraction
     return sheet
 

@@ -51,8 +51,8 @@ class FlatReader:
     def add(self, time: int, message: Any) -> None:
         if not self._leaves:
             self._learn(message)
-        for path, length in self._list_lengths.items():
-            _check_length(path, _follow(message, path), length)
+        for path, items in self._list_lengths.items():
+            _check_length(path, _follow(message, path), items)
         row = [_follow(message, leaf) for leaf in self._leaves]
         for leaf, value, length in zip(self._leaves, row, self._lengths, strict=True):
             if length is not None:

@@ -53,7 +53,7 @@ class _JointTable:
         times = np.array(self._times, np.int64)
         values, is_given = np.zeros((len(times), len(joints))), np.zeros((len(times), len(joints)), bool)
         for names, (rows, numbers) in self._groups.items():
-            cells = np.ix_(np.array(rows), [columns[name] for name in names])
+            cells = np.ix_(np.array(rows), np.array([columns[name] for name in names], np.int64))
             values[cells], is_given[cells] = np.array(numbers).reshape(-1, len(names)), True
         if self._only and joints:
             kept, joints = np.flatnonzero(is_given[:, columns[self._only]]), [self._only]
@@ -68,7 +68,7 @@ class _JointTable:
         newest = np.maximum.accumulate(np.where(is_given, np.arange(len(times))[:, None], -1))
         first = int((newest >= 0).all(axis=1).argmax())
         times_held, held = times[newest[first:]], np.take_along_axis(values, newest[first:], axis=0)
-        partial = [name for name, always in zip(joints, is_given.all(axis=0), strict=True) if not always]
+        partial = [name for name, place in columns.items() if not is_given[:, place].all()]
         note = (
             f"names {listing(partial)} in only some messages. A joint keeps its last value in the others, "
             f"and all joints have one after {(times[first] - times[0]) / 1e9:.3g} s."

@@ -112,7 +112,8 @@ class TransformReader:
         times = times[times != _TIMELESS]
         if not len(times):
             raise DataError(f"the frame '{self._path}' never moves.", "Name a frame that does.")
-        return times[times >= max(own.min() for own in moving)]
+        all_known = int(max(own.min() for own in moving))
+        return times[times.searchsorted(all_known) :]
 
     def _composed(self, chain: list[str], times: Ints) -> Array:
         poses = np.tile(_IDENTITY, (len(times), 1))
