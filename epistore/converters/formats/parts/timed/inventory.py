@@ -106,7 +106,7 @@ def _go_row_by_row(
     lengths = {own.length for own in sheets} | {len(film.clip) for film in films}
     if len(lengths) > 1:
         return not films and max(lengths) - min(lengths) == 1 and _start_together(sheets)
-    roles = {role_of(name) for own in sheets for name in own.fields.values()}
+    roles: set[str] = {role_of(name) for own in sheets for name in own.fields.values()}
     roles |= {names.role_in(own.part.key) or "other" for own in sheets}
     if "action" not in roles and any(names_command(own.part.key) for own in sheets):
         return False

@@ -113,7 +113,7 @@ class TransformReader:
         if not len(times):
             raise DataError(f"the frame '{self._path}' never moves.", "Name a frame that does.")
         all_known = int(max(own.min() for own in moving))
-        return times[times.searchsorted(all_known) :]
+        return np.asarray(times[times >= all_known], np.int64)
 
     def _composed(self, chain: list[str], times: Ints) -> Array:
         poses = np.tile(_IDENTITY, (len(times), 1))
