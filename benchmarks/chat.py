@@ -14,6 +14,7 @@ PAIRS = REAL_DATA / "chat/llama-factory/dpo_en_demo.json"
 
 
 def write_pairs(path, count):
+    """The file's pairs repeat, so the words that a tokenizer remembers recur more than in other data."""
     roles = {"human": "user", "gpt": "assistant", "system": "system"}
     rows = json.loads(PAIRS.read_text())
     with path.open("w") as file:
@@ -64,7 +65,7 @@ def run(folder):
         f"convert {count:,} pairs against datasets.map",
         f"{ours:.1f} against {theirs:.1f} s",
         theirs / ours,
-        1,
+        1.5,
     )
 
     few = write_pairs(folder / "few.jsonl", 1500)

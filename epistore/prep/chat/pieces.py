@@ -94,5 +94,7 @@ def _prepare(tokenizer: Any, tools: list[Any] | None, variables: dict[str, Any])
     if (found := _prepared.get(key)) is None:
         if len(_prepared) >= _KEPT:
             _prepared.clear()
-        found = _prepared[key] = Template(tokenizer, source, variables), Encoder(tokenizer)
+        encoders = (encoder for template, encoder in _prepared.values() if template.tokenizer is tokenizer)
+        encoder = next(encoders, None) or Encoder(tokenizer)
+        found = _prepared[key] = Template(tokenizer, source, variables), encoder
     return found
