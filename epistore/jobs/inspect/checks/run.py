@@ -12,8 +12,9 @@ from epistore.jobs.inspect.checks.order import Order
 from epistore.jobs.inspect.checks.passes import Places, each_block
 from epistore.jobs.inspect.checks.spread import Spread
 from epistore.jobs.inspect.checks.yardstick import Yardstick, measure
+from epistore.jobs.inspect.hints.motion import measure_motion
 from epistore.jobs.stats.fitting import fit_stats, has_stats
-from epistore.schemas.fields import Field
+from epistore.schemas.fields import Array, Field
 from epistore.schemas.findings import Finding, by_kind, capped
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
@@ -21,10 +22,20 @@ from epistore.schemas.stats import Stats
 
 
 class Checked(NamedTuple):
+    """What the checks found.
+
+    `measures` has one float for each episode, and NaN where it does not apply:
+
+    - `idle_share`: the share of its steps in which nothing moves.
+    - `smoothness`: from 0 for a motion that turns back at every step, to 1 for one at a steady speed.
+    - `lag`: the steps by which the state follows the action.
+    """
+
     findings: list[Finding]
     notes: list[str]
     spreads: list[Spread]
     duplicates: int
+    measures: dict[str, Array]
 
 
 def run_checks(source: Source, all_frames: bool, threads: int, progress: Progress) -> Checked:
@@ -68,7 +79,8 @@ def run_checks(source: Source, all_frames: bool, threads: int, progress: Progres
     for kind in ("nearly_constant", "constant"):
         if kind in by_spread:
             findings += capped(by_spread[kind], len(by_spread[kind]))
-    return Checked(findings + unfinished(episodes), notes, list(spreads.values()), duplicates.count)
+    measures = measure_motion(source, judged, progress)
+    return Checked(findings + unfinished(episodes), notes, list(spreads.values()), duplicates.count, measures)
 
 
 def observed_vectors(source: Source) -> list[Field]:

@@ -1,0 +1,1 @@
+"""Hints: what may spoil an episode, found by comparing it with the rest."""
