@@ -1,30 +1,39 @@
 """Real preference pairs: tokenizing them once, and an epoch of DPO batches."""
 
 import json
+import random
+import re
 import shutil
 import subprocess
 import sys
 from functools import partial
+from itertools import cycle, islice
 
 from benchmarks.frames import REAL_DATA
 from benchmarks.measure import NotMeasured, Result, command, seconds
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PAIRS = REAL_DATA / "chat/llama-factory/dpo_en_demo.json"
+ROLES = {"human": "user", "gpt": "assistant", "system": "system"}
+SENTENCE_END = re.compile(r"(?<=[.!?]) ")
 
 
 def write_pairs(path, count):
-    """The file's pairs repeat, so the words that a tokenizer remembers recur more than in other data."""
-    roles = {"human": "user", "gpt": "assistant", "system": "system"}
-    rows = json.loads(PAIRS.read_text())
+    """The real pairs' turns and lengths, filled with their sentences at random, so that no two are alike."""
+    rng, rows = random.Random(0), json.loads(PAIRS.read_text())
+    real = [[*row["conversations"], row["chosen"], row["rejected"]] for row in rows]
+    sentences = [own for turns in real for turn in turns for own in SENTENCE_END.split(turn["value"])]
+
+    def mixed(turn):
+        text = f"{rng.choice(sentences)} {rng.choice(sentences)}"
+        while len(text) < len(turn["value"]):
+            text += f" {rng.choice(sentences)}"
+        return {"role": ROLES[turn["from"]], "content": text}
+
     with path.open("w") as file:
-        for number in range(count):
-            row = rows[number % len(rows)]
-            turns = {key: [*row["conversations"], row[key]] for key in ("chosen", "rejected")}
-            own = {
-                k: [{"role": roles[m["from"]], "content": m["value"]} for m in v] for k, v in turns.items()
-            }
-            print(json.dumps(own), file=file)
+        for turns in islice(cycle(real), count):
+            *prompt, chosen, rejected = map(mixed, turns)
+            print(json.dumps({"chosen": [*prompt, chosen], "rejected": [*prompt, rejected]}), file=file)
     return path
 
 

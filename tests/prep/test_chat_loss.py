@@ -1,11 +1,8 @@
 """Which tokens of a conversation are trained on."""
 
-import random
-
 import pytest
 
 from epistore.datasets import ChatDataset, TaskDataset, TaskSpec, loss_mask
-from epistore.prep.chat.rendering import words
 from tests.support.chats import byte_tokenizer, said, write_rows
 
 TURNS = said("user: Q", "assistant: A", "user: R", "assistant: B")
@@ -82,25 +79,3 @@ def test_sentencepiece_has_the_tokens_of_the_whole_text(tokenize, expected):
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=template)
     item = TaskDataset([{"messages": TURNS[:2]}], tokenizer, TaskSpec(tokenize=tokenize))[0]
     assert [tokenizer.convert_ids_to_tokens(m["token_ids"].tolist()) for m in item["message_log"]] == expected
-
-
-@pytest.mark.parametrize("pattern", [own["Regex"] for own in words._PATTERNS], ids=["qwen", "llama"])
-def test_each_known_pattern_starts_a_match_at_every_gap(pattern):
-    from tokenizers import Regex, pre_tokenizers
-
-    text = "".join(random.Random(0).choices("   \n\r'sa.1é中", k=5000))
-    starts = {
-        start for _, (start, _) in pre_tokenizers.Split(Regex(pattern), "isolated").pre_tokenize_str(text)
-    }
-    assert {gap.start() for gap in words._GAP.finditer(text)} <= starts
-
-
-def test_remembered_words_have_the_tokenizers_own_tokens(smol):
-    parts = [*"   \n\t\r'.,1é\u0301\u00a0中😀", "the", "'s", "ing", "42", "<|im_end|>"]
-    choose = random.Random(0).choices
-    rows = [{"prompt": "Q", "completion": "A" + "".join(choose(parts, k=60))} for _ in range(200)]
-    data = TaskDataset(rows, smol)
-    for number in range(len(rows)):
-        log = data[number]["message_log"]
-        expected = smol.encode("".join(message["content"] for message in log), add_special_tokens=False)
-        assert [token for message in log for token in message["token_ids"].tolist()] == expected

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epistore.prep.chat.rendering.words import Words, splits_at_gaps
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Ints
 
@@ -28,7 +27,6 @@ class Encoder:
         self._splitters = tuple(
             token.content for token in added if not (token.normalized or token.lstrip or token.single_word)
         )
-        self._words = Words(self._backend) if splits_at_gaps(self._backend) else None
 
     def seams(self, text: str, places: Iterable[int]) -> list[int]:
         """The places where the tokenizer itself splits the text, since an added token starts there."""
@@ -74,8 +72,6 @@ class Encoder:
         return self._backend is not None and not (self._backend.truncation or self._backend.padding)
 
     def _ids(self, text: str) -> Ints:
-        if self._words is not None and self._is_direct and self._words.is_current:
-            return self._words.ids(text)
         if self._is_direct and hasattr(self._backend, "encode_batch_fast"):  # which computes no offsets
             ids = self._backend.encode_batch_fast([text], add_special_tokens=False)[0].ids
         else:
