@@ -13,18 +13,22 @@ from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import EpistoreError
 from epistore.schemas.limits import MAX_FINDINGS
 
-Severity = Literal["error", "warning"]
+Severity = Literal["error", "warning", "hint"]
+HINT_KINDS = (
+    "lag", "jitter", "spike", "stuck_joint", "unused_gripper", "pause", "idle_end", "late_start",
+    "field_jump", "aborted", "slow_episode", "missing_task", "task_typo", "swapped_colours",
+)  # fmt: skip
 KINDS = (
     "non_finite", "split_overlap", "duplicate", "black_camera", "frozen_camera", "timestamp", "next_obs",
     "jump", "idle_start", "outlier", "nearly_constant", "constant", "unfinished", "too_short", "over_long",
     "left_out", "ambiguous", "no_observation", "single_steps", "chunk_size", "video_misfit", "overlay",
     "similar_games", "absent_chunks", "unsplit", "template", "odd_rows", "frame_rate", "frozen_state",
-    "scale", "disk", "skipped", "stale", "clock_skew",
+    "scale", "disk", "skipped", "stale", "clock_skew", *HINT_KINDS,
 )  # fmt: skip
 EPISODE_KINDS = (
     "non_finite", "split_overlap", "duplicate", "black_camera", "frozen_camera", "timestamp", "next_obs",
     "jump", "idle_start", "outlier", "unfinished", "too_short", "over_long", "frozen_state", "scale",
-    "nearly_constant", "stale",
+    "nearly_constant", "stale", *HINT_KINDS,
 )  # fmt: skip
 _CUT_OR_DROP = "--edits can cut these steps off, and --drop-findings {kind} leaves such episodes out."
 _SELECT = "--select leaves dimensions out."
@@ -49,7 +53,8 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
 
     Attributes:
         kind: What was found, such as `non_finite`. `inspect(ignore=...)` takes these names.
-        severity: `error` for what would spoil a training, and `warning` for what deserves a look.
+        severity: `error` for what would spoil a training, `warning` for what deserves a look, and `hint` for
+            an episode that is unlike the rest. Reports list hints apart, and `--strict` lets them pass.
         message: A whole sentence, which names the place too.
         field: The name of the field.
         episode: The episode's number in the sources, as `episodes=` takes it. No filter changes it.

@@ -195,13 +195,14 @@ class Report(_Document, kw_only=True):
         notes: What was understood or changed on the way.
         left_out: The fields that were not taken.
         skipped: The files and episodes that `skip_bad` went on without.
-        findings: What is wrong or suspect.
+        findings: What is wrong or suspect: the errors and warnings.
         game_mapping: The id of each game.
         gamepad: The section on a gamepad log's controls.
         chat: The section on conversations.
         episode: The section on the one episode that was asked for.
         ignored: For each kind of finding that was ignored, how many there were.
         nouns: What its episodes and steps are called.
+        hints: The findings of the severity `hint`: episodes that are unlike the rest.
     """
 
     path: str
@@ -231,10 +232,11 @@ class Report(_Document, kw_only=True):
     episode: EpisodeReport | None = None
     ignored: dict[str, int] = {}
     nouns: Nouns = Nouns()
+    hints: list[Finding] = []
 
     @property
     def is_clean(self) -> bool:
-        """Whether nothing was found or skipped, but for what is ignored. `--strict` asks for this."""
+        """Whether nothing was found or skipped, but for hints and what is ignored, as `--strict` asks."""
         return not self.findings and (not self.skipped or "skipped" in self.ignored)
 
 

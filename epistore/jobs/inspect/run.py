@@ -17,15 +17,14 @@ from epistore.jobs.inputs.saved_recipes import saving_recipe
 from epistore.jobs.inspect.checks.ranges import read_ranges
 from epistore.jobs.inspect.checks.run import run_checks
 from epistore.jobs.inspect.episode_view import position_of, view_episode
+from epistore.jobs.inspect.judge import Judge
 from epistore.jobs.inspect.outline import describe, describe_store
 from epistore.jobs.outputs import check_output, write_output
 from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas import interrupts
-from epistore.schemas.errors import DataError, unknown_name
-from epistore.schemas.findings import KINDS
+from epistore.schemas.errors import DataError
 from epistore.schemas.options.keywords import Keywords
 from epistore.schemas.progress import Progress
-from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import Report
 from epistore.schemas.windows import whole_number
 from epistore.schemas.wording import listing
@@ -71,7 +70,7 @@ def inspect(
         The fields, episodes and findings.
     """
     progress = progress or Progress()
-    ignored = Recipe.of({"keep": ignore}).keep  # a list of names, however it is spelled
+    judge = Judge.of(ignore=ignore)
     found = find_sources(path, config, options)
     with saving_recipe(save_config, found), _opened(found, workers, progress) as opened:
         source = opened.source
@@ -80,12 +79,12 @@ def inspect(
         if episode is not None:
             episode = position_of(source, whole_number("episode", episode, None))
         report = _outline(opened)
-        _check_kinds(ignored, report)
+        judge.check_kinds(report.findings)
 
         non_finite = read_ranges(source, report.fields, progress).findings(source.episodes)
         checked = run_checks(source, all_frames, Executor(workers).workers, progress)
         report.findings = non_finite + checked.findings + report.findings
-        _set_aside(ignored, report)
+        judge.sort(report)
         report.notes = report.notes + checked.notes
         reward = report.fields.get("reward")
         if reward and reward.min == reward.max == 0:
@@ -111,21 +110,6 @@ def _opened(found: Found, workers: int | None, progress: Progress) -> Iterator[O
             add_contents(error)
             raise
         yield opened
-
-
-def _check_kinds(kinds: Sequence[str], report: Report) -> None:
-    """An installed format may have kinds of its own."""
-    known = list(dict.fromkeys([*KINDS, *(finding.kind for finding in report.findings)]))
-    if unknown := [kind for kind in kinds if kind not in known]:
-        raise unknown_name("kind of finding", unknown[0], known)
-
-
-def _set_aside(kinds: Sequence[str], report: Report) -> None:
-    """Replaces the findings of some kinds by their counts."""
-    report.ignored = {kind: sum(finding.kind == kind for finding in report.findings) for kind in kinds}
-    if "skipped" in kinds:
-        report.ignored["skipped"] = len(report.skipped)
-    report.findings = [finding for finding in report.findings if finding.kind not in kinds]
 
 
 def _outline(opened: Opened) -> Report:
