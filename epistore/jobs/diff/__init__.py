@@ -1,0 +1,1 @@
+"""`diff`: how two datasets differ."""
