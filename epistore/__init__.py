@@ -11,6 +11,7 @@ from epistore.schemas.version import __version__
 if TYPE_CHECKING:
     from epistore.jobs.append.run import append
     from epistore.jobs.convert.run import convert
+    from epistore.jobs.diff.run import diff
     from epistore.jobs.export import export
     from epistore.jobs.fit_norm import fit_norm
     from epistore.jobs.inspect.run import inspect
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "jobs.append.run": ["append"],
     "jobs.convert.run": ["convert"],
+    "jobs.diff.run": ["diff"],
     "jobs.export": ["export"],
     "jobs.fit_norm": ["fit_norm"],
     "jobs.inspect.run": ["inspect"],
@@ -67,6 +69,7 @@ __all__ = [
     "append",
     "convert",
     "create_sample_indices",
+    "diff",
     "export",
     "fit_norm",
     "from_rotation_6d",

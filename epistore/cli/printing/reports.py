@@ -4,16 +4,20 @@ from rich.console import Console
 from rich.text import Text
 
 from epistore.cli.printing import contents
+from epistore.cli.printing.differences import show_differences
 from epistore.cli.printing.episode import show_episode
 from epistore.cli.printing.facts import finding_facts, first_lines, remarks, show_facts
 from epistore.cli.printing.gamepad import show_gamepad
 from epistore.cli.printing.topics import show_topics
+from epistore.schemas.differences import DiffReport
 from epistore.schemas.reports import AppendReport, ConvertReport, ExportReport, Nouns, Report, VerifyReport
 from epistore.schemas.wording import byte_size, counted, listing, printable
 
 
-def show_report(out: Console, report: Report | ExportReport | VerifyReport) -> None:
-    if isinstance(report, VerifyReport):
+def show_report(out: Console, report: Report | ExportReport | VerifyReport | DiffReport) -> None:
+    if isinstance(report, DiffReport):
+        show_differences(out, report)
+    elif isinstance(report, VerifyReport):
         _show_verification(out, report)
     elif isinstance(report, ExportReport):
         _headline(out, f"Wrote {report.path} ({report.format}) in {report.seconds:.1f} s", report)

@@ -52,7 +52,12 @@ class Matching:
 
     def _keys(self) -> Iterator[Keys]:
         """From the best evidence to the weakest."""
-        levels = [(self._recorded, True), (self._recorded, False), (self._telling, False), (self._vectors, False)]
+        levels = [
+            (self._recorded, True),
+            (self._recorded, False),
+            (self._telling, False),
+            (self._vectors, False),
+        ]
         for names, with_labels in levels:
             if names:
                 contents = self._contents(names, with_labels)

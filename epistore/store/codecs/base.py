@@ -25,6 +25,7 @@ class Codec(ABC):
     name: ClassVar[Encoding]
     coding: ClassVar[Coding] = None  # the lossy form in which a store then holds the field
     format_version: ClassVar[int] = 1  # the first that has this encoding
+    encodes_frames_alone: ClassVar[bool] = False  # so that `read_back` gives exactly the stored frames
     copies_source = False  # whether the source's bytes go into the store, with no decoding
 
     # Planning
@@ -61,7 +62,7 @@ class Codec(ABC):
         return False
 
     def read_back(self, frames: Array) -> Array:
-        """Consecutive frames as they would be read. Only a codec that `reports_loss` is asked."""
+        """Consecutive frames as they would be read. Only a lossy codec is asked."""
         raise NotImplementedError
 
     def file_count(self, spec: ArraySpec) -> int:

@@ -24,6 +24,7 @@ _TOLERANCE = 1.0  # mean levels of 255 between a stored frame and the source's, 
 class Jpeg(BlobCodec):
     name = "jpeg"
     coding = "jpeg"
+    encodes_frames_alone = True
     thread_bytes = 1 << 14
 
     quality: int = _DEFAULT_QUALITY
@@ -79,6 +80,13 @@ class Jpeg(BlobCodec):
                 raise ValueError(f"a frame has shape {frame.shape}, not {shape}")
 
         return decode
+
+    def read_back(self, frames: Array) -> Array:
+        result = np.empty(frames.shape, np.uint8)
+        decode = self.decoder(result)
+        for place, frame in enumerate(frames):
+            decode(self.encode(np.ascontiguousarray(frame)), place)
+        return result
 
     def compare(self, stored: Array, given: Array) -> tuple[Array, float | None]:
         differs, errors = differing(stored, given), []
