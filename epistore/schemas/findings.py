@@ -45,6 +45,7 @@ REMEDIES = {
     "constant": _SELECT,
     "nearly_constant": _SELECT,
 }
+_LISTED_BY_FIELD = ("non_finite", "left_out")  # so that no field goes unmentioned
 _MOST_PLACES = ContextVar("most_places", default=MAX_FINDINGS)
 
 
@@ -113,6 +114,19 @@ def capped(places: Iterable[Finding], total: int) -> list[Finding]:
         message = f"There are {total:,} such places in all; the first {len(found)} are listed."
         found.append(Finding(found[0].kind, found[0].severity, message))
     return found
+
+
+def shortened(findings: Iterable[Finding]) -> list[Finding]:
+    """Cuts the findings that were made in `listing_all` down to the first places of each kind."""
+    lists: dict[tuple[str, str | None], list[Finding]] = {}
+    for finding in findings:
+        field = finding.field if finding.kind in _LISTED_BY_FIELD else None
+        lists.setdefault((finding.kind, field), []).append(finding)
+    short = []
+    for own in lists.values():
+        is_short = len(own) <= MAX_FINDINGS + 1  # a list that was capped before ends with its count
+        short += own if is_short else capped(own, len(own))
+    return short
 
 
 def by_kind(findings: Iterable[Finding]) -> dict[str, list[Finding]]:

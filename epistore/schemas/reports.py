@@ -145,6 +145,7 @@ class EpisodeReport(msgspec.Struct, kw_only=True):
         curves: The first dimensions of its actions, rewards and observations.
         dimensions: How many such dimensions there are in all.
         messages: A conversation's messages, each with `role`, `content`, `tokens` and `trained`.
+        findings: All its findings and hints.
     """
 
     index: int
@@ -156,6 +157,7 @@ class EpisodeReport(msgspec.Struct, kw_only=True):
     curves: list[Curve]
     dimensions: int
     messages: list[dict[str, Any]]
+    findings: list[Finding] = []
 
 
 class Nouns(msgspec.Struct, frozen=True):
@@ -200,9 +202,11 @@ class Report(_Document, kw_only=True):
         gamepad: The section on a gamepad log's controls.
         chat: The section on conversations.
         episode: The section on the one episode that was asked for.
-        ignored: For each kind of finding that was ignored, how many there were.
+        ignored: For each rule of `ignore`, how many findings it covered.
         nouns: What its episodes and steps are called.
         hints: The findings of the severity `hint`: episodes that are unlike the rest.
+        failed: For each rule of `fail_on` that any finding or hint meets, how many do.
+        returns: Percentiles of the episodes' sums of rewards, from `p0` to `p100`. Only `inspect` has them.
     """
 
     path: str
@@ -233,10 +237,17 @@ class Report(_Document, kw_only=True):
     ignored: dict[str, int] = {}
     nouns: Nouns = Nouns()
     hints: list[Finding] = []
+    failed: dict[str, int] = {}
+    returns: dict[str, float] = {}
 
     @property
     def is_clean(self) -> bool:
-        """Whether nothing was found or skipped, but for hints and what is ignored, as `--strict` asks."""
+        """Whether nothing was found or skipped, but for what is ignored. `--strict` asks for this.
+
+        A hint counts only if `fail_on` names it.
+        """
+        if self.failed:
+            return False
         return not self.findings and (not self.skipped or "skipped" in self.ignored)
 
 

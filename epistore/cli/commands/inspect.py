@@ -22,14 +22,24 @@ from epistore.cli.progress import shown_progress
 def inspect(
     paths: Paths,
     *,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 on any finding.")] = False,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with status 1 on any finding but a hint.")
+    ] = False,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND", help="Exit with status 1 on a kind, or on KIND:FIELD. Repeatable."),
+    ] = None,
     ignore: Annotated[
-        list[str] | None, typer.Option(metavar="KIND", help="Accept a kind of finding. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="KIND", help="Accept a kind of finding, or KIND:FIELD. Repeatable."),
     ] = None,
     episode: Annotated[
         int | None, typer.Option(metavar="N", help="Plot this episode, or print its messages.")
     ] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as one page.")] = None,
+    table: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each episode's scores, as .csv or .parquet.")
+    ] = None,
     all_frames: Annotated[
         bool, typer.Option("--all-frames", help="Check every frame, however many.")
     ] = False,
@@ -50,6 +60,8 @@ def inspect(
                 ignore=ignore or (),
                 episode=episode,
                 html=html,
+                table=table,
+                fail_on=fail_on or (),
                 all_frames=all_frames,
                 config=config,
                 save_config=save_config,
@@ -58,9 +70,8 @@ def inspect(
                 **options,
             )
         show(report, as_json)
-        if save_config is not None:
-            say(f"Wrote {save_config}.")
-        if html is not None:
-            say(f"Wrote {html}.")
-        if strict and not report.is_clean:
+        for written in (save_config, html, table):
+            if written is not None:
+                say(f"Wrote {written}.")
+        if report.failed or (strict and not report.is_clean):
             raise typer.Exit(1)

@@ -68,6 +68,15 @@ def show_lengths(out: Console, lengths: Lengths) -> None:
         out.print(Text.assemble(f"  {label:>{width}} ", (bar, "cyan"), count))
 
 
+def returns_text(percentiles: Mapping[str, float]) -> str:
+    if not any(percentiles.values()):  # a note tells when all are 0
+        return ""
+    if percentiles["p0"] == percentiles["p100"]:
+        return f"all {percentiles['p0']:.5g}"
+    words = {"p0": "min", "p50": "median", "p100": "max"}
+    return ", ".join(f"{words.get(name, name)} {value:.5g}" for name, value in percentiles.items())
+
+
 def chat_facts(report: Report, chat: ChatReport) -> list[Fact]:
     roles = [
         f"{role} {own['messages']:,} ({counted(own['tokens'], 'token')})" for role, own in chat.roles.items()

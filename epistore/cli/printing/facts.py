@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from epistore.schemas.findings import Finding, by_kind
+from epistore.schemas.findings import Finding, by_kind, shortened
 from epistore.schemas.limits import MAX_FINDINGS
 from epistore.schemas.reports import ConvertReport, ExportReport, Report
 from epistore.schemas.wording import listing, plural, printable
@@ -13,7 +13,13 @@ Fact = tuple[str, str]  # a label and its text
 
 _MOST_LINES = 5
 _SAID_ONCE = ("too_short",)  # kinds whose findings all say the same
-_STYLES = {"Skipped": "bold yellow", "Warning": "bold yellow", "Error": "bold red"}
+_STYLES = {
+    "Skipped": "bold yellow",
+    "Warning": "bold yellow",
+    "Error": "bold red",
+    "Failed": "bold red",
+    "Hint": "bold cyan",
+}
 
 
 def remarks(report: Report | ExportReport) -> list[Fact]:
@@ -40,6 +46,33 @@ def finding_facts(findings: list[Finding], only_warn: bool = False) -> list[Fact
         label = "Warning" if only_warn else own[0].severity.capitalize()
         facts.append((label, f"[{kind}] {' '.join(sentences)}"))
     return facts
+
+
+def hint_facts(hints: list[Finding]) -> list[Fact]:
+    """The first hint of each kind, and then one piece of advice for all."""
+    facts = []
+    for kind, own in by_kind(hints).items():
+        rest = f" {_count_of_rest(len(own), 1)} more: {_places(own[1:])}." if len(own) > 1 else ""
+        facts.append(("Hint", f"[{kind}] {own[0].message}{rest}"))
+    if facts:
+        facts.append(("", "Look at these with `epistore view`. --drop-findings KIND leaves them out."))
+    return facts
+
+
+def episode_facts(findings: list[Finding]) -> list[Fact]:
+    """What was found in one episode, with each of its hints in full."""
+    hints = [finding for finding in findings if finding.severity == "hint"]
+    others = [finding for finding in findings if finding.severity != "hint"]
+    return finding_facts(shortened(others)) + [("Hint", f"[{own.kind}] {own.message}") for own in hints]
+
+
+def rule_facts(report: Report) -> list[Fact]:
+    """How many findings each rule of `--ignore` and `--fail-on` covered."""
+    by_label = {"Ignored": report.ignored, "Failed": report.failed}
+    return [
+        (label, ", ".join(f"{rule} {count:,}" for rule, count in counts.items()))
+        for label, counts in by_label.items()
+    ]
 
 
 def _count_of_rest(total: int, shown: int) -> str:

@@ -6,7 +6,14 @@ from rich.text import Text
 from epistore.cli.printing import contents
 from epistore.cli.printing.differences import show_differences
 from epistore.cli.printing.episode import show_episode
-from epistore.cli.printing.facts import finding_facts, first_lines, remarks, show_facts
+from epistore.cli.printing.facts import (
+    episode_facts,
+    first_lines,
+    hint_facts,
+    remarks,
+    rule_facts,
+    show_facts,
+)
 from epistore.cli.printing.gamepad import show_gamepad
 from epistore.cli.printing.topics import show_topics
 from epistore.schemas.differences import DiffReport
@@ -29,8 +36,7 @@ def show_report(out: Console, report: Report | ExportReport | VerifyReport | Dif
         _show_conversion(out, report)
     elif report.episode:
         show_episode(out, report.episode, report.nouns)
-        own = [finding for finding in report.findings if finding.episode == report.episode.index]
-        show_facts(out, finding_facts(own))
+        show_facts(out, [*episode_facts(report.episode.findings), *rule_facts(report)])
     else:
         _show_inspection(out, report)
 
@@ -51,10 +57,11 @@ def _show_inspection(out: Console, report: Report) -> None:
     if report.chat:
         facts = contents.chat_facts(report, report.chat)
     else:
-        facts = [*contents.content_facts(report), ("Statistics", ", ".join(report.stats))]
-    show_facts(out, [*facts, *remarks(report), ("Ignored", ", ".join(contents.counts(report.ignored)))])
-    if not report.findings:
-        out.print(Text("No findings.", "green"))
+        facts = [("Returns", contents.returns_text(report.returns)), *contents.content_facts(report)]
+        facts.append(("Statistics", ", ".join(report.stats)))
+    show_facts(out, [*facts, *remarks(report), *hint_facts(report.hints), *rule_facts(report)])
+    if not report.findings and not report.failed:
+        out.print(Text("No findings, apart from hints." if report.hints else "No findings.", "green"))
 
 
 def _show_conversion(out: Console, report: ConvertReport) -> None:

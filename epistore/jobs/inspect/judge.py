@@ -42,6 +42,11 @@ class Judge:
         """Whether any finding could fail the job."""
         return self.strict or bool(self.fail_on)
 
+    @property
+    def names_fields(self) -> bool:
+        """Whether a rule has a field. The first places of a kind are then not enough to judge by."""
+        return any(":" in rule for rule in (*self.fail_on, *self.ignore))
+
     def check_kinds(self, found: Iterable[Finding] = ()) -> None:
         """Refuses a misspelt kind. An installed format may have kinds of its own, which `found` shows."""
         known = list(dict.fromkeys([*KINDS, *(finding.kind for finding in found)]))
@@ -67,11 +72,14 @@ class Judge:
         return [found for found in (*report.findings, *report.hints, *_skipped(report)) if self.fails(found)]
 
     def sort(self, report: Report) -> None:
-        """Moves the hints among the report's findings to its `hints`, and counts what is ignored."""
+        """Moves the hints among the report's findings to its `hints`, and counts what the rules cover."""
         findings = report.findings + report.hints
         countable = findings + _skipped(report)
         report.ignored = {rule: sum(_covers(rule, found) for found in countable) for rule in self.ignore}
         kept = [found for found in findings if not self.accepts(found)]
+        failing = [found for found in countable if self.fails(found)]
+        counts = {rule: sum(_covers(rule, found) for found in failing) for rule in self.fail_on}
+        report.failed = {rule: count for rule, count in counts.items() if count}
         report.findings = [found for found in kept if found.severity != "hint"]
         report.hints = [found for found in kept if found.severity == "hint"]
 

@@ -1,35 +1,22 @@
 """`inspect`: what is in a store or a source, and what is wrong with it."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from msgspec.structs import replace
-
-from epistore.jobs.advice.files import add_contents
-from epistore.jobs.convert.estimate import measure, store_sizes
-from epistore.jobs.domains import domain_of
-from epistore.jobs.executors.local import Executor
-from epistore.jobs.inputs.opening import Found, Opened, Sources, find_sources, open_sources
+from epistore.jobs.inputs.opening import Sources, find_sources
 from epistore.jobs.inputs.recipes import RecipeArgument
 from epistore.jobs.inputs.saved_recipes import saving_recipe
-from epistore.jobs.inspect.checks.ranges import read_ranges
-from epistore.jobs.inspect.checks.run import run_checks
 from epistore.jobs.inspect.episode_view import position_of, view_episode
+from epistore.jobs.inspect.examine import examine, open_to_examine
 from epistore.jobs.inspect.judge import Judge
-from epistore.jobs.inspect.outline import describe, describe_store
+from epistore.jobs.inspect.table_file import check_table, write_table
 from epistore.jobs.outputs import check_output, write_output
-from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas import interrupts
-from epistore.schemas.errors import DataError
 from epistore.schemas.options.keywords import Keywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import Report
 from epistore.schemas.windows import whole_number
-from epistore.schemas.wording import listing
-from epistore.store.reader import Store
-from epistore.store.reader import open as open_store
 
 _PLOT_POINTS = 40
 
@@ -41,6 +28,8 @@ def inspect(
     ignore: str | Sequence[str] = (),
     episode: int | None = None,
     html: str | Path | None = None,
+    table: str | Path | None = None,
+    fail_on: str | Sequence[str] = (),
     all_frames: bool = False,
     config: RecipeArgument = None,
     save_config: str | Path | None = None,
@@ -56,9 +45,11 @@ def inspect(
 
     Args:
         path: A store, or any sources that `convert` takes.
-        ignore: Kinds of findings that are only counted.
+        ignore: Findings that are only counted, each as `KIND` or `KIND:FIELD`.
         episode: An episode whose curves or messages are added to the report.
         html: A file to write the report to, as a page.
+        table: A `.csv` or `.parquet` file to write the scores to, with a row for each episode.
+        fail_on: Findings or hints to count in the report's `failed`, each as `KIND` or `KIND:FIELD`.
         all_frames: Check every camera frame, and not a sample.
         config: A `Recipe`, or the path of a recipe file.
         save_config: A file to write the options to, as a recipe for `config`.
@@ -70,65 +61,32 @@ def inspect(
         The fields, episodes and findings.
     """
     progress = progress or Progress()
-    judge = Judge.of(ignore=ignore)
+    judge = Judge.of(fail_on=fail_on, ignore=ignore)
     found = find_sources(path, config, options)
-    with saving_recipe(save_config, found), _opened(found, workers, progress) as opened:
+    with saving_recipe(save_config, found), open_to_examine(found, workers, progress) as opened:
         source = opened.source
         if html is not None:
             check_output(Path(html), opened.paths)
+        if table is not None:
+            check_table(Path(table), opened.paths)
         if episode is not None:
             episode = position_of(source, whole_number("episode", episode, None))
-        report = _outline(opened)
-        judge.check_kinds(report.findings)
 
-        non_finite = read_ranges(source, report.fields, progress).findings(source.episodes)
-        checked = run_checks(source, all_frames, Executor(workers).workers, progress)
-        report.findings = non_finite + checked.findings + report.findings
-        judge.sort(report)
-        report.notes = report.notes + checked.notes
-        reward = report.fields.get("reward")
-        if reward and reward.min == reward.max == 0:
-            report.notes.append("Every reward is 0, and so is every return.")
-        domain_of(source).complete(report, source, opened.recipe, checked.duplicates)
-
+        is_by_episode = any(wish is not None for wish in (episode, html, table))
+        every_place = is_by_episode or judge.names_fields or bool(judge.fail_on)
+        examined = examine(
+            opened, judge, all_frames=all_frames, every_place=every_place, workers=workers, progress=progress
+        )
+        report = examined.report
         if episode is not None:
             report.episode = view_episode(source, episode, _PLOT_POINTS)
+            report.episode.findings = [
+                own for own in examined.findings if own.episode == report.episode.index
+            ]
+        if table is not None:
+            write_table(Path(table), examined.scores)
         if html is not None:
             from epistore.jobs.inspect.page.build import build_page
 
-            write_output(Path(html), build_page(source, report, checked.spreads).encode())
+            write_output(Path(html), build_page(source, report, examined.spreads).encode())
         return report
-
-
-@contextlib.contextmanager
-def _opened(found: Found, workers: int | None, progress: Progress) -> Iterator[Opened]:
-    """Of a file that makes no episodes, the error shows the contents."""
-    with contextlib.ExitStack() as stack:
-        try:
-            opened = stack.enter_context(open_sources(found, workers, progress))
-        except DataError as error:
-            add_contents(error)
-            raise
-        yield opened
-
-
-def _outline(opened: Opened) -> Report:
-    """The report, as far as it needs no values."""
-    source, recipe, paths = opened
-    if isinstance(source, Store):
-        source.check_files()
-        report = describe_store(source)
-        findings = [finding for finding in report.findings if finding.kind != "non_finite"]  # measured anew
-        return replace(report, path=str(paths[0]), findings=findings)
-    sizes = [measure(path) if isinstance(path, Path) else store_sizes(open_store(path))[:2] for path in paths]
-    origins = [origin.path for origin in source.origins]
-    is_local = paths and not any("://" in origin for origin in origins)
-    return Report(
-        **describe(source, dict(source.fields), recipe),
-        path=listing(paths if is_local else origins, 2),
-        format=", ".join(dict.fromkeys(origin.format for origin in source.origins)),
-        bytes=sum(size for size, _ in sizes),
-        files=sum(files for _, files in sizes),
-        obs_keys=chosen_obs_keys(source.fields, recipe.obs_keys),
-        stats=[],
-    )
