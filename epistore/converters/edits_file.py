@@ -29,8 +29,8 @@ def read_edits(path: str, account: Account, encoding: str | None = None) -> Edit
     """The rows of a file, each checked by itself. Whether they fit the episodes is not known here."""
     try:
         content = decoded(_bytes(Path(path).expanduser()), path, account, encoding)
-        rows = _json_rows(content) if content.lstrip().startswith(("[", "{")) else _csv_rows(content)
-        return EditsFile(path, tuple(_edit(line, cells) for line, cells in rows))
+        rows = json_rows(content) if is_json(content) else _csv_rows(content)
+        return EditsFile(path, tuple(edit_of(line, cells) for line, cells in rows))
     except DataError as error:
         raise error.at(file=path) from None
 
@@ -61,7 +61,11 @@ def _bytes(path: Path) -> bytes:
     return data
 
 
-def _json_rows(content: str) -> Iterator[_Row]:
+def is_json(content: str) -> bool:
+    return content.lstrip().startswith(("[", "{"))
+
+
+def json_rows(content: str) -> Iterator[_Row]:
     document = json_text.parse(content.encode())
     if isinstance(document, dict):
         document = document["edits"] if list(document) == ["edits"] else [document]
@@ -75,11 +79,12 @@ def _json_rows(content: str) -> Iterator[_Row]:
 
 
 def _csv_rows(content: str) -> Iterator[_Row]:
-    header_line, header, rows = _table(content)
+    _, header_line, rows = csv_table(content)
+    header = rows[header_line]
     names = _column_names(header, header_line)
     margin = next(place for place, name in enumerate(names) if name)  # such as the index of pandas
-    for line, cells in rows:
-        if cells == header:
+    for line, cells in rows.items():
+        if line < header_line or cells == header:
             continue
         for place, cell in enumerate(cells[margin:], margin):
             if cell and not (place < len(names) and names[place]):
@@ -89,17 +94,17 @@ def _csv_rows(content: str) -> Iterator[_Row]:
             yield line, dict(zip(names, cells, strict=False))
 
 
-def _table(content: str) -> tuple[int, list[str], list[tuple[int, list[str]]]]:
-    """The header's line, the header, and the rows below it. Titles above it are passed over."""
+def csv_table(content: str) -> tuple[str, int, dict[int, list[str]]]:
+    """The delimiter, the header's line, and every row by its last line. Titles may be above the header."""
     for delimiter in ",;\t|":
         reader = csv.reader(io.StringIO(content), delimiter=delimiter, skipinitialspace=True)
         try:
-            rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+            rows = {reader.line_num: [cell.strip() for cell in cells] for cells in reader}  # noqa: B035
         except csv.Error as error:
             raise DataError(f"this is not CSV: {error}.", "Mend it.", line=reader.line_num) from None
-        for place, (line, cells) in enumerate(rows):
+        for line, cells in rows.items():
             if "episode" in map(str.lower, cells) and sum(map(bool, cells)) > 1:
-                return line, cells, rows[place + 1 :]
+                return delimiter, line, rows
     raise DataError("no row names the column 'episode' and one to change.", _HEADER, line=1)
 
 
@@ -113,7 +118,7 @@ def _column_names(given: list[str], line: int) -> list[str]:
     return names
 
 
-def _edit(line: int, cells: dict[str, Any]) -> Edit:
+def edit_of(line: int, cells: dict[str, Any]) -> Edit:
     try:
         texts = {name: _text(name, cells.get(name)) for name in COLUMNS}
         if not texts["episode"]:

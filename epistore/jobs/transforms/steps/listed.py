@@ -28,7 +28,7 @@ class ApplyEdits:
     def __call__(self, source: Source) -> Source:
         source = Forwarding(source)
         try:
-            edits = self._by_number(source.account)
+            edits = edits_by_number(self.file, self.scanned, source.account)
             source = _drop(source, _by_position(source, edits))
         except DataError as error:
             raise error.at(file=self.file.path) from None
@@ -43,44 +43,49 @@ class ApplyEdits:
             source.account.note("--edits changes no episode.")
         return source
 
-    def _by_number(self, account: Account) -> dict[int, Edit]:
-        episodes = self.scanned.episodes
-        lengths = dict(zip(episodes.numbers.tolist(), episodes.lengths.tolist(), strict=True))
-        named = defaultdict(list)
-        for name, own in zip(episodes.names, episodes.numbers.tolist(), strict=True):
-            named[name].append(own)
-        edits: dict[int, Edit] = {}
-        for edit in self.file.rows:
-            number = self._number(edit, named, account)
-            if number is None or number not in lengths:  # --skip-bad has left it out
-                continue
-            if number in edits:
-                cause = f"episode {edit.episode} has a row already, in line {edits[number].line}."
-                raise DataError(cause, "Put all its changes in one row.", line=edit.line)
-            _check_range(edit, lengths[number])
-            edits[number] = edit
-        return edits
 
-    def _number(self, edit: Edit, named: Mapping[str, list[int]], account: Account) -> int | None:
-        name, count = str(edit.episode), self.scanned.episodes.numbered
-        numbers = named.get(name, [])
-        if isinstance(edit.episode, int) and edit.episode < count:
-            if numbers and numbers != [edit.episode]:
-                account.warn(
-                    "ambiguous",
-                    f"{self.file.path}, line {edit.line}: {name} is taken as a number, "
-                    f"though it is also the name of episode {numbers[0]}.",
-                )
-            return edit.episode
-        if len(numbers) > 1:
-            cause = f"episodes {listing(numbers)} are all named '{name}'."
-            raise DataError(cause, "Give the number of the one that is meant.", line=edit.line)
-        if numbers:
-            return numbers[0]
-        if any(skipped.episode == name for skipped in self.scanned.account.skipped):
-            return None
-        remedy = f"The numbers are 0 to {count - 1}. {choices(name, list(named)[:1000])}"
-        raise DataError(f"there is no episode '{name}'.", remedy, line=edit.line)
+def edits_by_number(file: EditsFile, scanned: Source, account: Account) -> dict[int, Edit]:
+    """Each row under the number of its episode, once it has been checked against that episode."""
+    episodes = scanned.episodes
+    lengths = dict(zip(episodes.numbers.tolist(), episodes.lengths.tolist(), strict=True))
+    named = defaultdict(list)
+    for name, own in zip(episodes.names, episodes.numbers.tolist(), strict=True):
+        named[name].append(own)
+    edits: dict[int, Edit] = {}
+    for edit in file.rows:
+        number = _number(edit, file, scanned, named, account)
+        if number is None or number not in lengths:  # --skip-bad has left it out
+            continue
+        if number in edits:
+            cause = f"episode {edit.episode} has a row already, in line {edits[number].line}."
+            raise DataError(cause, "Put all its changes in one row.", line=edit.line)
+        _check_range(edit, lengths[number])
+        edits[number] = edit
+    return edits
+
+
+def _number(
+    edit: Edit, file: EditsFile, scanned: Source, named: Mapping[str, list[int]], account: Account
+) -> int | None:
+    name, count = str(edit.episode), scanned.episodes.numbered
+    numbers = named.get(name, [])
+    if isinstance(edit.episode, int) and edit.episode < count:
+        if numbers and numbers != [edit.episode]:
+            account.warn(
+                "ambiguous",
+                f"{file.path}, line {edit.line}: {name} is taken as a number, "
+                f"though it is also the name of episode {numbers[0]}.",
+            )
+        return edit.episode
+    if len(numbers) > 1:
+        cause = f"episodes {listing(numbers)} are all named '{name}'."
+        raise DataError(cause, "Give the number of the one that is meant.", line=edit.line)
+    if numbers:
+        return numbers[0]
+    if any(skipped.episode == name for skipped in scanned.account.skipped):
+        return None
+    remedy = f"The numbers are 0 to {count - 1}. {choices(name, list(named)[:1000])}"
+    raise DataError(f"there is no episode '{name}'.", remedy, line=edit.line)
 
 
 def _check_range(edit: Edit, length: int) -> None:
