@@ -1,4 +1,4 @@
-"""Cameras that are black or frozen."""
+"""Cameras that are black or frozen, and the pass over frames that finds them."""
 
 import itertools
 import math
@@ -9,6 +9,7 @@ import numpy as np
 from epistore.jobs.blocks import blocks
 from epistore.jobs.inspect.checks.passes import Places
 from epistore.jobs.inspect.checks.yardstick import Yardstick
+from epistore.jobs.inspect.hints.colours import Colours
 from epistore.prep.images import is_picture
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.findings import Finding
@@ -32,11 +33,13 @@ def check_cameras(
     size = episodes.steps * sum(field.row_bytes for field in cameras)
     stride = 1 if all_frames else max(1, math.ceil(size / SAMPLED_BYTES))
     black, frozen = Places("black_camera", episodes), Places("frozen_camera", episodes)
+    colours = Colours(cameras, episodes)
     progress.start("Frames", size, "bytes")
     for field, episode in itertools.product(cameras, np.flatnonzero(episodes.lengths).tolist()):
         name, start, length = field.name, int(episodes.starts[episode]), int(episodes.lengths[episode])
         noise = _CODEC_NOISE if field.coding else 0
-        first_black, stills = _black_and_still(_frames(source, field, start, length, stride), noise)
+        frames = colours.watch(field, episode, _frames(source, field, start, length, stride))
+        first_black, stills = _black_and_still(frames, noise)
         if first_black is not None:
             step = episodes.source_step(episode, first_black)
             black.add(episode, f"has a black {name} at step {step}.", name, first_black)
@@ -48,7 +51,7 @@ def check_cameras(
                 frozen.add(episode, f"has a frozen {name} in steps {since} to {until}.", name, first)
         progress.advance(length * field.row_bytes)
     note = f"Cameras were checked at one step in {stride:,}: --all-frames checks all."
-    return black.findings() + frozen.findings(), [note] if stride > 1 else []
+    return black.findings() + frozen.findings() + colours.findings(), [note] if stride > 1 else []
 
 
 def camera_fields(source: Source) -> list[Field]:
