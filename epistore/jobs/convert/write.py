@@ -56,7 +56,7 @@ def _write_steps(plan: Plan, task: Task) -> Outcome:
     for start, stop in blocks(first, end, sum(held)):
         found = source.read(decoded, start, min(stop + extra, source.episodes.steps))
         for name, values in found.items():
-            outcome.non_finite.check(name, values[: stop - start], start, source.episodes)
+            outcome.non_finite.check(source.fields[name], values[: stop - start], start, source.episodes)
         for name, writer in writers.items():
             if codecs[name].copies_source:
                 codecs[name].copy(writer, source, name, start, stop)
@@ -135,7 +135,7 @@ def _finals(plan: Plan, name: str, outcome: Outcome, some: Ints) -> Array:
     own = episodes.finals[name][some] if name in episodes.finals else np.zeros(len(some), bool)
     if own.any():
         result[own] = source.read_final(name, some[own])
-        outcome.non_finite.check_final(name, result[own], some[own], episodes)
+        outcome.non_finite.check_final(source.fields[name], result[own], some[own], episodes)
     if next_name := plan.nexts.get(name):
         for place in np.flatnonzero(~own & (episodes.lengths[some] > 0)):
             end = int(episodes.ends[some[place]])

@@ -19,6 +19,7 @@ class Domain:
     nouns = Nouns()
     has_windows = True
     judges_actions = True  # whether constant or idle actions are findings
+    has_demos = True  # whether episodes are attempts at tasks, whose lengths and wordings can be compared
     identifying_fields: tuple[str, ...] = ()  # that make two episodes the same; by default all vectors
     advice_without_numbers = "For cameras, add --image-stats."
 

@@ -26,6 +26,7 @@ class Conversations(Domain):
 
     nouns = Nouns("conversation", "token")
     has_windows = False
+    has_demos = False
     identifying_fields = (chat.TOKENS.name,)
     advice_without_numbers = "Tokens need no statistics."
 

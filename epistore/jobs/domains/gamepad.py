@@ -14,6 +14,7 @@ class Gamepad(Domain):
     """The action is a packed gamepad."""
 
     judges_actions = False  # unused buttons and idle steps are usual, and have their own part of the report
+    has_demos = False
 
     def has(self, source: Source) -> bool:
         return Packing.of(source.fields) is not None or any(o.format == "gamepad" for o in source.origins)

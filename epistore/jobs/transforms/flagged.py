@@ -53,7 +53,7 @@ class DropFindings:
         if "non_finite" in kinds:
             findings += read_ranges(source, outline["fields"], Progress()).findings(source.episodes)
         if kinds - _IN_THE_TABLE - {"non_finite"}:
-            if not kinds & {*_IN_FRAMES, "duplicate"}:
+            if not kinds & {*_IN_FRAMES, "duplicate", "swapped_colours"}:
                 source = Renamed(source, {n: f for n, f in source.fields.items() if f.kind != "image"})
             findings += run_checks(source, bool(kinds & _IN_FRAMES), 1, Progress()).findings
         return findings

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epistore.schemas.episodes import Episodes
-from epistore.schemas.fields import Array, Ints
+from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.findings import REMEDIES, Finding, most_places
 from epistore.schemas.wording import counted, listing, plural
 
@@ -27,25 +27,25 @@ class NonFinite:
     places: dict[str, list[Stretch]] = field(default_factory=dict)
     steps: dict[str, int] = field(default_factory=dict)
 
-    def check(self, name: str, values: Array, start: int, episodes: Episodes) -> None:
+    def check(self, of: Field, values: Array, start: int, episodes: Episodes) -> None:
         """`values` are the rows from `start` on."""
         if (bad := _bad_rows(values)) is not None:
             owners = episodes.ends.searchsorted(bad + start, "right")
-            self._add(name, values, bad, owners, bad + start - episodes.starts[owners])
+            self._add(of, values, bad, owners, bad + start - episodes.starts[owners])
 
-    def check_final(self, name: str, values: Array, owners: Ints, episodes: Episodes) -> None:
+    def check_final(self, of: Field, values: Array, owners: Ints, episodes: Episodes) -> None:
         """`values` are the rows after the last step of the episodes `owners`."""
         if (bad := _bad_rows(values)) is not None:
-            self._add(name, values, bad, owners[bad], episodes.lengths[owners[bad]])
+            self._add(of, values, bad, owners[bad], episodes.lengths[owners[bad]])
 
-    def _add(self, name: str, values: Array, bad: Ints, owners: Ints, steps: Ints) -> None:
+    def _add(self, of: Field, values: Array, bad: Ints, owners: Ints, steps: Ints) -> None:
         firsts = np.flatnonzero((np.diff(steps, prepend=-2) != 1) | (np.diff(owners, prepend=-1) != 0))
         sizes = np.diff(firsts, append=len(bad))
         places = [
-            Stretch(int(owners[i]), int(steps[i]), int(steps[i] + size), _describe(values[bad[i]]))
+            Stretch(int(owners[i]), int(steps[i]), int(steps[i] + size), _describe(values[bad[i]], of))
             for i, size in zip(firsts[: most_places() + 1], sizes, strict=False)
         ]
-        self.merge(NonFinite({name: places}, {name: len(bad)}))
+        self.merge(NonFinite({of.name: places}, {of.name: len(bad)}))
 
     def merge(self, other: "NonFinite") -> None:
         for name, places in other.places.items():
@@ -82,10 +82,11 @@ def _bad_rows(values: Array) -> Ints | None:
     return np.flatnonzero(~finite.reshape(len(values), -1).all(1))
 
 
-def _describe(row: Array) -> str:
+def _describe(row: Array, of: Field) -> str:
     flat = np.ravel(row)
     kinds = [word for word, test in (("NaN", np.isnan), ("infinity", np.isinf)) if test(flat).any()]
     where = np.flatnonzero(~np.isfinite(flat))
     if np.ndim(row) != 1:
         return " and ".join(kinds)
-    return f"{' and '.join(kinds)} ({plural(len(where), 'dimension')} {listing(where, 4)})"
+    labels = [f"{n}: {of.columns[n]}" if of.columns else str(n) for n in where.tolist()]
+    return f"{' and '.join(kinds)} ({plural(len(where), 'dimension')} {listing(labels, 4)})"

@@ -23,7 +23,7 @@ def read_ranges(source: Source, reports: dict[str, FieldReport], progress: Progr
         for start, stop in blocks(0, episodes.steps, size):
             for name, values in source.read(group, start, stop).items():
                 if not _widen_range(reports[name], values):
-                    non_finite.check(name, values, start, episodes)
+                    non_finite.check(fields[name], values, start, episodes)
                     _widen_range(reports[name], values[np.isfinite(values)])
             progress.advance((stop - start) * size)
     for name in names:
@@ -31,7 +31,7 @@ def read_ranges(source: Source, reports: dict[str, FieldReport], progress: Progr
             owners = np.flatnonzero(episodes.finals[name])
             for start, stop in blocks(0, len(owners), fields[name].row_bytes):
                 some = owners[start:stop]
-                non_finite.check_final(name, source.read_final(name, some), some, episodes)
+                non_finite.check_final(fields[name], source.read_final(name, some), some, episodes)
     return non_finite
 
 

@@ -12,7 +12,9 @@ from epistore.jobs.inspect.checks.order import Order
 from epistore.jobs.inspect.checks.passes import Places, each_block
 from epistore.jobs.inspect.checks.spread import Spread
 from epistore.jobs.inspect.checks.yardstick import Yardstick, measure
+from epistore.jobs.inspect.hints.lengths import odd_lengths
 from epistore.jobs.inspect.hints.motion import measure_motion
+from epistore.jobs.inspect.hints.tasks import odd_tasks
 from epistore.jobs.stats.fitting import fit_stats, has_stats
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.findings import Finding, by_kind, capped
@@ -80,6 +82,8 @@ def run_checks(source: Source, all_frames: bool, threads: int, progress: Progres
         if kind in by_spread:
             findings += capped(by_spread[kind], len(by_spread[kind]))
     measures = measure_motion(source, judged, progress)
+    if domain.has_demos:
+        findings += odd_lengths(source) + odd_tasks(episodes)
     return Checked(findings + unfinished(episodes), notes, list(spreads.values()), duplicates.count, measures)
 
 

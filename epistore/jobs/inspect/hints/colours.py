@@ -101,5 +101,6 @@ def _swapped_cameras(tints: dict[str, Array]) -> list[Finding]:
         if (_cosines(np.array(others), tint) < -_CAMERAS_ALIKE).all():
             other = next(other for other in tints if other != name)
             message = f"{name} has the colours of {other} with red and blue swapped: one of them may be BGR."
-            findings.append(Finding("swapped_colours", "hint", message, name))
+            remedy = f"--bgr {name} swaps them back."
+            findings.append(Finding("swapped_colours", "hint", message, name, remedy=remedy))
     return findings

@@ -12,7 +12,8 @@ from epistore.schemas.findings import Finding
 Words = tuple[str, ...]
 
 _PLACEHOLDERS = {"", "none", "null", "nan", "n/a", "todo", "-", "?"}
-_WORD = re.compile(r"(?<!\w)[-+](?=\w)|\d+(?:[.,]\d+)*|[^\W\d_]+|[^\s\w.,;:!?'\"’。-]")  # signs count too
+# Signs and symbols count as words, and punctuation does not.
+_WORD = re.compile(r"(?<!\w)[-+](?=\w)|\d+(?:[.,]\d+)*|[^\W\d_]+|[^\s\w.,;:!?'\"\u2019。-]")
 _RARER = 3  # times than the word that was meant
 _LONG_WORD = 6  # letters, from which on few words are one letter apart
 _LONGEST_WORD = 30
