@@ -86,7 +86,7 @@ def inspect(
         if table is not None:
             write_table(Path(table), examined.scores)
         if html is not None:
-            from epistore.jobs.inspect.page.build import build_page
+            from epistore.jobs.inspect.page.standalone import standalone_page
 
-            write_output(Path(html), build_page(source, report, examined.spreads).encode())
+            write_output(Path(html), standalone_page(examined).encode())
         return report

@@ -1,1 +1,1 @@
-"""The report as one self-contained page."""
+"""The page of `view`, which `inspect --html` also writes as one file."""
