@@ -26,7 +26,7 @@ class FieldChange(msgspec.Struct, frozen=True):
 
 
 class MetadataChange(msgspec.Struct, frozen=True):
-    """Something that the files say of all their episodes, such as `fps`. None where a side lacks it."""
+    """Something that a file says of all its episodes, such as `fps`. None where a side lacks it."""
 
     key: str
     a: Any
@@ -59,7 +59,7 @@ class EpisodeChange(Pair, frozen=True):
     Attributes:
         fields: For each field that differs, the first step at which it does. That is None for a field
             that has one row for each episode, and the episode's length for a final observation.
-        labels: Both values of its `length`, `task`, `ending`, `fps` or a label, where they differ.
+        labels: Both values of its `length`, `task`, `ending` or a label, where they differ.
         attributes: The keys of the attributes that differ, such as `success`.
     """
 
@@ -83,8 +83,9 @@ class LossyCamera(msgspec.Struct, frozen=True):
         field: Its name.
         a: `lossless`, `jpeg` or `video`.
         b: Likewise.
-        episodes: How many count as changed in it. It is 0 if a store's own encoding explains all.
+        episodes: How many count as changed in it.
         error: The largest mean error of a frame that was compared, in levels of 255.
+        allowed_for: Whether the loss of a store's own encoding was kept from counting as a change.
     """
 
     field: str
@@ -92,6 +93,7 @@ class LossyCamera(msgspec.Struct, frozen=True):
     b: str
     episodes: int
     error: float
+    allowed_for: bool
 
 
 class Drift(msgspec.Struct, frozen=True):
@@ -130,7 +132,7 @@ class DiffReport(msgspec.Struct, kw_only=True):
         b: The second.
         nouns: What an episode and a step are called in this data.
         fields: The fields that were added, removed or changed.
-        metadata: What differs in that which the files say of all their episodes.
+        metadata: The keys of the files' metadata that differ.
         unchanged: How many episodes have the same content on both sides, whatever their name and place.
         added: The episodes that only `b` has.
         removed: Those that only `a` has.

@@ -44,7 +44,7 @@ def show_differences(out: Console, report: DiffReport) -> None:
         "Renumbered": _some(_titles(report.renumbered), nouns),
         "Reordered": _some([_move(pair) for pair in report.reordered], nouns),
         "Splits": list(_splits(report)),
-        "Unchanged": [] if report.equal else [f"{counted(report.unchanged, nouns.episode)}, in content"],
+        "Unchanged": _unchanged(report),
         "Lossy": [_lossy(camera, nouns) for camera in report.lossy],
         "Drift": list(_drifts(report.drift)),
         "Note": report.notes,
@@ -133,6 +133,13 @@ def _details(change: EpisodeChange, nouns: Nouns) -> Iterator[str]:
         yield f"attributes: {listing(change.attributes, _MOST_NAMES)}"
 
 
+def _unchanged(report: DiffReport) -> list[str]:
+    if report.equal or not report.unchanged:
+        return []
+    scope = " in the fields that were compared" if report.fields else ""
+    return [f"The content of {counted(report.unchanged, report.nouns.episode)}{scope}"]
+
+
 def _splits(report: DiffReport) -> Iterator[str]:
     for move in report.splits:
         before, after = (" + ".join(names) or "no split" for names in (move.a, move.b))
@@ -144,10 +151,12 @@ def _lossy(camera: LossyCamera, nouns: Nouns) -> str:
     a, b = (_FORMS.get(form, form) for form in (camera.a, camera.b))
     forms = f"{camera.field} is {a} in A and {b} in B"
     error = f"frames are off by up to {camera.error:.2f} of 255 on average"
-    if not camera.episodes:
-        return f"{forms}: {error}, which is the store's own loss. --as-is counts it as a change."
     differs = f"differs in {counted(camera.episodes, nouns.episode)}"
-    return f"{forms}, and {differs}. Lossy encoding alone changes pixels: the compared {error}."
+    if not camera.allowed_for:
+        return f"{forms}, and {differs}. Lossy encoding alone may be the cause: the compared {error}."
+    if camera.episodes:
+        return f"{forms}, and {differs} by more than the store's encoding explains."
+    return f"{forms}: {error}, which is the store's own loss. --as-is counts it as a change."
 
 
 def _drifts(drifts: Sequence[Drift]) -> Iterator[str]:

@@ -49,8 +49,10 @@ class Losses:
 
     def report(self, changed: Iterable[EpisodeChange]) -> list[LossyCamera]:
         counts = Counter(name for change in changed for name in change.fields)
-        errors = self._errors.items()
-        return [LossyCamera(name, *self._forms(name), counts[name], error) for name, error in errors]
+        return [
+            LossyCamera(name, *self._forms(name), counts[name], error, self.explains(name))
+            for name, error in self._errors.items()
+        ]
 
     def _forms(self, name: str) -> tuple[str, str]:
         return _form(self._sides.a, name), _form(self._sides.b, name)

@@ -15,9 +15,10 @@ from epistore.jobs.transforms.excerpts import Excerpts
 from epistore.schemas.episodes import ENDINGS
 from epistore.schemas.fields import Array, Ints, next_name
 from epistore.schemas.progress import Progress
-from epistore.schemas.robot import stated_rate
 from epistore.schemas.source import Source
 from epistore.store.codecs.base import differing
+
+_STRETCH_BYTES = 1 << 16
 
 
 class Changes:
@@ -112,8 +113,6 @@ class Changes:
     def _find_labels(self, wanted: Wanted) -> None:
         a, b = self._sides
         ours, theirs = _labels(a), _labels(b)
-        if len({*ours["fps"]}) == len({*theirs["fps"]}) == 1:  # then the metadata tells of it
-            del ours["fps"], theirs["fps"]
         for name in filter(wanted, {**ours, **theirs}):
             before = np.array(ours.get(name, [None] * len(a.episodes)), object)
             after = np.array(theirs.get(name, [None] * len(b.episodes)), object)
@@ -129,13 +128,11 @@ class Changes:
 
 def _labels(source: Source) -> dict[str, Sequence[Any]]:
     episodes = source.episodes
-    rates = [stated_rate(origin.metadata) for origin in source.origins]
     return {
         **episodes.labels,
         "length": episodes.lengths.tolist(),
         "task": episodes.tasks,
         "ending": [ENDINGS[ending] for ending in episodes.endings.tolist()],
-        "fps": [rates[origin] for origin in episodes.origins.tolist()],
     }
 
 
@@ -146,8 +143,16 @@ def _finals(source: Source, name: str, episodes: Ints) -> Array:
     if is_own.any():
         result[is_own] = source.read_final(name, episodes[is_own])
     if not is_own.all():
-        others, following = episodes[~is_own], next_name(name)
-        lengths = source.episodes.lengths[others]
-        last_steps = Excerpts(source, others, lengths - 1, lengths)
-        result[~is_own] = last_steps.read([following], 0, len(others))[following]
+        result[~is_own] = _rows_at(source, next_name(name), source.episodes.ends[episodes[~is_own]] - 1)
+    return result
+
+
+def _rows_at(source: Source, name: str, rows: Ints) -> Array:
+    """Rows that lie close together are taken from one read."""
+    field = source.fields[name]
+    result, order = field.empty(len(rows)), np.argsort(rows)
+    stretches = rows[order] * field.row_bytes // _STRETCH_BYTES
+    for places in np.split(order, np.flatnonzero(np.diff(stretches)) + 1):
+        first, last = rows[places[[0, -1]]].tolist()
+        result[places] = source.read([name], first, last + 1)[name][rows[places] - first]
     return result

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from epistore.jobs.convert.commit import shared_metadata
 from epistore.jobs.convert.derived import RTG
 from epistore.schemas.differences import FieldChange, MetadataChange
-from epistore.schemas.fields import TEXT, Array, Field, next_name
+from epistore.schemas.fields import TEXT, Array, Field, Ints, next_name
 from epistore.schemas.robot import stated_rate
-from epistore.schemas.source import Source
+from epistore.schemas.source import Origin, Source
 
 Wanted = Callable[[str], bool]  # whether the field, attribute or key of this name is compared
 
@@ -126,17 +125,20 @@ def _form(field: Field) -> str:
     return f"{field.dtype} {list(field.shape)}"
 
 
-def metadata_changes(a: Source, b: Source, wanted: Wanted) -> list[MetadataChange]:
-    ours, theirs = _metadata(a), _metadata(b)
-    keys = filter(wanted, differing_keys(ours, theirs))
-    return [MetadataChange(key, ours.get(key), theirs.get(key)) for key in keys]
+def metadata_changes(a: Source, b: Source, pairs: tuple[Ints, Ints], wanted: Wanted) -> list[MetadataChange]:
+    """Between the files that paired episodes came from, or else the first files. Each key is told once."""
+    origins = zip(a.episodes.origins[pairs[0]].tolist(), b.episodes.origins[pairs[1]].tolist(), strict=True)
+    changes: dict[str, MetadataChange] = {}
+    for first, second in list(dict.fromkeys(origins)) or [(0, 0)]:
+        ours, theirs = _metadata(a.origins[first]), _metadata(b.origins[second])
+        for key in filter(wanted, differing_keys(ours, theirs)):
+            changes.setdefault(key, MetadataChange(key, ours.get(key), theirs.get(key)))
+    return list(changes.values())
 
 
-def _metadata(source: Source) -> dict[str, Any]:
-    metadata = shared_metadata(source.origins)
-    if rate := stated_rate(metadata):
-        metadata["fps"] = rate
-    return metadata
+def _metadata(origin: Origin) -> dict[str, Any]:
+    rate = stated_rate(origin.metadata)
+    return origin.metadata if rate is None else origin.metadata | {"fps": rate}
 
 
 def differing_keys(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[str]:

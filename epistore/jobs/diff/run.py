@@ -99,7 +99,7 @@ def _compare(sides: Sides, wanted: Wanted, threads: int, progress: Progress) -> 
         b=Dataset(sides.paths[1], len(b.episodes), b.episodes.steps),
         nouns=domain_of(a).nouns,
         fields=list(field_changes(a, b, wanted)),
-        metadata=metadata_changes(a, b, wanted),
+        metadata=metadata_changes(a, b, (matching.a, matching.b), wanted),
         unchanged=len(matching.a) - len(changed),
         added=lists.unpaired(1),
         removed=lists.unpaired(0),
