@@ -15,20 +15,28 @@ from benchmarks.measure import NotMeasured, Result, command, seconds
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PAIRS = REAL_DATA / "chat/llama-factory/dpo_en_demo.json"
 ROLES = {"human": "user", "gpt": "assistant", "system": "system"}
+NEW_WORD_EVERY = 16
 SENTENCE_END = re.compile(r"(?<=[.!?]) ")
 
 
 def write_pairs(path, count):
-    """The real pairs' turns and lengths, filled with their sentences at random, so that no two are alike."""
+    """The real pairs' turns and lengths, filled with their sentences at random, so that no two are alike.
+
+    Real text keeps bringing new words, which no cache has seen. So some words are spliced from two others.
+    """
     rng, rows = random.Random(0), json.loads(PAIRS.read_text())
     real = [[*row["conversations"], row["chosen"], row["rejected"]] for row in rows]
     sentences = [own for turns in real for turn in turns for own in SENTENCE_END.split(turn["value"])]
+    vocabulary = sorted(set(re.findall("[a-z]{5,}", " ".join(sentences))))
 
     def mixed(turn):
         text = f"{rng.choice(sentences)} {rng.choice(sentences)}"
         while len(text) < len(turn["value"]):
             text += f" {rng.choice(sentences)}"
-        return {"role": ROLES[turn["from"]], "content": text}
+        words = text.split(" ")
+        for place in range(rng.randrange(NEW_WORD_EVERY), len(words), NEW_WORD_EVERY):
+            words[place] = rng.choice(vocabulary)[:4] + rng.choice(vocabulary)[-4:]
+        return {"role": ROLES[turn["from"]], "content": " ".join(words)}
 
     with path.open("w") as file:
         for turns in islice(cycle(real), count):

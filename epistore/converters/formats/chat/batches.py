@@ -59,7 +59,8 @@ def tasks_of(context: ScanContext) -> Tasks:
 
 
 def tokenize(context: ScanContext, job: TokenizeTask) -> Batch:
-    tasks, tokenizer = tasks_of(context), tokenizers.load(job.tokenizer, job.template)
+    tasks = tasks_of(context)
+    tokenizer = tokenizers.load(job.tokenizer, job.template, is_lent=bool(context.processors))
     batch, columns = Batch(Spool(context.scratch)), _Columns()
     for number, row in enumerate(job.rows, job.first):
         try:

@@ -62,10 +62,8 @@ def scan_rows(
         account.note(f"Columns that are kept only in each episode's attributes: {listing(unused)}.")
     if not (batches := [batch for batch in batches if batch.episodes]):
         raise DataError("it has no usable rows.", details=[skipped.reason for skipped in account.skipped[:3]])
-    metadata = {
-        "tokenizer": tokenizers.identity(name, tokenizers.load(name, template)),
-        "max_length": recipe.max_length,
-    }
+    tokenizer = tokenizers.load(name, template, is_lent=bool(context.processors))
+    metadata = {"tokenizer": tokenizers.identity(name, tokenizer), "max_length": recipe.max_length}
     return ChatSource(batches, Origin(file, "chat", metadata=metadata), account)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import xxhash
 
 from epistore.converters.containers import json_text
+from epistore.prep.chat.rendering.words import remember_words
 from epistore.schemas.chat import Message
 from epistore.schemas.errors import UsageError, missing_extra
 
@@ -53,13 +54,16 @@ def read_template(path: str | None) -> str | None:
     return str(json.loads(content)["chat_template"]) if is_json else content
 
 
-def load(name: str, template: str | None) -> Any:
-    """Kept between batches and files, for as long as a folder's files stay the same."""
+def load(name: str, template: str | None, is_lent: bool) -> Any:
+    """Kept between batches and files, for as long as a folder's files stay the same.
+
+    One that `is_lent` to a user's processor may be changed there, so its words are not remembered.
+    """
     folder = Path(name).expanduser()
     if not folder.is_dir():
-        return _load(name, template, ())
+        return _load(name, template, is_lent, ())
     changed = tuple(path.stat().st_mtime_ns for path in folder.iterdir() if path.exists())
-    return _load(str(folder.resolve()), template, changed)
+    return _load(str(folder.resolve()), template, is_lent, changed)
 
 
 def load_plain(name: str) -> Any:
@@ -85,7 +89,7 @@ def load_plain(name: str) -> Any:
 
 
 @lru_cache(2)
-def _load(name: str, template: str | None, _: object) -> Any:
+def _load(name: str, template: str | None, is_lent: bool, _: object) -> Any:
     if name == BYTES:
         if template is not None:
             raise UsageError("--chat-template needs a Hugging Face tokenizer.", "Name one with --tokenizer.")
@@ -98,6 +102,8 @@ def _load(name: str, template: str | None, _: object) -> Any:
         raise UsageError(
             f"the tokenizer '{name}' has no chat template.", "Give one with --chat-template FILE."
         )
+    if not is_lent:
+        remember_words(tokenizer)
     from jinja2 import TemplateSyntaxError
 
     try:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from epistore.prep.chat.rendering.words import WORDS
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Ints
 
@@ -27,6 +28,7 @@ class Encoder:
         self._splitters = tuple(
             token.content for token in added if not (token.normalized or token.lstrip or token.single_word)
         )
+        self._words = WORDS.get(tokenizer) if self._backend else None
 
     def seams(self, text: str, places: Iterable[int]) -> list[int]:
         """The places where the tokenizer itself splits the text, since an added token starts there."""
@@ -72,6 +74,8 @@ class Encoder:
         return self._backend is not None and not (self._backend.truncation or self._backend.padding)
 
     def _ids(self, text: str) -> Ints:
+        if self._words is not None and self._is_direct:
+            return self._words.ids(text)
         if self._is_direct and hasattr(self._backend, "encode_batch_fast"):  # which computes no offsets
             ids = self._backend.encode_batch_fast([text], add_special_tokens=False)[0].ids
         else:
