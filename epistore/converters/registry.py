@@ -41,6 +41,8 @@ class Format:
         implied_by: Options that, when given, mean that every file is in this format.
         by_rows_with: An option that, when given, makes each row slow to read. Workers then share a file's
             rows, and the items of an iterable go to the module's `scan_items(items, context) -> Source`.
+        second_look: Whether a file in which another format finds no steps goes to the module's
+            `scan_refused(path, context, error) -> Source`, which reads it or raises an error.
         cameras_beside: Whether the pictures that a file names, and the numbered pictures and videos
             beside it, are its cameras.
     """
@@ -54,6 +56,7 @@ class Format:
     implied_by: tuple[str, ...] = ()
     by_rows_with: str | None = None
     cameras_beside: bool = False
+    second_look: bool = False
 
     @cached_property
     def group(self) -> type[Options]:
@@ -149,6 +152,7 @@ _BUILT_IN = (
         options=ChatOptions,
         implied_by=("processor", "tasks"),  # a processor may take rows with any keys
         by_rows_with="tokenizer",
+        second_look=True,
     ),
     _built_in(
         "gamepad",
@@ -211,6 +215,16 @@ def by_rows(recipe: Recipe) -> Format | None:
     """The format whose `by_rows_with` option the recipe has."""
     given = recipe.changed()
     return next((format for format in formats().values() if format.by_rows_with in given), None)
+
+
+def scan_refused(path: Path, context: "ScanContext", error: DataError) -> "Source":
+    """Raises `error`, unless it says that a file has no steps and a format with a `second_look` reads it."""
+    has_no_steps = isinstance(error, UnrelatedFile) or error.lists_contents
+    format = next((own for own in formats().values() if own.second_look and own.may_be(path)), None)
+    if format is None or not has_no_steps or context.recipe.format:
+        raise error
+    source: Source = import_module(format.module).scan_refused(path, context, error)
+    return source
 
 
 def named(name: str) -> Format:

@@ -229,9 +229,12 @@ def _open(path: Path, found_in: Path | None, context: ScanContext) -> Source:
         return store
     size, _, digest = fingerprint(path)
     format = registry.format_of(path, registry.implied(context.recipe))
-    if format.cameras_beside and path.is_file():
-        source = scan_with_cameras(format.scan, path, found_in or path.parent, context)
-    else:
-        source = format.scan(path, context)
+    try:
+        if format.cameras_beside and path.is_file():
+            source = scan_with_cameras(format.scan, path, found_in or path.parent, context)
+        else:
+            source = format.scan(path, context)
+    except DataError as error:
+        source = registry.scan_refused(path, context, error)
     source.origins = [msgspec.structs.replace(source.origins[0], size=size, fingerprint=digest)]
     return source

@@ -101,6 +101,22 @@ def test_a_file_with_no_known_column(stored):
     assert turns(data[0]["message_log"]) == [Q, A]
 
 
+@pytest.mark.parametrize("write", [write_rows, write_csv])
+@pytest.mark.parametrize("flags", [(), ("--tokenizer", "bytes")])
+def test_text_under_unknown_names_gets_advice_for_conversations(cli, write, flags):
+    name = "a.csv" if write is write_csv else "a.jsonl"
+    write(name, [{"id": n, "frage": "Q", "antwort": "A"} for n in range(2)])
+    advice = "--map frage=prompt,antwort=completion"
+    assert advice in " ".join(cli("convert", name, "-o", "a.zarr", *flags, status=1).err.split())
+    cli("convert", name, "-o", "a.zarr", "--tokenizer", "bytes", *advice.split())
+    assert turns(ChatDataset("a.zarr")[0]["message_log"]) == [Q, A]
+
+
+def test_numbers_under_unknown_names_get_advice_for_steps(cli):
+    write_csv("a.csv", [{"input": n / 2, "output": n / 3, "note": "go"} for n in range(9)][1:])
+    assert "conversations" not in cli("convert", "a.csv", "-o", "a.zarr", status=1).err
+
+
 def test_a_tie_is_refused_or_skipped(cli):
     write_rows("a.jsonl", [PAIRS["arena"], PAIRS["arena"] | {"winner": "tie"}])
     assert "prefers neither side" in cli("inspect", "a.jsonl", status=1).err

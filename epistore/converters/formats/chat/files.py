@@ -42,7 +42,7 @@ def detect(path: Path) -> bool:
         ):
             types = pl.read_parquet_schema(file)
             sample: dict[str, Any] = {name: [] if kind.is_nested() else 0 for name, kind in types.items()}
-            return _is_chat(sample | {name: "" for name, kind in types.items() if kind == pl.String})
+            return is_chat(sample | {name: "" for name, kind in types.items() if kind == pl.String})
         return False
     content = json_text.decode(head, "ignore")
     if _is_sheet(path):
@@ -50,23 +50,23 @@ def detect(path: Path) -> bool:
     if not content.lstrip().startswith(("[", "{")):
         # A comment above the rows is a bad line, which an error names. Other files may only quote rows.
         return ".jsonl" in path.suffixes and any(
-            _is_chat(row) for row, _ in islice(_objects(content), _LOOKED_AT)
+            is_chat(row) for row, _ in islice(_objects(content), _LOOKED_AT)
         )
     rows = [row for row, _ in islice(_objects(content), _LOOKED_AT)]
     # A first row that is longer than the head, or broken, still shows its keys.
-    return any(map(_is_chat, rows or [{key: "" if c == '"' else [] for key, c in _KEY.findall(content)}]))
+    return any(map(is_chat, rows or [{key: "" if c == '"' else [] for key, c in _KEY.findall(content)}]))
 
 
 def _is_sheet_of_chats(head: str) -> bool:
     with contextlib.suppress(DataError):  # the head may end inside a cell
         for row, _ in islice(sheets.rows(iter([re.sub(r"\r\n?", "\n", head)]), Account()), _LOOKED_AT):
             cells = {name: parsed(cell) for name, cell in row.items()} if isinstance(row, dict) else {}
-            if _is_chat(cells) and (kind_of(cells) == "conversation" or _is_mostly_text(cells)):
+            if is_chat(cells) and (kind_of(cells) == "conversation" or is_mostly_text(cells)):
                 return True
     return False
 
 
-def _is_mostly_text(row: Mapping[str, Any]) -> bool:
+def is_mostly_text(row: Mapping[str, Any]) -> bool:
     """A log of numbers may have a column called `text` too."""
     texts = sum(not _is_numeric(value) for value in given(row).values())
     return 2 * texts >= len(given(row))
@@ -78,7 +78,7 @@ def _is_numeric(value: Any) -> bool:
     return not isinstance(value, str | dict)
 
 
-def _is_chat(row: Any) -> bool:
+def is_chat(row: Any) -> bool:
     if not isinstance(row, Mapping) or (kind := kind_of(row)) is None:
         return False
     own = given(row)
@@ -86,7 +86,7 @@ def _is_chat(row: Any) -> bool:
     if "action" in acts or (acts and kind in ("prompt", "text")):  # a robot's log may have an instruction
         return False
     if kind == "text":
-        return isinstance(own["text"], str) and _is_mostly_text(own)
+        return isinstance(own["text"], str) and is_mostly_text(own)
     return kind == "preference" or any(
         isinstance(own.get(key), str | list) for key in (*TURNS, *PROMPTS, "input")
     )
