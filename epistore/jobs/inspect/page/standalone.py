@@ -34,7 +34,7 @@ def standalone_page(examined: Examined) -> str:
 
 
 def _chosen(examined: Examined) -> list[int]:
-    """The one asked for, one of each kind of finding, other flagged ones, then three usual picks."""
+    """The one asked for, one of each kind of finding, other flagged ones, and then healthy ones."""
     source, asked = examined.source, examined.report.episode
     findings = [finding for finding in examined.findings if finding.episode is not None]
     numbers = [own.episode for own in (*(same[0] for same in by_kind(findings).values()), *findings)]
@@ -44,7 +44,7 @@ def _chosen(examined: Examined) -> list[int]:
     numbers = [number for number in dict.fromkeys(numbers) if number in present][:_EPISODES]
     positions = [position_of(source, number) for number in numbers if number is not None]
     lengths = source.episodes.lengths
-    positions += [0, int(lengths.argmax()), int(lengths.argmin())]
+    positions += [0, int(lengths.argmax()), int(lengths.argmin()), *range(min(len(lengths), _EPISODES))]
     return list(dict.fromkeys(positions))[:_EPISODES]
 
 

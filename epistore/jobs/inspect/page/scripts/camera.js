@@ -1,6 +1,6 @@
 // One camera of the player, with the frames that come next loaded ahead.
 
-const LEAST_SIDE = 256; // smaller frames are enlarged by a whole factor
+const LEAST_SIDE = 320; // smaller frames are enlarged
 
 class Camera {
   constructor(data, episode, number) {
@@ -10,8 +10,8 @@ class Camera {
     this.frames = new Prefetcher((step) => this.load(step), (step) => this.paint(step));
     this.caption = make("figcaption", {}, name);
     this.canvas = make("canvas", { width, height, role: "img", "aria-label": name });
-    const zoom = Math.ceil(LEAST_SIDE / Math.max(height, width));
-    this.canvas.classList.toggle("enlarged", zoom > 1);
+    const zoom = Math.max(1, LEAST_SIDE / Math.max(height, width));
+    this.canvas.classList.toggle("enlarged", zoom > 2);
     this.node = make("figure", { class: "camera" }, this.canvas, this.caption);
     this.node.style.width = `${width * zoom}px`;
   }

@@ -2,7 +2,7 @@
 
 function conversation({ messages, left_out }) {
   return make("div", { id: "messages" }, messages.map(message),
-    left_out > 0 && quiet(`The file leaves out ${counted(left_out, "more message")}.`));
+    left_out > 0 && quiet(`The page leaves out ${counted(left_out, "more message")}.`));
 }
 
 function message({ role, content, tokens, trained }) {

@@ -28,9 +28,9 @@ function chart(width, height, ...paths) {
   return make("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" }, paths);
 }
 
-function rounded(value) {
+function rounded(value, digits = 4) {
   if (value === null) return "–";
-  return String(Number.isSafeInteger(value) ? value : Number(value.toPrecision(4)));
+  return String(Number.isSafeInteger(value) ? value : Number(value.toPrecision(digits)));
 }
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

@@ -4,7 +4,6 @@ class EpisodePane {
   node = make("section", { id: "episode" });
   episode = null;
   player = null;
-  opening = Promise.resolve();
 
   constructor(summary, data, marks) {
     Object.assign(this, { summary, data, marks });
@@ -17,7 +16,7 @@ class EpisodePane {
     this.episode = this.player = null;
     this.position = position;
     this.node.setAttribute("aria-busy", true);
-    this.opening = this.data.episode(position).catch((error) => error).then((episode) => {
+    this.data.episode(position).catch((error) => error).then((episode) => {
       if (position !== this.position || this.episode) return; // the user has moved on
       this.node.setAttribute("aria-busy", false);
       if (episode instanceof Error) return fill(this.node, make("p", { class: "notice" }, episode.message));
@@ -55,9 +54,10 @@ class EpisodePane {
   }
 
   nextFinding() {
+    if (!this.player) return;
     const steps = this.episode.findings.map(({ step }) => step).filter((step) => step !== null);
     steps.sort((a, b) => a - b);
-    if (this.player && steps.length) this.stopAt(steps.find((step) => step > this.player.step) ?? steps[0]);
+    if (steps.length) this.stopAt(steps.find((step) => step > this.player.step) ?? steps[0]);
   }
 
   markButtons() {
@@ -77,13 +77,17 @@ class EpisodePane {
     const onchange = ({ target }) => {
       const text = target.value.trim();
       const isAsRecorded = text === "" || text === episode.task;
-      this.marks.change(episode, () => ({ task: isAsRecorded ? null : text })).then(() => this.showMark());
+      this.marks.change(episode.position, () => ({ task: isAsRecorded ? null : text })).then(() => this.showMark());
     };
     const onkeydown = (event) => {
       if (event.key === "Escape") this.task.value = this.shownTask();
     };
     this.task = make("input", { class: "task", "aria-label": "Task", placeholder: "No task", onchange, onkeydown });
     return this.task;
+  }
+
+  retitle() {
+    if (this.episode) this.task.select();
   }
 
   shownTask() {
@@ -103,24 +107,25 @@ class EpisodePane {
     this.kept.textContent = mark.drop ? "Dropped" : cut;
   }
 
+  /** It needs no more than the position, so it works while the episode still loads. */
   toggleDrop() {
-    if (this.episode) this.marks.change(this.episode, (mark) => ({ drop: !mark.drop }));
+    this.marks.change(this.position, (mark) => ({ drop: !mark.drop }));
   }
 
   reset() {
-    if (this.episode) this.marks.change(this.episode, () => NO_MARK);
+    this.marks.change(this.position, () => NO_MARK);
   }
 
   /** The step at the cursor is kept, as it is by `endHere`. */
   startHere() {
     if (!this.player) return;
     const start = this.player.step || null;
-    this.marks.change(this.episode, () => ({ start }));
+    this.marks.change(this.position, () => ({ start }));
   }
 
   endHere() {
     if (!this.player) return;
     const { step, last } = this.player;
-    this.marks.change(this.episode, () => ({ stop: step === last ? null : step + 1 }));
+    this.marks.change(this.position, () => ({ stop: step === last ? null : step + 1 }));
   }
 }

@@ -2,32 +2,29 @@
 
 /** Each has the keys as they are shown, their purpose, and what each value of `event.key` does. */
 function keyBindings(table, pane) {
-  const stepBy = (steps) => (event) => pane.player && pane.stopAt(pane.player.step + steps * (event.shiftKey ? 10 : 1));
+  const stepBy = (steps) => (event) => {
+    if (pane.player) pane.stopAt(pane.player.step + (event.shiftKey ? 10 * steps : steps));
+  };
+  const once = (act) => (event) => {
+    if (!event.repeat) act(); // not while the key is held
+  };
+  const faster = () => pane.player?.changeSpeed(1);
   const viewing = [
     ["Space", "play", { " ": () => pane.player?.toggle() }],
     ["← →", "step (Shift: 10)", { ArrowLeft: stepBy(-1), ArrowRight: stepBy(1) }],
     ["Home End", "ends", { Home: stepBy(-Infinity), End: stepBy(Infinity) }],
     ["↑ ↓", "episode", { ArrowUp: () => table.move(-1), ArrowDown: () => table.move(1) }],
     ["− +", "speed", { "-": () => pane.player?.changeSpeed(-1), "+": faster, "=": faster }],
-    ["F", "next finding", { f: () => pane.episode && pane.nextFinding() }],
+    ["F", "next finding", { f: () => pane.nextFinding() }],
     ["/", "filter", { "/": () => table.query.select() }],
   ];
   const marking = [
-    ["D", "drop or keep", { d: onceOpen(() => pane.toggleDrop()) }],
-    ["I O", "start, end here", { i: onceOpen(() => pane.startHere()), o: onceOpen(() => pane.endHere()) }],
-    ["T", "retitle", { t: onceOpen(() => pane.episode && pane.task.select()) }],
-    ["R", "reset", { r: onceOpen(() => pane.reset()) }],
+    ["D", "drop or keep", { d: once(() => pane.toggleDrop()) }],
+    ["I O", "start, end here", { i: once(() => pane.startHere()), o: once(() => pane.endHere()) }],
+    ["T", "retitle", { t: once(() => pane.retitle()) }],
+    ["R", "reset", { r: once(() => pane.reset()) }],
   ];
   return pane.marks ? [...viewing, ...marking] : viewing;
-
-  function faster() {
-    pane.player?.changeSpeed(1);
-  }
-
-  /** A key that is pressed while an episode loads is meant for that episode. */
-  function onceOpen(act) {
-    return (event) => event.repeat || pane.opening.then(act);
-  }
 }
 
 function listenToKeys(bindings, isActive) {

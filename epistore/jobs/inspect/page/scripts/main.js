@@ -4,7 +4,7 @@ async function start() {
   const embedded = document.getElementById("data");
   const data = embedded ? new EmbeddedData(JSON.parse(embedded.textContent)) : new ServedData();
   const summary = await data.summary();
-  const marks = data.hasMarks ? new Marks() : null;
+  const marks = data.hasMarks ? new Marks(summary.scores.episode) : null;
   await marks?.load();
 
   const pane = new EpisodePane(summary, data, marks);

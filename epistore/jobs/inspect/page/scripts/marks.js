@@ -8,7 +8,9 @@ class Marks {
   queue = Promise.resolve();
   waiting = 0;
 
-  constructor() {
+  /** `numbers` has the number by which users know the episode at each position. */
+  constructor(numbers) {
+    this.numbers = numbers;
     this.status = make("span", { id: "status", class: "quiet", role: "status" });
     this.command = make("code", { id: "command" });
     this.failure = make("div", { id: "failure", role: "alert" });
@@ -28,10 +30,10 @@ class Marks {
   }
 
   /** Saves the changes that `changesTo(mark)` gives. They wait their turn, so quick keys lose nothing. */
-  change(episode, changesTo) {
-    return this.enqueue(`The change to episode ${episode.index} was not saved.`, () => {
-      const mark = this.of(episode.position);
-      return request(`/api/marks/${episode.position}`, {
+  change(position, changesTo) {
+    return this.enqueue(`The change to episode ${this.numbers[position]} was not saved.`, () => {
+      const mark = this.of(position);
+      return request(`/api/marks/${position}`, {
         method: "PUT",
         headers: { "Content-Type": "application/json" },
         body: JSON.stringify({ ...mark, ...changesTo(mark) }),

@@ -24,7 +24,7 @@ class Plots {
       named.map(([field, plots]) => this.group(this.legend(field, plots), plots)),
       groups.has(null) && this.group("Other fields", groups.get(null)),
       constantsList(episode.constants),
-      episode.left_out > 0 && quiet(`${counted(episode.left_out, "more dimension")} are past the page's limit.`));
+      episode.left_out > 0 && quiet(`The page leaves out ${counted(episode.left_out, "more dimension")}.`));
   }
 
   /** `values` has a text for each curve, and is missing while they load. */
@@ -51,7 +51,7 @@ class Plots {
     const min = Math.min(...curves.map((curve) => curve.min));
     const max = Math.max(...curves.map((curve) => curve.max));
     const caption = make("figcaption", {}, make("b", { title: `${field} ${label}` }, label || field),
-      lows.length > 0 && make("small", {}, `${rounded(min)} to ${rounded(max)}`));
+      lows.length > 0 && make("small", {}, `${rounded(min, 3)} to ${rounded(max, 3)}`));
     const values = make("div", { class: "values" }, places.map((place) => this.readout(place)));
     if (!lows.length) return make("figure", { class: "plot text" }, caption, values);
 

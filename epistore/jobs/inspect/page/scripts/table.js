@@ -45,21 +45,22 @@ class Table {
   makeColumns() {
     const { scores, marks } = this;
     const number = (column) => ({
-      ...column, isNumber: true, width: `${Math.max(column.title.length, 4) + 2.5}ch`,
+      ...column, isNumber: true, width: `${Math.max(column.title.length, 3) + 2.5}ch`,
       value: (position) => scores[column.key][position],
     });
     const text = (key, width, value = (position) => scores[key][position]) => ({ key, title: key, width, value });
     const hasValues = (column) => scores[column.key].some((value) => value !== null);
-    const hasOwnNames = scores.name.some((name, position) => Number(name.match(/^episode_(\d+)$/)?.[1]) !== scores.episode[position]);
+    const numberIn = (name) => Number(name.match(/^episode_(\d+)$/)?.[1]);
+    const hasOwnNames = scores.name.some((name, position) => numberIn(name) !== scores.episode[position]);
     const task = text("task", "minmax(14ch, 2fr)", (position) => marks?.of(position).task ?? scores.task[position]);
     return [
       number({ key: "episode", title: "episode" }),
       marks && text("mark", "9ch", (position) => markWords(marks.of(position)).join(" ") || null),
-      text("findings", "minmax(16ch, 1fr)"),
+      ...[text("findings", "minmax(15ch, 1fr)")].filter(hasValues),
       ...NUMBER_COLUMNS.map(number).filter(hasValues),
-      ...[text("split", "7ch")].filter(hasValues),
-      hasOwnNames && text("name", "minmax(12ch, 1fr)"),
+      ...[text("split", "6ch")].filter(hasValues),
       hasValues(task) && task,
+      hasOwnNames && text("name", "minmax(12ch, 1fr)"),
     ].filter(Boolean);
   }
 
