@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from epistore.cli.commands import append, convert, demo, diff, export, fit_norm, inspect, verify
+from epistore.cli.commands import append, convert, demo, diff, export, fit_norm, inspect, verify, view
 from epistore.cli.help import Command, Commands
 from epistore.jobs.executors.allocator import keep_freed_memory
 from epistore.schemas import interrupts
@@ -43,6 +43,7 @@ def _common(
 app.command("convert", cls=Command)(convert.convert)
 app.command("append", cls=Command)(append.append)
 app.command("inspect", cls=Command)(inspect.inspect)
+app.command("view", cls=Command)(view.view)
 app.command("fit-norm", cls=Command)(fit_norm.fit_norm)
 app.command("verify", cls=Command)(verify.verify)
 app.command("diff", cls=Command)(diff.diff)

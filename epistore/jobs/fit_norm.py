@@ -138,7 +138,7 @@ def fit_norm(
     progress = progress or Progress()
     threads = Executor(workers).workers
 
-    with open_sources(find_sources(path, config, options), workers, progress) as (source, recipe, paths):
+    with open_sources(find_sources(path, config, options), workers, progress) as (source, recipe, paths, _):
         target = output_file(output, own, paths)
         store = None if save is None else _store_to_save_in(source, save)
         if "action" not in source.fields and not (horizon is None and leave_alone is None):

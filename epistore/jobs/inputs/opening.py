@@ -73,6 +73,7 @@ class Opened(NamedTuple):
     source: Source
     recipe: Recipe
     paths: list[Location]
+    scanned: Source  # before the recipe's filters and edits
 
 
 def find_sources(
@@ -177,7 +178,7 @@ def open_sources(found: Found, workers: int | None, progress: Progress) -> Itera
     """The source that `convert` would store. A plain store is opened as it is."""
     if found.is_plain_store:
         with reader.open(found.inputs[0].path) as store:
-            yield Opened(store, store.manifest.recipe, [found.inputs[0].path])
+            yield Opened(store, store.manifest.recipe, [found.inputs[0].path], store)
         return
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(temporary_folder())
@@ -186,7 +187,7 @@ def open_sources(found: Found, workers: int | None, progress: Progress) -> Itera
             scanned, inputs = stack.enter_context(scanning)
             function = found.transform(executor, scratch, progress)
             source = apply_recipe(scanned, found.recipe, partial(find_unreadable, executor), function)
-        yield Opened(source, found.recipe, [entry.path for entry in inputs])
+        yield Opened(source, found.recipe, [entry.path for entry in inputs], scanned)
 
 
 def _require_function(name: str | None, functions: Mapping[str, Any]) -> None:

@@ -115,7 +115,7 @@ def examine(
 
 def _outline(opened: Opened) -> Report:
     """The report, as far as it needs no values."""
-    source, recipe, paths = opened
+    source, recipe, paths, _ = opened
     if isinstance(source, Store):
         source.check_files()
         report = describe_store(source)
