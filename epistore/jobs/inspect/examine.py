@@ -96,6 +96,7 @@ def examine(
     with listing_all() if every_place else contextlib.nullcontext():
         report = _outline(opened)
         judge.check_kinds(report.findings)
+        judge.check_fields([*report.fields, *report.left_out])
         non_finite = read_ranges(source, report.fields, progress).findings(source.episodes)
         checked = run_checks(source, all_frames, Executor(workers).workers, progress)
     report.findings = non_finite + checked.findings + report.findings

@@ -55,6 +55,13 @@ class Judge:
             if kind not in known:
                 raise unknown_name("kind of finding", kind, known)
 
+    def check_fields(self, names: Sequence[str]) -> None:
+        """Refuses a rule of `fail_on` whose field is none of these, since it would let everything pass."""
+        for rule in self.fail_on:
+            field = rule.partition(":")[2]
+            if field and not matches(field, *names):
+                raise unknown_name("field", field, names)
+
     def accepts(self, finding: Finding) -> bool:
         """Whether a finding is ignored."""
         return any(_covers(rule, finding) for rule in self.ignore)
