@@ -94,6 +94,7 @@ def test_the_lengths_of_an_rl_log_vary_by_nature():
         ("pick up the red cube", "pickk up the red cube", 1, True),
         ("pick up the red cube", "pick up the the red cube", 1, True),
         ("pick up the red cube", "Pickup the red cube. ", 8, True),
+        ("pick up the red cube", "pick uo the red cube", 1, True),
         ("open the drawer", "open the drawr", 8, True),
         ("pick up the red cube", "pick up the blue cube", 1, False),
         ("pick up the cup", "pick up the cap", 8, False),

@@ -1,6 +1,7 @@
 """The table of scores, and the rules that accept findings or fail on them."""
 
 import csv
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -55,7 +56,7 @@ def test_a_formula_stays_text_in_a_csv_file():
         for number, task in enumerate(tasks):
             file[f"data/demo_{number}"].attrs["task"] = task
     known = list(epistore.inspect("a.hdf5", table="a.csv").tasks)
-    with open("a.csv", newline="") as file:
+    with Path("a.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert [row["task"] for row in rows] == [f"'{task}" for task in known[:5]] + tasks[5:]
     assert float(rows[0]["return"]) == pytest.approx(episodes[0]["reward"].sum())

@@ -7,6 +7,7 @@ import numpy as np
 from epistore.converters import registry
 from epistore.jobs.inspect.checks.passes import Places
 from epistore.schemas.episodes import UNFINISHED, Episodes
+from epistore.schemas.fields import Array
 from epistore.schemas.findings import Finding
 from epistore.schemas.source import Source
 from epistore.schemas.wording import counted
@@ -14,7 +15,7 @@ from epistore.schemas.wording import counted
 _FEWEST_PEERS = 5
 _FEWEST_STEPS = 10  # of the median episode
 _RATIO = 1.8  # between a length and the median, at the least
-_DEVIATIONS = 2.8  # of the logarithms of the lengths
+_DEVIATIONS = 2.5  # of the logarithms of the lengths
 _WIDEST_DEVIATION = 0.6  # past it, no length is usual
 _SAMPLED_REWARDS = 10_000
 
@@ -27,11 +28,8 @@ def odd_lengths(source: Source) -> list[Finding]:
     medians, limits = np.ones(len(episodes)), np.full(len(episodes), np.inf)
     logs = np.log(np.maximum(episodes.lengths, 1))
     for peers in _peer_groups(episodes):
-        median = np.median(episodes.lengths[peers])
-        if median < _FEWEST_STEPS:
-            continue
-        deviation = 1.4826 * np.median(np.abs(logs[peers] - np.log(median)))  # a robust standard deviation
-        if deviation <= _WIDEST_DEVIATION:
+        median, deviation = np.median(episodes.lengths[peers]), _deviation(logs[peers])
+        if median >= _FEWEST_STEPS and deviation <= _WIDEST_DEVIATION:
             medians[peers], limits[peers] = median, max(np.log(_RATIO), _DEVIATIONS * deviation)
 
     aborted, slow = Places("aborted", episodes, "hint"), Places("slow_episode", episodes, "hint")
@@ -43,6 +41,12 @@ def odd_lengths(source: Source) -> list[Finding]:
         else:
             slow.add(episode, f"{what}: it may hold retries, or have run on.")
     return aborted.findings() + slow.findings()
+
+
+def _deviation(values: Array) -> float:
+    """A robust standard deviation, without the farthest value, which would hide itself among a few."""
+    rest = np.delete(values, np.abs(values - np.median(values)).argmax())
+    return float(1.4826 * np.median(np.abs(rest - np.median(rest))))
 
 
 def _peer_groups(episodes: Episodes) -> list[list[int]]:

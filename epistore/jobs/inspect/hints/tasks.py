@@ -14,6 +14,7 @@ Words = tuple[str, ...]
 _PLACEHOLDERS = {"", "none", "null", "nan", "n/a", "todo", "-", "?"}
 # Signs and symbols count as words, and punctuation does not.
 _WORD = re.compile(r"(?<!\w)[-+](?=\w)|\d+(?:[.,]\d+)*|[^\W\d_]+|[^\s\w.,;:!?'\"\u2019。-]")
+_TWO_LETTER_WORDS = {"an", "as", "at", "by", "do", "go", "if", "in", "is", "it", "of", "on", "or", "to", "up"}
 _RARER = 3  # times than the word that was meant
 _LONG_WORD = 6  # letters, from which on few words are one letter apart
 _LONGEST_WORD = 30
@@ -106,4 +107,6 @@ def _is_slip(word: str, right: str, is_rare: bool) -> bool:
             return last == first + 1 and (word[first], word[last]) == (right[last], right[first])
     elif longer == f"{shorter}s":
         return False
-    return len(longer) >= _LONG_WORD or (is_rare and len(longer) > 2)
+    if len(longer) == 2:
+        return is_rare and right in _TWO_LETTER_WORDS and word not in _TWO_LETTER_WORDS
+    return is_rare or len(longer) >= _LONG_WORD
