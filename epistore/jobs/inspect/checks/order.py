@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from epistore.jobs.inspect.checks.passes import Block, Places
+from epistore.jobs.inspect.checks.passes import Block, Places, dimensions
 from epistore.schemas.fields import Array, next_name
 from epistore.schemas.findings import Finding
 from epistore.schemas.source import Source
@@ -22,6 +22,7 @@ def clocks(source: Source) -> list[str]:
 class Order:
     def __init__(self, source: Source) -> None:
         vectors = {name: f for name, f in source.fields.items() if f.kind == "array" and f.width}
+        self._fields = vectors
         self._periods = dict.fromkeys(clocks(source), 0.0)  # of each clock; 0 until it is known
         self._followed = []  # the fields that have a next observation
         for name, field in vectors.items():
@@ -56,11 +57,13 @@ class Order:
 
     def _see_next(self, block: Block, name: str, inside: Array) -> None:
         following, foretold = block.values[name][1:], block.values[next_name(name)][:-1]
-        differs = ~np.isclose(following, foretold, rtol=1e-5, atol=1e-6, equal_nan=True).all(1) & inside[1:]
+        agrees = np.isclose(following, foretold, rtol=1e-5, atol=1e-6, equal_nan=True)
+        differs, field = ~agrees.all(1) & inside[1:], self._fields[name]
 
         def what(row: int) -> str:
             step = self._nexts.source_step(block.owners[row], block.steps[row])
-            return f"has a {next_name(name)} at step {step} that is not the following {name}."
+            where = dimensions(field, np.flatnonzero(~agrees[row])) if field.columns else name
+            return f"has a {next_name(name)} at step {step} that is not the following {where}."
 
         self._nexts.add_rows(block, np.append(differs, False), next_name(name), what)
 
