@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from epistore.jobs.export import export
     from epistore.jobs.fit_norm import fit_norm
     from epistore.jobs.inspect.run import inspect
+    from epistore.jobs.run.run import run
     from epistore.jobs.verify.run import verify
     from epistore.prep.actions.gamepad import pack_gamepad, unpack_gamepad
     from epistore.prep.actions.rotations import from_rotation_6d, to_rotation_6d
@@ -38,6 +39,7 @@ _HOMES = {
     "jobs.export": ["export"],
     "jobs.fit_norm": ["fit_norm"],
     "jobs.inspect.run": ["inspect"],
+    "jobs.run.run": ["run"],
     "jobs.verify.run": ["verify"],
     "prep.actions.gamepad": ["pack_gamepad", "unpack_gamepad"],
     "prep.normalizer": ["Normalizer"],
@@ -76,6 +78,7 @@ __all__ = [
     "inspect",
     "open",
     "pack_gamepad",
+    "run",
     "sample_sequence",
     "to_rotation_6d",
     "unpack_gamepad",

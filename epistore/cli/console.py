@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import sys
-import tempfile
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -17,7 +16,8 @@ import typer
 from epistore.cli.offers import message_of, offered_flags
 from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreError, EpistoreWarning, StoreError
-from epistore.schemas.full_disk import lack_of_space, writing
+from epistore.schemas.full_disk import writing
+from epistore.schemas.unexpected import explained
 from epistore.schemas.wording import printable
 
 if TYPE_CHECKING:
@@ -55,7 +55,8 @@ def show(report: Any, as_json: bool) -> None:
             show_report(console(), report)
 
 
-def print_error_json(error: EpistoreError) -> None:
+def print_error_json(error: EpistoreError, beside: dict[str, Any] | None = None) -> None:
+    """`beside` has further keys for the document."""
     place = {part: getattr(error, part) for part in ("file", "line", "episode", "field", "row")}
     described = {
         "type": type(error).__name__,
@@ -64,7 +65,7 @@ def print_error_json(error: EpistoreError) -> None:
         "try": offered_flags(error),
     }
     with contextlib.suppress(StoreError, BrokenPipeError):  # stderr has the error, even if stdout is lost
-        print_json({"error": described})
+        print_json({"error": described, **(beside or {})})
 
 
 @contextlib.contextmanager
@@ -103,26 +104,8 @@ def reporting(as_json: bool, debug: bool) -> Iterator[None]:
     except Exception as caught:
         if debug:
             say(traceback.format_exc())
-        error = _explained(caught)
+        error = explained(caught)
         say(message_of(error), "Error", "bold red")
         if as_json:
             print_error_json(error)
         raise typer.Exit(error.exit_status) from None
-
-
-def _explained(error: Exception) -> EpistoreError:
-    if cause := lack_of_space(error):
-        remedy = f"Free some space. Temporary files go to {tempfile.gettempdir()}, which TMPDIR changes."
-        return StoreError(f"{cause}.", remedy, file=getattr(error, "filename", None))
-    if isinstance(error, EpistoreError):
-        return error
-    if isinstance(error, OSError):
-        return EpistoreError(
-            f"{error.strerror or error}.", "Check the path and its permissions.", file=error.filename
-        )
-    if isinstance(error, MemoryError):
-        return EpistoreError("the machine ran out of memory.", "Run again with fewer --workers.")
-    return EpistoreError(
-        f"unexpected {type(error).__name__}: {error}",
-        "This is a fault in epistore. Please report it, with the output of the same command and --debug.",
-    )

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from epistore.cli.commands import append, convert, demo, diff, export, fit_norm, inspect, verify, view
+from epistore.cli.commands import append, convert, demo, diff, export, fit_norm, inspect, run, verify, view
 from epistore.cli.help import Command, Commands
 from epistore.jobs.executors.allocator import keep_freed_memory
 from epistore.schemas import interrupts
@@ -48,6 +48,7 @@ app.command("fit-norm", cls=Command)(fit_norm.fit_norm)
 app.command("verify", cls=Command)(verify.verify)
 app.command("diff", cls=Command)(diff.diff)
 app.command("export", cls=Command)(export.export)
+app.command("run", cls=Command)(run.run)
 app.command("demo", cls=Command)(demo.demo)
 
 

@@ -1,6 +1,6 @@
 """What the commands return, and print with `--json`. docs/commands.md explains the keys."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -261,6 +261,8 @@ class ConvertReport(Report, kw_only=True):
         up_to_date: Whether the store was there already, made from the same sources and recipe.
         total_tasks: Into how many tasks the writing was divided.
         resumed_tasks: How many of those an earlier run had done.
+        outcome: What was done, or in a dry run would be. `rejected` is in the report of a `strict` error.
+        reasons: Why the store had to be written, such as the sources that have changed.
     """
 
     dry_run: bool
@@ -269,6 +271,8 @@ class ConvertReport(Report, kw_only=True):
     up_to_date: bool = False
     total_tasks: int = 0
     resumed_tasks: int = 0
+    outcome: Literal["built", "rebuilt", "up_to_date", "rejected", "appended"] = "built"
+    reasons: list[str] = []
 
 
 class AppendReport(ConvertReport, kw_only=True):

@@ -1,10 +1,12 @@
 """`epistore convert`."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
 
-from epistore.cli.console import reporting, say, show
+from epistore.cli.console import print_error_json, reporting, say, show
 from epistore.cli.options import RUNNING, Config, Debug, Json, SaveConfig, Workers, recipe_flags
 from epistore.cli.progress import shown_progress
 
@@ -20,6 +22,17 @@ def convert(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a store, once the new one is whole.")
     ] = False,
+    if_changed: Annotated[
+        bool, typer.Option("--if-changed", help="Build, rebuild or do nothing, as needed.")
+    ] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Write nothing if there are findings.")] = False,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND", help="Write nothing on this kind of finding. Repeatable."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help="Accept a kind, or KIND:FIELD. Repeatable.")
+    ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with a conversion that was stopped.")
     ] = False,
@@ -37,7 +50,7 @@ def convert(
     with reporting(as_json, debug):
         from epistore.jobs.convert import run as job
 
-        with shown_progress() as progress:
+        with _reporting_rejection(as_json), shown_progress() as progress:
             report = job.convert(
                 sources or [],
                 output,
@@ -45,6 +58,10 @@ def convert(
                 save_config=save_config,
                 workers=workers,
                 overwrite=overwrite,
+                if_changed=if_changed,
+                strict=strict,
+                fail_on=fail_on or (),
+                ignore=ignore or (),
                 resume=resume,
                 dry_run=dry_run,
                 progress=progress,
@@ -53,3 +70,20 @@ def convert(
         show(report, as_json)
         if save_config is not None:
             say(f"Wrote {save_config}.")
+
+
+@contextlib.contextmanager
+def _reporting_rejection(as_json: bool) -> Iterator[None]:
+    """The JSON of a conversion that findings have stopped has the report beside the error."""
+    import msgspec
+
+    from epistore.jobs.convert.gate import Rejected
+
+    try:
+        yield
+    except Rejected as error:
+        say(error.explanation, "Error", "bold red")
+        if as_json:
+            failures = msgspec.to_builtins(error.failures)
+            print_error_json(error, error.report.to_json() | {"failures": failures})
+        raise typer.Exit(1) from None

@@ -69,8 +69,10 @@ def _show_conversion(out: Console, report: ConvertReport) -> None:
         _line(out, f"{report.path} is up to date: its sources and recipe are unchanged.")
         return
     facts = contents.content_facts(report) + remarks(report)
+    reasons = " ".join(report.reasons) if report.outcome == "rebuilt" else ""
     if report.dry_run:
         _headline(out, f"Would write {report.path}", report, is_estimate=True)
+        show_facts(out, [("Would rebuild", reasons)])
         out.print()
         contents.show_fields(out, report, with_ranges=False)
         out.print()
@@ -83,7 +85,7 @@ def _show_conversion(out: Console, report: ConvertReport) -> None:
         f"{name}[{contents.shape_text(field)}]" if field.shape else name
         for name, field in contents.own_fields(report).items()
     ]
-    show_facts(out, [("Fields", listing(names, 12)), *facts])
+    show_facts(out, [("Rebuilt", reasons), ("Fields", listing(names, 12)), *facts])
     out.print()
     for line in report.load.split("\n"):
         _line(out, line, "cyan")

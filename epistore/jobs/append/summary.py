@@ -23,6 +23,7 @@ def of_built(built: Built, old: Store, reused: Sequence[StoredFile], keep_stats:
     """`old` is the store as it was opened before. The notes and findings are about the new episodes."""
     plan, manifest = built.plan, old.manifest
     report = AppendReport(**asdict(summary.of_plan(plan, old.label, old.path, 0.0, built)))
+    report.outcome = "appended"
     report.added_episodes = report.episodes - manifest.episodes
     report.added_steps = report.steps - manifest.steps
     report.reused_bytes = sum(file.size for file in reused)

@@ -9,6 +9,7 @@ import numpy as np
 
 from epistore.jobs.convert.commit import commit, complete, non_finite
 from epistore.jobs.convert.estimate import disk_warning
+from epistore.jobs.convert.gate import Rejected
 from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal, encode
 from epistore.jobs.convert.labels import label_numbers
@@ -45,16 +46,29 @@ class Built(NamedTuple):
 
 
 class Builder:
-    """Plans and writes the store of a source as it was scanned, before its recipe's transforms."""
+    """Plans and writes the store of a source as it was scanned, before its recipe's transforms.
+
+    `review` sees each plan before any of it is written, and may raise. With `hashes_all`, the store records
+    the content of inputs of any size.
+    """
 
     def __init__(
-        self, scanned: Source, found: Found, mirror: Mirror, executor: Executor, progress: Progress
+        self,
+        scanned: Source,
+        found: Found,
+        mirror: Mirror,
+        executor: Executor,
+        progress: Progress,
+        review: Callable[[Plan], None] | None = None,
+        hashes_all: bool = False,
     ) -> None:
         self._scanned = scanned
         self._found = found
         self._mirror = mirror
         self._executor = executor
         self._progress = progress
+        self._review = review
+        self._hashes_all = hashes_all
 
     def plan(self, root: Path) -> Plan:
         """What would be written, for a dry run. With `--skip-bad`, every row is read to tell."""
@@ -74,7 +88,7 @@ class Builder:
 
     def _record(self, job: Conversion | None, stage: Staging) -> Conversion | None:
         """What the store keeps of its job."""
-        return job and job.with_contents(stage.target)
+        return job and job.with_contents(stage.target, self._hashes_all)
 
     def _reuse(self, plan: Plan) -> list[Outcome]:
         """Puts the chunks that need no task in their places. A conversion has none."""
@@ -93,7 +107,7 @@ class Builder:
         try:
             return work(self._edited(lambda _: unreadable, scratch))
         except DataError as error:
-            if unreadable or not recipe.skip_bad:
+            if unreadable or not recipe.skip_bad or isinstance(error, Rejected):
                 raise
             failure = error
 
@@ -114,6 +128,8 @@ class Builder:
 
     def _write(self, source: Source, stage: Staging, journal: Journal, record: str) -> Built:
         plan = self._plan(source, stage.root)
+        if self._review is not None:
+            self._review(plan)
         executor, progress = self._executor, self._progress
         executor.expect(min(len(plan.tasks), sum(task.size for task in plan.tasks) // _WORTH_A_HELPER))
         outcomes = journal.finished(plan, executor)

@@ -11,7 +11,8 @@ from typing import Any
 import xxhash
 
 from epistore.jobs.convert import summary
-from epistore.jobs.convert.run import changes_since, convert, identify
+from epistore.jobs.convert.freshness import freshness
+from epistore.jobs.convert.run import convert, identify
 from epistore.jobs.inputs.opening import Found, Sources, find_sources
 from epistore.schemas.errors import EpistoreError, StoreError
 from epistore.schemas.flags import shell_line
@@ -76,7 +77,7 @@ def _request(found: Found) -> str:
 def _up_to_date(shelf: Shelf, request: str, found: Found) -> LeasedStore | None:
     for path in shelf.stores(request):
         held, job = lease(path), identify(found, path)
-        if held and job and changes_since(path, job) == []:
+        if held and job and freshness(path, job).is_up_to_date:
             store = LeasedStore(path, read_manifest(path))
             report = summary.of_store(store, str(path), time.perf_counter())
             shelf.keep(path, report.bytes)

@@ -17,9 +17,8 @@ from epistore.jobs.inputs.discover import files_of, fingerprint, is_pattern
 from epistore.jobs.inputs.folder_tasks import folder_metadata
 from epistore.jobs.inputs.opening import Found
 from epistore.schemas.errors import DataError
-from epistore.schemas.recipe import Recipe, flag
+from epistore.schemas.recipe import Recipe
 from epistore.schemas.version import __version__
-from epistore.schemas.wording import listing
 from epistore.store.manifest import raw_manifest
 from epistore.store.paths import JOB_ARRAY
 from epistore.store.reader import Store
@@ -32,7 +31,7 @@ _SAMPLE_STRIDE = 64 << 10  # the least, so that most of a small file is not read
 
 
 class Stamp(msgspec.Struct, frozen=True, array_like=True):
-    """`content` is there for small inputs, which a fresh checkout gives new times. Others have `sample`."""
+    """`content` tells a file that a checkout gave a new time. A large input may have only a `sample`."""
 
     size: int
     version: str
@@ -45,6 +44,7 @@ class Conversion(msgspec.Struct, frozen=True):
 
     `parts` are the metadata and the cameras that lay beside the inputs, whether or not they were read.
     `appended` has the inputs of each append since. `commits` has that of each source on the hub.
+    `workdir` names the working folder, and `places` each path in the recipe, as inputs are named.
     """
 
     recipe: Recipe
@@ -54,6 +54,8 @@ class Conversion(msgspec.Struct, frozen=True):
     parts: list[str] | None = None
     appended: list[dict[str, Stamp]] = []
     commits: dict[str, str] = {}
+    workdir: str = ""
+    places: dict[str, str] = {}
 
     @classmethod
     def of_store(cls, store: Store) -> "Conversion | None":
@@ -71,51 +73,32 @@ class Conversion(msgspec.Struct, frozen=True):
         values = recipe.changed()
         given = [values.get(name) for name, own in registry.all_options().items() if own.is_path]
         paths = [path for value in given for path in (value if isinstance(value, list | tuple) else [value])]
-        named = [Path(path).expanduser() for path in paths if path]
-        parts = [_name(resolved(path), target) for path in _gathered(map(str, _parts_beside(found)))]
-        beside = stamps_of([path for path in named if path.exists()], target)
+        named = [os.fspath(path) for path in paths if path and Path(path).expanduser().exists()]
+        places = {path: name_of(resolved(path), target) for path in (*named, *recipe.listed_sources())}
+        parts = [name_of(resolved(path), target) for path in _gathered(map(str, _parts_beside(found)))]
+        beside = stamps_of(map(resolved, named), target)
         commits = {str(url): url.commit for url, _ in downloads if url.is_hub}
-        return cls(recipe, stamps, beside, parts=parts, commits=commits)
+        workdir = name_of(Path.cwd(), target)
+        return cls(recipe, stamps, beside, parts=parts, commits=commits, workdir=workdir, places=places)
 
     def with_companions(self, paths: Iterable[str], target: Location) -> "Conversion":
         """Files that the formats read beside their own, whether or not they existed."""
         return msgspec.structs.replace(self, beside=self.beside | stamps_of(_gathered(paths), target))
 
-    def with_contents(self, target: Location) -> "Conversion":
-        whole = sum(stamp.size for stamp in (*self.inputs.values(), *self.beside.values())) <= _HASHED_BYTES
+    def with_contents(self, target: Location, of_any_size: bool) -> "Conversion":
+        whole = of_any_size or self.is_small
         inputs, beside = (with_digests(stamps, target, whole) for stamps in (self.inputs, self.beside))
         return msgspec.structs.replace(self, inputs=inputs, beside=beside)
 
-    def changes(self, now: "Conversion", target: Location) -> Iterator[str]:
-        """From this job, which was recorded, to the one that is asked for now."""
-        if self.appended:
-            yield "The store has been appended to."
-            return
-        defaults = {name: own.default for name, own in registry.all_options().items()}
-        earlier, later = self.recipe.changed(), now.recipe.changed()
-        for name in earlier | later:
-            before, after = earlier.get(name, defaults.get(name)), later.get(name, defaults.get(name))
-            if before != after:
-                yield f"{flag(name)} was {before!r:.80}, and is {after!r:.80}."
-        for url, commit in self.commits.items():
-            if now.commits.get(url, commit) != commit:
-                yield f"{url} was at commit {commit[:12]}, and is at {now.commits[url][:12]}."
-        for words, some, others in (("is new", now, self), ("is no longer a source", self, now)):
-            if names := [name for name in some.inputs if name not in others.inputs]:
-                yield f"{listing(names, 3)} {words}."
-        if self.parts is not None and (added := set(now.parts or ()).difference(self.parts, now.inputs)):
-            yield f"{listing(sorted(added), 3)} is new."
-        if self.inputs.keys() == now.inputs.keys() and list(self.inputs) != list(now.inputs):
-            yield "The sources are in another order."
-        current = stamps_of([place_of(name, target) for name in self.beside], target) | now.inputs
-        recorded = self.inputs | self.beside
-        changed = [
-            name
-            for name, stamp in recorded.items()
-            if name in current and not _is_unchanged(stamp, current[name], place_of(name, target))
-        ]
-        if changed:
-            yield f"{listing(changed, 3)} has changed."
+    @property
+    def all_inputs(self) -> dict[str, Stamp]:
+        """Those of the conversion and of each append. Of a source that has grown, the last stamp counts."""
+        return {name: stamp for stamps in (self.inputs, *self.appended) for name, stamp in stamps.items()}
+
+    @property
+    def is_small(self) -> bool:
+        """Whether reading all of its files costs next to nothing."""
+        return sum(stamp.size for stamp in (self.all_inputs | self.beside).values()) <= _HASHED_BYTES
 
 
 def _parts_beside(found: Found) -> Iterator[Path]:
@@ -132,7 +115,7 @@ def _parts_beside(found: Found) -> Iterator[Path]:
                     yield from (Path(clip.files()[0]) for clip in clips.values())
 
 
-def _name(place: Location, target: Location) -> str:
+def name_of(place: Location, target: Location) -> str:
     if isinstance(place, Path) and isinstance(target, Path):
         return os.path.relpath(place, target.parent)
     return str(place)
@@ -150,16 +133,10 @@ def _exists(place: Path) -> bool:
     return (place.parent if is_pattern(place) else place).exists()
 
 
-def _is_unchanged(before: Stamp, now: Stamp, place: Location) -> bool:
-    if before.version == now.version:
-        return True
-    return bool(before.content) and before.size == now.size and before.content == content_digest(place)
-
-
 def stamps_of(places: Iterable[Location], target: Location) -> dict[str, Stamp]:
     stamps = {}
     for place in map(resolved, places):
-        name = _name(place, target)
+        name = name_of(place, target)
         if (manifest := raw_manifest(place)) is not None:
             stamps[name] = Stamp(0, str(manifest.get("store_id")))
         elif isinstance(place, Path):

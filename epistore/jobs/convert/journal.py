@@ -8,6 +8,7 @@ from itertools import compress
 import msgspec
 import xxhash
 
+from epistore.jobs.convert.changes import changes
 from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.plan import Plan
 from epistore.jobs.convert.write import Outcome
@@ -53,18 +54,18 @@ class Journal:
     def _check(self, recorded: bytes, job: Conversion | None) -> None:
         earlier = msgspec.convert(json.loads(recorded), Conversion | None)
         if earlier is None or job is None:
-            changes = ["Episodes and functions from Python cannot be compared with the earlier ones."]
+            reasons = ["Episodes and functions from Python cannot be compared with the earlier ones."]
         else:
-            changes = [*earlier.changes(job, self._stage.target)]
+            reasons = changes(earlier, job, self._stage.target)
             if earlier.version != job.version:
-                changes.append(f"epistore was {earlier.version}, and is {job.version}.")
-        if changes:
+                reasons.append(f"epistore was {earlier.version}, and is {job.version}.")
+        if reasons:
             remedy = "Undo that, or leave --resume out to start afresh."
             raise UsageError(
                 "the unfinished conversion cannot be resumed.",
                 remedy,
                 file=str(self._stage.target),
-                details=changes,
+                details=reasons,
             )
 
     @property

@@ -1,34 +1,29 @@
 """`convert`: scan, plan, write, commit."""
 
-import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
 from epistore.jobs.convert import summary
-from epistore.jobs.convert.builder import Builder
+from epistore.jobs.convert.freshness import freshness
+from epistore.jobs.convert.gate import Gate
 from epistore.jobs.convert.identity import Conversion
-from epistore.jobs.convert.journal import Journal
-from epistore.jobs.convert.workspace import check_output, clear_finished, workspace
+from epistore.jobs.convert.request import Request
 from epistore.jobs.executors import make_executor
-from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.discover import PathArgument
-from epistore.jobs.inputs.downloads import Mirror
-from epistore.jobs.inputs.opening import Found, Sources, find_sources, scan_sources
+from epistore.jobs.inputs.opening import Found, Sources, find_sources
 from epistore.jobs.inputs.recipes import RecipeArgument
 from epistore.jobs.inputs.saved_recipes import saving_recipe
+from epistore.jobs.inspect.judge import Judge
 from epistore.schemas import interrupts
-from epistore.schemas.errors import StoreError, UsageError
+from epistore.schemas.errors import UsageError
 from epistore.schemas.options.keywords import Keywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import ConvertReport
-from epistore.store import reader
-from epistore.store.manifest import raw_manifest
 from epistore.store.remote.location import Location, locate, resolved
 from epistore.store.staging import recover
-from epistore.store.temporary import temporary_folder
 
 
 @interrupts.watched()
@@ -40,6 +35,10 @@ def convert(
     save_config: PathArgument | None = None,
     workers: int | None = None,
     overwrite: bool = False,
+    if_changed: bool = False,
+    strict: bool = False,
+    fail_on: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
     resume: bool = False,
     dry_run: bool = False,
     executor: str = "local",
@@ -65,6 +64,10 @@ def convert(
         save_config: A file to write the options to, as a recipe for `config`.
         workers: How many processes to use, this one included. The default is one for each core.
         overwrite: Replace the store at `output`.
+        if_changed: Replace the store at `output` if its sources or options have changed, and only then.
+        strict: Write nothing, and raise, if `inspect` finds an error or a warning, or anything is skipped.
+        fail_on: Kinds of findings, or `KIND:FIELD`, that do the same whatever their severity.
+        ignore: Kinds of findings, or `KIND:FIELD`, that are only counted.
         resume: Continue a conversion that was interrupted.
         dry_run: Report what would be stored, and write nothing.
         executor: "local", or "ray" to write on a cluster.
@@ -78,7 +81,8 @@ def convert(
 
     Raises:
         UsageError: An argument is wrong, or the output exists.
-        DataError: A source cannot be read, or contradicts itself.
+        DataError: A source cannot be read, or contradicts itself, or findings fail `strict` or `fail_on`.
+            In that last case the error has the `report`, and the findings that count as `failures`.
     """
     started = time.perf_counter()
     if not os.fspath(output):
@@ -87,35 +91,23 @@ def convert(
     shown = str(locate(output))
     progress = progress or Progress()
     runner = make_executor(executor, workers, address)
+    gate = Gate(Judge.of(strict, fail_on, ignore), runner.workers, progress)
     recover(target)
     found = find_sources(sources, config, options)
 
     with saving_recipe(save_config, found):
         job = identify(found, target)
-        changes = changes_since(target, job) if job and not dry_run else None
-        if changes == []:
-            was_interrupted = (resume or not overwrite) and clear_finished(target)
-            if was_interrupted or not overwrite:
-                return summary.warned(summary.of_store(reader.open(target), shown, started))
-        check_output(target, overwrite, dry_run, [entry.path for entry in found.inputs], changes or [])
-
+        state = freshness(target, job)
+        request = Request(found, job, target, shown, state, gate, if_changed, runner, progress, started)
         home = scratch_folder(scratch)
-        if dry_run:
-            with (
-                temporary_folder(home) as folder,
-                _builder(found, Mirror(folder), folder, runner, progress) as builder,
-            ):
-                return summary.warned(summary.of_plan(builder.plan(folder), shown, target, started))
-
-        with workspace(target, home) as stage:
-            journal = Journal(stage, job, resume, progress)
-            with _builder(found, Mirror(stage.folder), stage.scratch, runner, progress) as builder:
-                built = builder.build(stage, journal, job)
-                if isinstance(target, Path):  # something may have appeared there in the meantime
-                    check_output(target, overwrite, False, [], [])
-                with interrupts.publishing():
-                    stage.publish()
-                return summary.warned(summary.of_plan(built.plan, shown, target, started, built))
+        if request.stays(overwrite, resume, dry_run):
+            report = request.keep()
+        elif dry_run:
+            report = request.rehearse(overwrite, home)
+        else:
+            report = request.write(overwrite, resume, home)
+        gate.complete(report)
+        return summary.warned(report)
 
 
 def identify(found: Found, target: Location) -> Conversion | None:
@@ -125,32 +117,9 @@ def identify(found: Found, target: Location) -> Conversion | None:
     return Conversion.of(found, target)
 
 
-def changes_since(target: Location, job: Conversion) -> list[str] | None:
-    """How a job differs from the one that made the store at `target`; None if that cannot be told."""
-    if raw_manifest(target) is None:
-        return None
-    with contextlib.suppress(StoreError, ValueError), reader.open(target) as store:
-        if earlier := Conversion.of_store(store):
-            changes = list(earlier.changes(job, target))
-            if not changes:
-                store.check_files()
-            return changes
-    return None
-
-
 def scratch_folder(scratch: PathArgument | None) -> Path | None:
     if scratch is None:
         return None
     folder = Path(scratch).expanduser().resolve()
     folder.mkdir(parents=True, exist_ok=True)
     return folder
-
-
-@contextlib.contextmanager
-def _builder(
-    found: Found, mirror: Mirror, spool: Path, executor: Executor, progress: Progress
-) -> Iterator[Builder]:
-    with executor:
-        executor.share(spool)
-        with scan_sources(found, mirror, spool, executor, progress, only_looking=False) as (source, _):
-            yield Builder(source, found, mirror, executor, progress)

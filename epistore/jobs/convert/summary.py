@@ -71,7 +71,9 @@ def of_store(store: reader.Store, output: str, started: float) -> ConvertReport:
     parts: dict[str, Any] = asdict(describe_store(store)) | {"path": output, "format": formats}
     load = domain_of(store).load_example(store, output, "rtg" in store.fields)
     seconds = time.perf_counter() - started
-    return ConvertReport(**parts, dry_run=False, seconds=seconds, load=load, up_to_date=True)
+    return ConvertReport(
+        **parts, dry_run=False, seconds=seconds, load=load, up_to_date=True, outcome="up_to_date"
+    )
 
 
 def warned(report: _Report) -> _Report:

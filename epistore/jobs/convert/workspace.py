@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from epistore.jobs.convert.freshness import Freshness
 from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreError, StoreError, UsageError
 from epistore.schemas.full_disk import lack_of_space
@@ -17,17 +18,35 @@ _RESUME = "What is done is kept: run the same command with --resume to go on."
 
 
 def check_output(
-    target: Location, overwrite: bool, dry_run: bool, sources: Sequence[Location], changes: list[str]
+    target: Location, sources: Sequence[Location], state: Freshness, *, overwrite: bool, if_changed: bool
 ) -> None:
-    """`changes` tell why a store that is there is not up to date."""
+    """Refuses an output that may not be written. The error tells why a store there is not up to date."""
+    if if_changed and state.would_lose and not overwrite:
+        raise UsageError(
+            f"a rebuild would lose what was appended to the store: {state.would_lose}.",
+            "Name that among the sources too. Or else remove the store, or convert with --overwrite.",
+            file=target,
+            details=state.reasons,
+        )
     try:
         if isinstance(target, Path):
-            check_target(target, overwrite or dry_run, [path for path in sources if isinstance(path, Path)])
-        elif not dry_run:
+            check_target(target, overwrite or if_changed, [own for own in sources if isinstance(own, Path)])
+        else:
             check_remote_target(target, overwrite)
     except UsageError as error:
-        error.details += changes
-        if error.flags == ["--overwrite"] and isinstance(target, Path):
+        if state.exists:
+            error.details += state.reasons
+        if state.exists and if_changed and not isinstance(target, Path):
+            error.cause = (
+                "the store is out of date, and one in object storage cannot be replaced in one step."
+            )
+            error.remedy = "Write to a new prefix, and delete the old one yourself."
+        if error.flags == ["--overwrite"]:
+            if not state.would_lose:
+                error.remedy = (
+                    "Add --if-changed to rebuild it when it is out of date, or --overwrite to do so always."
+                )
+                error.flags = ["--if-changed"]
             error.remedy += " To add new recordings and keep its splits, use `epistore append STORE SRC...`."
         raise
 

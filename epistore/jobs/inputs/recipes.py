@@ -61,7 +61,8 @@ def read_options(config: RecipeArgument, options: Mapping[str, Any]) -> Given:
     if config is None or isinstance(config, Recipe):
         return Given(_resolved(options), config or Recipe())
     try:
-        own = {name: value for name, value in _read(Path(config)).items() if options.get(name) is None}
+        written = option_names(read_toml(Path(config)))
+        own = {name: value for name, value in written.items() if options.get(name) is None}
         return Given(_resolved(own, Path(config).parent) | _resolved(options), file=config)
     except UsageError as error:
         raise error.at(file=config) from None
@@ -154,18 +155,22 @@ def _format_options(given: Mapping[str, Any], base: Recipe) -> dict[str, Any]:
     return values
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise UsageError("this is over 1 MiB, and so no recipe.", "Give --config a TOML file of options.")
-        table = tomllib.loads(json_text.decode(data).replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(json_text.decode(data).replace("\r\n", "\n").replace("\r", "\n"))
     except OSError as error:
         raise UsageError(f"the recipe cannot be read: {error.strerror}.", "Check the path.") from None
     except (tomllib.TOMLDecodeError, DataError, RecursionError) as error:
         remedy = 'Write each flag as a line such as: val-ratio = 0.1, or keep = ["obs/*"].'
         raise UsageError(f"the recipe is not valid TOML: {error}", remedy) from None
+
+
+def option_names(table: Mapping[str, Any]) -> dict[str, Any]:
+    """A TOML table with its keys spelled as the Python keywords are."""
     negations = {f"no_{name}" for name, own in registry.all_options().items() if own.default is True}
     options: dict[str, Any] = {}
     for key, value in table.items():

@@ -1,0 +1,1 @@
+"""`run`: many datasets from one file, each brought up to date."""
