@@ -34,6 +34,7 @@ class Table {
     this.scroller.style.setProperty("--columns", this.columns.map((column) => column.width).join(" "));
     this.node = make("section", { id: "table" },
       make("div", { class: "bar" }, this.query, this.subset, this.count), this.scroller);
+    this.node.style.setProperty("--column-count", this.columns.length);
 
     new ResizeObserver(() => this.draw()).observe(this.scroller);
     marks?.listeners.push(() => this.draw());
