@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -89,11 +90,18 @@ def trained(messages: list[Message], only_final: bool = False) -> list[bool]:
 
 
 def trained_tokens(messages: list[Message], only_final: bool = False) -> Array:
-    """The loss mask, as bool [tokens]. Every mask and label comes from here."""
-    mask, stop = np.zeros(sum(len(message["token_ids"]) for message in messages), bool), 0
-    for message, counts in zip(messages, trained(messages, only_final), strict=True):
-        start, stop = stop, stop + len(message["token_ids"])
-        if counts:
-            for first, last in message.get(SPANS) or [(0, stop - start)]:
-                mask[start + first : min(start + last, stop)] = True  # a message may have been cut short
+    """The loss mask, as bool [tokens]."""
+    return covered_tokens(messages, trained(messages, only_final))
+
+
+def covered_tokens(messages: list[Message], flags: list[bool]) -> Array:
+    """Marks the flagged messages' tokens, or their `loss_spans`. Every mask and label comes from here."""
+    sizes = [len(message["token_ids"]) for message in messages]
+    mask = np.array(flags, bool).repeat(sizes)
+    for message, is_flagged, size, stop in zip(messages, flags, sizes, accumulate(sizes), strict=True):
+        if is_flagged and (spans := message.get(SPANS)):
+            own = mask[stop - size : stop]  # which may be shorter than the spans, if the message was cut
+            own[:] = False
+            for first, last in spans:
+                own[first:last] = True
     return mask

@@ -89,10 +89,14 @@ def test_trl_has_the_hard_templates():
     assert {"gptoss", "glm4moe", "deepseekv3", "qwen3"} <= TEMPLATES.keys()
 
 
-@pytest.mark.parametrize("kind", ROWS)
-@pytest.mark.parametrize("name", TEMPLATES)
-def test_answers_and_their_ends_are_trained_or_a_warning_says_why_not(tokenizer, name, kind):
-    tokenizer.chat_template, row = TEMPLATES[name], ROWS[kind]
+@pytest.mark.parametrize("name", {source: name for name, source in TEMPLATES.items()}.values())
+def test_answers_and_their_ends_are_trained_or_a_warning_says_why_not(tokenizer, name):
+    tokenizer.chat_template = TEMPLATES[name]
+    for row in ROWS.values():
+        check_row(tokenizer, row)
+
+
+def check_row(tokenizer, row):
     if (whole := rendered(tokenizer, row)) is None:
         with pytest.raises(DataError, match="refuses the conversation"):
             conversation_processor(row, TaskSpec(), tokenizer, None, 0)

@@ -8,23 +8,35 @@ import torch
 
 from epistore.datasets.chat.batch import ChatBatch
 from epistore.prep.chat.labels import IGNORED, labels_of, through_last_answer
-from epistore.schemas.chat import Item, sides_of, trained_tokens
+from epistore.schemas.chat import Item, covered_tokens, sides_of, trained, trained_tokens
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array
+from epistore.store.memory import buffers
 
 _PREFIXES = {"": "", "_chosen": "chosen_", "_rejected": "rejected_"}
+_KEYS = {
+    side: [prefix + key for key in ("input_ids", "attention_mask", "labels")]
+    for side, prefix in _PREFIXES.items()
+}
 
 
-def hf_item(item: Item, limit: int) -> Item:
-    """An item of messages, whose tokens are NumPy arrays, as flat tensors."""
-    flat: Item = {}
-    for side in sides_of(item):
-        ids, labels = _flattened(item, side, limit)
-        arrays = {"input_ids": ids, "attention_mask": np.ones(len(ids), np.int64), "labels": labels}
+def hf_items(items: Sequence[Item], limit: int) -> list[Item]:
+    """Items of messages, whose tokens are NumPy arrays, as flat tensors."""
+    ids, labels, lengths = _flattened(items, limit)
+    arrays = (ids, np.ones(len(ids), np.int64), labels)
+    sequences = zip(*(torch.from_numpy(values).split_with_sizes(lengths) for values in arrays), strict=True)
+    flats = []
+    for item in items:
+        flat: Item = {}
+        for side in sides_of(item):
+            flat.update(zip(_KEYS[side], sequence := next(sequences), strict=True))
+            if "label" in item:
+                mask = _completion_mask(item, side, len(sequence[0]))
+                flat[f"{_PREFIXES[side]}completion_mask"] = torch.from_numpy(mask)
         if "label" in item:
-            arrays["completion_mask"] = _completion_mask(item, side, len(ids))
-        flat |= {_PREFIXES[side] + key: torch.from_numpy(values) for key, values in arrays.items()}
-    return flat | ({"label": item["label"]} if "label" in item else {})
+            flat["label"] = item["label"]
+        flats.append(flat)
+    return flats
 
 
 def packed_row(items: Sequence[Item], size: int, pad_id: int) -> Item:
@@ -32,25 +44,32 @@ def packed_row(items: Sequence[Item], size: int, pad_id: int) -> Item:
 
     It has no `attention_mask`, since transformers reads the boundaries from `position_ids` only without one.
     """
-    ids, labels = np.full(size, pad_id, np.int64), np.full(size, IGNORED, np.int64)
-    positions, stop = np.arange(size), 0
-    for item in items:
-        own_ids, own_labels = _flattened(item, "", size)
-        start, stop = stop, stop + len(own_ids)
-        ids[start:stop] = own_ids
-        labels[start + 1 : stop] = own_labels[1:]  # the first would be predicted from the item before
-        positions[start:stop] -= start
-    positions[stop:] -= stop
+    ids, labels, lengths = _flattened(items, size)
+    padding = size - len(ids)
+    positions = np.concatenate([np.arange(length) for length in (*lengths, padding)])
+    ids = np.append(ids, np.full(padding, pad_id))
+    labels = np.append(labels, np.full(padding, IGNORED))
+    labels[positions == 0] = IGNORED  # they would be predicted from the item before
     arrays = {"input_ids": ids, "position_ids": positions, "labels": labels}
     return {key: torch.from_numpy(values) for key, values in arrays.items()}
 
 
-def _flattened(item: Item, side: str, limit: int) -> tuple[Array, Array]:
-    """The ids and the labels. Only a stub of very many messages can be longer than the limit."""
-    log = item[f"message_log{side}"]
-    ids = np.concatenate([message["token_ids"] for message in log])[:limit]
-    mask = trained_tokens(log, only_final=bool(side))[:limit] & (item["loss_multiplier"] != 0)
-    return ids, labels_of(ids, mask & bool(item.get("label", True)))
+def _flattened(items: Sequence[Item], limit: int) -> tuple[Array, Array, list[int]]:
+    """The ids and the labels of all the items' sides, end to end, and each side's length."""
+    messages, flags, lengths = [], [], []
+    for item in items:
+        is_learned = item["loss_multiplier"] != 0 and item.get("label", True)
+        for side in sides_of(item):
+            log = item[f"message_log{side}"]
+            messages += log
+            flags += trained(log, only_final=bool(side)) if is_learned else [False] * len(log)
+            lengths.append(item[f"length{side}"])
+    ids = np.concatenate([message["token_ids"] for message in messages])
+    labels = labels_of(ids, covered_tokens(messages, flags))
+    if max(lengths) <= limit:  # only a stub of very many messages can be longer
+        return ids, labels, lengths
+    kept = np.concatenate([np.arange(length) < limit for length in lengths])
+    return ids[kept], labels[kept], [min(length, limit) for length in lengths]
 
 
 def _completion_mask(item: Item, side: str, length: int) -> Array:
@@ -73,7 +92,8 @@ def padded_batch(batch: Sequence[Item], pad_id: int, left: bool = False) -> Chat
         rows = [item[key] for item in batch]
         fill = pad_id if key.endswith("input_ids") else IGNORED if key.endswith("labels") else 0
         rows = [row.numpy() if isinstance(row, torch.Tensor) else row for row in rows]
-        padded = np.full((len(rows), max(map(len, rows))), fill, np.int64)
+        padded = buffers.empty((len(rows), max(map(len, rows))), np.dtype(np.int64))
+        padded.fill(fill)
         for target, row in zip(padded, rows, strict=True):
             start = len(target) - len(row) if left else 0
             target[start : start + len(row)] = row

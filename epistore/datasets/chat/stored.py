@@ -211,8 +211,8 @@ class ChatDataset(Dataset[Item]):
         if self.pack:
             rows = (self._members[self._edges[n] : self._edges[n + 1]].tolist() for n in numbers)
             return [hf.packed_row(self._items(row), self.pack, self._pad_id) for row in rows]
-        if self.style == "hf":
-            return [hf.hf_item(item, self._limit) for item in self._items(numbers)]
+        if self.style == "hf" and numbers:
+            return hf.hf_items(self._items(numbers), self._limit)
         return self._items(numbers, torch.from_numpy)
 
     def _items(self, numbers: list[int], wrap: Callable[[Array], Any] = np.asarray) -> list[Item]:
