@@ -12,8 +12,9 @@ from epistore.converters.edits_file import read_edits
 from epistore.converters.edits_update import Cell, with_row
 from epistore.jobs.transforms.steps.base import require_time
 from epistore.jobs.transforms.steps.listed import edits_by_number
+from epistore.jobs.view.idle_cuts import check_idle_cut
 from epistore.jobs.view.steps import ShownSteps
-from epistore.schemas.edits import Edit
+from epistore.schemas.edits import Edit, EditsFile
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.full_disk import writing
 from epistore.schemas.recipe import Recipe
@@ -53,7 +54,12 @@ class Marks:
     def save(self, position: int, mark: Mark) -> None:
         """Changes the cells in which `mark` differs from the episode's row, and nothing else in the file."""
         edit = self._edits().get(position) or Edit(self._key(position))
-        cells = self._changed_cells(position, self._as_mark(position, edit), mark)
+        steps = ShownSteps.of(self._shown.episodes, position, self._recipe)
+        old = self._as_mark(position, edit)
+        is_cut_anew = (mark.start, mark.stop) not in ((old.start, old.stop), (None, None))
+        if is_cut_anew:
+            self._check_cut(steps, mark)
+        cells = _changed_cells(steps, old, mark)
         if not cells:
             return
         target = self.path.resolve()  # a link stays one
@@ -61,7 +67,11 @@ class Marks:
         target.parent.mkdir(parents=True, exist_ok=True)
         with writing(self.path), atomic.replacing(target) as partial:
             partial.write_bytes(content)
-            self._by_number(partial)  # a file that `convert` would refuse never takes its place
+            file, _ = self._checked(partial)  # a file that `convert` would refuse never takes its place
+            if is_cut_anew and self._recipe.trim_idle:
+                number = int(self._shown.episodes.numbers[position])
+                marked = steps.in_source[mark.start : mark.stop]
+                check_idle_cut(self._scanned, self._recipe, file, number, marked)
             if target.exists():
                 partial.chmod(target.stat().st_mode)
             atomic.flush(partial)
@@ -69,13 +79,14 @@ class Marks:
     def _edits(self) -> dict[int, Edit]:
         if not self.path.exists() or not self.path.stat().st_size:
             return {}
-        edits = self._by_number(self.path)
+        _, edits = self._checked(self.path)
         return {self._positions[number]: edit for number, edit in edits.items() if number in self._positions}
 
-    def _by_number(self, path: Path) -> dict[int, Edit]:
+    def _checked(self, path: Path) -> tuple[EditsFile, dict[int, Edit]]:
+        """A file, and its rows by the numbers of their episodes."""
         try:
             file = read_edits(os.fspath(path), Account(), self._recipe.encoding)
-            return edits_by_number(file, self._scanned, Account())
+            return file, edits_by_number(file, self._scanned, Account())
         except DataError as error:
             error.file = str(self.path)
             raise
@@ -93,22 +104,6 @@ class Marks:
         steps = ShownSteps.of(self._shown.episodes, position, self._recipe)
         return Mark(edit.drop, steps.shown_start(edit.start), steps.shown_stop(edit.stop), edit.task)
 
-    def _changed_cells(self, position: int, old: Mark, new: Mark) -> dict[str, Cell]:
-        steps = ShownSteps.of(self._shown.episodes, position, self._recipe)
-        if (new.start, new.stop) != (old.start, old.stop):
-            self._check_cut(steps, new)
-        task = (new.task or "").strip() or None
-        cells: dict[str, Cell] = {}
-        if new.drop != old.drop:
-            cells["drop"] = new.drop or None
-        if new.start != old.start:
-            cells["start"] = steps.source_start(new.start)
-        if new.stop != old.stop:
-            cells["stop"] = steps.source_stop(new.stop)
-        if task != old.task:
-            cells["task"] = task
-        return cells
-
     def _check_cut(self, steps: ShownSteps, mark: Mark) -> None:
         start = mark.start or 0
         stop = len(steps) if mark.stop is None else mark.stop
@@ -121,3 +116,17 @@ class Marks:
                 "Keep at least one of its steps, or drop it.",
             )
         steps.check_start(start, stop)
+
+
+def _changed_cells(steps: ShownSteps, old: Mark, new: Mark) -> dict[str, Cell]:
+    task = (new.task or "").strip() or None
+    cells: dict[str, Cell] = {}
+    if new.drop != old.drop:
+        cells["drop"] = new.drop or None
+    if new.start != old.start:
+        cells["start"] = steps.source_start(new.start)
+    if new.stop != old.stop:
+        cells["stop"] = steps.source_stop(new.stop)
+    if task != old.task:
+        cells["task"] = task
+    return cells

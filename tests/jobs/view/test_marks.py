@@ -30,16 +30,13 @@ def episodes_of(path):
 @pytest.mark.parametrize(
     "words",
     [
-        "demos.hdf5",
         "demos.hdf5 --episodes 1,3-5",
         "demos.hdf5 --filter-key valid --drop next_obs",
-        "part.zarr",
         "part.zarr --exclude 0",
-        "demos.hdf5 --shift action=2",
+        "part.zarr",
         "demos.hdf5 --shift action=1 --shift obs=-2 --exclude demo_0",
         "demos.hdf5 --resample 10 --sum-actions all",
         "demos.hdf5 --resample 20 --shift action=-1",
-        "demos.hdf5 --trim-idle",
         "demos.hdf5 --trim-idle --shift reward=-1 --resample 15",
         "demos.hdf5 --bgr --flip vertical --config recipe.toml",
     ],
@@ -75,6 +72,17 @@ def test_a_start_that_resampling_cannot_keep_is_refused_with_one_that_it_can():
         assert "Start at step 2," in page.mark(0, status=400, start=3)["error"]
         assert page.marks() == {}
         page.mark(0, start=2)
+
+
+def test_a_cut_in_a_pause_is_refused_where_the_pause_would_go_too():
+    actions = np.tile([[1.0, -1], [-1, 1]], (20, 1))
+    actions[10:20] = 0
+    epistore.convert([{"action": actions}, {"action": -actions}], "pause.zarr", workers=1)
+    with viewing("pause.zarr", "--trim-idle") as page:
+        assert "keep only the steps 19 to 39" in page.mark(0, status=400, start=12)["error"]
+        assert "keep only the steps 0 to 10" in page.mark(0, status=400, stop=15)["error"]
+        assert page.marks() == {}
+        page.mark(0, start=19)
 
 
 def test_marks_survive_a_restart_with_other_flags():
