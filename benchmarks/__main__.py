@@ -23,6 +23,7 @@ NAMES = [
     "gamepad",
     "video",
     "packets",
+    "view",
     "bags",
     "rlds",
     "contexts",
