@@ -1,11 +1,14 @@
 """`epistore run`."""
 
+import contextlib
+import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from epistore.cli.console import console, print_json, printing, reporting
+from epistore.cli.console import console, print_json, printing, reporting, say
 from epistore.cli.options import Debug, Json, Workers
 from epistore.cli.progress import shown_progress
 
@@ -34,7 +37,7 @@ def run(
         from epistore.cli.printing.run import say_result, show_run
         from epistore.jobs.run import run as job
 
-        with shown_progress() as progress:
+        with _tracebacks(job.__name__, debug), shown_progress() as progress:
             report = job.run(
                 file,
                 strict=strict,
@@ -52,3 +55,22 @@ def run(
                 show_run(console(), report)
         if not report.ok:
             raise typer.Exit(1)
+
+
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record))
+
+
+@contextlib.contextmanager
+def _tracebacks(module: str, debug: bool) -> Iterator[None]:
+    """The job goes on after an error, and logs its traceback for --debug."""
+    logger, handler = logging.getLogger(module), _Saying()
+    if debug:
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)

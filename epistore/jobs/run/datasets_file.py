@@ -14,6 +14,7 @@ from epistore.jobs.inputs.recipes import option_names, read_options, read_toml
 from epistore.jobs.inspect.judge import Judge
 from epistore.jobs.run.statistics import Export
 from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.recipe import INHERITED
 
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
 _EXAMPLE = 'Write a table [datasets.NAME], with sources = ["demos/"] and output = "demos.zarr" below it.'
@@ -116,6 +117,8 @@ def _check_options(config: str | None, options: Mapping[str, Any]) -> None:
     names_files = {name for name, own in known.items() if own.is_document or own.lists_sources}
     plain = {name: value for name, value in options.items() if name not in names_files}
     read_options(config, plain).without_inherited()
+    for name in plain.keys() & INHERITED:  # each alone, since stores among the sources may give the others
+        known[name].checked(known[name].parsed(plain[name]))
 
 
 def _export(table: Mapping[str, Any], name: str, home: Path) -> Export:

@@ -1,6 +1,7 @@
 """`run`: convert each dataset of a file if it has changed, and export its statistics."""
 
 import json
+import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -25,6 +26,8 @@ from epistore.schemas.reports import ConvertReport
 from epistore.schemas.run_reports import DatasetResult, RunReport
 from epistore.schemas.unexpected import explained
 from epistore.schemas.wording import printable
+
+_log = logging.getLogger(__name__)
 
 
 @interrupts.watched()
@@ -115,12 +118,14 @@ def _update(dataset: Dataset, missing: list[str], exporter: Exporter, progress: 
         rejected.remedy = f"Mend the data, or add to the dataset's `ignore`: {json.dumps(rejected.kinds)}"
         errors.append(rejected.explanation)
     except Exception as error:
+        _log.debug("The conversion failed.", exc_info=True)
         errors.append(_message(error, dataset))
     else:
         for export in dataset.exports:
             try:
                 result.stats.append(exporter.update(dataset.output, export, dataset.workers))
             except Exception as error:
+                _log.debug("The statistics failed.", exc_info=True)
                 errors.append(f"{printable(export.output)}: {explained(error).explanation}")
     result.ok = not errors
     result.error = "\n".join(errors) or None

@@ -44,7 +44,7 @@ def home():
 
 def outcomes(home):
     report = epistore.run(home / "all.toml")
-    assert report.ok
+    assert report.ok, [result.error for result in report.datasets]
     return [own.outcome for result in report.datasets for own in (result, *result.stats)]
 
 
@@ -60,7 +60,7 @@ def test_it_does_what_has_changed(cli, home, monkeypatch):
     assert outcomes(home) == ["up_to_date", "written", "up_to_date", "up_to_date"]
     (home / "all.toml").write_text(TWO.replace("horizon = 4", "horizon = 6"))
     assert outcomes(home) == ["up_to_date", "written", "up_to_date", "up_to_date"]
-    write_robomimic(home / "in/a2.hdf5", random_episodes(seed=5))
+    write_robomimic(home / "in/a2.hdf5", random_episodes([18], seed=5))
     assert outcomes(home) == ["rebuilt", "written", "written", "up_to_date"]
     cli("fit-norm", home / "stores/a.zarr", "--for", "openpi", "--horizon", 6, "-o", "expected.json")
     assert stats.read_bytes() == Path("expected.json").read_bytes()
