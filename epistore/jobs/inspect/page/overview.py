@@ -40,6 +40,7 @@ def summary(examined: Examined, rows: Sequence[int] | None = None) -> dict[str, 
         "buttons": list(report.gamepad.buttons) if report.gamepad else None,
         "notes": report.notes[:_FIELDS] + skipped,
         "findings": _listed_findings(report, episodes, rows),
+        "found": len(examined.findings),
         "severities": {finding.kind: finding.severity for finding in examined.findings},
         "fields": [
             [name, field.dtype, " × ".join(map(str, field.shape)) or "scalar", field.min, field.max]

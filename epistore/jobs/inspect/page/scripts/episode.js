@@ -7,6 +7,9 @@ class EpisodePane {
 
   constructor(summary, data, marks) {
     Object.assign(this, { summary, data, marks });
+    this.node.addEventListener("click", ({ target }) => {
+      if (target.closest(".camera")) this.toggleZoom();
+    });
     marks?.listeners.push(() => this.showMark());
   }
 
@@ -48,6 +51,11 @@ class EpisodePane {
     return button(words, () => this.stopAt(step), { class: "link" });
   }
 
+  /** Gives the cameras their full size, in place of the curves. */
+  toggleZoom() {
+    if (this.player?.cameras.length) this.node.classList.toggle("zoomed");
+  }
+
   stopAt(step) {
     this.player.pause();
     this.player.seek(step);
@@ -67,6 +75,7 @@ class EpisodePane {
       this.kept,
       this.player && button("Start here", () => this.startHere()),
       this.player && button("End here", () => this.endHere()),
+      button("Retitle", () => this.retitle()),
       button("Reset", () => this.reset()),
       this.dropButton,
     ];

@@ -15,6 +15,7 @@ function keyBindings(table, pane) {
     ["Home End", "ends", { Home: stepBy(-Infinity), End: stepBy(Infinity) }],
     ["↑ ↓", "episode", { ArrowUp: () => table.move(-1), ArrowDown: () => table.move(1) }],
     ["− +", "speed", { "-": () => pane.player?.changeSpeed(-1), "+": faster, "=": faster }],
+    ["Z", "full size", { z: () => pane.toggleZoom() }],
     ["F", "next finding", { f: () => pane.nextFinding() }],
     ["/", "filter", { "/": () => table.query.select() }],
   ];

@@ -15,7 +15,7 @@ async function start() {
     showTab(review);
     table.select(position, step);
   });
-  const count = summary.findings.length > 0 && badge(summary.findings.length, summary.findings[0].severity);
+  const count = summary.found > 0 && badge(summary.found.toLocaleString("en"), summary.findings[0].severity);
   const tabs = new Map([
     [review, button("Episodes", () => showTab(review), { role: "tab" })],
     [report, button(["Report ", count], () => showTab(report), { role: "tab" })],
