@@ -13,6 +13,7 @@ from epistore.schemas.differences import FieldChange, MetadataChange
 from epistore.schemas.fields import TEXT, Array, Field, Ints, next_name
 from epistore.schemas.robot import stated_rate
 from epistore.schemas.source import Origin, Source
+from epistore.store.reader import Store
 
 Wanted = Callable[[str], bool]  # whether the field, attribute or key of this name is compared
 
@@ -102,8 +103,8 @@ def field_changes(a: Source, b: Source, wanted: Wanted) -> Iterator[FieldChange]
         for name in filter(wanted, {**ours, **theirs}):
             if name in ours and name in theirs:
                 yield from _changes(ours[name], theirs[name])
-            elif name == RTG.name and "reward" in (ours if name in ours else theirs):
-                continue  # a store derives it from the rewards
+            elif name == RTG.name and _derives_returns(a if name in ours else b):
+                continue
             elif name in ours:
                 yield FieldChange(name, "removed", _form(ours[name]), None)
             else:
@@ -113,6 +114,10 @@ def field_changes(a: Source, b: Source, wanted: Wanted) -> Iterator[FieldChange]
             in_a, in_b = (bool(final_rows(source, name).any()) for source in (a, b))
             if in_a != in_b:
                 yield FieldChange(name, "final", in_a, in_b)
+
+
+def _derives_returns(source: Source) -> bool:
+    return isinstance(source, Store) and "reward" in source.fields
 
 
 def _changes(a: Field, b: Field) -> Iterator[FieldChange]:

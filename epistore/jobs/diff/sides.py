@@ -81,8 +81,9 @@ def _offering_as_is(store: Store) -> Iterator[None]:
     try:
         yield
     except (DataError, UsageError) as error:
-        error.flags = []  # a flag would replace the recipe that they were tried with
-        error.sequels = [f"It was read with the recipe of {store.label}. --as-is reads it without."]
+        if store.manifest.recipe.changed():  # any other flag would replace the recipe that it was tried with
+            error.flags = ["--as-is"]
+            error.sequels = [f"It was read with the recipe of {store.label}."]
         raise
 
 

@@ -252,7 +252,7 @@ def test_exit_statuses(cli, episodes, stored, tmp_path):
     cli("diff", first, "absent.hdf5", status=2)
 
     store = stored(first, keep="obs/pos").path
-    assert "--as-is" in cli("diff", store, second, status=2).err
+    assert cli("diff", store, second, "--json", status=2).json["error"]["try"] == ["--as-is"]
     assert "obs/pos was removed" in cli("diff", store, second, "--as-is", status=1).text
 
 
