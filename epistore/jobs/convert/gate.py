@@ -1,16 +1,16 @@
 """`--strict` and `--fail-on`: the checks of `inspect`, between a conversion's plan and its first write."""
 
-from epistore.jobs.inspect.checks.ranges import read_ranges
-from epistore.jobs.inspect.checks.run import run_checks
+from epistore.jobs.inputs.opening import Opened
+from epistore.jobs.inspect.examine import examine
 from epistore.jobs.inspect.judge import Judge
 from epistore.schemas.errors import DataError
 from epistore.schemas.findings import Finding, by_kind
 from epistore.schemas.progress import Progress
-from epistore.schemas.reports import ConvertReport
+from epistore.schemas.recipe import Recipe
+from epistore.schemas.reports import ConvertReport, Report
 from epistore.schemas.source import Source
 from epistore.schemas.wording import listing
-
-_NOT_TAKEN_OVER = ("non_finite", "disk")  # the first is measured anew, and the second is not about the data
+from epistore.store.reader import Store
 
 
 class Rejected(DataError):
@@ -42,16 +42,17 @@ class Gate:
     def is_open(self) -> bool:
         return not self._judge.can_fail
 
-    def check(self, report: ConvertReport, source: Source) -> None:
+    def check(self, report: ConvertReport, source: Source, recipe: Recipe) -> None:
         """`report` describes the source, and gets the findings of the checks that read values."""
         if self.is_open:
             return
-        self._judge.check_kinds(report.findings)
-        non_finite = read_ranges(source, report.fields, self._progress).findings(source.episodes)
-        checked = run_checks(source, False, self._threads, self._progress)
-        known = [finding for finding in report.findings if finding.kind not in _NOT_TAKEN_OVER]
-        report.findings = non_finite + checked.findings + known
-        self._judge.sort(report)
+        judge = self._judge
+        opened = Opened(source, recipe, [source.path] if isinstance(source, Store) else [])
+        every_place = judge.names_fields or bool(judge.fail_on)
+        examined = examine(
+            opened, judge, every_place=every_place, workers=self._threads, progress=self._progress
+        )
+        _take_findings(report, examined.report)
         source.close()
         if failures := self._judge.failures(report):
             report.outcome = "rejected"
@@ -61,7 +62,10 @@ class Gate:
     def complete(self, report: ConvertReport) -> None:
         """Gives the final report what was found, but for what is ignored."""
         if self._passed is not None:
-            passed = self._passed
-            report.findings, report.hints, report.ignored = passed.findings, passed.hints, passed.ignored
+            _take_findings(report, self._passed)
         elif self._judge.ignore:
             self._judge.sort(report)
+
+
+def _take_findings(report: Report, other: Report) -> None:
+    report.findings, report.hints, report.ignored = other.findings, other.hints, other.ignored

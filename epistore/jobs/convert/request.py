@@ -54,7 +54,7 @@ class Request:
     def keep(self) -> ConvertReport:
         with reader.open(self.target) as store:
             report = summary.of_store(store, self.shown, self.started)
-            self.gate.check(report, store)
+            self.gate.check(report, store, store.manifest.recipe)
         return report
 
     def rehearse(self, overwrite: bool, home: Path | None) -> ConvertReport:
@@ -63,7 +63,7 @@ class Request:
         with temporary_folder(home) as folder, self._builder(Mirror(folder), folder) as builder:
             plan = builder.plan(folder)
             report = self._report(plan)
-            self.gate.check(report, plan.source)
+            self.gate.check(report, plan.source, plan.recipe)
             return report
 
     def write(self, overwrite: bool, resume: bool, home: Path | None) -> ConvertReport:
@@ -96,7 +96,7 @@ class Request:
     def _review(self, plan: Plan) -> None:
         report = self._report(plan)
         report.dry_run = False
-        self.gate.check(report, plan.source)
+        self.gate.check(report, plan.source, plan.recipe)
 
     def _report(self, plan: Plan, built: Built | None = None) -> ConvertReport:
         report = summary.of_plan(plan, self.shown, self.target, self.started, built)

@@ -92,3 +92,17 @@ def test_in_object_storage(cli, monkeypatch):
         write_faulty()
         assert "a.hdf5 has changed" in cli(*words, status=2).err
         assert_holds(epistore.open(url), episodes)
+
+
+def test_a_store_as_the_source(cli):
+    write_faulty()
+    cli(*CONVERT)
+    assert "[duplicate]" in cli("convert", "a.zarr", "-o", "b.zarr", "--strict", status=1).err
+
+
+def test_a_hint_counts_only_if_it_is_named(cli):
+    episodes = random_episodes([20, 22, 21, 23, 20, 22, 21, 23, 20, 22, 21, 200])
+    write_robomimic("a.hdf5", episodes)
+    assert "[slow_episode]" in cli(*CONVERT, "--fail-on", "slow_episode", status=1).err
+    hints = cli(*CONVERT, "--strict", "--json").json["hints"]
+    assert "slow_episode" in {hint["kind"] for hint in hints}
