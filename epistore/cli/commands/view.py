@@ -50,7 +50,7 @@ def view(
         from epistore.jobs.view.server import listen, serve
 
         listener = stack.enter_context(listen(port))
-        command = ConvertCommand(paths, config, options)
+        command = ConvertCommand.of(paths, config, options)
         with shown_progress() as progress:
             opening = job.open_review(command, edits, ignore or (), all_frames, workers, progress)
             review = stack.enter_context(opening)

@@ -13,6 +13,8 @@ from epistore.schemas.flags import shell_line
 from epistore.schemas.options.base import flag
 from epistore.store.manifest import raw_manifest
 
+_EDITS_SUFFIX = ".edits.csv"
+
 
 @dataclass(frozen=True)
 class ConvertCommand:
@@ -21,6 +23,12 @@ class ConvertCommand:
     paths: Sequence[str]
     config: Path | None
     options: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, paths: Sequence[str], config: Path | None, options: Mapping[str, Any]) -> "ConvertCommand":
+        """From the second review on, a shell's `*.csv` matches the file of marks, which is no source."""
+        recordings = [path for path in paths if not path.endswith(_EDITS_SUFFIX)]
+        return cls(recordings or paths, config, options)
 
     def line(self, edits: Path) -> str:
         """For a shell in the current folder. The edits file is named once it has content."""
@@ -38,7 +46,7 @@ class ConvertCommand:
         """Its name has a digest of the paths, so that two datasets of one name never share their marks."""
         places = [path if "://" in path else os.path.realpath(path) for path in self.paths]
         digest = hashlib.sha256(os.fsencode("\0".join(places))).hexdigest()[:6]
-        return Path(f"{self._stem()}-{digest}.edits.csv")
+        return Path(f"{self._stem()}-{digest}{_EDITS_SUFFIX}")
 
     def _stem(self) -> Path:
         """The first source's name, in the nearest folder from here upwards that is in no source or store."""

@@ -81,5 +81,5 @@ def _encoded(pixels: Array, is_exact: bool) -> bytes:
         buffer = io.BytesIO()
         Image.fromarray(pixels if channels == 3 else pixels[..., 0]).save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
-    space, subsampling = ("RGB", "444") if channels == 3 else ("GRAY", "Gray")
+    space, subsampling = ("RGB", "420") if channels == 3 else ("GRAY", "Gray")
     return bytes(simplejpeg.encode_jpeg(pixels, 90, space, subsampling, fastdct=True))

@@ -105,6 +105,8 @@ def test_two_datasets_of_one_name_do_not_share_marks():
         page.mark(0, drop=True)
     with viewing("other/demos.hdf5") as page:
         assert page.marks() == {}
+    with viewing(*Path().glob("demos*")) as page:  # which now matches the marks too
+        assert page.marks() == {0: {"drop": True}}
 
 
 def test_episodes_of_one_name_are_marked_by_number(cli):
