@@ -47,7 +47,7 @@ class Gate:
         if self.is_open:
             return
         judge = self._judge
-        opened = Opened(source, recipe, [source.path] if isinstance(source, Store) else [])
+        opened = Opened(source, recipe, [source.path] if isinstance(source, Store) else [], scanned=source)
         every_place = judge.names_fields or bool(judge.fail_on)
         examined = examine(
             opened, judge, every_place=every_place, workers=self._threads, progress=self._progress
