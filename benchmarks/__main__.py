@@ -31,6 +31,7 @@ NAMES = [
     "chat_memory",
     "chat_reading",
     "statistics",
+    "findings",
     "limits",
     "kills",
     "append",

@@ -31,15 +31,18 @@ EPISODE_KINDS = (
     "nearly_constant", "stale", *HINT_KINDS,
 )  # fmt: skip
 _CUT_OR_DROP = "--edits can cut these steps off, and --drop-findings {kind} leaves such episodes out."
+_TRIM = "--trim-idle cuts the idle steps, and --edits does where noise or settling hides them from it."
 _SELECT = "--select leaves dimensions out."
 REMEDIES = {
     **{kind: f"--drop-findings {kind} leaves such episodes out." for kind in EPISODE_KINDS},
     **{
         kind: _CUT_OR_DROP.format(kind=kind)
-        for kind in ("non_finite", "black_camera", "frozen_camera", "jump", "outlier")
+        for kind in ("non_finite", "black_camera", "frozen_camera", "jump", "outlier", "field_jump")
     },
     "split_overlap": "--edits with a column split puts an episode on one side.",
     "idle_start": "--trim-idle cuts the idle steps.",
+    "late_start": _TRIM,
+    "idle_end": _TRIM,
     "frame_rate": "--resample HZ brings all to one rate.",
     "stale": "--split-gap cuts at pauses, and --drop-findings stale leaves such episodes out.",
     "constant": _SELECT,

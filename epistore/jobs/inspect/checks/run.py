@@ -13,7 +13,7 @@ from epistore.jobs.inspect.checks.passes import Places, each_block
 from epistore.jobs.inspect.checks.spread import Spread
 from epistore.jobs.inspect.checks.yardstick import Yardstick, measure
 from epistore.jobs.inspect.hints.lengths import odd_lengths
-from epistore.jobs.inspect.hints.motion import measure_motion
+from epistore.jobs.inspect.hints.motion import judge_motion
 from epistore.jobs.inspect.hints.tasks import odd_tasks
 from epistore.jobs.stats.fitting import fit_stats, has_stats
 from epistore.schemas.fields import Array, Field
@@ -30,7 +30,7 @@ class Checked(NamedTuple):
 
     - `idle_share`: the share of its steps in which nothing moves.
     - `smoothness`: from 0 for a motion that turns back at every step, to 1 for one at a steady speed.
-    - `lag`: the steps by which the state follows the action.
+    - `lag`: the steps by which the state follows the action; 1 if an action shows in the next state.
     """
 
     findings: list[Finding]
@@ -81,10 +81,12 @@ def run_checks(source: Source, all_frames: bool, threads: int, progress: Progres
     for kind in ("nearly_constant", "constant"):
         if kind in by_spread:
             findings += capped(by_spread[kind], len(by_spread[kind]))
-    measures = measure_motion(source, judged, progress)
+    motion = judge_motion(source, judged, off_scale, findings, progress)
+    findings += motion.findings
     if domain.has_demos:
         findings += odd_lengths(source) + odd_tasks(episodes)
-    return Checked(findings + unfinished(episodes), notes, list(spreads.values()), duplicates.count, measures)
+    findings += unfinished(episodes)
+    return Checked(findings, notes + motion.notes, list(spreads.values()), duplicates.count, motion.measures)
 
 
 def observed_vectors(source: Source) -> list[Field]:
