@@ -61,27 +61,34 @@ def read_within(stream: IO[bytes], budget: Budget) -> bytes:
     return content.getvalue()
 
 
+@contextlib.contextmanager
+def _unzipping() -> Iterator[None]:
+    """As `unpacking`, with the other errors that zipfile raises on a damaged list of members."""
+    with unpacking():
+        try:
+            yield
+        except DataError:
+            raise
+        except (KeyError, ValueError, RuntimeError, OverflowError) as error:
+            raise zipfile.BadZipFile(error) from None
+
+
+def zip_members(path: Path) -> dict[str, int]:
+    """The files in a zip archive, and the packed size of each."""
+    with _unzipping(), zipfile.ZipFile(path) as archive:
+        return {entry.filename: entry.compress_size for entry in archive.infolist() if not entry.is_dir()}
+
+
 class Zip:
     """The members of a zip archive that is in memory."""
 
     def __init__(self, data: bytes) -> None:
-        with self._reading():
+        with _unzipping():
             self._archive = zipfile.ZipFile(io.BytesIO(data))
         self.names = [name for name in self._archive.namelist() if not name.endswith("/")]
         self._budget = Budget(len(data))
 
     def read(self, name: str) -> bytes:
-        with self._reading():
+        with _unzipping():
             self._budget.spend(self._archive.getinfo(name).file_size)  # zipfile gives no more than that
             return self._archive.read(name)
-
-    @staticmethod
-    @contextlib.contextmanager
-    def _reading() -> Iterator[None]:
-        with unpacking():
-            try:
-                yield
-            except DataError:
-                raise
-            except (KeyError, ValueError, RuntimeError, OverflowError) as error:
-                raise zipfile.BadZipFile(error) from None

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.containers.compression import unpacking
+from epistore.converters.containers.compression import zip_members
 from epistore.schemas.errors import DataError, EpistoreError, UsageError, missing_extra
 from epistore.schemas.fields import TEXT, Array
 from epistore.schemas.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_FIELDS
@@ -29,15 +29,14 @@ _CACHED_BYTES = 1 << 28
 def zipped_group(path: Path) -> str | None:
     """What the names in a zip begin with, if it holds one Zarr group and nothing beside it."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
-    except (zipfile.BadZipFile, OSError):
+        names = [name for name in zip_members(path) if not name.startswith("__MACOSX/")]
+    except (DataError, OSError):
         return None
     homes = [name.removesuffix(mark) for name in names for mark in _GROUPS if PurePath(name).name == mark]
     if not homes:
         return None
     home = min(homes, key=len)
-    files = (name for name in names if not name.endswith(("/", ".DS_Store")))
+    files = (name for name in names if not name.endswith(".DS_Store"))
     return home if all(name.startswith(home) for name in files) else None
 
 
@@ -59,8 +58,7 @@ class ZarrArrays:
         if self._path.is_dir():
             files = (Path(home, name) for home, _, names in os.walk(self._path) for name in names)
             return {file.relative_to(self._path).as_posix(): file.stat().st_size for file in files}
-        with unpacking(), zipfile.ZipFile(self._path) as archive:
-            return {entry.filename: entry.compress_size for entry in archive.infolist() if not entry.is_dir()}
+        return zip_members(self._path)
 
     @cached_property
     def _prefix(self) -> str:
@@ -68,11 +66,8 @@ class ZarrArrays:
             return ""
         if not self._landmark:
             return zipped_group(self._path) or ""
-        with unpacking(), zipfile.ZipFile(self._path) as archive:
-            homes = (
-                name.partition(self._landmark)[0] for name in archive.namelist() if self._landmark in name
-            )
-            return min(homes, key=len, default="")
+        homes = (name.partition(self._landmark)[0] for name in self._sizes if self._landmark in name)
+        return min(homes, key=len, default="")
 
     @cached_property
     def paths(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -32,9 +31,8 @@ def detect(path: Path) -> bool:
     if not compression.head(path, 4).startswith(compression.ZIP):
         return False
     try:
-        with zipfile.ZipFile(path) as archive:
-            return any(f"{_ENDS}/" in name for name in archive.namelist())
-    except zipfile.BadZipFile:
+        return any(f"{_ENDS}/" in name for name in compression.zip_members(path))
+    except DataError:
         return path.name.lower().endswith(".zarr.zip")  # for `scan` to explain
 
 

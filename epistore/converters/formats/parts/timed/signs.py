@@ -1,7 +1,6 @@
 """Cheap signs that a part has times, so that other recordings are not read twice."""
 
 import re
-import zipfile
 
 from epistore.converters.assembly.cameras.clips import PictureFiles
 from epistore.converters.containers import compression
@@ -22,7 +21,7 @@ def may_have_times(part: Part) -> bool:
                 clocks.times_in_names(part.clip.names[:8], None)
             )
         return part.only_times or (part.is_data and _is_timed_file(part))
-    except (DataError, OSError, zipfile.BadZipFile):
+    except (DataError, OSError):
         return False
 
 
@@ -31,8 +30,7 @@ def _is_timed_file(part: Part) -> bool:
     if names.names_times(part.key) or suffix == ".parquet":
         return True
     if part.path.suffix == ".npz":
-        with zipfile.ZipFile(part.path) as archive:
-            return any(clocks.names_time(key.removesuffix(".npy")) for key in archive.namelist())
+        return any(clocks.names_time(key.removesuffix(".npy")) for key in compression.zip_members(part.path))
     if suffix not in (*reading.TABLES, *reading.JSON, *reading.TEXT):
         return False
     head = compression.head(part.path)
