@@ -45,8 +45,8 @@ def run(
     """Brings the stores and statistics of many datasets up to date. One that fails does not stop the rest.
 
     Example:
-        >>> with open("datasets.toml", "w") as file:
-        ...     print('datasets.reach = {sources = "reach.hdf5", output = "new.zarr"}', file=file)
+        >>> from pathlib import Path
+        >>> _ = Path("datasets.toml").write_text('datasets.reach = {sources="reach.hdf5", output="new.zarr"}')
         >>> [(dataset.name, dataset.outcome) for dataset in epistore.run("datasets.toml").datasets]
         [('reach', 'built')]
 
