@@ -1,6 +1,7 @@
 """The page as one document, with its style and scripts inside it."""
 
 import base64
+import functools
 import hashlib
 from importlib.resources import files
 from typing import Any
@@ -13,15 +14,16 @@ _SCRIPTS = (
 )  # fmt: skip
 
 
+@functools.cache
 def served_page() -> str:
     """The page of `view`, which asks its own server for the data. It has one inline script and style."""
-    return _page("img-src 'self' data:; connect-src 'self'", "")
+    return _page("connect-src 'self'", "")
 
 
 def page_with(content: dict[str, Any]) -> str:
     """The page of `--html`, which holds its data and may load nothing."""
     data = msgspec.json.encode(content).decode().replace("<", "\\u003c")
-    return _page("img-src data:", f'<script type="application/json" id="data">{data}</script>')
+    return _page("connect-src 'none'", f'<script type="application/json" id="data">{data}</script>')
 
 
 def _page(policy: str, data: str) -> str:

@@ -17,10 +17,7 @@ class Camera {
   }
 
   async load(step) {
-    const image = new Image();
-    image.src = this.data.frameAddress(this.episode, this.number, step);
-    await image.decode();
-    return image;
+    return createImageBitmap(await this.data.picture(this.episode, this.number, step));
   }
 
   isReady(step) {
@@ -45,8 +42,8 @@ class Camera {
     if (frame && !isAhead && this.painted !== this.frames.wanted[0]) {
       const { width, height } = this.canvas;
       const pen = this.canvas.getContext("2d");
-      this.hasFailed = frame instanceof Error;
-      if (this.hasFailed) pen.clearRect(0, 0, width, height);
+      this.error = frame instanceof Error ? frame : null;
+      if (this.error) pen.clearRect(0, 0, width, height);
       else pen.drawImage(frame, 0, 0, width, height);
       this.painted = step;
     }
@@ -55,7 +52,7 @@ class Camera {
 
   remark() {
     if (this.painted === undefined) return ", loading";
-    if (this.hasFailed) return `: step ${stepNumber(this.episode, this.painted)} cannot be read`;
+    if (this.error) return `: ${this.error.message}`;
     return this.painted === this.cursor ? "" : `, step ${stepNumber(this.episode, this.painted)}`;
   }
 }

@@ -1,14 +1,16 @@
 // Where the data comes from: the server of `epistore view`, or the JSON inside the file of `--html`.
 
-/** The JSON of a response. A failure becomes an error with the server's own words. */
-async function request(path, options) {
+/** A failure becomes an error with the server's own words. */
+async function fetched(path, options) {
   const response = await fetch(path, options).catch(() => {
     throw new Error("The server does not answer. Is epistore view still running?");
   });
-  if (response.ok) return response.json();
+  if (response.ok) return response;
   const isJson = response.headers.get("Content-Type")?.includes("json");
   throw new Error(isJson ? (await response.json()).error : await response.text());
 }
+
+const request = async (path, options) => (await fetched(path, options)).json();
 
 class ServedData {
   hasMarks = true;
@@ -18,10 +20,13 @@ class ServedData {
   has = () => true;
   nearestStep = (episode, step) => step;
   frameStep = (episode, step) => step;
-  frameAddress = (episode, camera, step) => `/api/episodes/${episode.position}/cameras/${camera}/${step}`;
 
   /** The exact values of the `episode.page` steps from `start` on, by step. */
   values = (episode, start) => request(`/api/episodes/${episode.position}/values/${start}`);
+
+  async picture(episode, camera, step) {
+    return (await fetched(`/api/episodes/${episode.position}/cameras/${camera}/${step}`)).blob();
+  }
 }
 
 /** A file has a few episodes, and of a long one only some steps and some frames. */
@@ -37,7 +42,10 @@ class EmbeddedData {
   has = (position) => this.episodes.has(position);
   values = async (episode) => episode.values;
   frameStep = (episode, step) => episode.shots.findLast((shot) => shot <= step);
-  frameAddress = (episode, camera, step) => `data:image/jpeg;base64,${episode.films[camera][step]}`;
+
+  async picture(episode, camera, step) {
+    return new Blob([Uint8Array.from(atob(episode.films[camera][step]), (byte) => byte.charCodeAt(0))]);
+  }
 
   async episode(position) {
     if (this.has(position)) return this.episodes.get(position);
@@ -72,8 +80,10 @@ class Prefetcher {
   /** `keys` has the most urgent first. */
   want(keys) {
     this.wanted = keys;
-    for (const key of this.loaded.keys()) {
-      if (!keys.includes(key)) this.loaded.delete(key);
+    for (const [key, value] of this.loaded) {
+      if (keys.includes(key)) continue;
+      this.loaded.delete(key);
+      if (value instanceof ImageBitmap) value.close();
     }
     for (const key of keys) {
       if (this.loading.size < MOST_LOADING && !this.loaded.has(key) && !this.loading.has(key)) this.start(key);
