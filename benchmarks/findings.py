@@ -7,12 +7,12 @@ from collections import Counter
 
 import numpy as np
 
-import epistore
 from benchmarks.arms import demonstrations
 from benchmarks.faults import Planter, Setup
 from benchmarks.frames import REAL_DATA
 from benchmarks.measure import NotMeasured, Result
-from epistore.jobs.inspect.checks.run import run_checks
+from epistore.jobs.inputs.opening import find_sources, open_sources
+from epistore.jobs.inspect.checks.run import observed_vectors, run_checks
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Field
 from epistore.schemas.findings import listing_all
@@ -101,17 +101,20 @@ def trial(episodes, setup):
     return planted, found, len(flagged)
 
 
-def real_episodes(name, folder):
+def real_episodes(name):
     if not (REAL_DATA / name).exists():
         raise NotMeasured(f"set EPISTORE_REAL_DATA to a folder that holds {name}.")
-    fields = epistore.inspect(REAL_DATA / name).fields
-    names = [n for n, f in fields.items() if f.role in ("observation", "action") and f.kind == "array"]
-    epistore.convert(REAL_DATA / name, folder / name, keep=names)
-    with epistore.open(folder / name) as store:
-        return [{n: np.array(e[n], np.float32).reshape(len(e[n]), -1) for n in names} for e in store]
+    with open_sources(find_sources(REAL_DATA / name, None, {}), 1, Progress()) as opened:
+        source = opened.source
+        rows = source.read(
+            [*(field.name for field in observed_vectors(source)), "action"], 0, source.episodes.steps
+        )
+    rows = {name: own.astype(np.float32).reshape(len(own), -1) for name, own in rows.items()}
+    bounds = zip(source.episodes.starts, source.episodes.ends, strict=True)
+    return [{name: own[start:stop] for name, own in rows.items()} for start, stop in bounds]
 
 
-def datasets(group, folder):
+def datasets(group):
     for count, rate, options in GENERATED[group]:
         if options.get("deltas"):
             name, setup = "deltas", Setup(rate, "obs/pos", XYZ, SIX, {"action": [6], "obs/gripper": [0]})
@@ -119,13 +122,13 @@ def datasets(group, folder):
             name, setup = "positions", Setup(rate, "obs/state", SIX, [], {"action": [6], "obs/state": [6]})
         yield f"generated {name} at {rate} Hz", demonstrations(count, rate, **options), setup
     for name, setup in REAL[group].items():
-        yield name, real_episodes(name, folder), setup
+        yield name, real_episodes(name), setup
 
 
 def run(folder):
     for group in REAL:
         planted, found, flagged, count = Counter(), Counter(), 0, 0
-        for name, episodes, setup in datasets(group, folder):
+        for name, episodes, setup in datasets(group):
             own_planted, own_found, own_flagged = trial(episodes, setup)
             missed = ", ".join(f"{n} {kind}" for kind, n in (own_planted - own_found).items()) or "none"
             yield (

@@ -161,7 +161,7 @@ class Tracks:
         exists = (fours[:, 0] >= 0) & (fours[:, -1] < len(self.columns))
         fours, steps = fours[exists], steps[exists]
         old, new = self._own_units(fours, steps - 1), self._own_units(fours, steps)
-        flips = np.linalg.norm(old + new, axis=1) < 0.1 * np.linalg.norm(old - new, axis=1)
+        flips = np.abs(old + new).max(1) < 0.1 * np.abs(old - new).max(1)
         return fours[flips], steps[flips]
 
     def _own_units(self, columns: Ints | int, rows: Ints | int) -> Array:
