@@ -11,7 +11,7 @@ from benchmarks.demos import PerItem, write_demos
 from benchmarks.frames import frames_of, videos
 from benchmarks.measure import Result, command, compare_loaders, seconds
 from epistore.datasets import WindowDataset
-from epistore.jobs.convert.estimate import measure
+from epistore.jobs.convert.reporting.estimate import measure
 
 
 def read_and_compress(path, cameras):

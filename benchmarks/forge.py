@@ -7,8 +7,8 @@ import peers
 from benchmarks.demos import write_demos
 from benchmarks.frames import frames_of, videos
 from benchmarks.measure import NotMeasured, Result, command, seconds
-from epistore.converters.containers.video import probe
-from epistore.jobs.convert.estimate import measure
+from epistore.converters.containers.media.video import probe
+from epistore.jobs.convert.reporting.estimate import measure
 
 
 def run(folder):

@@ -21,7 +21,7 @@ from benchmarks.frames import frames_of, videos
 from benchmarks.measure import loading, peer_batches, rates
 from benchmarks.readers import Arrays, Slices, whole
 from epistore.datasets import WindowDataset
-from epistore.jobs.convert.estimate import measure
+from epistore.jobs.convert.reporting.estimate import measure
 from peers.scripts.entry import batches_of
 
 BATCH, CAMERAS, COLD_BATCHES = 64, ["front", "wrist"], 5

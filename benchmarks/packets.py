@@ -10,7 +10,7 @@ import peers
 from benchmarks.frames import REAL_DATA
 from benchmarks.measure import NotMeasured, Result, command, loading, peer_batches, seconds
 from epistore.datasets import ShuffleSampler, WindowDataset
-from epistore.jobs.convert.estimate import measure
+from epistore.jobs.convert.reporting.estimate import measure
 from epistore.store.memory.threads import usable_cores
 
 CAMERA = REAL_DATA / "lerobot/v21-g1-partial/videos/chunk-000/observation.images.cam_high"

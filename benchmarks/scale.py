@@ -13,7 +13,7 @@ from benchmarks.demos import write_demos
 from benchmarks.frames import frames_of, videos
 from benchmarks.measure import Result, peak_memory, seconds
 from epistore.datasets import ShuffleSampler, WindowDataset
-from epistore.jobs.convert.estimate import measure
+from epistore.jobs.convert.reporting.estimate import measure
 
 
 def epochs(store):

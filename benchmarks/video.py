@@ -12,7 +12,7 @@ import epistore
 from benchmarks.frames import REAL_DATA
 from benchmarks.measure import NotMeasured, Result, command, loading, peer_batches, rates, seconds
 from epistore.datasets import WindowDataset
-from epistore.jobs.convert.estimate import measure
+from epistore.jobs.convert.reporting.estimate import measure
 from epistore.store.memory.threads import usable_cores
 from peers.scripts.entry import batches_of
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from epistore.prep.actions.gamepad import pack_gamepad, unpack_gamepad
     from epistore.prep.actions.rotations import from_rotation_6d, to_rotation_6d
     from epistore.prep.normalizer import Normalizer
-    from epistore.prep.sequences import create_sample_indices, sample_sequence
+    from epistore.prep.sampling.sequences import create_sample_indices, sample_sequence
     from epistore.schemas.errors import (
         DataError,
         EpistoreError,
@@ -44,7 +44,7 @@ _HOMES = {
     "prep.actions.gamepad": ["pack_gamepad", "unpack_gamepad"],
     "prep.normalizer": ["Normalizer"],
     "prep.actions.rotations": ["from_rotation_6d", "to_rotation_6d"],
-    "prep.sequences": ["create_sample_indices", "sample_sequence"],
+    "prep.sampling.sequences": ["create_sample_indices", "sample_sequence"],
     "schemas.errors": [
         "DataError",
         "EpistoreError",

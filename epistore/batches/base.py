@@ -14,7 +14,7 @@ from epistore.batches.samplers.runs import Video
 from epistore.batches.sources import StoreArgument as StoreArgument
 from epistore.batches.sources import as_store
 from epistore.prep.observations import default_image_keys, find_fields, unnamed_observations
-from epistore.prep.windows import WindowIndex
+from epistore.prep.sampling.windows import WindowIndex
 from epistore.schemas.chat import is_chat
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Field, Ints, short_name

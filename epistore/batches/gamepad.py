@@ -9,7 +9,7 @@ from epistore.batches.keys.options import Transform
 from epistore.batches.tokenizer import BatchTokenizer, TokenizerOptions
 from epistore.prep.actions.gamepad import UNCONDITIONAL, Packing, places
 from epistore.prep.observations import default_image_keys, find_fields
-from epistore.prep.windows import WindowIndex, slot_rows
+from epistore.prep.sampling.windows import WindowIndex, slot_rows
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.windows import WindowSpec, whole_number

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from epistore.prep.episodes.splits import fitting_split
 from epistore.prep.normalizer import Normalize, Normalizer
-from epistore.prep.splits import fitting_split
 from epistore.schemas.chunking import ActionChunks, spell
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Ints

@@ -11,8 +11,8 @@ from epistore.batches.base import Item, StoreArgument, StoreBatches
 from epistore.batches.gather import Vector, WholeNumbers, padded, take_plain
 from epistore.batches.keys.options import StepOptions
 from epistore.prep.returns import episode_returns, top_episodes
+from epistore.prep.sampling.windows import WindowIndex, slot_rows
 from epistore.prep.scaling import Scaling
-from epistore.prep.windows import WindowIndex, slot_rows
 from epistore.schemas.episodes import TRUNCATED, UNFINISHED
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Ints, short_name

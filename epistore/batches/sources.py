@@ -30,7 +30,7 @@ def as_store(source: StoreArgument, verify: bool = False, options: Mapping[str, 
         raise UsageError(f"the dataset's source is a {type(source).__name__}.", remedy)
     store = None if options else _as_it_is(source, verify)
     if store is None:
-        from epistore.jobs.convert.cached import cached_store
+        from epistore.jobs.convert.reuse.cached import cached_store
 
         store = cached_store(source, options or {})
     if verify and not store.files.verifies:

@@ -21,10 +21,10 @@ from epistore.batches.matching import (
     check_widths,
     find_stats,
 )
-from epistore.converters.assembly.terminals import have_final, terminal_rows
+from epistore.converters.assembly.ends.terminals import have_final, terminal_rows
 from epistore.prep.normalizer import Normalize, Normalizer
-from epistore.prep.shuffling import drawn
-from epistore.prep.windows import WindowIndex
+from epistore.prep.sampling.shuffling import drawn
+from epistore.prep.sampling.windows import WindowIndex
 from epistore.schemas.chunking import ActionChunks
 from epistore.schemas.errors import EpistoreWarning, UsageError, unknown_name
 from epistore.schemas.fields import Array, Ints

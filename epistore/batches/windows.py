@@ -25,7 +25,7 @@ from epistore.batches.sources import as_store
 from epistore.prep.actions.deltas import delta_keys, name_mismatch, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.observations import find_field
-from epistore.prep.windows import WindowIndex, slot_rows
+from epistore.prep.sampling.windows import WindowIndex, slot_rows
 from epistore.schemas.chunking import ActionChunks, Dimensions, dimensions
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Ints

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from epistore.cli.offers import message_of, offered_flags
-from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreError, EpistoreWarning, StoreError
-from epistore.schemas.full_disk import writing
-from epistore.schemas.unexpected import explained
+from epistore.schemas.failures import interrupts
+from epistore.schemas.failures.full_disk import writing
+from epistore.schemas.failures.unexpected import explained
 from epistore.schemas.wording import printable
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import typer
 from epistore.cli.commands import append, convert, demo, diff, export, fit_norm, inspect, run, verify, view
 from epistore.cli.help import Command, Commands
 from epistore.jobs.executors.allocator import keep_freed_memory
-from epistore.schemas import interrupts
+from epistore.schemas.failures import interrupts
 from epistore.schemas.version import __version__
 
 app = typer.Typer(

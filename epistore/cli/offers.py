@@ -5,7 +5,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from epistore.schemas.errors import EpistoreError
-from epistore.schemas.flags import as_keywords, shell_line
+from epistore.schemas.failures.flags import as_keywords, shell_line
 from epistore.schemas.options.base import flag
 
 

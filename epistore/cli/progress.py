@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from epistore.cli.console import console, say
-from epistore.schemas import interrupts
+from epistore.schemas.failures import interrupts
 from epistore.schemas.progress import Progress, Unit
 from epistore.schemas.wording import byte_size
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.guessing import Held
-from epistore.converters.containers import compression, hdf5, json_text
+from epistore.converters.assembly.keys.guessing import Held
+from epistore.converters.containers import compression, json_text
+from epistore.converters.containers.arrays import hdf5
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.pickles.loading import load
 from epistore.converters.containers.values import SEQUENCES, outline, text_of

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from epistore.converters.containers import json_text
-from epistore.converters.containers.cells import TRUTHS
-from epistore.converters.containers.spreadsheet import decoded
+from epistore.converters.containers.tables.cells import TRUTHS
+from epistore.converters.containers.tables.spreadsheet import decoded
 from epistore.schemas.edits import Edit, EditsFile
 from epistore.schemas.errors import DataError
 from epistore.schemas.limits import MAX_EDITS_BYTES

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from epistore.converters.containers.spreadsheet import decoded
+from epistore.converters.containers.tables.spreadsheet import decoded
 from epistore.converters.edits_file import COLUMNS, csv_table, edit_of, is_json, json_rows
 from epistore.schemas.edits import Edit
 from epistore.schemas.source import Account

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from epistore.converters.containers.zarr_arrays import zipped_group
+from epistore.converters.containers.arrays.zarr_arrays import zipped_group
 from epistore.schemas.errors import DataError, UnrelatedFile
 
 _HEAD_BYTES = 1 << 16

@@ -30,7 +30,7 @@ from epistore.prep.chat.processors import (
     prompt_processor,
 )
 from epistore.prep.normalizer import Normalizer
-from epistore.prep.sequences import create_sample_indices, sample_sequence
+from epistore.prep.sampling.sequences import create_sample_indices, sample_sequence
 from epistore.schemas.chat import TaskSpec
 from epistore.schemas.contexts import ContextSpec
 

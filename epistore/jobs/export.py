@@ -9,7 +9,7 @@ from typing import Unpack
 
 from epistore.converters.exports import TARGETS, ExportContext, Read
 from epistore.jobs.convert.commit import shared_metadata
-from epistore.jobs.convert.estimate import measure
+from epistore.jobs.convert.reporting.estimate import measure
 from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.discover import PathArgument
@@ -18,8 +18,8 @@ from epistore.jobs.inputs.recipes import RecipeArgument
 from epistore.jobs.outputs import staged_output
 from epistore.jobs.stats.fitting import fit_stats
 from epistore.prep.observations import chosen_obs_keys
-from epistore.schemas import interrupts
 from epistore.schemas.errors import UsageError, unknown_name
+from epistore.schemas.failures import interrupts
 from epistore.schemas.fields import Field
 from epistore.schemas.options.keywords import ExportKeywords
 from epistore.schemas.progress import Progress
@@ -29,7 +29,7 @@ from epistore.schemas.stats import Stats
 from epistore.store.arrays.audit import check_sound
 from epistore.store.manifest import raw_manifest
 from epistore.store.reader import Store
-from epistore.store.temporary import clear_abandoned
+from epistore.store.writing.temporary import clear_abandoned
 
 
 @interrupts.watched()

@@ -23,13 +23,13 @@ from epistore.jobs.stats.fitting import fit_stats, has_stats
 from epistore.jobs.stats.warnings import blow_up_warnings, left_out_warnings, order_warnings
 from epistore.jobs.transforms.columns.select import named_field
 from epistore.prep.actions.deltas import name_mismatch
+from epistore.prep.episodes.splits import fitting_split
 from epistore.prep.observations import chosen_obs_keys
-from epistore.prep.splits import fitting_split
-from epistore.schemas import interrupts
 from epistore.schemas.chunking import ActionChunks, Dimensions, Pooling, dimensions
 from epistore.schemas.errors import DataError, UsageError, unknown_name
+from epistore.schemas.failures import interrupts
+from epistore.schemas.failures.full_disk import writing
 from epistore.schemas.fields import short_name
-from epistore.schemas.full_disk import writing
 from epistore.schemas.options.edits import field_selections
 from epistore.schemas.options.keywords import FitKeywords
 from epistore.schemas.progress import Progress

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from epistore.schemas import interrupts
 from epistore.schemas.errors import UsageError
-from epistore.schemas.full_disk import writing
+from epistore.schemas.failures import interrupts
+from epistore.schemas.failures.full_disk import writing
 from epistore.store.manifest import raw_manifest
 from epistore.store.remote.location import Location, resolved
-from epistore.store.temporary import set_aside, temporary_folder
+from epistore.store.writing.temporary import set_aside, temporary_folder
 
 
 def check_output(output: Path, sources: Sequence[Location]) -> None:

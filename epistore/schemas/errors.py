@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self, TypedDict, Unpack
 
-from epistore.schemas.flags import as_call, as_keywords, shell_line
+from epistore.schemas.failures.flags import as_call, as_keywords, shell_line
 from epistore.schemas.wording import choices, printable
 
 

@@ -3,8 +3,8 @@
 import warnings
 from typing import Literal
 
-from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreWarning
+from epistore.schemas.failures import interrupts
 
 Unit = Literal["bytes", "frames", "files", "batches", "recordings", "episodes"]
 

@@ -12,9 +12,9 @@ from typing import Any
 import xxhash
 
 from epistore.schemas.errors import StoreError
-from epistore.store import retired
 from epistore.store.memory import readahead
 from epistore.store.paths import NODE
+from epistore.store.writing import retired
 
 Span = tuple[str, int, int, int]  # a file, its size, and the offset and length of some bytes in it
 

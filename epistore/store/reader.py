@@ -31,8 +31,8 @@ from epistore.store.manifest import has_id, looks_like_store, raw_manifest, read
 from epistore.store.paths import EPISODE_ENDS, WINDOWS, split_path, under
 from epistore.store.remote.files import RemoteFiles
 from epistore.store.remote.location import Location, Remote, locate, resolved
-from epistore.store.staging import recover
 from epistore.store.stats import read_stats, stats_names
+from epistore.store.writing.staging import recover
 
 
 def open(path: str | PathLike[str] | Remote, *, verify: bool = False) -> "Store":

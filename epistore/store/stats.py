@@ -13,11 +13,11 @@ from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.stats import MEASURES, FieldStats, Stats
 from epistore.store.arrays.spec import group_node
 from epistore.store.arrays.tree import Tree, TreeWriter
-from epistore.store.atomic import create, flush
 from epistore.store.files import Files
 from epistore.store.paths import NODE
 from epistore.store.remote.location import Location, Remote
-from epistore.store.temporary import temporary_folder
+from epistore.store.writing.atomic import create, flush
+from epistore.store.writing.temporary import temporary_folder
 
 _ROWS = ("finite", *MEASURES)
 _NAME = re.compile(r"(?!zarr\.json$)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")

@@ -13,9 +13,9 @@ import pytest
 
 import epistore
 from epistore.cli import progress
-from epistore.schemas import interrupts
+from epistore.schemas.failures import interrupts
 from epistore.schemas.progress import Progress
-from epistore.store.temporary import temporary_folder
+from epistore.store.writing.temporary import temporary_folder
 from tests.support.recordings import random_episodes, write_robomimic
 
 WRITERS = [

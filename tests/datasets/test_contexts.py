@@ -117,7 +117,7 @@ def test_equals_growing_a_run_step_by_step(episodes, history, horizon, by_segmen
             ]
     spec = ContextSpec(history, horizon, "segment" if by_segment else "episode", (0, 1))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("epistore.prep.contexts._BLOCK_ROWS", 4)
+        patch.setattr("epistore.prep.sampling.contexts._BLOCK_ROWS", 4)
         assert {key: c["obs"].tolist() for key, c in by_anchor(source, spec, 400).items()} == expected
 
 

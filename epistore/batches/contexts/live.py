@@ -17,7 +17,7 @@ from epistore.schemas.fields import Field
 from epistore.schemas.windows import whole_number
 from epistore.store.arrays.columns import ArrayColumn, Column
 from epistore.store.memory.ring import Ring
-from epistore.store.staging import check_target
+from epistore.store.writing.staging import check_target
 
 _POLL_SECONDS = 0.002
 

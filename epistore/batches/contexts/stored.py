@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.batches.contexts.source import ContextSource, Held
 from epistore.batches.sources import StoreArgument, as_store
-from epistore.prep.labels import Labels
+from epistore.prep.episodes.labels import Labels
 from epistore.schemas.contexts import LANGUAGE
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.options.keywords import Keywords

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.naming import STEP_LANGUAGE_KEYS, language
-from epistore.prep.labels import Labels
+from epistore.converters.assembly.keys.naming import STEP_LANGUAGE_KEYS, language
+from epistore.prep.episodes.labels import Labels
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.windows import whole_number

@@ -9,7 +9,7 @@ import numpy as np
 
 from epistore.batches.mixture.entries import Entry, Frames, Path, check_agreement
 from epistore.batches.mixture.parts import Part
-from epistore.prep.images import channels_first, resized_shape
+from epistore.prep.frames.images import channels_first, resized_shape
 from epistore.schemas.errors import EpistoreWarning, UsageError
 from epistore.schemas.fields import Array, Field, short_name
 from epistore.schemas.windows import whole_number

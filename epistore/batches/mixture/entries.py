@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from epistore.batches.base import Item
-from epistore.prep.images import letterbox_frames
+from epistore.prep.frames.images import letterbox_frames
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.store.memory import buffers

@@ -8,7 +8,7 @@ from epistore.batches.base import Batches
 from epistore.batches.samplers.order import Order
 from epistore.batches.samplers.runs import cache_runs
 from epistore.batches.samplers.wrappers import Wrapper
-from epistore.prep.shuffling import locally_permuted, permuted
+from epistore.prep.sampling.shuffling import locally_permuted, permuted
 from epistore.schemas.windows import whole_number
 
 _AT_ONCE = 1 << 13

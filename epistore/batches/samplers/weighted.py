@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.batches.samplers.order import Order
 from epistore.batches.samplers.wrappers import Wrapper
-from epistore.prep.shuffling import permuted_in_laps
+from epistore.prep.sampling.shuffling import permuted_in_laps
 from epistore.schemas.fields import Ints
 from epistore.schemas.windows import whole_number
 

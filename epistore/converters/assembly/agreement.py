@@ -5,11 +5,11 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from epistore.converters.assembly.naming import names_counter
+from epistore.converters.assembly.keys.naming import names_counter
 from epistore.prep.casting import widest
 from epistore.schemas.errors import DataError
+from epistore.schemas.failures.flags import shell_line
 from epistore.schemas.fields import Coding, Field
-from epistore.schemas.flags import shell_line
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 from epistore.schemas.wording import listing

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 
 from epistore.converters.assembly.field_inference import Layout
-from epistore.converters.containers import pictures
+from epistore.converters.containers.media import pictures
 from epistore.prep.casting import widen
 from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.errors import DataError

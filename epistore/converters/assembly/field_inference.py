@@ -10,7 +10,7 @@ import numpy as np
 
 from epistore.converters.assembly import agreement
 from epistore.converters.assembly.agreement import Problems, Signature
-from epistore.converters.assembly.naming import guessed
+from epistore.converters.assembly.keys.naming import guessed
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array, Coding, Field, kind_of, role_of

@@ -15,7 +15,7 @@ from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.words import Words, numbered
-from epistore.converters.containers import pictures
+from epistore.converters.containers.media import pictures
 from epistore.converters.containers.values import dtype_name
 from epistore.schemas.episodes import UNKNOWN, Episodes
 from epistore.schemas.errors import DataError

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.encoded import encoded_frames
-from epistore.converters.assembly.naming import LANGUAGE_KEYS, store_names
+from epistore.converters.assembly.cameras.encoded import encoded_frames
+from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, store_names
 from epistore.converters.containers.budget import Budget, PastLimit
 from epistore.converters.containers.values import (
     SEQUENCES,

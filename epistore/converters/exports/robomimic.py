@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.containers import hdf5
-from epistore.converters.containers.hdf5_writing import dtype_of, new_file, put_rows, set_attributes
+from epistore.converters.containers.arrays import hdf5
+from epistore.converters.containers.arrays.hdf5_writing import dtype_of, new_file, put_rows, set_attributes
 from epistore.converters.exports import ExportContext, flat_name, is_derived
 from epistore.schemas.fields import Field, next_name
 from epistore.schemas.source import Source

@@ -4,9 +4,9 @@ import contextlib
 import re
 from pathlib import Path
 
-from epistore.converters.assembly.hdf5_groups import GroupScan
-from epistore.converters.assembly.naming import store_names
-from epistore.converters.containers import hdf5
+from epistore.converters.assembly.keys.naming import store_names
+from epistore.converters.assembly.trees.hdf5_groups import GroupScan
+from epistore.converters.containers.arrays import hdf5
 from epistore.schemas.source import Origin, ScanContext, Source
 
 _JPEG_LENGTHS = "compress_len"  # which the bytes themselves give

@@ -5,18 +5,18 @@ import math
 from pathlib import Path
 from typing import Any
 
-from epistore.converters.assembly.bounds import names_bounds
-from epistore.converters.assembly.continuity import Continuity, compared_rows
-from epistore.converters.assembly.cutting import Marks, going_on_flag, is_mark, note_opposite, opposite
+from epistore.converters.assembly.ends.bounds import names_bounds
+from epistore.converters.assembly.ends.continuity import Continuity, compared_rows
+from epistore.converters.assembly.ends.cutting import Marks, going_on_flag, is_mark, note_opposite, opposite
+from epistore.converters.assembly.ends.segments import Cuts, cut
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
-from epistore.converters.assembly.guessing import Held, undecided
-from epistore.converters.assembly.naming import store_names, usual_name
-from epistore.converters.assembly.segments import Cuts, cut
+from epistore.converters.assembly.keys.guessing import Held, undecided
+from epistore.converters.assembly.keys.naming import store_names, usual_name
 from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.trees.runs import Part, action_rank
-from epistore.converters.assembly.unwritten import absent_rows, by_episode, warn_of_unwritten
-from epistore.converters.containers import hdf5
+from epistore.converters.assembly.trees.unwritten import absent_rows, by_episode, warn_of_unwritten
+from epistore.converters.containers.arrays import hdf5
 from epistore.converters.formats.hdf5 import is_flat
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError

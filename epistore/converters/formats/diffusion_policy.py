@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.assembly.field_inference import field_fault, step_shape
-from epistore.converters.assembly.naming import mapped, usual_name
+from epistore.converters.assembly.keys.naming import mapped, usual_name
 from epistore.converters.containers import compression
+from epistore.converters.containers.arrays.zarr_arrays import ZarrArrays
 from epistore.converters.containers.values import to_json
-from epistore.converters.containers.zarr_arrays import ZarrArrays
-from epistore.prep.images import is_picture
+from epistore.prep.frames.images import is_picture
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, Ints

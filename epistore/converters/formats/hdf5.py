@@ -10,9 +10,9 @@ from epistore.converters.assembly.trees.numbered import by_numbers
 from epistore.converters.assembly.trees.runs import action_of
 from epistore.converters.assembly.trees.scan import scan_tree
 from epistore.converters.assembly.trees.stacked import first_axis
-from epistore.converters.containers import hdf5
-from epistore.converters.containers.hdf5_storage import BrokenLink
-from epistore.converters.containers.trees import Contents, Hdf5Tree
+from epistore.converters.containers.arrays import hdf5
+from epistore.converters.containers.arrays.hdf5_storage import BrokenLink
+from epistore.converters.containers.arrays.trees import Contents, Hdf5Tree
 from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Origin, ScanContext, Source

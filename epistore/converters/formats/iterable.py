@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from epistore.converters.assembly.cutting import Marks
+from epistore.converters.assembly.ends.cutting import Marks
 from epistore.converters.assembly.spool import EpisodeSpool
 from epistore.converters.assembly.tables import to_table
 from epistore.converters.containers.budget import Budget

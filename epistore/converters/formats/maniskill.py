@@ -5,9 +5,10 @@ import re
 from functools import partial
 from pathlib import Path
 
-from epistore.converters.assembly.hdf5_groups import GroupScan, is_group_of_series
-from epistore.converters.assembly.naming import store_names
-from epistore.converters.containers import hdf5, json_text
+from epistore.converters.assembly.keys.naming import store_names
+from epistore.converters.assembly.trees.hdf5_groups import GroupScan, is_group_of_series
+from epistore.converters.containers import json_text
+from epistore.converters.containers.arrays import hdf5
 from epistore.schemas.source import Origin, ScanContext, Source
 from epistore.schemas.wording import natural_key
 

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.cutting import Marks
-from epistore.converters.assembly.hdf5_groups import GroupScan, is_group_of_series
-from epistore.converters.assembly.naming import store_names
+from epistore.converters.assembly.ends.cutting import Marks
+from epistore.converters.assembly.keys.naming import store_names
 from epistore.converters.assembly.spool import EpisodeSpool
 from epistore.converters.assembly.tables import Table
-from epistore.converters.containers import hdf5, json_text
+from epistore.converters.assembly.trees.hdf5_groups import GroupScan, is_group_of_series
+from epistore.converters.containers import json_text
+from epistore.converters.containers.arrays import hdf5
 from epistore.schemas.errors import DataError, missing_extra
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Origin, ScanContext, Source
@@ -120,7 +121,7 @@ def _info_shapes(part: Path) -> dict[str, tuple[int, ...]]:
 def _table(folder: Path, shapes: dict[str, tuple[int, ...]], recipe: Recipe, account: Account) -> Table:
     import polars as pl
 
-    from epistore.converters.containers import columnar
+    from epistore.converters.containers.tables import columnar
 
     parts = sorted(
         (p for p in folder.glob("*") if p.suffix in (".arrow", ".parquet")), key=lambda p: natural_key(p.name)

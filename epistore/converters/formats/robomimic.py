@@ -6,10 +6,10 @@ from pathlib import Path
 
 import h5py
 
-from epistore.converters.assembly.hdf5_groups import GroupScan
-from epistore.converters.assembly.naming import mapped, rename
-from epistore.converters.containers import hdf5
-from epistore.converters.containers.hdf5_storage import file_of, open_member
+from epistore.converters.assembly.keys.naming import mapped, rename
+from epistore.converters.assembly.trees.hdf5_groups import GroupScan
+from epistore.converters.containers.arrays import hdf5
+from epistore.converters.containers.arrays.hdf5_storage import file_of, open_member
 from epistore.converters.containers.values import text_of
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT

@@ -4,8 +4,8 @@ import contextlib
 from pathlib import Path
 
 from epistore.converters.assembly.trees.scan import scan_tree
-from epistore.converters.containers.trees import ZarrTree
-from epistore.converters.containers.zarr_arrays import zipped_group
+from epistore.converters.containers.arrays.trees import ZarrTree
+from epistore.converters.containers.arrays.zarr_arrays import zipped_group
 from epistore.schemas.errors import UnrelatedFile
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import listing

@@ -32,7 +32,7 @@ def named_folder_format(error: DataError) -> DataError | None:
 
 def add_contents(error: DataError) -> None:
     """Lists what the file at fault holds, unless the error does."""
-    from epistore.converters.assembly.guessing import content_lines  # these load h5py
+    from epistore.converters.assembly.keys.guessing import content_lines  # these load h5py
     from epistore.converters.contents import contents_of
 
     if error.lists_contents or error.file is None or not Path(error.file).is_file():

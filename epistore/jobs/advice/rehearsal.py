@@ -8,7 +8,7 @@ from typing import Any
 
 from epistore.prep.observations import default_image_keys, default_obs_keys
 from epistore.schemas.errors import DataError, EpistoreError
-from epistore.schemas.flags import as_keywords, shell_line
+from epistore.schemas.failures.flags import as_keywords, shell_line
 from epistore.schemas.limits import MAX_REHEARSAL_SECONDS
 from epistore.schemas.options.base import flag
 from epistore.schemas.progress import Progress

@@ -12,8 +12,8 @@ from epistore.jobs.append.plan import AppendPlan, plan_append
 from epistore.jobs.append.regrown import Taken, without_stored
 from epistore.jobs.convert.builder import Builder
 from epistore.jobs.convert.commit import commit
-from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.plan import Plan
+from epistore.jobs.convert.reuse.identity import Conversion
 from epistore.jobs.convert.write import Outcome
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.downloads import Mirror
@@ -22,12 +22,12 @@ from epistore.schemas.manifest import Append, Manifest
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
 from epistore.schemas.stats import Stats
-from epistore.store import retired
 from epistore.store.arrays.chunks import StoredFile
 from epistore.store.arrays.tree import TreeWriter
 from epistore.store.paths import INTEGRITY, TOP_LEVEL
 from epistore.store.remote.location import Location
-from epistore.store.staging import Staging
+from epistore.store.writing import retired
+from epistore.store.writing.staging import Staging
 
 
 class Appender(Builder):

@@ -14,7 +14,7 @@ from epistore.schemas.errors import DataError
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, ScanContext
-from epistore.store.temporary import temporary_folder
+from epistore.store.writing.temporary import temporary_folder
 
 
 def companions_of(recording: Sequence[Input], recipe: Recipe) -> list[str] | None:

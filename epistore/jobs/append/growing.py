@@ -2,7 +2,7 @@
 
 from epistore.jobs.append.splits import new_splits
 from epistore.jobs.domains import domain_of
-from epistore.jobs.inputs.joined import join
+from epistore.jobs.inputs.joining.joined import join
 from epistore.jobs.transforms.base import Forwarding
 from epistore.jobs.transforms.frame_rates import WarnOfMixedRates
 from epistore.schemas.episodes import UNFINISHED

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from epistore.converters.formats.parts.bundles import Bundle
 from epistore.jobs.append.companions import companions_of, counterpart
-from epistore.jobs.convert.identity import (
+from epistore.jobs.convert.reuse.identity import (
     Conversion,
     Stamp,
     content_digest,

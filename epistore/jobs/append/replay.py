@@ -16,9 +16,9 @@ from epistore.jobs.append.sorting import match_inputs, narrowed, without_known
 from epistore.jobs.inputs.discover import Input
 from epistore.jobs.inputs.opening import Found, Sources, find_sources, open_sources
 from epistore.jobs.transforms.base import Forwarding
+from epistore.jobs.transforms.episodes.splits import DrawSplits
 from epistore.jobs.transforms.excerpts import select
 from epistore.jobs.transforms.function.run import Function
-from epistore.jobs.transforms.splits import DrawSplits
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
 from epistore.store.reader import Store

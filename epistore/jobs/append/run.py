@@ -15,22 +15,22 @@ from epistore.jobs.append.ledger import Ledger
 from epistore.jobs.append.recipe import allowing_absent_names, check_functions, later_recipe
 from epistore.jobs.append.regrown import NothingNew, Taken, refusal
 from epistore.jobs.append.sorting import sort_out
-from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal
+from epistore.jobs.convert.reporting.summary import warned
+from epistore.jobs.convert.reuse.identity import Conversion
 from epistore.jobs.convert.run import scratch_folder
-from epistore.jobs.convert.summary import warned
 from epistore.jobs.convert.workspace import clear_finished, workspace
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.discover import Input, PathArgument
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.opening import Found, Sources, find_sources, scan_sources
-from epistore.schemas import interrupts
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
+from epistore.schemas.failures import interrupts
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import AppendReport
 from epistore.store import reader
 from epistore.store.remote.location import locate, resolved
-from epistore.store.staging import Staging
+from epistore.store.writing.staging import Staging
 
 
 @interrupts.watched()

@@ -3,7 +3,7 @@
 import numpy as np
 import xxhash
 
-from epistore.jobs.transforms.splits import split_groups
+from epistore.jobs.transforms.episodes.splits import split_groups
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Ints
 from epistore.schemas.source import Source

@@ -7,8 +7,8 @@ from msgspec.structs import asdict, replace
 
 from epistore.jobs.append.recipe import FOR_FIRST_SOURCES
 from epistore.jobs.append.sorting import Sorted
-from epistore.jobs.convert import summary
 from epistore.jobs.convert.builder import Built
+from epistore.jobs.convert.reporting import summary
 from epistore.schemas.episodes import GAME
 from epistore.schemas.errors import EpistoreError
 from epistore.schemas.findings import Skipped

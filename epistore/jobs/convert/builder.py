@@ -8,20 +8,20 @@ from typing import NamedTuple
 import numpy as np
 
 from epistore.jobs.convert.commit import commit, complete, non_finite
-from epistore.jobs.convert.estimate import disk_warning
 from epistore.jobs.convert.gate import Rejected
-from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal, encode
 from epistore.jobs.convert.labels import label_numbers
 from epistore.jobs.convert.plan import Plan, make_plan
+from epistore.jobs.convert.reporting.estimate import disk_warning
+from epistore.jobs.convert.reuse.identity import Conversion
 from epistore.jobs.convert.write import Outcome, run_task
 from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.discover import Input, fingerprint
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.opening import Found
+from epistore.jobs.transforms.episodes.unreadable import FindUnreadable, find_unreadable
 from epistore.jobs.transforms.pipeline import apply_recipe
-from epistore.jobs.transforms.unreadable import FindUnreadable, find_unreadable
 from epistore.prep.observations import chosen_obs_keys
 from epistore.schemas.errors import DataError
 from epistore.schemas.findings import Finding, Skipped
@@ -33,7 +33,7 @@ from epistore.store.arrays.tree import TreeWriter
 from epistore.store.paths import JOB_ARRAY
 from epistore.store.reader import is_store
 from epistore.store.remote.location import Location
-from epistore.store.staging import Staging
+from epistore.store.writing.staging import Staging
 
 _WORTH_A_HELPER = 8 << 20  # bytes to write
 _WORTH_KEEPING = 1 << 30  # bytes written, after which even an error in the data leaves them for --resume

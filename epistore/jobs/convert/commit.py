@@ -11,9 +11,9 @@ from epistore.jobs.convert.plan import Plan, plan_notes
 from epistore.jobs.convert.write import Outcome
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inspect.checks.nonfinite import NonFinite
-from epistore.prep.splits import fitting_split
-from epistore.schemas import interrupts
+from epistore.prep.episodes.splits import fitting_split
 from epistore.schemas.episodes import Episodes
+from epistore.schemas.failures import interrupts
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.findings import Finding
 from epistore.schemas.manifest import Encoding, Manifest
@@ -26,8 +26,8 @@ from epistore.store.arrays.tree import TreeWriter
 from epistore.store.codecs.raw import RAW
 from epistore.store.episode_table import write_episodes
 from epistore.store.reader import files_at
-from epistore.store.staging import Staging
 from epistore.store.stats import write_stats
+from epistore.store.writing.staging import Staging
 
 
 def stored_fields(plan: Plan) -> dict[str, Field]:

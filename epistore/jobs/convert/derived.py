@@ -10,7 +10,7 @@ from epistore.jobs.convert.plan import Plan
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.stats.fitting import fit_stats, has_stats
 from epistore.prep.returns import return_to_go
-from epistore.prep.windows import WindowIndex
+from epistore.prep.sampling.windows import WindowIndex
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Field
 from epistore.schemas.progress import Progress

@@ -8,15 +8,15 @@ from itertools import compress
 import msgspec
 import xxhash
 
-from epistore.jobs.convert.changes import changes
-from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.plan import Plan
+from epistore.jobs.convert.reuse.changes import changes
+from epistore.jobs.convert.reuse.identity import Conversion
 from epistore.jobs.convert.write import Outcome
 from epistore.jobs.executors.local import Executor
 from epistore.schemas.errors import UsageError
 from epistore.schemas.findings import Skipped
 from epistore.schemas.progress import Progress
-from epistore.store.staging import Staging
+from epistore.store.writing.staging import Staging
 
 
 class _Entry(msgspec.Struct, omit_defaults=True):

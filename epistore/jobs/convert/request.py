@@ -5,25 +5,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from epistore.jobs.convert import summary
 from epistore.jobs.convert.builder import Builder, Built
-from epistore.jobs.convert.freshness import Freshness, store_id
 from epistore.jobs.convert.gate import Gate
-from epistore.jobs.convert.identity import Conversion
 from epistore.jobs.convert.journal import Journal
 from epistore.jobs.convert.plan import Plan
+from epistore.jobs.convert.reporting import summary
+from epistore.jobs.convert.reuse.freshness import Freshness, store_id
+from epistore.jobs.convert.reuse.identity import Conversion
 from epistore.jobs.convert.workspace import check_output, clear_finished, workspace
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.opening import Found, scan_sources
-from epistore.schemas import interrupts
 from epistore.schemas.errors import StoreError
+from epistore.schemas.failures import interrupts
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import ConvertReport
 from epistore.schemas.wording import listing
 from epistore.store import reader
 from epistore.store.remote.location import Location
-from epistore.store.temporary import temporary_folder
+from epistore.store.writing.temporary import temporary_folder
 
 
 @dataclass(frozen=True)

@@ -6,24 +6,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from epistore.jobs.convert import summary
-from epistore.jobs.convert.freshness import freshness
 from epistore.jobs.convert.gate import Gate
-from epistore.jobs.convert.identity import Conversion
+from epistore.jobs.convert.reporting import summary
 from epistore.jobs.convert.request import Request
+from epistore.jobs.convert.reuse.freshness import freshness
+from epistore.jobs.convert.reuse.identity import Conversion
 from epistore.jobs.executors import make_executor
 from epistore.jobs.inputs.discover import PathArgument
 from epistore.jobs.inputs.opening import Found, Sources, find_sources
 from epistore.jobs.inputs.recipes import RecipeArgument
 from epistore.jobs.inputs.saved_recipes import saving_recipe
 from epistore.jobs.inspect.judge import Judge
-from epistore.schemas import interrupts
 from epistore.schemas.errors import UsageError
+from epistore.schemas.failures import interrupts
 from epistore.schemas.options.keywords import Keywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import ConvertReport
 from epistore.store.remote.location import Location, locate, resolved
-from epistore.store.staging import recover
+from epistore.store.writing.staging import recover
 
 
 @interrupts.watched()

@@ -4,15 +4,15 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from epistore.jobs.convert.freshness import Freshness
-from epistore.schemas import interrupts
+from epistore.jobs.convert.reuse.freshness import Freshness
 from epistore.schemas.errors import EpistoreError, StoreError, UsageError
-from epistore.schemas.full_disk import lack_of_space
+from epistore.schemas.failures import interrupts
+from epistore.schemas.failures.full_disk import lack_of_space
 from epistore.store.manifest import raw_manifest
 from epistore.store.paths import JOB, REMOTE_WORK, work_folder
 from epistore.store.remote.location import Location
 from epistore.store.remote.staging import check_remote_target, remote_staging
-from epistore.store.staging import Staging, check_target, staging
+from epistore.store.writing.staging import Staging, check_target, staging
 
 _RESUME = "What is done is kept: run the same command with --resume to go on."
 

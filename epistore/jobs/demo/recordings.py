@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import simplejpeg
 
-from epistore.converters.containers.hdf5_writing import new_file
+from epistore.converters.containers.arrays.hdf5_writing import new_file
 from epistore.jobs.demo.bag import write_bag
 from epistore.jobs.demo.reach import play
 from epistore.jobs.demo.rlds import rlds

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from epistore.jobs.diff.sides import Sides
-from epistore.prep.images import mean_errors
+from epistore.prep.frames.images import mean_errors
 from epistore.schemas.differences import EpisodeChange, LossyCamera
 from epistore.schemas.fields import Array
 from epistore.schemas.source import Source

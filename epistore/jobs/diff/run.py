@@ -19,8 +19,8 @@ from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.opening import Sources
 from epistore.jobs.inputs.recipes import RecipeArgument
-from epistore.schemas import interrupts
 from epistore.schemas.differences import Dataset, DiffReport
+from epistore.schemas.failures import interrupts
 from epistore.schemas.options.keywords import Keywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe

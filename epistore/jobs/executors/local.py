@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from epistore.jobs.executors.allocator import keep_freed_memory
-from epistore.schemas import interrupts
 from epistore.schemas.errors import EpistoreError
+from epistore.schemas.failures import interrupts
 from epistore.schemas.windows import whole_number
 from epistore.store.memory.threads import usable_cores
 from epistore.store.processes import Helper, HelperDied

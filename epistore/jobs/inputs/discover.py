@@ -23,7 +23,7 @@ from epistore.store.manifest import UNFINISHED, is_unfinished
 from epistore.store.reader import is_store
 from epistore.store.remote.hub.urls import advice_for
 from epistore.store.remote.location import Location, Remote, locate, resolved
-from epistore.store.staging import recover
+from epistore.store.writing.staging import recover
 
 PathArgument = str | os.PathLike[str]
 

@@ -18,11 +18,11 @@ from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Origin, Source
 from epistore.schemas.wording import choices
-from epistore.store import atomic
 from epistore.store.reader import is_store
 from epistore.store.remote.client import Entry
 from epistore.store.remote.hub import urls as hub_urls
 from epistore.store.remote.location import Location, Remote, locate
+from epistore.store.writing import atomic
 
 
 class Download(NamedTuple):

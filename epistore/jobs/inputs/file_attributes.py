@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.naming import LANGUAGE_KEYS, is_success, language
+from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, is_success, language
 from epistore.jobs.transforms.base import Forwarding
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Field

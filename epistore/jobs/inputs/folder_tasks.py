@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from epistore.converters.assembly.naming import LANGUAGE_KEYS, language
+from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, language
 from epistore.converters.formats.parts.metadata import is_metadata, read_metadata
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe

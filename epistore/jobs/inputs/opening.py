@@ -22,9 +22,9 @@ from epistore.jobs.inputs.discover import Input, PathArgument, discover
 from epistore.jobs.inputs.downloads import Download, Mirror, find_downloads
 from epistore.jobs.inputs.inheritance import inherited_options
 from epistore.jobs.inputs.recipes import RecipeArgument, read_options, take_functions
+from epistore.jobs.transforms.episodes.unreadable import find_unreadable
 from epistore.jobs.transforms.function.run import RunFunction
 from epistore.jobs.transforms.pipeline import apply_recipe
-from epistore.jobs.transforms.unreadable import find_unreadable
 from epistore.schemas.errors import DataError, EpistoreError, UnrelatedFile, UsageError
 from epistore.schemas.findings import Skipped
 from epistore.schemas.limits import MAX_REHEARSAL_SECONDS
@@ -33,7 +33,7 @@ from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, ScanContext, Source
 from epistore.store import reader
 from epistore.store.remote.location import Location, Remote, locate
-from epistore.store.temporary import temporary_folder
+from epistore.store.writing.temporary import temporary_folder
 
 Paths = PathArgument | reader.Store | Iterable[PathArgument | reader.Store]
 Sources = Paths | Iterable[Mapping[str, Any]]

@@ -14,15 +14,15 @@ from epistore.converters.assembly.timed import reporting
 from epistore.converters.formats import iterable
 from epistore.converters.formats.parts.bundles import Bundle
 from epistore.jobs.executors.local import Executor
-from epistore.jobs.inputs.across_files import check_no_doubles, continue_episodes
 from epistore.jobs.inputs.bundled import scan_with_bundles
 from epistore.jobs.inputs.discover import Input, fingerprint, note_ignored
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.file_attributes import with_file_attributes
 from epistore.jobs.inputs.folder_tasks import give_folder_tasks
-from epistore.jobs.inputs.joined import Joined, join
+from epistore.jobs.inputs.joining.across_files import check_no_doubles, continue_episodes
+from epistore.jobs.inputs.joining.joined import Joined, join
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
-from epistore.schemas.full_disk import lack_of_space
+from epistore.schemas.failures.full_disk import lack_of_space
 from epistore.schemas.options.base import declared
 from epistore.schemas.options.timed import TimedOptions
 from epistore.schemas.progress import Progress

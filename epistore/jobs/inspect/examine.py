@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from epistore.jobs.advice.files import add_contents
-from epistore.jobs.convert.estimate import measure, store_sizes
+from epistore.jobs.convert.reporting.estimate import measure, store_sizes
 from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.opening import Found, Opened, open_sources

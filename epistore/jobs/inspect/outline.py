@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from epistore.jobs.convert.commit import shared_metadata
-from epistore.jobs.convert.estimate import store_sizes
 from epistore.jobs.convert.labels import label_numbers, similar_labels
+from epistore.jobs.convert.reporting.estimate import store_sizes
 from epistore.jobs.domains import domain_of
-from epistore.prep.windows import window_counts
+from epistore.prep.sampling.windows import window_counts
 from epistore.schemas.episodes import ENDINGS, GAME, Episodes
 from epistore.schemas.fields import Field, Ints
 from epistore.schemas.findings import Finding, capped

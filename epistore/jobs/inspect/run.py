@@ -12,7 +12,7 @@ from epistore.jobs.inspect.examine import examine, open_to_examine
 from epistore.jobs.inspect.judge import Judge
 from epistore.jobs.inspect.table_file import check_table, write_table
 from epistore.jobs.outputs import check_output, write_output
-from epistore.schemas import interrupts
+from epistore.schemas.failures import interrupts
 from epistore.schemas.options.keywords import Keywords
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import Report

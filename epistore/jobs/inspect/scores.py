@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.jobs.transforms.filters import successes
+from epistore.jobs.transforms.episodes.filters import successes
 from epistore.prep.returns import episode_returns
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Ints

@@ -8,7 +8,7 @@ import numpy as np
 from epistore.converters.assembly.tables import to_table
 from epistore.converters.containers.budget import Budget
 from epistore.converters.containers.values import brief
-from epistore.prep.labels import Labels
+from epistore.prep.episodes.labels import Labels
 from epistore.schemas.contexts import LANGUAGE, STEERING
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, role_of

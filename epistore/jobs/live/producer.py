@@ -16,8 +16,8 @@ from typing import Any
 
 from epistore.jobs.live.episodes import Numbers, spread
 from epistore.schemas.errors import DataError, EpistoreError
-from epistore.store import atomic
 from epistore.store.memory.ring import Ring
+from epistore.store.writing import atomic
 
 FUNCTION, ALIVE, DONE, ERROR = "function", "alive", "done", "error"  # files in the producer's folder
 GRACE_SECONDS = 1.0

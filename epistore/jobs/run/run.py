@@ -18,13 +18,13 @@ from epistore.jobs.run.datasets_file import Dataset, check_kinds, read_datasets
 from epistore.jobs.run.junit import junit_xml
 from epistore.jobs.run.places import check_places, reads
 from epistore.jobs.run.statistics import Exporter
-from epistore.schemas import interrupts
 from epistore.schemas.errors import DataError
-from epistore.schemas.flags import as_keywords
+from epistore.schemas.failures import interrupts
+from epistore.schemas.failures.flags import as_keywords
+from epistore.schemas.failures.unexpected import explained
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import ConvertReport
 from epistore.schemas.run_reports import DatasetResult, RunReport
-from epistore.schemas.unexpected import explained
 from epistore.schemas.wording import printable
 
 _log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from epistore.jobs.convert.freshness import store_id
+from epistore.jobs.convert.reuse.freshness import store_id
 from epistore.jobs.fit_norm import fit_norm
 from epistore.jobs.outputs import write_output
 from epistore.schemas.chunking import Pooling
@@ -20,7 +20,7 @@ from epistore.schemas.run_reports import StatisticsResult
 from epistore.schemas.version import __version__
 from epistore.store.remote.cache import cache_folder
 from epistore.store.remote.location import resolved
-from epistore.store.temporary import temporary_folder
+from epistore.store.writing.temporary import temporary_folder
 
 
 class Export(msgspec.Struct, frozen=True, kw_only=True, rename={"trainer": "for"}):

@@ -8,7 +8,7 @@ from epistore.jobs.blocks import blocks
 from epistore.jobs.stats.fitting import fit_blocks
 from epistore.prep.actions.deltas import to_deltas
 from epistore.prep.observations import find_field
-from epistore.prep.windows import WindowIndex, slot_rows
+from epistore.prep.sampling.windows import WindowIndex, slot_rows
 from epistore.schemas.chunking import ActionChunks
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Ints

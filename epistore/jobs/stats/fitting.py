@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 
 from epistore.jobs.blocks import blocks
-from epistore.prep.images import channels_first
+from epistore.prep.frames.images import channels_first
 from epistore.prep.statistics.accumulator import BlockSummary, Fetch, StatsAccumulator, summarize
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Field, Ints

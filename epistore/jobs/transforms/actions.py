@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from epistore.converters.assembly.naming import names_counter
+from epistore.converters.assembly.keys.naming import names_counter
 from epistore.jobs.transforms.base import Mapped, Renamed
 from epistore.jobs.transforms.fields import move_aside
 from epistore.prep.actions.rotations import QuaternionOrder, has_quaternions, to_rotation_6d

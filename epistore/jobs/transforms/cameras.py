@@ -7,7 +7,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from epistore.jobs.transforms.base import Mapped
-from epistore.prep.images import channels_first, fit_frames, frame_size, is_colour, resized_shape, turn_frames
+from epistore.prep.frames.images import (
+    channels_first,
+    fit_frames,
+    frame_size,
+    is_colour,
+    resized_shape,
+    turn_frames,
+)
 from epistore.schemas.errors import unknown_name
 from epistore.schemas.fields import Array, Field, next_name, short_name
 from epistore.schemas.recipe import matches

@@ -3,8 +3,8 @@
 import shlex
 from dataclasses import dataclass
 
-from epistore.converters.assembly.naming import mapped
-from epistore.converters.assembly.spellings import is_earlier
+from epistore.converters.assembly.keys.naming import mapped
+from epistore.converters.assembly.keys.spellings import is_earlier
 from epistore.jobs.transforms.base import Forwarding, Renamed
 from epistore.prep.observations import default_obs_keys, observable, unnamed_observations
 from epistore.schemas.errors import UsageError

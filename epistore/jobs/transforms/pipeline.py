@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 
 from epistore.jobs.domains import domain_of
-from epistore.jobs.transforms import actions, cameras, fields, filters, frame_rates, idle, splits
+from epistore.jobs.transforms import actions, cameras, fields, frame_rates, idle
 from epistore.jobs.transforms.base import Forwarding, Transform
 from epistore.jobs.transforms.columns.select import SelectColumns
-from epistore.jobs.transforms.flagged import DropFindings
+from epistore.jobs.transforms.episodes import filters, splits
+from epistore.jobs.transforms.episodes.flagged import DropFindings
+from epistore.jobs.transforms.episodes.unreadable import FindUnreadable, SkipUnreadable
 from epistore.jobs.transforms.next_actions import TakeActionsFromNext
 from epistore.jobs.transforms.steps.listed import ApplyEdits
 from epistore.jobs.transforms.steps.resample import Resample
 from epistore.jobs.transforms.steps.shift import Shift
 from epistore.jobs.transforms.steps.tasks import FillTasks
-from epistore.jobs.transforms.unreadable import FindUnreadable, SkipUnreadable
 from epistore.schemas.edits import EditsFile
 from epistore.schemas.errors import DataError
 from epistore.schemas.options.edits import field_selections, field_shifts

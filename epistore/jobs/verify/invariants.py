@@ -8,7 +8,7 @@ from epistore.jobs.blocks import blocks
 from epistore.jobs.domains import domain_of
 from epistore.jobs.stats.action_chunks import fit_chunks
 from epistore.jobs.stats.fitting import fit_stats
-from epistore.prep.windows import WindowIndex
+from epistore.prep.sampling.windows import WindowIndex
 from epistore.schemas.episodes import ENDINGS
 from epistore.schemas.errors import EpistoreError
 from epistore.schemas.findings import Finding

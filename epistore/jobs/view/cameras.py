@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from epistore.jobs.inspect.checks.cameras import camera_fields, evenly_spaced
 from epistore.jobs.view.pictures import painter
-from epistore.prep.images import is_picture
+from epistore.prep.frames.images import is_picture
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Source
 

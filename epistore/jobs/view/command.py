@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from epistore.converters import registry
-from epistore.schemas.flags import shell_line
+from epistore.schemas.failures.flags import shell_line
 from epistore.schemas.options.base import flag
 from epistore.store.manifest import raw_manifest
 

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from epistore.jobs.executors.local import Executor
+from epistore.jobs.transforms.episodes.unreadable import find_unreadable
 from epistore.jobs.transforms.pipeline import apply_recipe
-from epistore.jobs.transforms.unreadable import find_unreadable
 from epistore.schemas.edits import EditsFile
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Ints

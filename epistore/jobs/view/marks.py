@@ -16,11 +16,11 @@ from epistore.jobs.view.idle_cuts import check_idle_cut
 from epistore.jobs.view.steps import ShownSteps
 from epistore.schemas.edits import Edit, EditsFile
 from epistore.schemas.errors import DataError, UsageError
-from epistore.schemas.full_disk import writing
+from epistore.schemas.failures.full_disk import writing
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Source
 from epistore.schemas.wording import counted
-from epistore.store import atomic
+from epistore.store.writing import atomic
 
 _PLAIN_NAME = re.compile(r"[^\W\d][\w./-]*")  # neither a spreadsheet nor `--edits` takes it for a number
 _MOST_TASK_CHARACTERS = 4000

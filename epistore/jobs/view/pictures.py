@@ -9,7 +9,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from epistore.prep.images import channels_first, is_colour, is_picture
+from epistore.prep.frames.images import channels_first, is_colour, is_picture
 from epistore.schemas.fields import Array, Field
 
 _EXACT_PIXELS = 128 * 128  # the page enlarges frames up to this size, which would show JPEG's blocks

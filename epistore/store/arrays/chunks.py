@@ -11,9 +11,9 @@ import numpy as np
 import xxhash
 
 from epistore.schemas.fields import Array, Ints
-from epistore.store import atomic
 from epistore.store.arrays.spec import ArraySpec
 from epistore.store.remote.location import Location
+from epistore.store.writing import atomic
 
 _BLOCK_ROWS = 1 << 16
 

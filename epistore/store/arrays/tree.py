@@ -18,12 +18,12 @@ from epistore.schemas.fields import TEXT, Array
 from epistore.store.arrays.chunks import StoredFile, Written
 from epistore.store.arrays.columns import Column
 from epistore.store.arrays.spec import ArraySpec, array_node, even_chunk_rows, group_node
-from epistore.store.atomic import commit, create, flush
 from epistore.store.codecs.raw import RAW
 from epistore.store.codecs.registry import CODECS, codec_of, plain_codec
 from epistore.store.files import Files, HeldFiles
 from epistore.store.paths import INTEGRITY, NODE, parents
 from epistore.store.remote.location import Location
+from epistore.store.writing.atomic import commit, create, flush
 
 _TEXT_BYTES = 256  # a guess at a row, for the size of a chunk
 

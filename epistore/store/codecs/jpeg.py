@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from epistore.prep.images import channels_first, is_picture
+from epistore.prep.frames.images import channels_first, is_picture
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source

@@ -16,7 +16,7 @@ import numpy as np
 from epistore.schemas.errors import DataError, StoreError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.wording import byte_size
-from epistore.store import atomic
+from epistore.store.writing import atomic
 
 _FIELDS, _MEMORY, _GATE, _TEXTS = "fields.json", "memory", "gate", "texts.jsonl"
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import xxhash
 
 from epistore.schemas.errors import UsageError
-from epistore.store import atomic
+from epistore.store.writing import atomic
 
 BLOCK_BYTES = 128 << 10
 _HEADER = 24  # the key's digest, and the block's checksum

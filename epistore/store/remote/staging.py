@@ -16,7 +16,7 @@ from epistore.store.memory import threads
 from epistore.store.paths import JOB, NODE, REMOTE_WORK, TOP_LEVEL
 from epistore.store.remote.lease import leased
 from epistore.store.remote.location import Remote
-from epistore.store.staging import Staging
+from epistore.store.writing.staging import Staging
 
 
 def check_remote_target(target: Remote, overwrite: bool) -> None:

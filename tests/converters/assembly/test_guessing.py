@@ -2,7 +2,7 @@
 
 import pytest
 
-from epistore.converters.assembly.guessing import Held, undecided
+from epistore.converters.assembly.keys.guessing import Held, undecided
 from epistore.schemas.recipe import Recipe
 
 

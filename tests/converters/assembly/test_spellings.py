@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from epistore.converters.assembly.cutting import Marks
-from epistore.converters.assembly.naming import store_names
+from epistore.converters.assembly.ends.cutting import Marks
+from epistore.converters.assembly.keys.naming import store_names
 from epistore.converters.assembly.tables import Table
 
 TRANSITION = ["obs/state", "action", "reward", "next_obs/state", "done"]

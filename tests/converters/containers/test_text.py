@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from epistore.converters.containers.spreadsheet import read_csv
+from epistore.converters.containers.tables.spreadsheet import read_csv
 from epistore.schemas.source import Account
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]

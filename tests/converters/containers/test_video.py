@@ -2,7 +2,7 @@ import av
 import numpy as np
 import pytest
 
-from epistore.converters.containers.video import VideoReader, probe
+from epistore.converters.containers.media.video import VideoReader, probe
 from epistore.schemas.errors import DataError
 from tests.support.videos import numbered, numbers_in, set_display_matrix, write_video
 

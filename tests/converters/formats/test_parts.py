@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import epistore
-from epistore.jobs.transforms.filters import successes
+from epistore.jobs.transforms.episodes.filters import successes
 from tests.support.videos import numbered, numbers_in, write_video
 
 LENGTHS = (12, 20)

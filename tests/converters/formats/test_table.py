@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import epistore
-from epistore.converters.containers import table_files
+from epistore.converters.containers.tables import table_files
 
 LENGTHS = [5, 7, 4]
 STEPS = sum(LENGTHS)

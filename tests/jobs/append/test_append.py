@@ -121,7 +121,7 @@ def test_rules_apply_to_new_sources_and_lists_of_episodes_do_not():
 
 @pytest.mark.parametrize("hashed_bytes", [0, 1 << 30])
 def test_every_night_the_same_folder_or_its_copy(cli, monkeypatch, hashed_bytes):
-    monkeypatch.setattr("epistore.jobs.convert.identity._HASHED_BYTES", hashed_bytes)
+    monkeypatch.setattr("epistore.jobs.convert.reuse.identity._HASHED_BYTES", hashed_bytes)
     record("in/a.hdf5", 0)
     convert("in")
     Path("in/notes.json").write_text('{"by": "me"}')
@@ -178,7 +178,7 @@ def test_a_wider_dtype_widens_the_store():
 
 
 def test_an_open_reader_keeps_its_view(monkeypatch):
-    monkeypatch.setattr("epistore.store.retired.KEPT_APPENDS", 2)
+    monkeypatch.setattr("epistore.store.writing.retired.KEPT_APPENDS", 2)
     store, expected = convert(record("a.hdf5", 0, camera=True)), convert("a.hdf5", "same.zarr")
     for seed in (1, 2):
         append(record(f"{seed}.hdf5", seed, camera=True))
@@ -210,7 +210,7 @@ def test_a_stopped_append_leaves_the_store_and_resumes(cli, monkeypatch):
 
 KILLED = """
 import os, signal, epistore
-from epistore.store.staging import Staging
+from epistore.store.writing.staging import Staging
 publish = Staging.publish
 def die(stage):
     if {after_the_swap}:

@@ -124,7 +124,7 @@ def test_overwrite_replaces_only_a_store(cli, demos):
 @pytest.mark.parametrize("atomic", [True, False])
 def test_a_failed_overwrite_keeps_the_old_store(monkeypatch, tmp_path, atomic):
     if not atomic:
-        monkeypatch.setattr("epistore.store.staging._exchange", lambda *_: False)
+        monkeypatch.setattr("epistore.store.writing.staging._exchange", lambda *_: False)
     old, new = random_episodes(), random_episodes(seed=1)
     epistore.convert(old, "a.zarr")
     with pytest.raises(epistore.DataError):

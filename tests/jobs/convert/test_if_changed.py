@@ -81,7 +81,7 @@ def test_other_content_of_the_same_size_and_time(update):
 
 @pytest.mark.parametrize("store_moves", [True, False])
 def test_a_fresh_checkout_of_large_sources(update, monkeypatch, tmp_path_factory, store_moves):
-    monkeypatch.setattr("epistore.jobs.convert.identity._HASHED_BYTES", 0)
+    monkeypatch.setattr("epistore.jobs.convert.reuse.identity._HASHED_BYTES", 0)
     Path("edits.csv").write_text("episode,stop\n0,15\n")
     store = "a.zarr" if store_moves else tmp_path_factory.mktemp("cache") / "a.zarr"
     words = ("convert", "in", "-o", store, "--workers", 1)

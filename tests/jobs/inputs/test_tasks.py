@@ -11,7 +11,7 @@ import pytest
 import zarr
 
 from epistore.jobs.inputs.opening import find_sources, open_sources
-from epistore.jobs.transforms.filters import successes
+from epistore.jobs.transforms.episodes.filters import successes
 from epistore.schemas.progress import Progress
 from tests.support.gamepads import random_controls, write_chunk
 from tests.support.robots import write_buffer, write_lerobot

@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 import epistore
-from epistore.converters.containers.video import VideoReader
-from epistore.prep.images import mean_errors
+from epistore.converters.containers.media.video import VideoReader
+from epistore.prep.frames.images import mean_errors
 from epistore.store.arrays import spec
 from epistore.store.codecs.video.codec import Video
 from tests.support.robots import write_lerobot

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from epistore.converters.containers import pictures, video
+from epistore.converters.containers.media import pictures, video
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Coding, Field
 from epistore.schemas.limits import MAX_ROW_BYTES

@@ -7,7 +7,7 @@ from decimal import Decimal
 from pathlib import Path, PurePosixPath
 
 from epistore.converters.assembly.cameras.clips import PICTURE_SUFFIXES, Clip, PictureFiles, VideoFile
-from epistore.converters.containers import video
+from epistore.converters.containers.media import video
 
 FRAME_SUFFIXES = PICTURE_SUFFIXES + video.SUFFIXES
 _DEPTH = 3  # folders below the one that is searched

@@ -9,11 +9,11 @@ import numpy as np
 
 from epistore.converters.assembly.cameras.clips import Clip, PictureFiles, VideoFile
 from epistore.converters.assembly.cameras.fitting import Place, fit, refusal
+from epistore.converters.assembly.ends.segments import Segmented
 from epistore.converters.assembly.field_inference import field_fault
-from epistore.converters.assembly.naming import mapped
-from epistore.converters.assembly.segments import Segmented
-from epistore.converters.containers.video import VideoReader
-from epistore.converters.containers.video_packets import PacketReader
+from epistore.converters.assembly.keys.naming import mapped
+from epistore.converters.containers.media.video import VideoReader
+from epistore.converters.containers.media.video_packets import PacketReader
 from epistore.schemas.episodes import pieces
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, Ints

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from epistore.converters.assembly.cutting import is_not_done
-from epistore.converters.assembly.naming import store_names
+from epistore.converters.assembly.ends.cutting import is_not_done
+from epistore.converters.assembly.keys.naming import store_names
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import folded, outline, text_of
 from epistore.schemas.recipe import Recipe

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.guessing import Held, undecided
+from epistore.converters.assembly.keys.guessing import Held, undecided
 from epistore.converters.assembly.logs.runs import Columns
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import brief, outline, text_of

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from epistore.converters.assembly.keys.naming import store_names
 from epistore.converters.assembly.logs import rows
 from epistore.converters.assembly.logs.layouts import first_items
 from epistore.converters.assembly.logs.runs import Log, Run, of_list
-from epistore.converters.assembly.naming import store_names
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import SEQUENCES, outline, text_of
 from epistore.schemas.recipe import Recipe

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.cutting import is_not_done
-from epistore.converters.assembly.naming import store_names
-from epistore.converters.assembly.row_guessing import BLIND_GUESS, as_text, guessed_layout
+from epistore.converters.assembly.ends.cutting import is_not_done
+from epistore.converters.assembly.keys.naming import store_names
+from epistore.converters.assembly.keys.row_guessing import BLIND_GUESS, as_text, guessed_layout
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import SEQUENCES, brief, folded, outline, transpose, unfit
 from epistore.schemas.errors import DataError

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from epistore.converters.assembly.continuity import Continuity
-from epistore.converters.assembly.cutting import Marks, add_done
+from epistore.converters.assembly.ends.continuity import Continuity
+from epistore.converters.assembly.ends.cutting import Marks, add_done
+from epistore.converters.assembly.ends.segments import Cuts, cut
+from epistore.converters.assembly.keys.row_guessing import as_text, warn_if_blind
 from epistore.converters.assembly.logs import axes, buffers, padding, rows, streams
 from epistore.converters.assembly.logs.runs import Log, merged
 from epistore.converters.assembly.logs.shapes import Finder
 from epistore.converters.assembly.logs.streams import Stream
-from epistore.converters.assembly.row_guessing import as_text, warn_if_blind
-from epistore.converters.assembly.segments import Cuts, cut
 from epistore.converters.assembly.spool import EpisodeSpool
 from epistore.converters.assembly.tables import Table, as_json_texts, to_table
 from epistore.converters.containers.budget import Budget, PastLimit

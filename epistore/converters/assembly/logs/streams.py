@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from epistore.converters.assembly.cutting import is_mark
+from epistore.converters.assembly.ends.cutting import is_mark
 from epistore.converters.assembly.logs.runs import Log
 from epistore.converters.assembly.spool import EpisodeSpool, Pieces
 from epistore.converters.assembly.tables import Table, is_task

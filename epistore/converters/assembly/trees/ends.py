@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from epistore.converters.assembly.bounds import names_bounds
-from epistore.converters.assembly.cutting import Marks, add_done, is_mark, is_not_done
-from epistore.converters.assembly.segments import Cuts
+from epistore.converters.assembly.ends.bounds import names_bounds
+from epistore.converters.assembly.ends.cutting import Marks, add_done, is_mark, is_not_done
+from epistore.converters.assembly.ends.segments import Cuts
 from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.trees.runs import Run
-from epistore.converters.containers.trees import Tree
+from epistore.converters.containers.arrays.trees import Tree
 from epistore.schemas.source import Account
 
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from epistore.converters.assembly.naming import LANGUAGE_KEYS, is_success, language
+from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, is_success, language
 from epistore.converters.assembly.trees.runs import Part, Run, ancestors, parent_of
-from epistore.converters.containers.trees import Contents, Tree
+from epistore.converters.containers.arrays.trees import Contents, Tree
 from epistore.converters.containers.values import to_json
 from epistore.schemas.fields import NUMERIC_DTYPES, TEXT
 from epistore.schemas.limits import MAX_METADATA_VALUES

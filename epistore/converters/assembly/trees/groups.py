@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from epistore.converters.assembly.naming import store_names, usual_name
+from epistore.converters.assembly.keys.naming import store_names, usual_name
 from epistore.converters.assembly.trees.numbered import is_episode_number
 from epistore.converters.assembly.trees.runs import (
     Part,
@@ -18,7 +18,7 @@ from epistore.converters.assembly.trees.runs import (
     field_names,
     parent_of,
 )
-from epistore.converters.containers.trees import Contents
+from epistore.converters.containers.arrays.trees import Contents
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Ints
 from epistore.schemas.recipe import Recipe

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from epistore.converters.assembly.cutting import is_episode_id
+from epistore.converters.assembly.ends.cutting import is_episode_id
 from epistore.converters.assembly.trees.runs import Reading, Run, action_of, field_names
-from epistore.converters.containers.trees import Tree
+from epistore.converters.containers.arrays.trees import Tree
 from epistore.schemas.recipe import Recipe
 
 

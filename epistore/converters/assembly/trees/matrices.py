@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.row_guessing import (
+from epistore.converters.assembly.keys.row_guessing import (
     GUESSED_ROWS,
     Rows,
     as_text,
     guessed_layout,
     warn_if_blind,
 )
-from epistore.converters.containers.hdf5 import Node
-from epistore.converters.containers.trees import Contents, Selection, Tree
+from epistore.converters.containers.arrays.hdf5 import Node
+from epistore.converters.containers.arrays.trees import Contents, Selection, Tree
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import NUMERIC_DTYPES, Array
 from epistore.schemas.recipe import Recipe

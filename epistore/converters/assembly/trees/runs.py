@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epistore.converters.assembly.naming import names_counter, store_names, usual_name
-from epistore.converters.containers.hdf5 import Node
-from epistore.converters.containers.hdf5_storage import Rows
-from epistore.converters.containers.pictures import Picture
-from epistore.converters.containers.trees import Tree
+from epistore.converters.assembly.keys.naming import names_counter, store_names, usual_name
+from epistore.converters.containers.arrays.hdf5 import Node
+from epistore.converters.containers.arrays.hdf5_storage import Rows
+from epistore.converters.containers.arrays.trees import Tree
+from epistore.converters.containers.media.pictures import Picture
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array, Ints
 from epistore.schemas.recipe import Recipe, matches

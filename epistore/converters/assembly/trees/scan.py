@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from epistore.converters.assembly.cutting import is_not_done
+from epistore.converters.assembly.ends.cutting import is_not_done
+from epistore.converters.assembly.ends.segments import Cuts, cut
 from epistore.converters.assembly.field_inference import FieldInference, Member
-from epistore.converters.assembly.guessing import Held, undecided
-from epistore.converters.assembly.segments import Cuts, cut
+from epistore.converters.assembly.keys.guessing import Held, undecided
 from epistore.converters.assembly.trees.ends import cuts_of, flags_of
 from epistore.converters.assembly.trees.facts import Facts, Surroundings, headline, is_small
 from epistore.converters.assembly.trees.groups import by_groups, splits_of
@@ -18,8 +18,8 @@ from epistore.converters.assembly.trees.numbered import by_numbers
 from epistore.converters.assembly.trees.runs import Part, Run, action_of, field_names
 from epistore.converters.assembly.trees.source import Entry, TreeSource, WithOwnFacts
 from epistore.converters.assembly.trees.stacked import by_axis
-from epistore.converters.assembly.unwritten import warn_of_unwritten
-from epistore.converters.containers.trees import Contents, Tree
+from epistore.converters.assembly.trees.unwritten import warn_of_unwritten
+from epistore.converters.containers.arrays.trees import Contents, Tree
 from epistore.schemas.episodes import TERMINATED, TRUNCATED
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, role_of

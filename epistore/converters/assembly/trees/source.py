@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epistore.converters.assembly.cutting import opposite
+from epistore.converters.assembly.ends.cutting import opposite
+from epistore.converters.assembly.ends.segments import Segmented
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import Layout
-from epistore.converters.assembly.segments import Segmented
 from epistore.converters.assembly.trees.facts import Facts, headline, names_task
 from epistore.converters.assembly.trees.runs import Part
-from epistore.converters.containers.trees import Tree
+from epistore.converters.containers.arrays.trees import Tree
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array, Field

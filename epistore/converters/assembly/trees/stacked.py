@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from epistore.converters.assembly.guessing import Held, content_lines
+from epistore.converters.assembly.keys.guessing import Held, content_lines
 from epistore.converters.assembly.logs.padding import LENGTHS, MASKS, UNSURE_MASKS
 from epistore.converters.assembly.trees.runs import Part, Reading, Run, action_of, field_names
-from epistore.converters.containers.trees import Tree
+from epistore.converters.containers.arrays.trees import Tree
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import role_of
 from epistore.schemas.recipe import Recipe

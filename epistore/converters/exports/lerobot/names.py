@@ -4,7 +4,7 @@ import re
 
 from epistore.converters.exports import flat_name
 from epistore.converters.exports.lerobot.depth import is_depth
-from epistore.prep.images import is_picture
+from epistore.prep.frames.images import is_picture
 from epistore.schemas.fields import Field, short_name
 
 _NAMES = {"reward": "next.reward", "done": "next.done", "truncated": "next.truncated"}

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from epistore.converters.containers import video
+from epistore.converters.containers.media import video
 from epistore.converters.exports.lerobot.videos import VideoFiles
 from epistore.schemas.fields import Field
 from epistore.schemas.packets import CodedFrame, Packet, Stream

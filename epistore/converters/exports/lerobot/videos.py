@@ -5,7 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from epistore.converters.containers import video
+from epistore.converters.containers.media import video
 from epistore.schemas.fields import Array
 
 CRF = 18

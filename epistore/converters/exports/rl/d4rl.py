@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.containers import hdf5
-from epistore.converters.containers.hdf5_writing import new_file, put_rows, set_attributes
+from epistore.converters.containers.arrays import hdf5
+from epistore.converters.containers.arrays.hdf5_writing import new_file, put_rows, set_attributes
 from epistore.converters.exports import ExportContext
 from epistore.converters.exports.rl.steps import Steps
 from epistore.prep.observations import default_image_keys, default_obs_keys, find_field

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.containers.hdf5_writing import new_file, set_attributes
+from epistore.converters.containers.arrays.hdf5_writing import new_file, set_attributes
 from epistore.converters.exports import ExportContext
 from epistore.converters.exports.rl import spaces
 from epistore.converters.exports.rl.steps import Steps, safe_path

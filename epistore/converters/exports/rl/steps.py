@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.terminals import have_final, terminal_rows
-from epistore.converters.containers.hdf5_writing import dtype_of, put_rows
+from epistore.converters.assembly.ends.terminals import have_final, terminal_rows
+from epistore.converters.containers.arrays.hdf5_writing import dtype_of, put_rows
 from epistore.converters.exports import ExportContext, flat_name, is_derived
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, next_name

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epistore.converters.assembly.naming import STEP_LANGUAGE_KEYS
+from epistore.converters.assembly.keys.naming import STEP_LANGUAGE_KEYS
 from epistore.converters.assembly.timed.streams import Span, Stream
 from epistore.converters.formats.bag.messages import kind_of
 from epistore.converters.formats.bag.messages.access import member, member_names

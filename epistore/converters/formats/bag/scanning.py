@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.naming import STEP_LANGUAGE_KEYS
+from epistore.converters.assembly.keys.naming import STEP_LANGUAGE_KEYS
 from epistore.converters.assembly.timed.source import timed_source
 from epistore.converters.formats.bag.episodes import note_pauses, spans_of, tasks_of
 from epistore.converters.formats.bag.folders import has_metadata

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from epistore.converters.assembly.naming import mapped
+from epistore.converters.assembly.keys.naming import mapped
 from epistore.converters.formats.bag.messages import kind_of
 from epistore.converters.formats.bag.recording import Recording, Topic
 from epistore.schemas.errors import DataError

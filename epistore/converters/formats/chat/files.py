@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from epistore.converters.assembly.naming import usual_name
+from epistore.converters.assembly.keys.naming import usual_name
 from epistore.converters.containers import compression, json_text
 from epistore.converters.containers.json_lines import JsonLines
 from epistore.converters.containers.values import Unfit, too_deep
@@ -124,7 +124,7 @@ def read(path: Path, account: Account, encoding: str | None) -> Iterator[Numbere
 
 
 def _table_rows(path: Path) -> Iterator[Numbered]:
-    from epistore.converters.containers import columnar, table_files
+    from epistore.converters.containers.tables import columnar, table_files
 
     with columnar.translated_errors():
         for frame in table_files.slices_of(table_files.parquet_table(path)):
@@ -137,7 +137,7 @@ def _is_sheet(path: Path) -> bool:
 
 
 def _sheet_rows(path: Path, account: Account, encoding: str | None) -> Iterator[Numbered]:
-    from epistore.converters.containers import table_files  # polars is slow to import
+    from epistore.converters.containers.tables import table_files  # polars is slow to import
 
     return sheets.rows(table_files.stretches_of(path, account, encoding), account)
 

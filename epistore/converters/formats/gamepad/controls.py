@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from epistore.converters.assembly.naming import mapped, usual_name
-from epistore.converters.containers import columnar
-from epistore.converters.containers.cells import first_non_number
+from epistore.converters.assembly.keys.naming import mapped, usual_name
+from epistore.converters.containers.tables import columnar
+from epistore.converters.containers.tables.cells import first_non_number
 from epistore.converters.formats.gamepad import names
 from epistore.prep.actions.gamepad import AXES
 from epistore.schemas.errors import DataError, UnrelatedFile

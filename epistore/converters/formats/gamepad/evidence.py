@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from epistore.converters.containers.cells import respelled
+from epistore.converters.containers.tables.cells import respelled
 from epistore.converters.formats.gamepad import names
 from epistore.prep.actions.gamepad import AXES
 from epistore.prep.observations import is_bookkeeping

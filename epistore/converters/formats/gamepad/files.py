@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from epistore.converters.containers.video import SUFFIXES as VIDEOS
+from epistore.converters.containers.media.video import SUFFIXES as VIDEOS
 from epistore.schemas.wording import natural_key
 
 TABLES = (".parquet", ".csv", ".tsv")

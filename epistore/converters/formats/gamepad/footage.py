@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epistore.converters.containers import video
+from epistore.converters.containers.media import video
 from epistore.converters.formats.gamepad.files import LogFile, listed
 from epistore.converters.formats.gamepad.metadata import Box, box_of, fps_of, origin_of, start_frame
 from epistore.converters.formats.parts.timed import clocks
 from epistore.prep import alignment
-from epistore.prep.images import resize_picture
+from epistore.prep.frames.images import resize_picture
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Coding, Ints
 from epistore.schemas.recipe import Recipe

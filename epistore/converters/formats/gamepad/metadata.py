@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from epistore.converters.containers import video
+from epistore.converters.containers.media import video
 from epistore.converters.containers.values import brief
 from epistore.schemas.errors import DataError
 

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from epistore.converters.assembly.naming import language
+from epistore.converters.assembly.keys.naming import language
 from epistore.converters.assembly.spool import Entry, Spool
-from epistore.converters.containers import columnar, compression, json_text
-from epistore.converters.containers.spreadsheet import read_csv
+from epistore.converters.containers import compression, json_text
+from epistore.converters.containers.tables import columnar
+from epistore.converters.containers.tables.spreadsheet import read_csv
 from epistore.converters.formats.gamepad import footage
 from epistore.converters.formats.gamepad.controls import Controls, read_controls
 from epistore.converters.formats.gamepad.files import LogFile

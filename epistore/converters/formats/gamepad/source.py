@@ -8,8 +8,9 @@ import numpy as np
 
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
-from epistore.converters.containers import archive, video
-from epistore.converters.containers.video_packets import PacketReader
+from epistore.converters.containers import archive
+from epistore.converters.containers.media import video
+from epistore.converters.containers.media.video_packets import PacketReader
 from epistore.converters.formats.gamepad import files, footage, names
 from epistore.converters.formats.gamepad.parsing import Piece, parse
 from epistore.prep.actions.gamepad import Packing

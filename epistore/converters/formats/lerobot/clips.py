@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epistore.converters.containers import video
+from epistore.converters.containers.media import video
 from epistore.converters.formats.lerobot.meta import Clip
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Coding, Ints

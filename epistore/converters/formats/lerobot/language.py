@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from epistore.converters.containers import columnar
+from epistore.converters.containers.tables import columnar
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
 

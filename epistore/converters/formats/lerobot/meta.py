@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import msgspec
 import polars as pl
 
-from epistore.converters.assembly.naming import mapped
-from epistore.converters.containers import columnar, json_text
+from epistore.converters.assembly.keys.naming import mapped
+from epistore.converters.containers import json_text
+from epistore.converters.containers.tables import columnar
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.wording import natural_key

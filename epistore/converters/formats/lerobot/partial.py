@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.converters.assembly.cameras.clips import PICTURE_SUFFIXES
 from epistore.converters.formats.lerobot import meta
-from epistore.prep.choosing import matching, range_of
+from epistore.prep.episodes.lists import matching, range_of
 from epistore.schemas.recipe import Recipe
 
 

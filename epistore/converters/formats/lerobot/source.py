@@ -9,9 +9,9 @@ import numpy as np
 
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
-from epistore.converters.containers import video
+from epistore.converters.containers.media import video
+from epistore.converters.containers.media.video_packets import PacketReader
 from epistore.converters.containers.values import to_json
-from epistore.converters.containers.video_packets import PacketReader
 from epistore.converters.formats.lerobot import clips, language, meta, partial, tables
 from epistore.converters.formats.lerobot.meta import Entry, Feature, Info, field_name
 from epistore.schemas.episodes import Episodes

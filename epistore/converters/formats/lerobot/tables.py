@@ -9,10 +9,11 @@ import numpy as np
 import polars as pl
 
 from epistore.converters.assembly.field_inference import Member
-from epistore.converters.assembly.naming import language
+from epistore.converters.assembly.keys.naming import language
 from epistore.converters.assembly.spool import Entry as Spooled
 from epistore.converters.assembly.spool import Spool
-from epistore.converters.containers import columnar, pictures
+from epistore.converters.containers.media import pictures
+from epistore.converters.containers.tables import columnar
 from epistore.converters.containers.values import dtype_name, to_json
 from epistore.converters.formats.lerobot.language import EVENTS, PERSISTENT, subtask_numbers
 from epistore.converters.formats.lerobot.meta import Entry, Feature, field_name, inside

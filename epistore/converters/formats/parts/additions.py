@@ -8,7 +8,7 @@ from epistore.converters import registry
 from epistore.converters.assembly.cameras.beside import with_clips
 from epistore.converters.assembly.cameras.clips import Clip, VideoFile
 from epistore.converters.assembly.cameras.columns import named_cameras
-from epistore.converters.assembly.naming import language
+from epistore.converters.assembly.keys.naming import language
 from epistore.converters.formats.parts.bundles import Bundle, Part
 from epistore.converters.formats.parts.joining import FORMAT
 from epistore.converters.formats.parts.metadata import read_metadata

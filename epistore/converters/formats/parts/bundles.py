@@ -7,7 +7,7 @@ from pathlib import Path
 
 from epistore.converters.assembly.cameras.clips import Clip, PictureFiles
 from epistore.converters.assembly.cameras.finding import FRAME_SUFFIXES, clips_among, is_inside
-from epistore.converters.assembly.naming import usual_name
+from epistore.converters.assembly.keys.naming import usual_name
 from epistore.converters.formats.parts import names, reading, steps
 from epistore.converters.formats.parts.metadata import is_metadata
 from epistore.converters.formats.parts.ranges import ranges_among

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from epistore.converters.assembly.bounds import names_bounds
-from epistore.converters.assembly.naming import LANGUAGE_KEYS, SUCCESS_KEYS, usual_name
+from epistore.converters.assembly.ends.bounds import names_bounds
+from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, SUCCESS_KEYS, usual_name
 from epistore.converters.containers.values import outline
 from epistore.converters.formats.parts import names, reading
 from epistore.converters.formats.parts.bundles import Bundle, Part

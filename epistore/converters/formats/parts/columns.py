@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from epistore.converters.assembly.keys.naming import usual_name
 from epistore.converters.assembly.logs import keys
-from epistore.converters.assembly.naming import usual_name
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import SEQUENCES, flatten, outline, text_of, transpose
 from epistore.converters.formats.parts import names, reading, steps

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from epistore.converters.assembly.bounds import names_bounds
-from epistore.converters.assembly.cutting import is_mark
+from epistore.converters.assembly.ends.bounds import names_bounds
+from epistore.converters.assembly.ends.cutting import is_mark
+from epistore.converters.assembly.keys.naming import prefixed_observations, store_names, usual_name
 from epistore.converters.assembly.logs import axes
 from epistore.converters.assembly.logs.source import scan_value, without_collection
-from epistore.converters.assembly.naming import prefixed_observations, store_names, usual_name
 from epistore.converters.containers.pickles.loading import warn_of_unread
 from epistore.converters.containers.values import folded, outline
 from epistore.converters.formats.iterable import spool_episodes

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, SUCCESS_KEYS
 from epistore.converters.assembly.logs import keys
-from epistore.converters.assembly.naming import LANGUAGE_KEYS, SUCCESS_KEYS
 from epistore.converters.containers import json_text
 from epistore.converters.containers.budget import Budget
 from epistore.converters.containers.values import outline, to_json, too_deep

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from epistore.converters.assembly.naming import usual_name
+from epistore.converters.assembly.keys.naming import usual_name
 from epistore.converters.containers import compression
 from epistore.schemas.errors import DataError
 

@@ -160,7 +160,7 @@ def _numbers(text: str) -> Any:
 
 
 def _hdf5(path: Path, shapes_only: bool) -> Contents:
-    from epistore.converters.containers import hdf5
+    from epistore.converters.containers.arrays import hdf5
 
     arrays: dict[str, Any] = {}
     with contextlib.closing(hdf5.LazyFile(path)) as file, hdf5.translated_errors():

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.guessing import Held, hints_at_action
+from epistore.converters.assembly.keys.guessing import Held, hints_at_action
 from epistore.converters.assembly.logs import keys
 from epistore.converters.containers import compression
 from epistore.converters.containers.values import outline

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from epistore.converters.assembly.naming import STEP_LANGUAGE_KEYS
+from epistore.converters.assembly.keys.naming import STEP_LANGUAGE_KEYS
 from epistore.converters.formats.rlds.features import UNKNOWN_SIDE, Leaf
 from epistore.schemas.fields import TEXT, Field
 from epistore.schemas.limits import MAX_METADATA_VALUES

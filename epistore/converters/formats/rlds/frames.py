@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from epistore.converters.containers import pictures
-from epistore.converters.containers.pictures import Picture
+from epistore.converters.containers.media import pictures
+from epistore.converters.containers.media.pictures import Picture
 from epistore.converters.formats.rlds.decoding import misfit
 from epistore.converters.formats.rlds.features import Leaf
 from epistore.schemas.errors import DataError, UsageError, missing_extra

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from epistore.converters.containers.pictures import Picture
+from epistore.converters.containers.media.pictures import Picture
 from epistore.converters.containers.records import examples
 from epistore.converters.containers.records.shards import SHARD_TYPES, damaged
 from epistore.converters.formats.rlds import decoding, frames, irregular

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epistore.converters.assembly.field_inference import Layout
-from epistore.converters.assembly.naming import mapped, store_names
+from epistore.converters.assembly.keys.naming import mapped, store_names
 from epistore.converters.formats.rlds import conventions
 from epistore.converters.formats.rlds.features import Leaf, read_leaves
 from epistore.converters.formats.rlds.fields import FieldPlan

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from epistore.converters.containers import columnar
+from epistore.converters.containers.tables import columnar
 from epistore.converters.formats import iterable
 from epistore.converters.formats.table.reading import TableReader
 from epistore.schemas.errors import DataError

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.cutting import Marks, add_done, is_episode_id, is_mark, is_not_done
-from epistore.converters.assembly.spellings import in_words
+from epistore.converters.assembly.ends.cutting import Marks, add_done, is_episode_id, is_mark, is_not_done
+from epistore.converters.assembly.keys.spellings import in_words
 from epistore.converters.assembly.tables import Table
 from epistore.schemas.episodes import UNFINISHED
 from epistore.schemas.fields import Array, Ints

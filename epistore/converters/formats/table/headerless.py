@@ -4,9 +4,14 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from epistore.converters.assembly.row_guessing import BLIND_GUESS, ends_in_flag, guessed_layout, warn_if_blind
-from epistore.converters.containers.spreadsheet import NoHeader
-from epistore.converters.containers.table_files import Batch, batches
+from epistore.converters.assembly.keys.row_guessing import (
+    BLIND_GUESS,
+    ends_in_flag,
+    guessed_layout,
+    warn_if_blind,
+)
+from epistore.converters.containers.tables.spreadsheet import NoHeader
+from epistore.converters.containers.tables.table_files import Batch, batches
 from epistore.converters.formats.table import driving
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe

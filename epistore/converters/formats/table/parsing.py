@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.cutting import going_on_flag, opposite
-from epistore.converters.assembly.naming import LANGUAGE_KEYS
-from epistore.converters.assembly.spellings import in_words
+from epistore.converters.assembly.ends.cutting import going_on_flag, opposite
+from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS
+from epistore.converters.assembly.keys.spellings import in_words
 from epistore.converters.formats.table.episodes import tells_episodes
 from epistore.converters.formats.table.reading import Rows, TableReader
 from epistore.converters.formats.table.spooling import Numbering, SpooledRows

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from epistore.converters.assembly.cutting import is_episode_id
-from epistore.converters.assembly.encoded import encoded_frames
-from epistore.converters.assembly.guessing import Held
+from epistore.converters.assembly.cameras.encoded import encoded_frames
+from epistore.converters.assembly.ends.cutting import is_episode_id
+from epistore.converters.assembly.keys.guessing import Held
 from epistore.converters.containers.budget import Budget
-from epistore.converters.containers.table_files import Batch
+from epistore.converters.containers.tables.table_files import Batch
 from epistore.converters.formats.table import headerless, units, values, vectors
 from epistore.converters.formats.table.values import Kind, Values
 from epistore.converters.formats.table.vectors import Vector

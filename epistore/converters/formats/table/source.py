@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.continuity import Continuity, compared_rows
+from epistore.converters.assembly.ends.continuity import Continuity, compared_rows
+from epistore.converters.assembly.ends.segments import Segmented
 from epistore.converters.assembly.field_inference import FieldInference, Layout
-from epistore.converters.assembly.guessing import undecided
-from epistore.converters.assembly.segments import Segmented
-from epistore.converters.assembly.spellings import in_words
+from epistore.converters.assembly.keys.guessing import undecided
+from epistore.converters.assembly.keys.spellings import in_words
 from epistore.converters.formats import gamepad
 from epistore.converters.formats.gamepad.evidence import is_gamepad_log
 from epistore.converters.formats.table import episode_rows

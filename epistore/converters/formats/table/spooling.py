@@ -7,7 +7,7 @@ import numpy as np
 
 from epistore.converters.assembly.field_inference import Member
 from epistore.converters.assembly.spool import Entry, Spool
-from epistore.converters.containers import pictures
+from epistore.converters.containers.media import pictures
 from epistore.prep.casting import widen, widest
 from epistore.schemas.fields import TEXT, Array, Ints
 

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from epistore.converters.containers.table_files import Batch
+from epistore.converters.containers.tables.table_files import Batch
 from epistore.converters.formats.table import values
 
 _SYMBOL = (

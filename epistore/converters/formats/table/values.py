@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from epistore.converters.containers import cells, columnar
+from epistore.converters.containers.tables import cells, columnar
 from epistore.schemas.fields import Array
 
 Kind = Literal["number", "list", "text"]

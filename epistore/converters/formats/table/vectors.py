@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from epistore.converters.assembly.naming import mapped, store_names, usual_name
-from epistore.converters.assembly.spellings import in_words, is_before_or_after
+from epistore.converters.assembly.keys.naming import mapped, store_names, usual_name
+from epistore.converters.assembly.keys.spellings import in_words, is_before_or_after
 from epistore.converters.formats.table.values import Kind
 from epistore.schemas.recipe import Recipe
 

@@ -10,7 +10,7 @@ from epistore.jobs.blocks import blocks
 from epistore.jobs.inspect.checks.passes import Places
 from epistore.jobs.inspect.checks.yardstick import Yardstick
 from epistore.jobs.inspect.hints.colours import Colours
-from epistore.prep.images import is_picture
+from epistore.prep.frames.images import is_picture
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.findings import Finding
 from epistore.schemas.progress import Progress

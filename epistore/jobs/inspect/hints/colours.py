@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from epistore.jobs.inspect.checks.passes import Places
-from epistore.prep.images import channels_first, is_colour
+from epistore.prep.frames.images import channels_first, is_colour
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.findings import Finding

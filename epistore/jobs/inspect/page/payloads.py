@@ -11,7 +11,7 @@ from epistore.jobs.inspect.page.curves import Traced, exact_values, trace
 from epistore.jobs.inspect.page.overview import placed
 from epistore.jobs.inspect.page.overview import summary as summary
 from epistore.jobs.inspect.page.texts import shown
-from epistore.prep.images import frame_size
+from epistore.prep.frames.images import frame_size
 from epistore.schemas.chat import SPANS
 from epistore.schemas.episodes import ENDINGS
 from epistore.schemas.robot import stated_rate

@@ -12,7 +12,7 @@ from epistore.jobs.inspect.episode_view import position_of
 from epistore.jobs.inspect.examine import Examined
 from epistore.jobs.inspect.page import payloads
 from epistore.jobs.inspect.page.build import page_with
-from epistore.prep.images import channels_first
+from epistore.prep.frames.images import channels_first
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.findings import by_kind
 from epistore.schemas.source import Source

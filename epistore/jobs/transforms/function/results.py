@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.naming import rename
+from epistore.converters.assembly.keys.naming import rename
 from epistore.converters.assembly.spool import Spool
 from epistore.jobs.transforms.function.columns import Column, as_array, column_of, equals
 from epistore.jobs.transforms.function.episode import EditableEpisode

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from epistore.converters.assembly.naming import TERMINALS, is_success
+from epistore.converters.assembly.keys.naming import TERMINALS, is_success
 from epistore.jobs.blocks import BLOCK_BYTES
 from epistore.jobs.domains import domain_of
 from epistore.jobs.transforms.base import Forwarding, Frame

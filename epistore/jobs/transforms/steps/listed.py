@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from epistore.jobs.transforms.base import Forwarding
-from epistore.jobs.transforms.filters import leave_out
-from epistore.jobs.transforms.splits import move_to_splits
+from epistore.jobs.transforms.episodes.filters import leave_out
+from epistore.jobs.transforms.episodes.splits import move_to_splits
 from epistore.jobs.transforms.steps.base import require_time
 from epistore.jobs.transforms.steps.cut import Cut
 from epistore.jobs.transforms.steps.tasks import Retasked

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.naming import LANGUAGE_KEYS, STEP_LANGUAGE_KEYS
+from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, STEP_LANGUAGE_KEYS
 from epistore.jobs.transforms.base import Forwarding
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Source

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.prep.video_frames import Orientation, colour_settings
+from epistore.prep.frames.video_frames import Orientation, colour_settings
 from epistore.schemas.errors import StoreError, missing_extra
 from epistore.schemas.fields import Array
 from epistore.schemas.packets import Packet, Stream

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.prep.images import channels_first, is_picture
+from epistore.prep.frames.images import channels_first, is_picture
 from epistore.schemas.errors import UsageError, missing_extra
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.packets import CodedFrame, Packet, Stream

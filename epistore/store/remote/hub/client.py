@@ -15,12 +15,12 @@ from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_ba
 from huggingface_hub.utils.tqdm import tqdm
 
 from epistore.schemas.errors import RemoteError
-from epistore.store import atomic
 from epistore.store.memory import threads
 from epistore.store.remote.cache import cache_folder
 from epistore.store.remote.client import Entry, Revision
 from epistore.store.remote.hub import urls
 from epistore.store.remote.hub.errors import translated
+from epistore.store.writing import atomic
 
 _TIMEOUT_SECONDS = 60
 _WORTH_RETRYING = (429, 500, 502, 503, 504)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from epistore.converters.assembly.spellings import in_words
+from epistore.converters.assembly.keys.spellings import in_words
 from epistore.prep.alignment import SECOND
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Ints

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epistore.converters.assembly.naming import mapped
+from epistore.converters.assembly.keys.naming import mapped
 from epistore.converters.containers.values import dtype_name
 from epistore.converters.formats.parts import names
 from epistore.converters.formats.parts.timed.clocks import names_time

@@ -8,7 +8,7 @@ import numpy as np
 
 from epistore.converters.assembly.cameras.clips import Clip, PictureFiles
 from epistore.converters.assembly.cameras.source import Camera
-from epistore.converters.assembly.cutting import is_episode_id, is_mark
+from epistore.converters.assembly.ends.cutting import is_episode_id, is_mark
 from epistore.converters.formats.parts import names, reading
 from epistore.converters.formats.parts.bundles import Bundle, Part
 from epistore.converters.formats.parts.timed import pairing

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from epistore.converters.assembly.cameras.clips import Clip, PictureFiles
-from epistore.converters.assembly.naming import language
+from epistore.converters.assembly.keys.naming import language
 from epistore.converters.assembly.spool import Spool
 from epistore.converters.assembly.timed.source import timed_source
 from epistore.converters.assembly.timed.streams import Span, Stream

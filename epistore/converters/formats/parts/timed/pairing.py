@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from epistore.converters.assembly.cameras.clips import Clip, PictureFiles
-from epistore.converters.containers import video
+from epistore.converters.containers.media import video
 from epistore.converters.formats.parts import names
 from epistore.converters.formats.parts.timed import clocks
 from epistore.converters.formats.parts.timed.clocks import Times

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.assembly.cameras.columns import is_picture_name
-from epistore.converters.assembly.spellings import in_words
+from epistore.converters.assembly.keys.spellings import in_words
 from epistore.converters.assembly.tables import to_table
 from epistore.converters.containers.budget import Budget
 from epistore.converters.formats.parts.bundles import Part

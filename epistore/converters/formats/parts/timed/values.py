@@ -5,8 +5,8 @@ import numpy as np
 from epistore.converters.assembly.cameras.clips import PictureFiles, VideoFile
 from epistore.converters.assembly.spool import Spool
 from epistore.converters.assembly.timed.streams import Values
-from epistore.converters.containers.video import VideoReader
-from epistore.converters.containers.video_packets import PacketReader
+from epistore.converters.containers.media.video import VideoReader
+from epistore.converters.containers.media.video_packets import PacketReader
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.containers import pictures
+from epistore.converters.containers.media import pictures
 from epistore.converters.formats.bag.messages.cameras import depth, raw
 from epistore.converters.formats.bag.messages.cameras.frames import Bytes, Frame, Layout, frame_of
 from epistore.converters.formats.bag.messages.cameras.packets import Fetch, Footage

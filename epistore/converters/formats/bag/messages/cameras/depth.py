@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from epistore.converters.containers import pictures
+from epistore.converters.containers.media import pictures
 from epistore.converters.formats.bag.messages.cameras.frames import Layout
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.containers import video
-from epistore.converters.containers.video_order import LONGEST_KEYFRAME_INTERVAL, stream_of
+from epistore.converters.containers.media import video
+from epistore.converters.containers.media.video_order import LONGEST_KEYFRAME_INTERVAL, stream_of
 from epistore.converters.formats.bag.messages.cameras.frames import Bytes
-from epistore.prep.video_frames import Orientation, colour_settings
+from epistore.prep.frames.video_frames import Orientation, colour_settings
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
 from epistore.schemas.packets import CodedFrame, Packet, Stream

@@ -1,0 +1,1 @@
+"""Where episodes end in a run of steps."""

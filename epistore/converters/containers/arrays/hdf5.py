@@ -1,0 +1,231 @@
+"""Reading HDF5 files. h5py's low-level API is used, which is about three times as fast on small arrays."""
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5g, h5s
+
+from epistore.converters.containers.arrays.hdf5_storage import Rows, file_of, open_member, storage_of
+from epistore.converters.containers.media import pictures
+from epistore.converters.containers.values import text_of, to_json, too_deep
+from epistore.schemas.errors import DataError
+from epistore.schemas.fields import TEXT, Array
+from epistore.schemas.limits import MAX_FIELDS, MAX_NESTING, MAX_ROW_BYTES
+
+_SMALLEST_PICTURE = 60  # bytes
+_MAGIC = b"\x89HDF\r\n\x1a\n"
+_METADATA_CACHE_BYTES = 1 << 19  # HDF5's own default lets memory grow with the number of episodes
+
+
+class Node(NamedTuple):
+    """A dataset or a group (`dtype` None). `shape` is None for a dataset with no dataspace.
+
+    A dataset with a JPEG or PNG in each row has a `picture`, and the dtype and shape that they decode to.
+    `absent` are the rows that were never written, and `files` all that hold a part of it.
+    """
+
+    path: str
+    dtype: str | None
+    shape: tuple[int, ...] | None
+    has_attributes: bool
+    picture: pictures.Picture | None = None
+    absent: tuple[Rows, ...] = ()
+    files: tuple[str, ...] = ()
+
+
+def is_hdf5(path: Path) -> bool:
+    with path.open("rb") as file:
+        for offset in (0, *(512 << shift for shift in range(12))):  # a user block may come first
+            file.seek(offset)
+            if file.read(len(_MAGIC)) == _MAGIC:
+                return True
+    return False
+
+
+@contextlib.contextmanager
+def translated_errors() -> Iterator[None]:
+    """Turns the many kinds of error by which h5py reports a damaged file into DataError."""
+    try:
+        yield
+    except DataError:
+        raise
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError, OverflowError) as error:
+        text = str(error.args[-1] if error.args else error)
+        if "truncated file" in text:
+            raise DataError(f"the file is truncated: {text}.", "Copy or download it again.") from None
+        if "lock" in text and "block" not in text:
+            raise DataError("another program is writing the file.", "Wait until it has closed it.") from None
+        if "plugin" in text or "required filter" in text or "open directory" in text:
+            raise DataError("its compression needs a plugin.", "Run `pip install hdf5plugin`.") from None
+        remedy = "The file is damaged: copy it again, or go on without this part with --skip-bad."
+        raise DataError(f"HDF5 cannot read it: {text}.", remedy) from None
+
+
+def top_level(path: Path, within: str | None = None) -> list[str]:
+    """The paths at a file's root and in one of its groups, or none if it cannot be read as HDF5."""
+    try:
+        with translated_errors(), open_file(path) as file:
+            inner = members(file[within].id) if within and isinstance(file.get(within), h5py.Group) else []
+            return members(file.id) + [f"{within}/{name}" for name in inner]
+    except DataError:
+        return []
+
+
+def open_file(path: Path) -> Any:
+    if find_spec("hdf5plugin"):
+        import_module("hdf5plugin")  # registers further compression filters
+    # The chunk cache is large so that a compressed chunk that spans many frames is inflated once.
+    file = h5py.File(path, "r", rdcc_nbytes=64 << 20, rdcc_nslots=10007)
+    cache = file.id.get_mdc_config()
+    cache.set_initial_size = True
+    # A group's names are one entry. Were there no room for it, each lookup would read all of them again.
+    names = 0
+    with contextlib.suppress(KeyError, OSError, RuntimeError, ValueError):  # the scan tells what is wrong
+        names = len(file)
+        is_hard_link = file.id.links.get_info(b"data").type == h5py.h5l.TYPE_HARD
+        if is_hard_link and isinstance(file["data"], h5py.Group):
+            names = len(file["data"])
+    cache.min_size = cache.initial_size = cache.max_size = min(_METADATA_CACHE_BYTES + 48 * names, 128 << 20)
+    file.id.set_mdc_config(cache)
+    return file
+
+
+def encode(path: str) -> bytes:
+    return path.encode("utf-8", "surrogateescape")
+
+
+def members(group: Any) -> list[str]:
+    names: list[bytes] = []
+    group.links.iterate(names.append)
+    return [text_of(name) for name in names]
+
+
+def walk(group: Any) -> list[Node]:
+    """Everything under a low-level group id, with links followed."""
+    nodes: list[Node] = []
+
+    def visit(parent: Any, prefix: str, depth: int) -> None:
+        if depth >= MAX_NESTING:
+            raise too_deep()
+        for name in members(parent):
+            if len(nodes) >= 2 * MAX_FIELDS:
+                raise DataError(f"it has more than {MAX_FIELDS:,} arrays, which is the limit.")
+            child, path = open_member(parent, encode(name)), prefix + name
+            if isinstance(child, h5d.DatasetID):
+                nodes.append(describe(child, path))
+            elif isinstance(child, h5g.GroupID):
+                nodes.append(Node(path, None, None, h5a.get_num_attrs(child) > 0, files=(file_of(child),)))
+                visit(child, f"{path}/", depth + 1)
+
+    visit(group, "", 0)
+    return nodes
+
+
+def describe(dataset: Any, path: str) -> Node:
+    try:
+        absent, files = storage_of(dataset)
+    except DataError as error:
+        raise error.at(field=path) from None
+    return _contents(dataset, path)._replace(absent=absent, files=(file_of(dataset), *files))
+
+
+def _contents(dataset: Any, path: str) -> Node:
+    dtype, shape = dataset.dtype, dataset.shape
+    if shape and shape[0] and (first := _first_bytes(dataset, dtype, shape)) and pictures.is_encoded(first):
+        with contextlib.suppress(DataError):  # raw pixels may start with those bytes by chance
+            found = pictures.describe(first)
+            return Node(path, found.dtype, (shape[0], *found.shape), h5a.get_num_attrs(dataset) > 0, found)
+    if dtype.kind in "biuf":
+        name = dtype.name
+    else:
+        name = TEXT if h5py.check_string_dtype(dtype) else f"'{dtype if dtype.kind != 'O' else 'ragged'}'"
+    return Node(path, name, shape, h5a.get_num_attrs(dataset) > 0)
+
+
+def _first_bytes(dataset: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes | None:
+    is_padded = dtype == np.uint8 and len(shape) == 2 and _SMALLEST_PICTURE < shape[1] <= MAX_ROW_BYTES
+    is_ragged = len(shape) == 1 and (dtype.kind in "OS") and h5py.check_ref_dtype(dtype) is None
+    return read_encoded(dataset, (0, 1))[0] if is_padded or is_ragged else None
+
+
+def read_encoded(dataset: Any, rows: tuple[int, int]) -> Array:
+    """The bytes of each row."""
+    found = read_rows(dataset, rows) if dataset.dtype.kind == "u" else h5py.Dataset(dataset)[slice(*rows)]
+    return np.fromiter(map(bytes, found), object, len(found))
+
+
+def read_rows(dataset: Any, rows: tuple[int, int] | None = None) -> Array:
+    """Rows of a low-level dataset id, or all of it, in native byte order."""
+    dtype, space = dataset.dtype, dataset.get_space()
+    if dtype.kind not in "biuf":
+        texts = np.asarray(h5py.Dataset(dataset)[() if rows is None else slice(*rows)], object)
+        return np.fromiter(map(text_of, texts.ravel()), object, texts.size).reshape(texts.shape)
+    shape, memory = space.shape, h5s.ALL
+    if rows is not None and rows != (0, shape[0]):
+        shape = (rows[1] - rows[0], *shape[1:])
+        if math.prod(shape):
+            space.select_hyperslab((rows[0], *[0] * (len(shape) - 1)), shape)
+            memory = h5s.create_simple(shape)
+    result = np.empty(shape, f"{dtype.kind}{dtype.itemsize}")
+    if result.size:
+        dataset.read(memory, space, result)
+    return result
+
+
+def attributes(node: Any) -> dict[str, Any]:
+    """The attributes of a high-level group or dataset, as JSON values."""
+    return {text_of(key): value_of(value) for key, value in node.attrs.items()}
+
+
+def value_of(value: Any) -> Any:
+    return None if isinstance(value, h5py.Empty) else to_json(value)
+
+
+class LazyFile:
+    """A file that opens on first use and pickles as its path. The last datasets used stay open."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self._file: Any = None
+        self._datasets: dict[str, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LazyFile, (self.path,)
+
+    @property
+    def root(self) -> Any:
+        if self._file is None:
+            self._file = open_file(self.path)
+        return self._file
+
+    def others(self, files: Iterable[str]) -> set[str]:
+        """Those of `files` that are not this one: links led to them."""
+        return {str(Path(file).absolute()) for file in set(files) - {str(self.path)}}
+
+    def dataset(self, path: str) -> Any:
+        """A low-level dataset id."""
+        if path not in self._datasets:
+            if len(self._datasets) >= 2:  # an observation and its next observation
+                del self._datasets[next(iter(self._datasets))]
+            self._datasets[path] = h5d.open(self.root.id, encode(path))
+        return self._datasets[path]
+
+    def read(self, path: str, rows: tuple[int, int] | None, encoded: bool = False) -> Array:
+        with translated_errors():
+            dataset = self.dataset(path)
+            if encoded:
+                return read_encoded(dataset, rows or (0, dataset.shape[0]))
+            return read_rows(dataset, rows)
+
+    def close(self) -> None:
+        self._datasets.clear()
+        if self._file is not None:
+            self._file.close()
+            self._file = None

@@ -1,0 +1,1 @@
+"""CSV, parquet and Arrow."""

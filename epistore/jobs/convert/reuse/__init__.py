@@ -1,0 +1,1 @@
+"""Whether a store that exists is the one that a conversion would make."""

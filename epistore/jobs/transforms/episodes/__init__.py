@@ -1,0 +1,1 @@
+"""Transforms that keep, leave out or split whole episodes."""

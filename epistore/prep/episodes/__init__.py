@@ -1,0 +1,1 @@
+"""Choosing and labelling whole episodes."""

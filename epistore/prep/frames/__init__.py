@@ -1,0 +1,1 @@
+"""Changing the pixels of frames."""

@@ -1,0 +1,1 @@
+"""Which rows make an item, and the order of the items."""

@@ -1,0 +1,1 @@
+"""Making files and stores appear whole, and clearing what is left behind."""
