@@ -13,6 +13,7 @@ NAMES = [
     "startup",
     "loaders",
     "forge",
+    "plain",
     "windows",
     "cameras",
     "codec",
