@@ -31,8 +31,10 @@ class EpisodeLists:
     def changed(self, changes: Changes) -> list[EpisodeChange]:
         found = []
         for pair in sorted({*changes.fields, *changes.labels, *changes.attributes}):
-            what = changes.fields[pair], changes.labels[pair], changes.attributes[pair]
-            found.append(EpisodeChange(*self._names(pair), *what))
+            a, b = self._names(pair)
+            found.append(
+                EpisodeChange(a, b, changes.fields[pair], changes.labels[pair], changes.attributes[pair])
+            )
         return found
 
     def renamed(self) -> list[Pair]:

@@ -49,7 +49,7 @@ def _grey_or_rgb(field: Field, frame: Array) -> Array:
 
 def _label_colours(frame: Array) -> Array:
     """Label 0 stays black."""
-    return (frame.astype(np.int64) * _COLOUR_STEPS % 256).astype(np.uint8)
+    return np.asarray(frame.astype(np.int64) * _COLOUR_STEPS % 256, np.uint8)
 
 
 def _limits(field: Field, frames: Array) -> tuple[float, float]:

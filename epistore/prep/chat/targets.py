@@ -1,6 +1,7 @@
 """Which messages of a conversation are trained on."""
 
-from epistore.schemas.chat import Message, TrainOn, trained
+from epistore.schemas.chat import Message, trained
+from epistore.schemas.options.chat import TrainOn
 
 
 def targets(messages: list[Message], train_on: TrainOn | None, completion: int | None) -> list[bool]:

@@ -71,7 +71,7 @@ class Colours:
         """A task about the blue cube explains why its episodes differ from those about the red one."""
         tasks = self._episodes.tasks
         usual_tasks = {tasks[episode] for episode in alike.tolist()}
-        usual_colours = {_colours_in(task) for task in usual_tasks} | {frozenset()}
+        usual_colours = {_colours_in(task) for task in [*usual_tasks, None]}
         return [episode for episode in opposite.tolist() if _colours_in(tasks[episode]) in usual_colours]
 
 

@@ -68,4 +68,5 @@ def _surprises(tracks: Tracks, columns: Ints, rows: Ints) -> Array:
     is_inside = (offsets > -tracks.steps[rows, None]) & (offsets <= tracks.remaining[rows, None])
     around = np.where(is_inside, around, np.nan)
     middle = np.take_along_axis(np.sort(around, 1), is_inside.sum(1, keepdims=True) // 2, 1)
-    return np.nan_to_num(around - middle)
+    departures: Array = around - middle
+    return np.nan_to_num(departures)

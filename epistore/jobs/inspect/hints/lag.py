@@ -141,7 +141,8 @@ def command(tracks: Tracks, column: int, is_target: bool) -> Array:
     if is_target:
         return np.asarray(tracks.changes[column])
     zero = np.float32(-tracks.columns.middle[column] / tracks.columns.bulk[column])
-    return np.nan_to_num(tracks.values[column] - zero)
+    offsets: Array = tracks.values[column] - zero
+    return np.nan_to_num(offsets)
 
 
 def _sizes(rows: Array) -> Array:

@@ -125,7 +125,8 @@ class Stuck:
 
 
 def _ranges(tracks: Tracks) -> Array:
-    return np.nan_to_num(tracks.highest(tracks.values) + tracks.highest(-tracks.values), nan=1)
+    ranges: Array = tracks.highest(tracks.values) + tracks.highest(-tracks.values)
+    return np.nan_to_num(ranges, nan=1)
 
 
 def _grippers(columns: Columns) -> Array:

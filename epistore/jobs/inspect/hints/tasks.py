@@ -78,7 +78,7 @@ def _corrections(uses: Counter[str]) -> dict[str, list[str]]:
 
     Words that are one slip apart become equal when each loses a letter at most, so not all pairs are tried.
     """
-    by_remainder = defaultdict(list)
+    by_remainder: dict[str, list[str]] = defaultdict(list)
     corrections = defaultdict(list)
     for word, count in uses.most_common():
         is_alphabetic = word.isalpha() and unicodedata.east_asian_width(word[0]) != "W"
