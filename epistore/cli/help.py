@@ -1,24 +1,18 @@
-"""The parser's classes: --help grouped by panel, and usage errors as JSON.
-
-Typer's own help takes twice as long to lay out this many flags, and shows switches as if they took a value.
-"""
+"""The parser's classes: flags made when they are needed, our own --help, and usage errors as JSON."""
 
 import contextlib
 import itertools
-import shutil
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import typer
 from typer.core import TyperCommand, TyperGroup
 
 from epistore.cli.bare_flags import with_values
 from epistore.cli.console import print_error_json
+from epistore.cli.help_layout import Row, help_text, usage_of
 from epistore.cli.offers import Invocation, invocation
 from epistore.schemas.errors import UsageError
-
-Panels = dict[str, list[tuple[str, str]]]
 
 
 class Commands(TyperGroup):
@@ -33,8 +27,8 @@ class Commands(TyperGroup):
             return super().invoke(ctx)
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        listed = [(name, command.help or "") for name, command in self.commands.items()]
-        _write(self, ctx, formatter, "COMMAND", {"Commands": listed})
+        commands = [Row(name, command.help or "") for name, command in self.commands.items()]
+        formatter.write(help_text(f"{ctx.command_path} COMMAND [OPTIONS]", self, _shown(self, ctx), commands))
 
 
 class Command(TyperCommand):
@@ -62,8 +56,9 @@ class Command(TyperCommand):
         return super().invoke(ctx)
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
-        shown = [p for p in _shown(self, ctx) if p.required or p.param_type_name == "argument"]
-        _write(self, ctx, formatter, " ".join(_spelling(param, 1) for param in shown), {})
+        params = _shown(self, ctx)
+        usage = f"{ctx.command_path} {usage_of(params)} [OPTIONS]"
+        formatter.write(help_text(usage, self, params, in_full=self.name == "convert"))
 
 
 @contextlib.contextmanager
@@ -78,26 +73,5 @@ def _usage_errors_as_json(ctx: Any) -> Iterator[None]:
         raise
 
 
-def _write(command: Any, ctx: Any, formatter: Any, needed: str, panels: Panels) -> None:
-    for param in _shown(command, ctx):
-        own = "Arguments" if param.param_type_name == "argument" else "Options"
-        panel = getattr(param, "rich_help_panel", None) or own
-        panels.setdefault(panel, []).append((_spelling(param), param.help or ""))
-    formatter.width = max(60, min(120, shutil.get_terminal_size().columns - 1))
-    formatter.write_usage(ctx.command_path, f"{needed} [OPTIONS]")
-    formatter.write_paragraph()
-    formatter.write_text(command.help or "")
-    for panel, rows in panels.items():
-        with formatter.section(typer.style(panel, bold=True)):
-            formatter.write_dl([(typer.style(name, fg="cyan"), text) for name, text in rows])
-
-
 def _shown(command: Any, ctx: Any) -> list[Any]:
     return [param for param in command.get_params(ctx) if not getattr(param, "hidden", False)]
-
-
-def _spelling(param: Any, most: int | None = None) -> str:
-    if param.param_type_name == "argument":
-        return str(param.metavar)
-    names = " / ".join([", ".join(sorted(param.opts, key=len)[:most]), *param.secondary_opts])
-    return f"{names} {param.metavar}" if param.metavar else names

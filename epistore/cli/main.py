@@ -13,8 +13,15 @@ from epistore.jobs.executors.allocator import keep_freed_memory
 from epistore.schemas.failures import interrupts
 from epistore.schemas.version import __version__
 
+_FIRST_STEPS = """\
+epistore inspect demos.hdf5
+epistore convert demos.hdf5 -o demos.zarr
+epistore fit-norm demos.zarr -o stats.json
+epistore COMMAND --help"""
+
 app = typer.Typer(
     help="Turn recorded episodes into one Zarr store that is ready to train on.",
+    epilog=_FIRST_STEPS,
     cls=Commands,
     invoke_without_command=True,
     pretty_exceptions_enable=False,
@@ -40,7 +47,7 @@ def _common(
         raise typer.Exit(2)
 
 
-app.command("convert", cls=Command)(convert.convert)
+app.command("convert", cls=Command, epilog=convert.EXAMPLES)(convert.convert)
 app.command("append", cls=Command)(append.append)
 app.command("inspect", cls=Command)(inspect.inspect)
 app.command("view", cls=Command)(view.view)

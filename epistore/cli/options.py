@@ -17,10 +17,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document on s
 Debug = Annotated[bool, typer.Option("--debug", help="Show a traceback with an error.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. Default: every core.")]
 Config = Annotated[
-    Path | None, typer.Option(metavar="RECIPE.toml", help="Read flags from a file. Given flags win.")
+    Path | None, typer.Option(metavar="FILE", help="Read flags from a TOML file. Flags given here win.")
 ]
 SaveConfig = Annotated[
-    Path | None, typer.Option(metavar="RECIPE.toml", help="Write the flags to a file, for --config.")
+    Path | None, typer.Option(metavar="FILE", help="Write the flags to a TOML file, for --config.")
 ]
 _Body = Callable[..., None]
 
@@ -50,8 +50,8 @@ class _Fitting(Options):
         "diffusion-policy: push-t, robomimic, robomimic-abs.",
         "NAME",
     )
-    split: str | None = option(None, "A split, or 'all'. Default: train if it has episodes.", "NAME")
-    save: str | None = option(None, "Keep them in the store under this name.", "NAME")
+    split: str | None = option(None, "The split to fit, or 'all'. Default: train, if any.", "NAME")
+    save: str | None = option(None, "Keep the statistics in the store under this name.", "NAME")
     image_stats: bool = option(False, "Read the images too, per channel.")
     state_keys: str | None = option(None, "The fields that make up the state, in order.", "A,B")
     leave_alone: str | None = option(None, "Dimensions of the action not to normalize, such as 6.", "DIMS")
@@ -64,10 +64,14 @@ class _Chunks(Options):
     title = "Chunks of actions"
 
     horizon: int | None = option(None, "Fit the action on chunks of this many steps.", "N")
-    delta: str | None = option(None, "Subtract the current state on these: all, or such as 0-5,7-12.", "DIMS")
+    delta: str | None = option(
+        None,
+        "Subtract the current state from these dimensions of the action, such as 0-5,7-12 or all.",
+        "DIMS",
+    )
     pooling: str | None = option(None, "repeat, complete or windows. Default: the trainer's.", "WAY")
     obs_horizon: int | None = option(None, "Fit on WindowDataset's windows, with this obs_horizon.", "N")
-    action_horizon: int | None = option(None, "Likewise.", "N")
+    action_horizon: int | None = option(None, "The action_horizon of those windows.", "N")
 
 
 RUNNING = (_Clusters,)
@@ -112,13 +116,16 @@ def _groups(first: Sequence[type[Options]], without: Collection[str]) -> Iterato
 def _flags(groups: Iterator[type[Options]], taken: Collection[str]) -> list[Any]:
     """Typer makes flags only from a function's signature, so they are taken from a stand-in command."""
     parameters: dict[str, inspect.Parameter] = {}
+    guests: dict[str, inspect.Parameter] = {}  # under another group's title, they follow that group's own
     for group in groups:
         for name, own in declared(group).items():
             if name in taken and not group.__module__.startswith("epistore."):
                 problem = f"An installed format has the option '{name}', which is a flag of this command."
                 warnings.warn(f"{problem} Its package must rename it.", EpistoreWarning, stacklevel=1)
             if name not in taken and own.has_flag and not own.lists_sources:
-                parameters.setdefault(name, _parameter(own, group.title))
+                listed = parameters if own.title is None else guests
+                listed.setdefault(name, _parameter(own, own.title or group.title))
+    parameters |= guests
 
     def stand_in() -> None: ...
 

@@ -10,12 +10,22 @@ from epistore.cli.console import print_error_json, reporting, say, show
 from epistore.cli.options import RUNNING, Config, Debug, Json, SaveConfig, Workers, recipe_flags
 from epistore.cli.progress import shown_progress
 
+EXAMPLES = """\
+epistore convert demos.hdf5 -o demos.zarr
+epistore convert day_*/ -o all.zarr --resize 224x224 --val-ratio 0.1
+epistore convert chats.jsonl -o chats.zarr --tokenizer Qwen/Qwen3-0.6B"""
+_CHECKING = "Checking before writing"
+
 
 @recipe_flags(first=RUNNING)
 def convert(
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="SRC...", help="Files, folders or globs.", show_default=False),
+        typer.Argument(
+            metavar="SRC...",
+            help="Files, folders, globs, stores or URLs (hf://, s3://, gs://).",
+            show_default=False,
+        ),
     ] = None,
     *,
     output: Annotated[str, typer.Option("--output", "-o", metavar="STORE", help="The store to write.")],
@@ -25,13 +35,27 @@ def convert(
     if_changed: Annotated[
         bool, typer.Option("--if-changed", help="Build, rebuild or do nothing, as needed.")
     ] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Write nothing if there are findings.")] = False,
+    strict: Annotated[
+        bool,
+        typer.Option(
+            "--strict", help="Write nothing if inspect would find a fault.", rich_help_panel=_CHECKING
+        ),
+    ] = False,
     fail_on: Annotated[
         list[str] | None,
-        typer.Option(metavar="KIND", help="Write nothing on this kind of finding. Repeatable."),
+        typer.Option(
+            metavar="KIND",
+            help="Write nothing on this kind of finding. Repeatable.",
+            rich_help_panel=_CHECKING,
+        ),
     ] = None,
     ignore: Annotated[
-        list[str] | None, typer.Option(metavar="KIND", help="Accept a kind, or KIND:FIELD. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="KIND",
+            help="Accept a kind of finding, or KIND:FIELD. Repeatable.",
+            rich_help_panel=_CHECKING,
+        ),
     ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on with a conversion that was stopped.")

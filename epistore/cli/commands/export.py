@@ -7,9 +7,10 @@ import typer
 from epistore.cli.console import reporting, show
 from epistore.cli.options import Config, Debug, Json, Paths, Workers, recipe_flags
 from epistore.cli.progress import shown_progress
+from epistore.schemas.options.logs import CuttingOptions
 
 
-@recipe_flags(without=("Storing", "Windows", "Gamepad logs", "Step logs (pickle, JSON, npz, D4RL)"))
+@recipe_flags(without=("Storing", "Windows", "Gamepad logs", CuttingOptions.title))
 def export(
     paths: Paths,
     *,

@@ -31,6 +31,7 @@ class Option(msgspec.Struct, frozen=True):
     for_any_source: bool = False  # it acts after the scan, so also on stores and other formats
     spelling: str | None = None  # the flag, where that is not the name
     bare: str | None = None  # the value of the flag when none follows it
+    title: str | None = None  # its heading in --help, where that is not its group's
     name: str = ""
     type: Any = Any
 

@@ -47,7 +47,7 @@ class ChatOptions(Options):
     )
     max_length: int | None = option(
         None,
-        "Longer items are read as stubs with no weight. Default: no limit.",
+        "Give no weight to items of more tokens, and read them as stubs. Default: no limit.",
         "N",
         must=(lambda length: length > 0, "1 or more"),
         for_any_source=True,
@@ -56,7 +56,7 @@ class ChatOptions(Options):
         "auto", "auto (default), conversation, preference, prompt or text.", "KIND", takes_function=True
     )
     prompt_template: str | None = option(None, "Put each prompt in this text, at {prompt}.", "TEXT")
-    system_prompt: str | None = option(None, "For the rows that have none.", "TEXT")
+    system_prompt: str | None = option(None, "The system prompt of rows that have none.", "TEXT")
     add_bos: bool = option(True, "Add a BOS where absent.")
     add_eos: bool = option(True, "Add an EOS where absent.")
     train_on: TrainOn | None = option(

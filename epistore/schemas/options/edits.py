@@ -8,6 +8,7 @@ from typing import Any, Literal
 from epistore.schemas.edits import EditsFile
 from epistore.schemas.errors import UsageError
 from epistore.schemas.options.base import Names, Options, option
+from epistore.schemas.options.general import FIELDS, CameraOptions, SelectionOptions
 
 
 def _items(value: Any) -> Any:
@@ -70,10 +71,13 @@ class EditOptions(Options):
     title = "Edits"
 
     exclude: Names = option(
-        (), "Leave these episodes out, listed as for --episodes.", "LIST", parse=_items, repeatable=True
+        (), "Leave these episodes out.", "LIST", parse=_items, repeatable=True, title=SelectionOptions.title
     )
     drop_findings: Names = option(
-        (), "Leave out the episodes in which inspect finds these, such as duplicate,jump.", "KIND,..."
+        (),
+        "Leave out episodes with these findings of inspect, such as duplicate,jump.",
+        "KIND,...",
+        title=SelectionOptions.title,
     )
     edits: str | EditsFile | None = option(
         None,
@@ -95,7 +99,7 @@ class EditOptions(Options):
         parse=_entries,
         repeatable=True,
     )
-    trim_idle: bool = option(False, "Cut the steps at each end of an episode in which nothing moves.")
+    trim_idle: bool = option(False, "Cut the idle steps at both ends of each episode.")
     resample: float | None = option(
         None,
         "Lower the rate to this many steps a second.",
@@ -103,23 +107,34 @@ class EditOptions(Options):
         must=(lambda hz: 0 < hz < math.inf, "above 0"),
     )
     sum_actions: Names = option(
-        (), "With --resample, sum these relative dimensions: all, or such as 0-5.", "DIMS", parse=_items
+        (),
+        "With --resample, sum these dimensions of a relative action, such as 0-5 or all.",
+        "DIMS",
+        parse=_items,
     )
     select: Names = option(
         (),
         "Keep and order a field's columns, by number, range, name or group, such as action=0-5,7.",
         "FIELD=LIST",
+        title=FIELDS,
         parse=_entries,
         repeatable=True,
     )
     fit: Literal["stretch", "pad", "crop"] = option(
-        "stretch", "How --resize meets another shape: stretch (default), pad or crop.", "WAY"
+        "stretch",
+        "How --resize meets another shape: stretch (default), pad or crop.",
+        "WAY",
+        title=CameraOptions.title,
     )
     rotate: Literal[90, 180, 270] | None = option(
-        None, "Turn every camera clockwise by 90, 180 or 270 degrees.", "DEGREES", parse=_degrees
+        None,
+        "Turn every camera clockwise by 90, 180 or 270.",
+        "DEGREES",
+        parse=_degrees,
+        title=CameraOptions.title,
     )
     flip: Literal["vertical", "horizontal"] | None = option(
-        None, "Mirror every camera: vertical (upside down) or horizontal.", "WAY"
+        None, "Mirror every camera: vertical (upside down) or horizontal.", "WAY", title=CameraOptions.title
     )
     transform: str | None = option(
         None,

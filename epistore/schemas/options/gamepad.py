@@ -10,6 +10,7 @@ from typing import Any, Literal
 from epistore.schemas.errors import UsageError
 from epistore.schemas.games import number_games
 from epistore.schemas.options.base import Names, Options, Rule, check_distinct, option
+from epistore.schemas.options.logs import CuttingOptions
 
 _RISING: Rule = (lambda ends: -math.inf < ends[0] < ends[1] < math.inf, "LOW:HIGH")
 
@@ -54,9 +55,15 @@ def _game_numbers(given: Any) -> dict[str, int]:
 class GamepadOptions(Options):
     title = "Gamepad logs"
 
-    columns: Names = option((), "Name every column in order, for a table with no header.", "A,B")
+    columns: Names = option(
+        (), "Name the columns of a table with no header.", "A,B", title=CuttingOptions.title
+    )
     encoding: str | None = option(
-        None, "The encoding of CSV files that are not Unicode, such as shift_jis.", "NAME", parse=_encoding
+        None,
+        "The encoding of CSV files that are not Unicode, such as shift_jis.",
+        "NAME",
+        parse=_encoding,
+        title=CuttingOptions.title,
     )
     stick_range: tuple[float, float] = option(
         (-1.0, 1.0),
@@ -96,7 +103,7 @@ class GamepadOptions(Options):
     )
     drop_idle: float | None = option(
         None,
-        "Leave out episodes idle in at least this share of steps.",
+        "Leave out episodes that are idle in at least this share of their steps.",
         "SHARE",
         must=(lambda share: 0 < share <= 1, "above 0 and at most 1"),
         for_any_source=True,

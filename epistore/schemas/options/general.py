@@ -9,6 +9,8 @@ from epistore.schemas.errors import UsageError
 from epistore.schemas.options.base import Names, Options, check_distinct, option
 from epistore.schemas.windows import WindowSpec
 
+FIELDS = "Format and fields"  # a heading of --help
+
 
 def _episode_list(value: Any) -> Any:
     if isinstance(value, str):
@@ -54,25 +56,26 @@ def _size(value: Any) -> Any:
 
 
 class SelectionOptions(Options):
-    title = "Choosing data"
+    title = "Choosing episodes"
 
-    format: str | None = option(None, "The sources' format, instead of detecting it.", "NAME")
-    keep: Names = option((), "Keep only these fields, and action, reward and done.", "GLOB", repeatable=True)
-    drop: Names = option((), "Leave these fields out.", "GLOB", repeatable=True)
-    filter_key: str | None = option(None, "Take only the episodes of this mask or split.", "NAME")
-    episodes: Names = option(
-        (), "Take only these: numbers, ranges or names, such as 0-9,15,demo_2*.", "LIST", parse=_episode_list
+    format: str | None = option(None, "The sources' format. Default: detected.", "NAME", title=FIELDS)
+    keep: Names = option(
+        (), "Keep only these fields, besides action, reward and done.", "GLOB", repeatable=True, title=FIELDS
     )
+    drop: Names = option((), "Leave these fields out.", "GLOB", repeatable=True, title=FIELDS)
+    filter_key: str | None = option(None, "Take only the episodes of this mask or split.", "NAME")
+    episodes: Names = option((), "Take only these, such as 0-9,15,demo_2*.", "LIST", parse=_episode_list)
     min_length: int | None = option(None, "Take only episodes of at least this many steps.", "N")
     min_return: float | None = option(
-        None, "Take only episodes whose rewards sum to at least this.", "R", must=(math.isfinite, "a number")
+        None, "Take only episodes with at least this return.", "R", must=(math.isfinite, "a number")
     )
     only_successful: bool = option(False, "Take only episodes that are marked as a success.")
     skip_bad: bool = option(False, "Go on without bad files or episodes, and list them.")
     map: Names = option(
         (),
-        "Name what detection cannot, such as u=action.",
+        "Say what a key or topic is, such as u=action.",
         "SOURCE=FIELD",
+        title=FIELDS,
         parse=_map_entries,
         repeatable=True,
     )
@@ -93,7 +96,7 @@ class CameraOptions(Options):
     )
     bgr: bool | Names = option(
         False,
-        "Swap red and blue, for recorders that saved them the other way: in every camera, or in those named.",
+        "Swap red and blue, in every camera or in those named.",
         "[CAMERA,...]",
         parse=_cameras,
         repeatable=True,
@@ -104,14 +107,12 @@ class CameraOptions(Options):
 class TrainingOptions(Options):
     title = "Observations, actions and splits"
 
-    obs_keys: Names = option(
-        (), "The observations that datasets join, in this order. Takes globs.", "A,B", inherited=True
-    )
-    action_keys: Names = option((), "Join these fields into the action. Takes globs.", "A,B")
+    obs_keys: Names = option((), "The fields or globs that make up obs, in order.", "A,B", inherited=True)
+    action_keys: Names = option((), "The fields or globs that make up the action.", "A,B")
     action_from_next: bool = option(False, "Take the values of --action-keys from the next step.")
     rotation_6d: bool = option(False, "Rewrite the rotations of absolute actions to 6D.")
     quaternion_order: Literal["xyzw", "wxyz"] | None = option(
-        None, "xyzw or wxyz, if --rotation-6d is to read quaternions and not axis-angle.", "ORDER"
+        None, "Make --rotation-6d read quaternions (xyzw or wxyz) instead of axis-angle.", "ORDER"
     )
     val_ratio: float | None = option(
         None,
@@ -137,9 +138,9 @@ class TrainingOptions(Options):
 class WindowOptions(Options):
     title = "Windows"
 
-    pred_horizon: int = option(16, "Slots in a window.", "N", inherited=True)
-    obs_horizon: int = option(2, "Slots with observations.", "N", inherited=True)
-    action_horizon: int = option(8, "Actions executed per window.", "N", inherited=True)
+    pred_horizon: int = option(16, "Steps in a window.", "N", inherited=True)
+    obs_horizon: int = option(2, "Steps with observations, at a window's start.", "N", inherited=True)
+    action_horizon: int = option(8, "Actions that a policy executes from each window.", "N", inherited=True)
 
     def __post_init__(self) -> None:
         WindowSpec.from_horizons(self.pred_horizon, self.obs_horizon, self.action_horizon)
@@ -149,12 +150,14 @@ class StoreOptions(Options):
     title = "Storing"
 
     windows: bool = option(True, "Store the window index.")
-    compress: bool = option(False, "Compress the vectors too: smaller, and slower to read.")
+    compress: bool = option(False, "Compress vectors too, which slows reading.")
     gamma: float = option(
         1.0, "Discount of the return-to-go.", "G", must=(lambda g: 0 <= g <= 1, "from 0 to 1"), inherited=True
     )
     images: Literal["auto", "lossless", "raw", "jpeg", "video"] = option(
-        "auto", "auto, lossless, raw, jpeg or video. Default: auto, lossless but for video.", "MODE"
+        "auto",
+        "lossless, raw, jpeg, video or auto. Default: auto, which is lossless unless the source is video.",
+        "MODE",
     )
     quality: int | None = option(
         None, "JPEG quality. Default: 95.", "1-100", must=(lambda q: 1 <= q <= 100, "from 1 to 100")

@@ -29,16 +29,16 @@ def row_widths(layout: str) -> dict[str, int]:
 
 
 class CuttingOptions(Options):
-    title = "Step logs (pickle, JSON, npz, D4RL)"
+    title = "Step logs and tables (pickle, JSON, npz, CSV, parquet, D4RL)"
 
     split_on: Literal["terminal", "timeout", "both", "none"] = option(
         "both", "End episodes on terminal, timeout, both or none.", "FLAG", parse=_ending_flags
     )
-    join_files: bool = option(False, "Continue a file's unfinished episode in the next file.")
+    join_files: bool = option(False, "Let an episode go on in the next file.")
 
 
 class StepLogOptions(CuttingOptions):
-    row_layout: str = option(_USUAL_ROW, "What flat rows hold.", "NAME:N,...")
+    row_layout: str = option(_USUAL_ROW, "The names and widths of the parts of unnamed rows.", "NAME:N,...")
     items: Literal["steps", "episodes", "envs"] | None = option(
         None, "What the first axis holds, where unclear: steps, episodes or envs.", "KIND"
     )

@@ -20,9 +20,11 @@ class TimedOptions(Options):
         "hold", "hold (default), or nearest or linear, which look ahead.", "MODE"
     )
     max_age: float = option(0.5, "Warn of observations older than this.", "SECONDS", must=_POSITIVE)
-    clock: Literal["log", "header"] = option("log", "A bag's times: log (default) or header.", "CLOCK")
+    clock: Literal["log", "header"] = option(
+        "log", "The times to go by: log (default) or header.", "CLOCK", title="ROS bags and MCAP"
+    )
     split_gap: float | None = option(
-        None, "Start a new episode where all streams pause for longer.", "SECONDS", must=_POSITIVE
+        None, "End an episode where all streams pause for longer.", "SECONDS", must=_POSITIVE
     )
     time_unit: Literal["s", "ms", "us", "ns"] | None = option(
         None, "The unit of times in files that do not tell it: s, ms, us or ns.", "UNIT"
