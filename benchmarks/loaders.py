@@ -18,7 +18,7 @@ from torch.utils.data import DataLoader
 import epistore
 from benchmarks.demos import write_demos
 from benchmarks.frames import frames_of, videos
-from benchmarks.measure import loading, peer_batches, rates
+from benchmarks.measure import Result, loading, peer_batches, rates
 from benchmarks.readers import Arrays, Slices, whole
 from epistore.datasets import WindowDataset
 from epistore.jobs.convert.reporting.estimate import measure
@@ -117,9 +117,17 @@ def bare_call(encoding, data, frame):
     data, target = memoryview(bytes(data)), frame.ravel().data
     if encoding == "jpeg":
         return partial(simplejpeg.decode_jpeg, data, buffer=target)
-    if len(data) == 16 + len(target):
-        return partial(target.__setitem__, slice(None), data[16:])
+    if len(data) > len(target):  # the frame is stored as it is, after a header
+        return partial(target.__setitem__, slice(None), data[-len(target) :])
     return partial(cramjam.lz4.decompress_block_into, data[24:], target, len(target))
+
+
+def lossless_against_torchrl(side, path, slices):
+    """Without workers, and in turn."""
+    with loader("epistore, lossless", path, slices, 0) as ours, loader("torchrl", path, slices, 0) as theirs:
+        mine, other = rates([ours, theirs], BATCH, rounds=5, duration=1)
+    work = f"lossless {side}x{side} against torchrl's raw maps"
+    return Result(work, f"{mine:,.0f} against {other:,.0f} items/s", mine / other, 0.8)
 
 
 def run(folder):
@@ -127,6 +135,7 @@ def run(folder):
         (own := folder / str(side)).mkdir()
         paths = write(own, side, demos)
         slices = Slices(epistore.open(paths["epistore, lossless"]), CAMERAS, paths["torchrl"], BATCH)
+        yield lossless_against_torchrl(side, paths["epistore, lossless"], slices)
         yield f"{side}x{side}, items/s"
         yield "| Loader | 0 workers | 2 workers | Cold | Limit, one core | MB on disk |"
         for name, path in paths.items():

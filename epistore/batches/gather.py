@@ -97,7 +97,11 @@ class WholeNumbers:
 
 def take_plain(columns: Columns, field: Field, rows: Ints) -> Array:
     """A field's rows unscaled: floats as float32, anything else in its own dtype."""
-    values = columns(field.name).take(rows)
+    return plain(columns(field.name).take(rows))
+
+
+def plain(values: Array) -> Array:
+    """Floats as float32, and anything else as it is."""
     return values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
 
 

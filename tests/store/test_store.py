@@ -138,6 +138,30 @@ def test_large_batches_of_small_frames_from_many_threads(stored, monkeypatch, no
             np.testing.assert_array_equal(found, frames[rows])
 
 
+@pytest.mark.parametrize("side", [20, 250])
+def test_frames_that_earlier_releases_kept_in_blosc_s_own_uncompressed_form(stored, monkeypatch, side):
+    monkeypatch.setattr("epistore.store.codecs.lz4.SIZES", range(0))
+    rng = np.random.default_rng(0)
+    frames = rng.integers(0, 256, (30, side, side, 3), np.uint8)
+    frames[::3, side // 2 :] = 0
+    column = stored([{"action": np.zeros(30), "obs/front": frames}]).column("obs/front")
+    assert {len(data) - frames[0].nbytes for data in column.encoded(np.array([1, 2]))} == {16}
+    for rows in (rng.integers(0, 30, 40), np.arange(1, 30, 3), np.array([1])):
+        np.testing.assert_array_equal(column.take(rows), frames[rows])
+
+
+def test_batches_that_are_begun_together_finish_in_any_order(stored, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(get_num_threads=lambda: 3))
+    rng = np.random.default_rng(0)
+    frames = rng.integers(0, 256, (40, 100, 100, 3), np.uint8)
+    frames[::2, 30:] = 0
+    column = stored([{"action": np.zeros(40), "obs/front": frames}]).column("obs/front")
+    batches = rng.integers(0, 40, (6, 50, 2))
+    begun = [column.begin_take(rows) for rows in batches]
+    for place in (4, 0, 5, 2):  # the others are abandoned
+        np.testing.assert_array_equal(begun[place](), frames[batches[place]])
+
+
 def bytes_from_disk():
     return resource.getrusage(resource.RUSAGE_SELF).ru_inblock * 512
 

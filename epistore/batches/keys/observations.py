@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.batches.gather import Columns, Vector, take_plain
+from epistore.batches.gather import Columns, Vector, plain
 from epistore.prep.scaling import Scaling
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Field, Ints, short_name
@@ -37,14 +37,20 @@ class Observer:
     def take(self, column: Columns, rows: Ints, prefix: str = "", steps: int = 0) -> dict[str, Any]:
         """`obs` and `images`, with a prefix such as `next_`. `steps` is as in `Vector.take`."""
         key = f"{prefix}obs"
-        images = {
-            short_name(f.name): take_plain(column, f, rows[:, self._slots[f.name]]) for f in self._cameras
-        }
+        # Other threads decode frames while this one gathers the vectors.
+        begun = {f.name: column(f.name).begin_take(rows[:, self._slots[f.name]]) for f in self._cameras}
+        vectors = self._vectors(column, rows, steps)
+        images = {short_name(name): plain(finish()) for name, finish in begun.items()}
+        if self._by_name:
+            return {key: vectors | images}
+        return {key: vectors, f"{prefix}images": images} if images else {key: vectors}
+
+    def _vectors(self, column: Columns, rows: Ints, steps: int) -> Any:
+        """One array, or one for each name."""
         if not self._by_name:
-            vector = self._joined.take(column, rows[:, self._joined_slots], steps)
-            return {key: vector, f"{prefix}images": images} if images else {key: vector}
+            return self._joined.take(column, rows[:, self._joined_slots], steps)
         vectors = {}
         for field, part in self._apart:
             own = rows[:, self._slots[field.name]]
             vectors[short_name(field.name)] = part.take(column, own, steps).reshape(own.shape + field.shape)
-        return {key: vectors | images}
+        return vectors

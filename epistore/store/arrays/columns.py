@@ -2,6 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +25,10 @@ class Column(ABC):
     @abstractmethod
     def take(self, rows: Ints) -> Array:
         """Rows at random: [*rows.shape, *row shape]."""
+
+    def begin_take(self, rows: Ints) -> Callable[[], Array]:
+        """A function that finishes `take`. Until it is called, other threads may work on the rows."""
+        return partial(self.take, rows)
 
     def slice(self, start: int, stop: int) -> Array:
         """Rows in order."""

@@ -1,5 +1,6 @@
 """Lossless frames, each compressed by itself. docs/performance.md has the measurements behind the choice."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 from epistore.schemas.fields import Array, Ints
@@ -7,10 +8,10 @@ from epistore.store.arrays.columns import Column
 from epistore.store.arrays.spec import ArraySpec
 from epistore.store.codecs import blosc
 from epistore.store.codecs.shards import ShardCodec, ShardColumn, locate
-from epistore.store.codecs.small_frames import SmallFrames
+from epistore.store.codecs.small_frames import SIZES, SmallFrames, as_one_block
 from epistore.store.files import Files
 
-_WORTH_IT = 7 / 8
+_WORTH_IT = 3 / 4
 
 
 class Lz4(ShardCodec):
@@ -23,6 +24,8 @@ class Lz4(ShardCodec):
         if len(packed) < _WORTH_IT * row.nbytes:
             return packed
         # A frame that hardly shrinks is kept as it is, which is several times as quick to read.
+        if row.dtype == "uint8" and row.nbytes in SIZES:
+            return as_one_block(row)
         return bytes(blosc.library().compress(row, b"lz4", 0, 0))
 
     def column(self, files: Files, spec: ArraySpec, sizes: list[int]) -> Column:
@@ -37,6 +40,14 @@ class _FrameColumn(ShardColumn):
             return SmallFrames(maps, spec.rows, spec.row_bytes, partial(locate, maps, spec.chunk_rows))
         return None
 
-    def _take(self, rows: Ints) -> Array:
-        frames = self._small.take(rows) if self._small and len(rows) >= 8 else None
-        return super()._take(rows) if frames is None else frames
+    def _begin_decoding(self, rows: Ints) -> Callable[[], Array]:
+        one_by_one = super()._begin_decoding
+        finish = self._small.begin_take(rows.ravel()) if self._small and rows.size >= 8 else None
+        if finish is None:
+            return one_by_one(rows)
+
+        def taken() -> Array:
+            frames = finish()
+            return one_by_one(rows)() if frames is None else frames.reshape(rows.shape + self._spec.shape)
+
+        return taken

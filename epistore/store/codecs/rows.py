@@ -82,17 +82,21 @@ class EncodedColumn(Column):
         """The stored bytes of each of some rows."""
 
     def take(self, rows: Ints) -> Array:
-        return self._take(rows.ravel()).reshape(rows.shape + self._spec.shape)
+        return self.begin_take(rows)()
 
-    def _take(self, rows: Ints) -> Array:
-        spec = self._spec
-        result = buffers.empty((len(rows), *spec.shape), spec.numpy_dtype)
-        is_slow = spec.row_bytes >= self._codec.thread_bytes and len(rows) >= 8
-        size = max(1, math.ceil(len(rows) / (threads.decoders() if is_slow else 1)))
-        parts = [slice(start, start + size) for start in range(0, len(rows), size)]
-        shares = [(rows[part], result[part], self.encoded(rows[part])) for part in parts]
-        threads.in_parallel(lambda share: self._decode(*share), shares)
-        return result
+    def begin_take(self, rows: Ints) -> Callable[[], Array]:
+        spec, flat = self._spec, rows.ravel()
+        result = buffers.empty((len(flat), *spec.shape), spec.numpy_dtype)
+        is_slow = spec.row_bytes >= self._codec.thread_bytes and len(flat) >= 8
+        parts = threads.parts(len(flat), threads.decoders() if is_slow else 1)
+        shares = [(flat[part], result[part], self.encoded(flat[part])) for part in parts]
+        finish = threads.begin(lambda share: self._decode(*share), shares)
+
+        def taken() -> Array:
+            finish()
+            return result.reshape(rows.shape + spec.shape)
+
+        return taken
 
     def _decode(self, rows: Ints, result: Array, encoded: Iterator[Bytes]) -> Array:
         decode, place = self._codec.decoder(result), 0

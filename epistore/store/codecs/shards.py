@@ -1,7 +1,7 @@
 """Zarr shards: inner chunks that Blosc has compressed, and their index at the end."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import ClassVar
 
@@ -78,10 +78,13 @@ class ShardColumn(EncodedColumn):
         result = buffers.empty((len(rows), *spec.shape), spec.numpy_dtype)
         return self._decode(rows, result, self._read(rows, again=False))
 
-    def take(self, rows: Ints) -> Array:
+    def begin_take(self, rows: Ints) -> Callable[[], Array]:
         if self._maps and rows.size > 1 and readahead.is_due():
             readahead.of_map(self._maps.bytes, *locate(self._maps, self._spec.chunk_rows, rows.ravel()))
-        return super().take(rows)
+        return self._begin_decoding(rows)
+
+    def _begin_decoding(self, rows: Ints) -> Callable[[], Array]:
+        return super().begin_take(rows)
 
     def encoded(self, rows: Ints) -> Iterator[Bytes]:
         if (maps := self._maps) is None:

@@ -23,7 +23,20 @@ _PACKED, _COPIED = 0x01_20_01_02, 0x01_22_01_02  # kinds: the item size, flags t
 _BLOCK = _HEADER.size + 4  # where a frame's only block starts, with its length
 _TABLE_BYTES = 1 << 12
 _CALL_FRAMES = (_TABLE_BYTES - _HEADER.size) // 4
-_THREAD_BYTES = 1 << 19
+_PART_BYTES = 1 << 19
+_PARTS_A_THREAD = 3  # so that a thread that starts late, or has slower frames, takes fewer
+
+SIZES = range(1 << 10, (1 << 18) + 1)  # Blosc cuts a larger frame into several blocks
+
+
+def as_one_block(frame: Array) -> bytes:
+    """A Blosc frame of uncompressed bytes, which can be decoded in one call with compressed frames.
+
+    Blosc copies any block that is as long as what it holds. Its own form for such a frame has no block.
+    """
+    size = frame.nbytes
+    start = _HEADER.pack(_PACKED, size, size, _BLOCK + 4 + size) + struct.pack("<2I", _BLOCK, size)
+    return start + frame.ravel().data
 
 
 class SmallFrames:
@@ -31,8 +44,8 @@ class SmallFrames:
 
     @staticmethod
     def suits(maps: MappedFiles, size: int) -> bool:
-        """Blosc's offsets reach 2 GiB, and larger frames take long enough for a call each."""
-        return 1 << 10 <= size < 1 << 17 and len(maps.bytes) < (1 << 31) - (1 << 20)
+        """Blosc's offsets reach 2 GiB."""
+        return size in SIZES and len(maps.bytes) < (1 << 31) - (1 << 20)
 
     def __init__(
         self, maps: MappedFiles, rows: int, size: int, locate: Callable[[Ints], tuple[Ints, Ints]]
@@ -43,35 +56,42 @@ class SmallFrames:
         # Once a frame's header is checked: where its block starts, or minus where its copied bytes do.
         self._places = np.zeros(rows, np.int64)
 
-    def take(self, rows: Ints) -> Array | None:
-        """uint8 [rows, size], or None if a frame is damaged or has another form."""
+    def begin_take(self, rows: Ints) -> Callable[[], Array | None] | None:
+        """A function that gives uint8 [rows, size]. None stands for a frame that is damaged or unusual."""
         places = self._places.take(rows)
         if not places.all():
             if not self._check(rows[places == 0]):
                 return None
             places = self._places.take(rows)
+        result = buffers.empty((len(rows), self._size), np.dtype(np.uint8))
+        parts = threads.parts(
+            len(rows), min(_PARTS_A_THREAD * threads.decoders(), result.nbytes // _PART_BYTES)
+        )
+        finish = threads.begin(lambda part: self._decode(places[part], result[part]), parts)
+
+        def taken() -> Array | None:
+            try:
+                finish()
+            except (RuntimeError, IndexError):  # a damaged block, or more threads than tables
+                return None
+            return result
+
+        return taken
+
+    def _decode(self, places: Ints, result: Array) -> None:
         size, packed = self._size, places > 0
-        result = buffers.empty((len(rows), size), np.dtype(np.uint8))
-        try:
-            if packed.all():
-                return self._inflate(places, result)
-            if packed.any():
-                scratch = buffers.empty((int(packed.sum()), size), result.dtype)
-                result[packed] = self._inflate(places[packed], scratch)
-        except (RuntimeError, IndexError):  # a damaged block, or more threads than tables
-            return None
-        source, target, copied = self._source.data, result.ravel().data, (~packed).nonzero()[0]
-        for row, start in zip((copied * size).tolist(), (-places[copied]).tolist(), strict=True):
-            target[row : row + size] = source[start : start + size]
-        return result
+        if packed.all():
+            self._inflate(places, result)
+            return
+        if packed.any():
+            scratch = buffers.empty((int(packed.sum()), size), result.dtype)
+            self._inflate(places[packed], scratch)
+            result[packed] = scratch
+        for row in np.flatnonzero(~packed).tolist():
+            start = -int(places[row])
+            result[row] = self._source[start : start + size]
 
-    def _inflate(self, places: Ints, result: Array) -> Array:
-        count = -(-len(places) // max(1, min(threads.decoders(), result.nbytes // _THREAD_BYTES)))
-        shares = [(places[n : n + count], result[n : n + count]) for n in range(0, len(places), count)]
-        threads.in_parallel(lambda share: self._inflate_share(*share), shares)
-        return result
-
-    def _inflate_share(self, places: Ints, result: Array) -> None:
+    def _inflate(self, places: Ints, result: Array) -> None:
         at = self._tables.pop()
         try:
             frame = self._source[at:]

@@ -40,9 +40,9 @@ def _taken(array: Array, rows: Ints) -> Array:
         readahead.of_map(array, rows.ravel() * size, size)
     if rows.size * size < _LARGE_BYTES:
         return array.take(rows, 0, mode="clip")
-    result, count = buffers.empty((rows.size, *array.shape[1:]), array.dtype), threads.decoders()
-    parts = zip(np.array_split(rows.ravel(), count), np.array_split(result, count), strict=True)
-    threads.in_parallel(lambda part: array.take(part[0], 0, part[1], "clip"), parts)
+    flat, result = rows.ravel(), buffers.empty((rows.size, *array.shape[1:]), array.dtype)
+    parts = threads.parts(len(flat), threads.decoders())
+    threads.begin(lambda part: array.take(flat[part], 0, result[part], "clip"), parts)()
     return result.reshape(rows.shape + array.shape[1:])
 
 

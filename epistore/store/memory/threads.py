@@ -1,8 +1,10 @@
 """Threads for readers, which a fork leaves behind."""
 
+import math
 import multiprocessing
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -16,8 +18,8 @@ _MOST_THREADS = 32
 
 
 @cache
-def _pool(pid: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_THREADS, "epistore")
+def _pool(pid: int, size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size, "epistore")
 
 
 def usable_cores() -> int:
@@ -39,8 +41,43 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
     items = list(items)
     if len(items) < 2:
         return list(map(function, items))
-    others = [_pool(os.getpid()).submit(function, item) for item in items[1:]]
+    others = [_pool(os.getpid(), _MOST_THREADS).submit(function, item) for item in items[1:]]
     try:
         return [*map(function, items[:1]), *(other.result() for other in others)]
     finally:
         wait(others)
+
+
+def parts(count: int, most: int) -> list[slice]:
+    """`count` rows in at most that many parts of one size, or in one where a single thread decodes."""
+    size = max(1, math.ceil(count / max(1, most if decoders() > 1 else 1)))
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def begin(function: Callable[[Item], object], items: Iterable[Item]) -> Callable[[], None]:
+    """Other decoders start on the items at once. The function that is returned does the rest, and waits.
+
+    The caller never waits for a thread that has not started, so a busy machine costs it nothing.
+    """
+    waiting = deque(items)
+
+    def work() -> None:
+        while True:
+            try:
+                item = waiting.popleft()
+            except IndexError:
+                return
+            function(item)
+
+    def finish() -> None:
+        try:
+            work()
+        finally:
+            waiting.clear()
+            for other in others:
+                if not other.cancel():
+                    other.result()
+
+    helpers = decoders() - 1
+    others = [_pool(os.getpid(), helpers).submit(work) for _ in range(min(helpers, len(waiting) - 1))]
+    return finish
