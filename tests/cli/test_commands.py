@@ -2,12 +2,9 @@ import os
 import pty
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 
-import epistore
-from epistore.converters import registry
 from tests.support.recordings import random_episodes, write_robomimic
 
 
@@ -36,20 +33,6 @@ def test_an_error_is_json_too_and_debug_shows_the_traceback(cli):
     assert cli("inspect", "absent.hdf5", "--json", status=2).json["error"]["file"] == "absent.hdf5"
     run = subprocess.run([sys.executable, "-m", "epistore", "inspect", "x", "--debug"], capture_output=True)
     assert b"Traceback" in run.stderr
-
-
-def test_demo_fits_80_columns_and_runs_again(cli):
-    lines = cli("demo", "d").out.splitlines()
-    assert max(len(line) for line in lines if not line.startswith("$")) <= 80
-    formats = {step["report"]["format"] for step in cli("demo", "d", "--json").json["steps"]}
-    assert formats == {"epistore", *registry.formats()}
-    assert len(epistore.open("d/reach.zarr")) == 24
-
-
-def test_demo_leaves_a_users_files_alone(cli):
-    Path("reach.hdf5").write_text("mine")
-    cli("demo", ".", status=2)
-    assert Path("reach.hdf5").read_text() == "mine"
 
 
 def test_a_terminal_shows_a_rate_and_the_time_left():

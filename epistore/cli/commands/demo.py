@@ -19,7 +19,7 @@ def demo(
     as_json: Json = False,
     debug: Debug = False,
 ) -> None:
-    """Generate small datasets, convert them and inspect them."""
+    """Generate a small recording in each format, and convert it."""
     with reporting(as_json, debug):
         from epistore.jobs.demo.run import run_demo
 
@@ -30,4 +30,4 @@ def demo(
         from epistore.cli.printing.demo import show_demo
 
         with printing():
-            show_demo(console(), run_demo(folder))
+            show_demo(console(), folder, run_demo(folder))

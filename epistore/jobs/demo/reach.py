@@ -6,6 +6,9 @@ from epistore.schemas.fields import Array
 
 _SIZE = 64
 _SPEED = 0.04
+_X = np.linspace(-1, 1, _SIZE)
+_Y = _X[:, None]
+_TABLE = ((200 + 20 * _Y)[..., None] * (1.0, 0.95, 0.85)).astype(np.uint8).repeat(_SIZE, 1)
 
 
 def play(rng: np.random.Generator) -> dict[str, Array]:
@@ -34,10 +37,8 @@ def play(rng: np.random.Generator) -> dict[str, Array]:
 
 
 def draw(hand: Array, cube: Array, closed: bool) -> Array:
-    y, x = np.meshgrid(*[np.linspace(-1, 1, _SIZE)] * 2, indexing="ij")
-    frame = np.empty((_SIZE, _SIZE, 3), np.uint8)
-    frame[...] = (200 + 20 * y)[..., None] * (1.0, 0.95, 0.85)
-    frame[np.maximum(abs(x - cube[0]), abs(y - cube[1])) < 0.1] = (200, 40, 40)
-    radius = np.hypot(x - hand[0], y - hand[1])
+    frame = _TABLE.copy()
+    frame[np.maximum(abs(_X - cube[0]), abs(_Y - cube[1])) < 0.1] = (200, 40, 40)
+    radius = np.hypot(_X - hand[0], _Y - hand[1])
     frame[(radius < 0.15) & (closed | (radius > 0.09))] = (40, 70, 190)
     return frame
