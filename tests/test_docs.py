@@ -1,7 +1,7 @@
 """The `sh` and `python` examples of each page run, in order, beside the demo's folder `data`.
 
-A command that fails says so with the comment `# exits with N`. A block of `text output` is what the block before it
-prints, where `...` stands for any text and all white space is alike.
+A command that fails says so with the comment `# exits with N`. A block of `text output` is what the
+block before it prints, where `...` stands for any text and all white space is alike.
 """
 
 import contextlib
