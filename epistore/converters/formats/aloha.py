@@ -2,11 +2,13 @@
 
 import contextlib
 import re
+from functools import partial
 from pathlib import Path
 
 from epistore.converters.assembly.keys.naming import store_names
-from epistore.converters.assembly.trees.hdf5_groups import GroupScan
+from epistore.converters.assembly.trees.hdf5_groups import GroupScan, Listed
 from epistore.converters.containers.arrays import hdf5
+from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Origin, ScanContext, Source
 
 _JPEG_LENGTHS = "compress_len"  # which the bytes themselves give
@@ -21,13 +23,12 @@ def detect(path: Path) -> bool:
 
 
 def scan(path: Path, context: ScanContext) -> Source:
-    file, given = hdf5.LazyFile(path), context.recipe.mapping
-
-    def names(paths: list[str]) -> dict[str, str | None]:
-        usual = {p: re.sub(r"^obs/images/", "obs/", name) for p, name in store_names(paths, given).items()}
-        return {p: None if p == _JPEG_LENGTHS else name for p, name in usual.items()}
-
-    with contextlib.closing(file), hdf5.translated_errors():
-        groups = GroupScan(str(path), file, context.recipe, names)
-        groups.add(path.stem, ".")
+    with contextlib.closing(hdf5.LazyFile(path)) as file, hdf5.translated_errors():
+        groups = GroupScan(str(path), file, context, partial(_names, recipe=context.recipe))
+        groups.add([Listed(path.stem, ".")])
         return groups.source(Origin(str(path), "aloha", metadata=hdf5.attributes(file.root)))
+
+
+def _names(paths: list[str], recipe: Recipe) -> dict[str, str | None]:
+    names = store_names(paths, recipe.mapping)
+    return {p: None if p == _JPEG_LENGTHS else re.sub(r"^obs/images/", "obs/", n) for p, n in names.items()}

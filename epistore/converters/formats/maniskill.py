@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from epistore.converters.assembly.keys.naming import store_names
-from epistore.converters.assembly.trees.hdf5_groups import GroupScan, is_group_of_series
+from epistore.converters.assembly.trees.hdf5_groups import GroupScan, Listed, is_group_of_series
 from epistore.converters.containers import json_text
 from epistore.converters.containers.arrays import hdf5
 from epistore.schemas.source import Origin, ScanContext, Source
@@ -27,10 +27,10 @@ def scan(path: Path, context: ScanContext) -> Source:
     entries = {f"traj_{entry.get('episode_id')}": entry for entry in listed if isinstance(entry, dict)}
     with contextlib.closing(file), hdf5.translated_errors():
         namer = partial(store_names, given=context.recipe.mapping)
-        groups = GroupScan(str(path), file, context.recipe, namer, flagged=True)
+        groups = GroupScan(str(path), file, context, namer, flagged=True)
         members = sorted(hdf5.members(file.root.id), key=natural_key)
-        for name in filter(_TRAJECTORY.fullmatch, sorted({*members, *entries}, key=natural_key)):
-            groups.add(name, name, entries.get(name))
+        names = filter(_TRAJECTORY.fullmatch, sorted({*members, *entries}, key=natural_key))
+        groups.add([Listed(name, name, entries.get(name)) for name in names])
         groups.leave_out(name for name in members if not _TRAJECTORY.fullmatch(name))
         groups.account.companions.add(str(beside))
         return groups.source(Origin(str(path), "maniskill", metadata=about | hdf5.attributes(file.root)))

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from epistore.converters.assembly.ends.cutting import Marks
 from epistore.converters.assembly.keys.naming import store_names
 from epistore.converters.assembly.spool import EpisodeSpool
 from epistore.converters.assembly.tables import Table
-from epistore.converters.assembly.trees.hdf5_groups import GroupScan, is_group_of_series
+from epistore.converters.assembly.trees.hdf5_groups import GroupScan, Listed, is_group_of_series
 from epistore.converters.containers import json_text
 from epistore.converters.containers.arrays import hdf5
 from epistore.schemas.errors import DataError, missing_extra
@@ -49,12 +50,10 @@ def scan(path: Path, context: ScanContext) -> Source:
         return _scan_tables(data, declared, origin, context)
     file = hdf5.LazyFile(main)
     with contextlib.closing(file), hdf5.translated_errors():
-        groups = GroupScan(
-            str(path), file, context.recipe, lambda paths: _names(paths, context.recipe), flagged=True
-        )
+        groups = GroupScan(str(path), file, context, partial(_names, recipe=context.recipe), flagged=True)
         members = hdf5.members(file.root.id)
-        for name in filter(_EPISODE.fullmatch, sorted({*members, *declared}, key=natural_key)):
-            groups.add(name, name)
+        names = filter(_EPISODE.fullmatch, sorted({*members, *declared}, key=natural_key))
+        groups.add([Listed(name, name) for name in names])
         groups.leave_out(name for name in members if not _EPISODE.fullmatch(name))
         groups.account.companions.add(str(data / _METADATA))
         metadata |= hdf5.attributes(file.root)  # where older versions keep it

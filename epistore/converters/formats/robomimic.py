@@ -2,12 +2,13 @@
 
 import contextlib
 import re
+from functools import partial
 from pathlib import Path
 
 import h5py
 
 from epistore.converters.assembly.keys.naming import mapped, rename
-from epistore.converters.assembly.trees.hdf5_groups import GroupScan
+from epistore.converters.assembly.trees.hdf5_groups import GroupScan, Listed
 from epistore.converters.containers.arrays import hdf5
 from epistore.converters.containers.arrays.hdf5_storage import file_of, open_member
 from epistore.converters.containers.values import text_of
@@ -46,12 +47,8 @@ def _is_demo(data: h5py.Group, name: str) -> bool:
 
 def scan(path: Path, context: ScanContext) -> Source:
     file, recipe = hdf5.LazyFile(path), context.recipe
-
-    def names(paths: list[str]) -> dict[str, str]:
-        return {p: mapped(p, recipe.mapping) or rename(p, _NAMES.get(p.partition("/")[0])) for p in paths}
-
     with contextlib.closing(file), hdf5.translated_errors():
-        root, groups = file.root, GroupScan(str(path), file, recipe, names)
+        root, groups = file.root, GroupScan(str(path), file, context, partial(_names, recipe=recipe))
         for name in {"data", "mask"}.intersection(hdf5.members(root.id)):  # either may be a link
             groups.account.companions |= file.others([file_of(open_member(root.id, name.encode()))])
         if not isinstance(data := root.get("data"), h5py.Group):
@@ -63,15 +60,14 @@ def scan(path: Path, context: ScanContext) -> Source:
         masks = _masks(str(path), file, set(members), recipe, groups.account)
         others = [name for name in hdf5.members(root.id) if name not in ("data", "mask")]
         chosen = masks.get(recipe.filter_key or "")  # demos outside it need not be sound
+        demos = []
         for name in members:
-            is_demo = _is_demo(data, name)
             is_wanted = not chosen or name in chosen
-            if is_demo and is_wanted:
-                groups.add(name, f"data/{name}")
-            elif is_demo:
-                groups.pass_over()
+            if _is_demo(data, name):
+                demos.append(Listed(name, f"data/{name}", wanted=is_wanted))
             elif is_wanted:
                 others.append(f"data/{name}")
+        groups.add(demos)
         groups.leave_out(others)
         origin = Origin(str(path), "robomimic", metadata=hdf5.attributes(root) | hdf5.attributes(data))
         source = groups.source(origin, masks, "demos")
@@ -80,6 +76,10 @@ def scan(path: Path, context: ScanContext) -> Source:
     if has_cameras and not is_turned and origin.metadata.get("macros_image_convention") == "opengl":
         source.account.note(_UPSIDE_DOWN)
     return source
+
+
+def _names(paths: list[str], recipe: Recipe) -> dict[str, str]:
+    return {p: mapped(p, recipe.mapping) or rename(p, _NAMES.get(p.partition("/")[0])) for p in paths}
 
 
 def _masks(

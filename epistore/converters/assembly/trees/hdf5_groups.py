@@ -1,31 +1,41 @@
 """HDF5 files that hold each episode as a group of arrays."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import h5py
 import numpy as np
-from h5py import h5a, h5g
+from h5py import h5g
 
-from epistore.converters.assembly.ends.cutting import Marks
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.assembly.keys.guessing import Held, undecided
-from epistore.converters.assembly.keys.naming import JSON_WITH_LANGUAGE, LANGUAGE_KEYS, language, usual_name
-from epistore.converters.assembly.tables import Table
-from epistore.converters.assembly.trees.unwritten import Absent, absent_rows, warn_of_unwritten
+from epistore.converters.assembly.keys.naming import language, usual_name
+from epistore.converters.assembly.trees.hdf5_survey import (
+    Batch,
+    Form,
+    Namer,
+    Survey,
+    Surveyed,
+    survey,
+    survey_apart,
+)
+from epistore.converters.assembly.trees.unwritten import Absent, warn_of_unwritten
 from epistore.converters.containers.arrays import hdf5
-from epistore.converters.containers.arrays.hdf5_storage import BrokenLink, file_of, open_member
-from epistore.schemas.episodes import UNKNOWN, Episodes
+from epistore.converters.containers.arrays.hdf5_extents import Extent
+from epistore.converters.containers.arrays.hdf5_storage import BrokenLink
+from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import TEXT, Array, Field
-from epistore.schemas.recipe import Recipe, matches
-from epistore.schemas.source import Account, Origin, Source
+from epistore.schemas.fields import Array, Field
+from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import choices, listing
 
-Namer = Callable[[list[str]], Mapping[str, str | None]]  # field names for paths; None for what is no data
+_FEWEST_IN_BATCH = 64  # groups
+_MOST_BATCHES = 48  # each opens the file, which takes longer the more groups it has
 
 
 def is_group_of_series(path: Path, name: str) -> bool:
@@ -42,17 +52,28 @@ def is_group_of_series(path: Path, name: str) -> bool:
     return True
 
 
-class _Extras(NamedTuple):
-    values: tuple[str, ...]  # datasets that are kept as attributes
-    annotated: tuple[str, ...]  # nodes that have attributes
-    encoded: frozenset[str]  # datasets of JPEG or PNG bytes
-    paths: tuple[tuple[str, str], ...]  # of each field, which other episodes may spell otherwise
+class Listed(NamedTuple):
+    """A group that should be an episode. One that is not `wanted` is only counted, and need not be sound."""
+
+    name: str
+    path: str
+    attributes: Mapping[str, Any] | None = None  # from outside the file
+    wanted: bool = True
+
+
+class _Kept(NamedTuple):
+    """Those arrays of a form that the recipe needs."""
+
+    form: Form
+    members: list[Member]
+    places: dict[str, int]  # in the form, by the field's name, as other episodes may spell the path otherwise
 
 
 class _Group(NamedTuple):
     name: str
     path: str
-    extras: _Extras
+    kept: _Kept
+    offsets: Sequence[int]
     task: str | None
     ending: int
     attributes: Mapping[str, Any] | None
@@ -74,8 +95,12 @@ class GroupSource(EpisodicSource):
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
         group = self._groups[episode]
-        path = dict(group.extras.paths).get(field.name, field.source_name or field.name)
-        return self._file.read(f"{group.path}/{path}", rows, path in group.extras.encoded)
+        form, place = group.kept.form, group.kept.places[field.name]
+        member = form.arrays[place]
+        path = f"{group.path}/{member.source_name}"
+        if offset := group.offsets[place]:
+            return self._file.read_at(path, Extent(offset, member.dtype, member.shape), rows)
+        return self._file.read(path, rows, member.source_name in form.encoded)
 
     def attributes(self, episode: int) -> dict[str, Any]:
         # Read late: a demo's `model_file` alone is tens of kilobytes.
@@ -84,9 +109,9 @@ class GroupSource(EpisodicSource):
             with hdf5.translated_errors():
                 group = h5py.Group(h5g.open(self._file.root.id, hdf5.encode(entry.path)))
                 found = {**(entry.attributes or {}), **hdf5.attributes(group)}
-                for path in entry.extras.annotated:
+                for path in entry.kept.form.annotated:
                     found |= {f"{path}@{k}": v for k, v in hdf5.attributes(group[hdf5.encode(path)]).items()}
-                for path in entry.extras.values:
+                for path in entry.kept.form.values:
                     found[f"{path}@" if path in found else path] = hdf5.value_of(group[hdf5.encode(path)][()])
         except DataError as error:
             raise error.at(file=self.origins[0].path, episode=entry.name) from None
@@ -97,35 +122,47 @@ class GroupSource(EpisodicSource):
 
 
 class GroupScan:
-    """Surveys groups one at a time. With `flagged`, their last flags say how they ended."""
+    """Collects the groups that are episodes. With `flagged`, their last flags say how they ended."""
 
     def __init__(
-        self, label: str, file: hdf5.LazyFile, recipe: Recipe, namer: Namer, flagged: bool = False
+        self, label: str, file: hdf5.LazyFile, context: ScanContext, namer: Namer, flagged: bool = False
     ) -> None:
         self._label = label
         self._file = file
-        self._recipe = recipe
-        self._namer = namer
-        self._flagged = flagged
+        self._context = context
+        self._recipe = context.recipe
+        self._batch = partial(Batch, file, namer=namer, flagged=flagged)
         self.account = Account()
-        self._survey = FieldInference(label, recipe, self.account)
+        self._inference = FieldInference(label, self._recipe, self.account)
         self._groups: list[_Group] = []
-        self._shared: dict[_Extras, _Extras] = {}
-        self._names: dict[tuple[str, ...], Mapping[str, str | None]] = {}
+        self._kept: dict[Form, _Kept] = {}
 
-    def add(self, name: str, path: str, attributes: Mapping[str, Any] | None = None) -> None:
-        try:
-            with hdf5.translated_errors():
-                self._add(name, path, attributes)
-        except DataError as error:
-            if isinstance(error, BrokenLink):  # so that its return counts as a change
-                self.account.companions.add(error.target)
-            self.account.skip_or_raise(error.at(file=self._label, episode=name), self._recipe)
-            self.pass_over()
+    def add(self, listed: Sequence[Listed]) -> None:
+        surveyed = self._survey([group.path for group in listed if group.wanted])
+        for group in listed:
+            if not group.wanted:
+                self._inference.pass_over()
+                continue
+            found = next(surveyed)
+            try:
+                self._add(group, found)
+            except DataError as error:
+                if isinstance(error, BrokenLink):  # so that its return counts as a change
+                    self.account.companions.add(error.target)
+                self.account.skip_or_raise(error.at(file=self._label, episode=group.name), self._recipe)
+                self._inference.pass_over()
 
-    def pass_over(self) -> None:
-        """Counts an episode that is not read, so that those after it keep their numbers."""
-        self._survey.pass_over()
+    def _survey(self, paths: Sequence[str]) -> Iterator[Surveyed | DataError]:
+        """The first group comes before the others are looked at, so a fault of them all is told at once."""
+        yield from self._noted(survey(self._recipe, self._batch(paths[:1])))
+        size = max(_FEWEST_IN_BATCH, math.ceil(len(paths) / _MOST_BATCHES))
+        batches = [self._batch(paths[start : start + size]) for start in range(1, len(paths), size)]
+        for found in self._context.map(survey_apart, batches):
+            yield from self._noted(found)
+
+    def _noted(self, found: Survey) -> list[Surveyed | DataError]:
+        self.account.companions |= self._file.others(found.files)
+        return found.groups
 
     def leave_out(self, paths: Iterable[str]) -> None:
         if others := list(paths):
@@ -138,7 +175,7 @@ class GroupScan:
             reasons = [f"{skipped.episode}: {skipped.reason}" for skipped in self.account.skipped[:3]]
             found = f"no usable {unit}" if reasons else f"no {unit}"
             raise DataError(f"it holds {found}.", "Check that the recording was saved.", details=reasons)
-        layout = self._survey.layout()
+        layout = self._inference.layout()
         kept = [self._groups[index] for index in layout.kept]
         episodes = layout.episodes(
             [group.name for group in kept],
@@ -153,53 +190,26 @@ class GroupScan:
         warn_of_unwritten(source, {place: group.absent for place, group in enumerate(kept) if group.absent})
         return source
 
-    def _add(self, name: str, home: str, attributes: Mapping[str, Any] | None) -> None:
-        if not isinstance(group := open_member(self._file.root.id, hdf5.encode(home)), h5g.GroupID):
-            raise DataError(
-                "expected a group of arrays, but it is one array.", "Leave it out with --skip-bad."
-            )
-        self.account.companions |= self._file.others([file_of(group)])
-        nodes = hdf5.walk(group)
-        self.account.companions |= self._file.others(file for node in nodes for file in node.files)
-        datasets = [node for node in nodes if node.dtype is not None and node.shape is not None]
-        if (paths := tuple(node.path for node in datasets)) not in self._names:
-            self._names[paths] = self._namer(list(paths))
-        arrays = [
-            Member(field, node.path, str(node.dtype), node.shape or (), node.picture and node.picture.coding)
-            for node in datasets
-            if (field := self._names[paths][node.path]) is not None
-        ]
-        length = self._length(arrays)
-        # Text that does not run along time, such as a model's XML, is an attribute of the episode.
-        texts = [
-            m.source_name for m in arrays if m.dtype == TEXT and m.shape not in ((length,), (length + 1,))
-        ]
-        empty = [node.path for node in nodes if node.dtype is not None and node.shape is None]
-        annotated = tuple(node.path for node in nodes if node.has_attributes)
-        encoded = frozenset(node.path for node in nodes if node.picture)
-        keys = [key for key in (*LANGUAGE_KEYS, *JSON_WITH_LANGUAGE) if h5a.exists(group, key.encode())]
-        words = {key: hdf5.value_of(h5py.Group(group).attrs[key]) for key in keys}
-        words |= {key: hdf5.value_of(h5py.Group(group)[key][()]) for key in texts if key in LANGUAGE_KEYS}
-        ending = self._ending(home, arrays, length) if self._flagged and length else UNKNOWN
-        wanted = self._survey.wanted(m for m in arrays if m.source_name not in texts)
-        self._survey.add(name, length, wanted)
-        extras = _Extras((*texts, *empty), annotated, encoded, tuple(member[:2] for member in wanted))
-        extras = self._shared.setdefault(extras, extras)
-        absent = absent_rows(nodes) or None
-        task = language(words) or language(attributes or {})
-        self._groups.append(_Group(name, home, extras, task, ending, attributes, absent))
+    def _add(self, group: Listed, found: Surveyed | DataError) -> None:
+        if isinstance(found, DataError):
+            raise found
+        form = found.form
+        if form.length is None:
+            self._refuse_without_actions(form.arrays)
+        kept = self._kept.get(form) or self._kept.setdefault(form, self._keep(form))
+        self._inference.add(group.name, form.length, kept.members)
+        name, path, attributes, _ = group
+        task = found.task or (language(attributes) if attributes else None)
+        self._groups.append(
+            _Group(name, path, kept, found.offsets, task, found.ending, attributes, found.absent)
+        )
 
-    def _ending(self, home: str, arrays: list[Member], length: int) -> int:
-        flags = [m for m in arrays if m.name in ("done", "truncated") and m.shape[:1] == (length,)]
-        last = {m[:2]: self._file.read(f"{home}/{m.source_name}", (length - 1, length)) for m in flags}
-        return Marks.of(Table(1, last)).last_ending()
+    def _keep(self, form: Form) -> _Kept:
+        members = self._inference.wanted(m for m in form.arrays if m.source_name not in form.texts)
+        places = {member.source_name: place for place, member in enumerate(form.arrays)}
+        return _Kept(form, members, {member.name: places[member.source_name] for member in members})
 
-    def _length(self, arrays: list[Member]) -> int:
-        """That of the actions: counts in attributes are often wrong, and a done flag may not end it."""
-        for wanted in ("action", *self._recipe.action_keys):
-            for member in arrays:
-                if member.shape and matches(wanted, member.name, member.source_name):
-                    return member.shape[0]
+    def _refuse_without_actions(self, arrays: Sequence[Member]) -> NoReturn:
         found = [member.source_name for member in arrays]
         if self._recipe.action_keys:
             key = self._recipe.action_keys[0]

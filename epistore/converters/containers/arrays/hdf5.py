@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5s
 
+from epistore.converters.containers.arrays.hdf5_extents import Extent, native_dtype, offset_of, read_extent
 from epistore.converters.containers.arrays.hdf5_storage import Rows, file_of, open_member, storage_of
 from epistore.converters.containers.media import pictures
 from epistore.converters.containers.values import text_of, to_json, too_deep
@@ -29,6 +31,7 @@ class Node(NamedTuple):
 
     A dataset with a JPEG or PNG in each row has a `picture`, and the dtype and shape that they decode to.
     `absent` are the rows that were never written, and `files` all that hold a part of it.
+    A dataset that can be read without HDF5 has an `offset` in the first of those.
     """
 
     path: str
@@ -38,6 +41,7 @@ class Node(NamedTuple):
     picture: pictures.Picture | None = None
     absent: tuple[Rows, ...] = ()
     files: tuple[str, ...] = ()
+    offset: int | None = None
 
 
 def is_hdf5(path: Path) -> bool:
@@ -82,7 +86,7 @@ def open_file(path: Path) -> Any:
     if find_spec("hdf5plugin"):
         import_module("hdf5plugin")  # registers further compression filters
     # The chunk cache is large so that a compressed chunk that spans many frames is inflated once.
-    file = h5py.File(path, "r", rdcc_nbytes=64 << 20, rdcc_nslots=10007)
+    file = h5py.File(path, "r", driver="sec2", rdcc_nbytes=64 << 20, rdcc_nslots=10007)
     cache = file.id.get_mdc_config()
     cache.set_initial_size = True
     # A group's names are one entry. Were there no room for it, each lookup would read all of them again.
@@ -129,24 +133,35 @@ def walk(group: Any) -> list[Node]:
 
 
 def describe(dataset: Any, path: str) -> Node:
+    shape, native = dataset.shape, native_dtype(dataset)
+    offset = offset_of(dataset, native, shape) if native and shape is not None else None
     try:
-        absent, files = storage_of(dataset)
+        absent, others = storage_of(dataset, shape) if offset is None else ((), ())
     except DataError as error:
         raise error.at(field=path) from None
-    return _contents(dataset, path)._replace(absent=absent, files=(file_of(dataset), *files))
+    has_attributes, files = h5a.get_num_attrs(dataset) > 0, (file_of(dataset), *others)
+    if native in (None, "uint8") and (picture := _picture_in(dataset, shape)):
+        return Node(path, picture.dtype, (shape[0], *picture.shape), has_attributes, picture, absent, files)
+    return Node(
+        path, native or _dtype_name(dataset.dtype), shape, has_attributes, None, absent, files, offset
+    )
 
 
-def _contents(dataset: Any, path: str) -> Node:
-    dtype, shape = dataset.dtype, dataset.shape
-    if shape and shape[0] and (first := _first_bytes(dataset, dtype, shape)) and pictures.is_encoded(first):
-        with contextlib.suppress(DataError):  # raw pixels may start with those bytes by chance
-            found = pictures.describe(first)
-            return Node(path, found.dtype, (shape[0], *found.shape), h5a.get_num_attrs(dataset) > 0, found)
+def _dtype_name(dtype: np.dtype[Any]) -> str:
     if dtype.kind in "biuf":
-        name = dtype.name
-    else:
-        name = TEXT if h5py.check_string_dtype(dtype) else f"'{dtype if dtype.kind != 'O' else 'ragged'}'"
-    return Node(path, name, shape, h5a.get_num_attrs(dataset) > 0)
+        return dtype.name
+    if h5py.check_string_dtype(dtype):
+        return TEXT
+    return "'ragged'" if dtype.kind == "O" else f"'{dtype}'"
+
+
+def _picture_in(dataset: Any, shape: tuple[int, ...] | None) -> pictures.Picture | None:
+    """What the first row decodes to, if it is a JPEG or PNG."""
+    first = _first_bytes(dataset, dataset.dtype, shape) if shape and shape[0] else None
+    if first and pictures.is_encoded(first):
+        with contextlib.suppress(DataError):  # raw pixels may start with those bytes by chance
+            return pictures.describe(first)
+    return None
 
 
 def _first_bytes(dataset: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes | None:
@@ -191,19 +206,33 @@ def value_of(value: Any) -> Any:
 class LazyFile:
     """A file that opens on first use and pickles as its path. The last datasets used stay open."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, version: tuple[int, int] | None = None) -> None:
         self.path = path.absolute()
+        self._version = version  # its size and time when it was first opened, for which offsets hold
         self._file: Any = None
+        self._descriptor: int | None = None  # HDF5's own, while the file is open in that version
         self._datasets: dict[str, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LazyFile, (self.path,)
+        return LazyFile, (self.path, self._version)
 
     @property
     def root(self) -> Any:
         if self._file is None:
-            self._file = open_file(self.path)
+            self._open()
         return self._file
+
+    def _open(self) -> None:
+        self._file = open_file(self.path)
+        descriptor = self._file.id.get_vfd_handle()
+        status = os.fstat(descriptor)
+        version = (status.st_size, status.st_mtime_ns)
+        self._version = self._version or version
+        self._descriptor = descriptor if version == self._version else None
+
+    def offset(self, node: Node) -> int | None:
+        """That of a node in this file, and None for one that a link has led to in another."""
+        return node.offset if node.files == (str(self.path),) else None
 
     def others(self, files: Iterable[str]) -> set[str]:
         """Those of `files` that are not this one: links led to them."""
@@ -224,8 +253,18 @@ class LazyFile:
                 return read_encoded(dataset, rows or (0, dataset.shape[0]))
             return read_rows(dataset, rows)
 
+    def read_at(self, path: str, extent: Extent, rows: tuple[int, int] | None) -> Array:
+        """What `read` gives, without opening the dataset unless the file has been changed."""
+        if self._file is None:
+            with translated_errors():
+                self._open()
+        if self._descriptor is None:
+            return self.read(path, rows)
+        return read_extent(self._descriptor, extent, rows)
+
     def close(self) -> None:
         self._datasets.clear()
+        self._descriptor = None
         if self._file is not None:
             self._file.close()
             self._file = None

@@ -52,10 +52,9 @@ def open_member(parent: Any, name: bytes) -> Any:
     raise _broken_link(target, f"'{os.fsdecode(name)}' is a link to {file_name}, which {state}.")
 
 
-def storage_of(dataset: Any, depth: int = 0) -> Storage:
-    """What is absent from a low-level dataset, and which other files it needs."""
-    shape = dataset.shape
-    if not shape or not math.prod(shape) or dataset.get_offset() is not None:
+def storage_of(dataset: Any, shape: tuple[int, ...] | None, depth: int = 0) -> Storage:
+    """What is absent from a low-level dataset of that shape, and which other files it needs."""
+    if not shape or not math.prod(shape):
         return Storage()
     settings = dataset.get_create_plist()
     if settings.get_layout() == h5d.VIRTUAL:
@@ -70,18 +69,18 @@ def storage_of(dataset: Any, depth: int = 0) -> Storage:
             "The array was sized but never filled: record it again.",
         )
     if settings.get_layout() == h5d.CHUNKED:
-        return Storage(_absent_chunks(dataset, settings.get_chunk()))
+        return Storage(_absent_chunks(dataset, shape, settings.get_chunk()))
     return Storage() if dataset.get_storage_size() else Storage(((0, shape[0]),))
 
 
-def _absent_chunks(dataset: Any, chunk: tuple[int, ...]) -> tuple[Rows, ...]:
-    grid = [-(-size // side) for size, side in zip(dataset.shape, chunk, strict=True)]
+def _absent_chunks(dataset: Any, shape: tuple[int, ...], chunk: tuple[int, ...]) -> tuple[Rows, ...]:
+    grid = [-(-size // side) for size, side in zip(shape, chunk, strict=True)]
     if dataset.get_num_chunks() >= math.prod(grid):
         return ()
     written: Counter[int] = Counter()  # chunks, by their first row
     dataset.chunk_iter(lambda found: written.update(found.chunk_offset[:1]))
     whole = [(row, row + chunk[0]) for row, count in written.items() if count == math.prod(grid[1:])]
-    return _gaps(whole, dataset.shape[0])
+    return _gaps(whole, shape[0])
 
 
 def _gaps(present: Iterable[Rows], length: int) -> tuple[Rows, ...]:
@@ -107,7 +106,7 @@ def _virtual(dataset: Any, depth: int) -> Storage:
             source = file.get(part.dset_name)
             if not isinstance(source, h5py.Dataset):
                 raise _broken_link(path, f"its rows lie in {path.name}, which lacks '{part.dset_name}'.")
-            inner = storage_of(source.id, depth + 1)
+            inner = storage_of(source.id, source.shape, depth + 1)
             files += [str(path), file_of(source.id), *inner.files]
             first, stop = _selected_rows(part.vspace, dataset.shape[0])
             source_first, source_stop = _selected_rows(part.src_space, source.shape[0] if source.shape else 1)

@@ -9,11 +9,12 @@ from h5py import h5a, h5d, h5g
 
 from epistore.converters.containers.arrays import hdf5
 from epistore.converters.containers.arrays.hdf5 import Node
+from epistore.converters.containers.arrays.hdf5_extents import Extent
 from epistore.converters.containers.arrays.hdf5_storage import file_of, open_member
 from epistore.converters.containers.arrays.zarr_arrays import ZarrArrays
 from epistore.converters.containers.values import text_of, to_json, too_deep
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import TEXT, Array
+from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array
 from epistore.schemas.limits import MAX_FIELDS, MAX_NESTING
 
 Selection = tuple[int | slice, ...]  # along the first axes; empty for a whole array
@@ -44,6 +45,7 @@ class Hdf5Tree:
     def __init__(self, path: Path) -> None:
         self.file = hdf5.LazyFile(path)
         self._columns: dict[str, tuple[str, tuple[str, ...]]] = {}  # the dataset, and the names within it
+        self._extents: dict[str, Extent] = {}
 
     def contents(self) -> Contents:
         found = Contents([], {})
@@ -76,7 +78,9 @@ class Hdf5Tree:
         if not isinstance(member, h5d.DatasetID):  # a named type
             return []
         node = hdf5.describe(member, path)
-        if node.shape is None or not member.dtype.names:
+        if (offset := self.file.offset(node)) is not None:
+            self._extents[path] = Extent(offset, str(node.dtype), node.shape or ())
+        if node.shape is None or node.dtype in NUMERIC_DTYPES or not member.dtype.names:
             return [node]
         return self._split(node, member.dtype, path, ())
 
@@ -101,15 +105,20 @@ class Hdf5Tree:
     def read(self, path: str, selection: Selection, encoded: bool = False) -> Array:
         dataset, names = self._columns.get(path, (path, ()))
         if not names and not selection:
-            return self.file.read(path, None, encoded)
+            return self._rows(path, None, encoded)
         if not names and len(selection) == 1 and isinstance(rows := selection[0], slice):
-            return self.file.read(path, (rows.start, rows.stop), encoded)
+            return self._rows(path, (rows.start, rows.stop), encoded)
         with hdf5.translated_errors():
             stored = h5py.Dataset(self.file.dataset(dataset))
             values = (stored.fields([names[0]]) if names else stored)[selection]
         for name in names:
             values = values[name]
         return _native(np.asarray(values))
+
+    def _rows(self, path: str, rows: tuple[int, int] | None, encoded: bool) -> Array:
+        if extent := self._extents.get(path):
+            return self.file.read_at(path, extent, rows)
+        return self.file.read(path, rows, encoded)
 
     def attributes(self, path: str) -> dict[str, Any]:
         with hdf5.translated_errors():
