@@ -12,7 +12,7 @@ def run(folder):
     demos = write_demos(folder / "demos.hdf5", 3000)
     epistore.convert(demos, folder / "demos.zarr")
     ours = WindowDataset(folder / "demos.zarr")
-    with mock.patch("epistore.batches.gather.READY_BYTES", 0):
+    with mock.patch("epistore.batches.vectors.vector.PRIVATE_BYTES", 0):
         mapped = compare_loaders("", ours, PerItem(demos), 256, target=0, batches=400)
     yield f"from the maps alone, as for vectors past 64 MiB: {mapped.figures}; {mapped.ratio:.2f}x"
     yield compare_loaders(

@@ -24,10 +24,11 @@ if TYPE_CHECKING:
     from epistore.batches.keys.language import Language
 
 Item = dict[str, Any]
+_INDEX_TYPES = (int, np.int64)
 
 
 class Batches(ABC):
-    """Numbered items that are gathered a whole batch at a time. A single item is a batch of one.
+    """Numbered items that are gathered a whole batch at a time.
 
     A subclass gives `__len__` and `_gather`. It is deterministic and picklable, so it works in any worker.
     """
@@ -44,7 +45,12 @@ class Batches(ABC):
 
     def __getitem__(self, index: int) -> Item:
         """One item, as a dict. A negative `index` counts from the end."""
-        return item_of(self.batch([index]), 0)
+        item = self._alone(index)
+        return item_of(self.batch([index]), 0) if item is None else self._converted_item(item)
+
+    def _alone(self, index: int) -> Item | None:
+        """The item as arrays and texts, where there is a quicker way to it than a batch of one."""
+        return None
 
     def __repr__(self) -> str:
         """The same in every process, since Grain compares it with that of a checkpoint."""
@@ -78,6 +84,10 @@ class Batches(ABC):
         """Where a framework's dataset makes its own tensors."""
         return batch
 
+    def _converted_item(self, item: Item) -> Item:
+        """The same for what `_alone` gives. In NumPy, an array with no axis becomes a scalar."""
+        return {key: value[()] if type(value) is np.ndarray else value for key, value in item.items()}
+
     def _videos(self) -> Sequence[Video]:
         """The cameras whose decoded frames a block shuffle keeps."""
         return ()
@@ -107,6 +117,7 @@ class StoreBatches(Batches):
     _action_vectors: tuple[str, ...] = ("action",)
     _language: "Language | None" = None
     _adds_ids = False
+    _is_plain = False  # whether items have no cameras, and nothing that the options add
     _pad_dims: int | None = None
     _paddings: Sequence[Padding] = ()
     _cached: Sequence[Video] = ()
@@ -139,6 +150,23 @@ class StoreBatches(Batches):
             from epistore.batches.keys.language import Language
 
             self._language = Language(self.store, tokenizer, options.get("max_task_tokens", 48))
+        is_extended = self._transform is not None or self._language or self._adds_ids or self._paddings
+        self._is_plain = not is_extended and not self._cameras
+
+    def _alone(self, index: int) -> Item | None:
+        if not self._is_plain or type(self).batch is not Batches.batch:  # a subclass's batches hold its items
+            return None
+        if type(index) not in _INDEX_TYPES or not 0 <= index < len(self):
+            return None
+        self.store.files.check()
+        return self._item(int(index))
+
+    def _item(self, index: int) -> Item | None:
+        """What `_gather` gives for one index, found with integers and slices. None leaves it to `_gather`.
+
+        NumPy takes as long over one index as over dozens, so this is several times as quick.
+        """
+        return None
 
     def _arrays(self, indices: Sequence[int] | Ints) -> Item:
         return self._assembled(self._checked(indices))

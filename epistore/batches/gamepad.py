@@ -148,6 +148,26 @@ class GamepadChunks(StoreBatches):
                 packed = packed.take(self._order, 2)
         return batch | self.tokenizer.encode_batch(shown, self._ids.take(games), packed)
 
+    def _item(self, index: int) -> Item | None:
+        tokenizer = self.tokenizer
+        if not tokenizer.training or type(tokenizer).encode_batch is not BatchTokenizer.encode_batch:
+            return None
+        now, _, _, place = self._index.locate_one(index)
+        game = self._games.item(place)
+        rows = np.arange(now + self.action_shift, now + self._index.spec.length)
+        packed = self.store.column("action").take(rows)
+        buttons, sticks = self._packing.places
+        axes = 2 * packed[:, sticks] - 1
+        item = {
+            "game": self._labels[game],
+            "buttons": packed[:, buttons].copy(),
+            "j_left": axes[:, :2].copy(),
+            "j_right": axes[:, 2:].copy(),
+        }
+        if tokenizer.layout != self._packing.layout:
+            packed = packed.take(self._order, 1)
+        return item | tokenizer._encode_item(self._ids.item(game), packed)
+
     def _controls(self, packed: Array) -> Item:
         buttons, sticks = self._packing.places
         # Both axes of a stick are copied as one item: NumPy is slow on short inner loops.

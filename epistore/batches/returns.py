@@ -8,8 +8,9 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from epistore.batches.base import Item, StoreArgument, StoreBatches
-from epistore.batches.gather import Vector, WholeNumbers, padded, take_plain
 from epistore.batches.keys.options import StepOptions
+from epistore.batches.vectors.gather import WholeNumbers, filled_up, padded, take_plain
+from epistore.batches.vectors.vector import Vector
 from epistore.prep.returns import episode_returns, top_episodes
 from epistore.prep.sampling.windows import WindowIndex, slot_rows
 from epistore.prep.scaling import Scaling
@@ -104,16 +105,16 @@ class Returns(StoreBatches):
 
         self._choose_fields(obs_keys, image_keys)
         observed = self._observed
-        self._actions: Vector | WholeNumbers = Vector([self._action()])
+        self._actions: Vector | WholeNumbers = Vector(self.store, [self._action()])
         if options.get("discrete"):
-            self._actions = WholeNumbers(self._action(), self.store.column, self.store.steps)
-        self._rtg = Vector([fields["rtg"]])
-        self._obs = Vector(observed)
+            self._actions = WholeNumbers(self.store, self._action())
+        self._rtg = Vector(self.store, [fields["rtg"]])
+        self._obs = Vector(self.store, observed)
         if style == "paper":
             fitted = self.store.stats(stats)
             self.state_mean = Scaling.join([Scaling.fit(f, fitted, "zscore") for f in observed]).center
             self.state_std = np.concatenate([[], *(fitted[f.name].std for f in observed)]) + _PAPER_EPS
-            self._obs = Vector(observed, Scaling(self.state_mean, self.state_std))
+            self._obs = Vector(self.store, observed, Scaling(self.state_mean, self.state_std))
 
         ends, self.episodes = self.store.episode_ends, self.store.split(split)
         if _positive("top_share", top_share, 1) < 1 or delayed_reward:
@@ -122,7 +123,7 @@ class Returns(StoreBatches):
             lengths = self.store.episodes.lengths[self.episodes]
             self.episodes = self.episodes[top_episodes(self._totals[self.episodes], lengths, top_share)]
         self._index = WindowIndex(ends, WindowSpec(self.seq_len, 0, self.seq_len - 1), self.episodes)
-        self._offsets = np.arange(self.seq_len)
+        self._offsets, self._all_real = np.arange(self.seq_len), np.ones(self.seq_len, bool)
         self._take_options(**options)
 
     def _gather(self, indices: Ints) -> Item:
@@ -135,26 +136,49 @@ class Returns(StoreBatches):
             batch["images"] = {name: padded(frames, padding, 0) for name, frames in images.items()}
         return batch
 
+    def _item(self, index: int) -> Item | None:
+        if self.style == "paper" or self.delayed_reward:
+            return None
+        obs, actions, returns = self._obs.prepared(), self._actions.prepared(), self._rtg.prepared()
+        if obs is None or actions is None or returns is None:
+            return None
+        origin, first, last, _ = self._index.locate_one(index)
+        slots = self.seq_len
+        stop = min(origin + slots, last + 1)
+        if origin > first:
+            previous = filled_up(actions[origin - 1 : stop - 1], slots)
+        else:
+            previous = np.zeros((slots, actions.shape[1]), np.float32)
+            previous[1 : stop - origin] = actions[origin : stop - 1]
+        return {
+            "observations": filled_up(obs[origin:stop], slots),
+            "actions": previous,
+            "target_actions": filled_up(actions[origin:stop], slots),
+            "returns_to_go": filled_up(returns[origin:stop], slots),
+            "timesteps": filled_up(np.arange(origin - first, stop - first), slots),
+            "mask": filled_up(self._all_real[: stop - origin], slots),
+        }
+
     def _shifted(self, origin: Ints, first: Ints, last: Ints, episodes: Ints) -> tuple[Item, Ints]:
         # Rows run on past the episode's end, so that each window is one copy. Padding then covers them.
-        steps, column = self.store.steps, self.store.column
+        steps = self.store.steps
         rows = origin[:, None] + self._offsets
         mask = rows <= last[:, None]
         timesteps = rows - first[:, None]
         if len(origin) and origin.max() + self.seq_len > steps:
             np.minimum(rows, steps - 1, out=rows)
-        targets = self._actions.take(column, rows, steps)
+        targets = self._actions.take(rows)
         previous = np.empty_like(targets)
         previous[:, 1:] = targets[:, :-1]
-        previous[:, :1] = self._actions.take(column, np.maximum(origin - 1, first)[:, None], steps)
+        previous[:, :1] = self._actions.take(np.maximum(origin - 1, first)[:, None])
         previous[origin == first, 0] = 0
         if self.delayed_reward:
             inside = np.minimum(rows, last[:, None])
             returns = self._returns(inside, last, episodes).astype(np.float32)[..., None]
         else:
-            returns = self._rtg.take(column, rows, steps)
+            returns = self._rtg.take(rows)
         values = {
-            "observations": self._obs.take(column, rows, steps),
+            "observations": self._obs.take(rows),
             "actions": previous,
             "target_actions": targets,
             "returns_to_go": returns,
@@ -179,10 +203,10 @@ class Returns(StoreBatches):
         else:
             dones = is_last & ~np.isin(self.store.episodes.endings[episodes, None], (TRUNCATED, UNFINISHED))
         returns = np.where(real, self._returns(longer, last, episodes) / self.scale, 0)
-        states = self._obs.take(column, rows, self.store.steps)
+        states = self._obs.take(rows)
         return {
             "states": padded(states, padding, -self.state_mean / self.state_std),
-            "actions": padded(self._actions.take(column, rows, self.store.steps), padding, _PAPER_ACTION_PAD),
+            "actions": padded(self._actions.take(rows), padding, _PAPER_ACTION_PAD),
             "rewards": padded(rewards.astype(np.float32)[..., None], padding, 0),
             "dones": padded(dones.astype(np.int64), padding, _PAPER_DONE_PAD),
             "returns_to_go": returns.astype(np.float32)[..., None],

@@ -134,3 +134,24 @@ class BatchTokenizer:
                 batch["actions"][..., :width], batch["actions_mask"][..., width:] = packed, False
             batch["has_real_action"] = np.ones(count, bool)
         return batch
+
+    def _encode_item(self, game: int, packed: Array) -> dict[str, Array]:
+        """What `encode_batch` gives for one item with no frames."""
+        tokens = np.zeros(self.max_sequence_length, np.int64)  # PAD
+        if self.game_mapping is not None:
+            tokens[-1] = GAME
+        width, shape = packed.shape[1], (self.action_horizon, self.max_action_dim)
+        actions, is_real = np.zeros(shape, np.float32), np.zeros(shape, bool)
+        actions[:, :width] = packed
+        is_real[:, :width] = True
+        return {
+            "vl_token_ids": tokens,
+            "vl_attn_mask": tokens.astype(bool),
+            "sa_token_ids": np.array(ACTION, np.int64).repeat(self.action_horizon),
+            "game_ids": np.array(game, np.int64),
+            "embodiment_id": np.zeros((), np.int64),
+            "has_detection_target": np.array(False),
+            "actions": actions,
+            "actions_mask": is_real,
+            "has_real_action": np.array(True),
+        }

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from bisect import bisect_left
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Literal, Unpack
@@ -9,7 +10,6 @@ from typing import Any, Literal, Unpack
 import numpy as np
 
 from epistore.batches.base import Item, StoreArgument, StoreBatches
-from epistore.batches.gather import Vector, WholeNumbers
 from epistore.batches.keys.discrete import check_action_scaling, sparing_actions
 from epistore.batches.keys.frames import Frames
 from epistore.batches.keys.options import StepOptions
@@ -21,6 +21,8 @@ from epistore.batches.matching import (
     check_widths,
     find_stats,
 )
+from epistore.batches.vectors.gather import WholeNumbers
+from epistore.batches.vectors.vector import Vector
 from epistore.converters.assembly.ends.terminals import have_final, terminal_rows
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.sampling.shuffling import drawn
@@ -153,9 +155,9 @@ class Transitions(StoreBatches):
         check_action_scaling(action, normalizer.action, self._is_discrete)
         self._normalizer = normalizer.padded(self._pad_dims)
         self._frames = Frames(store, self._observed, self._cameras, normalizer.obs, self.frame_stack)
-        self._actions: Vector | WholeNumbers = Vector([action], normalizer.action)
+        self._actions: Vector | WholeNumbers = Vector(store, [action], normalizer.action)
         if self._is_discrete:
-            self._actions = WholeNumbers(action, store.column, store.steps)
+            self._actions = WholeNumbers(store, action)
 
     def __repr__(self) -> str:
         counts = f"transitions={len(self)}, shortened={len(self.shortened)}"
@@ -190,7 +192,7 @@ class Transitions(StoreBatches):
         terminated, blind = end == terminal, self._blind_rows.take(place)
 
         batch = self._named("", self._frames.at(rows, first))
-        batch["action"] = self._actions.take(self.store.column, rows[:, None], self.store.steps)[:, 0]
+        batch["action"] = self._actions.take(rows[:, None])[:, 0]
         batch |= self._named("next_", self._frames.after(end, first, end == blind))
         if self._has_rewards:
             batch["reward"] = self._summed_rewards(rows, end).astype(np.float32)
@@ -202,12 +204,37 @@ class Transitions(StoreBatches):
             batch |= self._named("goal_", self._frames.after(before_goal, first, before_goal == blind))
         return batch
 
+    def _item(self, index: int) -> Item | None:
+        if self.goals or self.frame_stack > 1:
+            return None
+        obs, following = self._frames.current.prepared(), self._frames.following.prepared()
+        actions = self._actions.prepared()
+        if obs is None or following is None or actions is None:
+            return None
+        row, _, last, place = self._index.locate_one(index)
+        terminal = self._terminals.item(bisect_left(self._terminals.data, row))
+        end = min(row + len(self._offsets) - 1, last, terminal)
+        terminated, is_blind = end == terminal, end == self._blind_rows.item(place)
+        rewards = self.store.column("reward").take(np.arange(row, end + 1))
+        total = 0.0
+        for step in range(len(rewards)):
+            total += (rewards.item(step) * self.reward_scale + self.reward_shift) * self._powers.item(step)
+        return {
+            "obs": obs[row].copy(),
+            "action": actions[row].copy(),
+            "next_obs": (obs if is_blind else following)[end].copy(),
+            "reward": np.array(total, np.float32),
+            "discount": np.array(0 if terminated else self._powers.item(end - row + 1), np.float32),
+            "terminated": np.array(terminated),
+            "truncated": np.array(end == last and not terminated),
+        }
+
     def _summed_rewards(self, rows: Ints, end: Ints) -> Array:
         span = rows[:, None] + self._offsets
         rewards = self.store.column("reward").take(np.minimum(span, end[:, None])).reshape(span.shape)
         shaped = rewards.astype(np.float64) * self.reward_scale + self.reward_shift
         shaped[span > end[:, None]] = 0
-        return np.asarray(np.einsum("bn,n->b", shaped, self._powers[:-1]))
+        return np.asarray((shaped * self._powers[:-1]).cumsum(1)[:, -1])  # in order, as `_item` adds them
 
     def _named(self, prefix: str, stacks: list[Array]) -> Item:
         vector, *cameras = stacks if self.frame_stack > 1 else [stack[:, 0] for stack in stacks]

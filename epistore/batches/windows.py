@@ -7,7 +7,6 @@ from typing import Self, Unpack
 import numpy as np
 
 from epistore.batches.base import Item, StoreArgument, StoreBatches
-from epistore.batches.gather import Vector, WholeNumbers, take_plain
 from epistore.batches.keys.discrete import check_action_scaling, sparing_actions
 from epistore.batches.keys.observations import Observer
 from epistore.batches.keys.options import Hdf5Options, StepOptions, WindowOptions
@@ -22,6 +21,8 @@ from epistore.batches.matching import (
     stats_of_all_episodes,
 )
 from epistore.batches.sources import as_store
+from epistore.batches.vectors.gather import WholeNumbers, clipped, take_plain
+from epistore.batches.vectors.vector import Vector
 from epistore.prep.actions.deltas import delta_keys, name_mismatch, to_deltas
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.prep.observations import find_field
@@ -32,6 +33,7 @@ from epistore.schemas.fields import Ints
 from epistore.schemas.robot import stated_rate
 from epistore.schemas.stats import Stats
 from epistore.schemas.windows import WindowSpec, whole_number
+from epistore.store.reader import Store
 
 
 class Windows(StoreBatches):
@@ -121,7 +123,7 @@ class Windows(StoreBatches):
         after = spec.pad_after if pad_after is None else whole_number("pad_after", pad_after, None)
         self.spec = WindowSpec.padded(spec.length, before, after)
         self._index = WindowIndex(self.store.episode_ends, self.spec, self.store.split(split))
-        self._offsets = np.arange(spec.length)
+        self._offsets, self._all_real = np.arange(spec.length), np.ones(spec.length, bool)
         self._now = self.obs_horizon - 1
         if history is not None:
             if self._now:
@@ -145,7 +147,7 @@ class Windows(StoreBatches):
         if options.get("discrete"):
             if relative:
                 raise UsageError("discrete actions have no deltas.", "Leave out delta or discrete.")
-            self._discrete = WholeNumbers(self._action(), self.store.column, self.store.steps)
+            self._discrete = WholeNumbers(self.store, self._action())
             normalize = sparing_actions(normalize)
         if normalizer is None:
             fitted = find_stats(self.store, stats, self._index.episodes, self.chunking, normalize)
@@ -241,8 +243,12 @@ class Windows(StoreBatches):
         check_chunking(normalizer.chunking, self.chunking)
         check_action_scaling(self._action(), normalizer.action, self._discrete is not None)
         self._normalizer = normalizer.padded(self._pad_dims)
-        self._actions = Vector([self._action()], normalizer.action)
-        self._observer = Observer(self._observed, self._cameras, self._slots, self._dict_obs, normalizer.obs)
+        self._actions = Vector(self.store, [self._action()], normalizer.action)
+        seen = self._observed, self._cameras, self._slots, self._dict_obs, normalizer.obs
+        self._observer = Observer(self.store, Store.column, *seen)
+        self._next_observer = Observer(self.store, Store.next_column, *seen)
+        offsets = range(1 - self._history, 1) if self._history else range(self.spec.length)
+        self._seen_offsets = offsets[self._observer.joined_slots]
 
     @property
     def too_short(self) -> Ints:
@@ -257,23 +263,42 @@ class Windows(StoreBatches):
         rows, mask = slot_rows(origin, first, last, self._offsets)
         column = self.store.column
         seen = slot_rows(origin, first, last, np.arange(1 - self._history, 1))[0] if self._history else rows
-        batch = self._observer.take(column, seen, steps=self.store.steps)
+        batch = self._observer.take(seen)
         acted = rows[:, self._slots["action"]]
         if self._states:
             states = [column(name).take(rows[:, self.chunking.anchor]) for name in self._states]
             deltas = to_deltas(column("action").take(acted), states, self.chunking.delta)
-            batch["action"] = self._actions.scaled(deltas, acted)
+            batch["action"] = self._actions.joiner.scaled(deltas, acted)
         else:
-            batch["action"] = (self._discrete or self._actions).take(column, acted, self.store.steps)
+            batch["action"] = (self._discrete or self._actions).take(acted)
         batch["mask"] = mask
         for key, field in self._extras.items():
             batch[key] = take_plain(column, field, rows[:, self._slots[field.name]])
         if self._next_obs:
-            batch |= self._observer.take(self.store.next_column, seen, "next_")
+            batch |= self._next_observer.take(seen, "next_")
         if self._goal_obs:
-            goal = self._observer.take(self.store.next_column, last[:, None], "goal_")
+            goal = self._next_observer.take(last[:, None], "goal_")
             batch |= _only_slot(goal)
         return batch
+
+    def _item(self, index: int) -> Item | None:
+        if self._dict_obs or self._extras or self._next_obs or self._goal_obs:
+            return None
+        if self._states or self._discrete:
+            return None
+        obs, actions = self._observer.joined.prepared(), self._actions.prepared()
+        if obs is None or actions is None:
+            return None
+        origin, first, last, _ = self._index.locate_one(index)
+        mask = self._all_real.copy()
+        if origin < first or origin + len(mask) > last + 1:
+            mask = (first - origin <= self._offsets) & (self._offsets <= last - origin)
+        seen = self._seen_offsets
+        return {
+            "obs": clipped(obs, origin + seen.start, origin + seen.stop, first, last),
+            "action": clipped(actions, origin, origin + self._slots["action"].stop, first, last),
+            "mask": mask,
+        }
 
     def _find_slots(self, horizons: Mapping[str, int]) -> dict[str, slice]:
         """Each field has a window's first slots, but an observation has the last of a history."""

@@ -21,6 +21,9 @@ class TorchDataset(Batches, Dataset[Item]):
     def _converted(self, batch: Item) -> Item:
         return {key: _tensors(value) for key, value in batch.items()}
 
+    def _converted_item(self, item: Item) -> Item:
+        return {key: value if type(value) is str else torch.from_numpy(value) for key, value in item.items()}
+
     @staticmethod
     def collate_fn(items: Sequence[Item]) -> Item:
         """Stacks items as a stock DataLoader does. It is the `data_collator` for Hugging Face's `Trainer`.

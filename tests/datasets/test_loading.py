@@ -118,7 +118,7 @@ def test_prepared_vectors_equal_the_mapped_ones_and_are_not_shared_out(stored, m
     for values in data.batch(range(len(data))).values():
         values.zero_()
     prepared = data.batch(range(len(data)))
-    monkeypatch.setattr("epistore.batches.gather.READY_BYTES", 0)
+    monkeypatch.setattr("epistore.batches.vectors.vector.Vector.prepared", lambda *_: None)
     torch.testing.assert_close(prepared, data.batch(range(len(data))), rtol=0, atol=0)
     assert len(pickle.dumps(data)) < size + 2000
 

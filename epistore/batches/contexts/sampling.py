@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from epistore.batches.contexts.layout import Key, Layout
 from epistore.batches.contexts.source import ContextSource, Held
-from epistore.batches.gather import padded
+from epistore.batches.vectors.gather import padded
 from epistore.prep.sampling.contexts import Anchors, usable_runs
 from epistore.schemas.contexts import ContextSpec
 from epistore.schemas.errors import BudgetExhausted, DataError, EpistoreError

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from epistore.batches.gather import Columns, Vector, take_plain
+from epistore.batches.vectors.gather import Columns, take_plain
+from epistore.batches.vectors.vector import Vector
 from epistore.prep.scaling import Scaling
 from epistore.schemas.fields import Array, Field, Ints, next_name
 from epistore.store.arrays.columns import Column
@@ -20,19 +21,19 @@ class Frames:
     ) -> None:
         self._store, self._cameras = store, cameras
         is_identity = not scaling.center.any() and (scaling.scale == 1).all()
-        self._current = Vector(observed, None if is_identity else scaling)
-        self._following = Vector(observed, None if is_identity else scaling)
+        self.current = Vector(store, observed, None if is_identity else scaling)
+        self.following = Vector(store, observed, None if is_identity else scaling, _next_column)
         self._offsets = np.arange(1 - depth, 1)
 
     def at(self, rows: Ints, first: Ints) -> list[Array]:
         """The stacks that end at `rows`. Before an episode's `first` row, that one is repeated."""
-        return self._take(self._current, self._store.column, self._stack(rows, first))
+        return self._take(self.current, self._store.column, self._stack(rows, first))
 
     def after(self, rows: Ints, first: Ints, is_unknown: Array) -> list[Array]:
         """The stacks one step later. Where that is unknown, they stay as they are at `rows`."""
-        stacks = self._take(self._following, partial(_next_column, self._store), rows[:, None])
+        stacks = self._take(self.following, partial(_next_column, self._store), rows[:, None])
         if len(self._offsets) > 1:
-            older = self._take(self._current, self._store.column, self._stack(rows, first)[:, 1:])
+            older = self._take(self.current, self._store.column, self._stack(rows, first)[:, 1:])
             stacks = [np.concatenate(pair, 1) for pair in zip(older, stacks, strict=True)]
         if is_unknown.any():
             for stack, same in zip(stacks, self.at(rows[is_unknown], first[is_unknown]), strict=True):
@@ -47,7 +48,7 @@ class Frames:
 
     def _take(self, vector: Vector, columns: Columns, rows: Ints) -> list[Array]:
         cameras = [take_plain(columns, field, rows) for field in self._cameras]
-        return [vector.take(columns, rows, self._store.steps), *cameras]
+        return [vector.take(rows), *cameras]
 
 
 class _FollowingRows(Column):

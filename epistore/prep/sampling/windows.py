@@ -1,5 +1,7 @@
 """Which rows each window shows. Every dataset finds its rows here."""
 
+from bisect import bisect_right
+
 import numpy as np
 
 from epistore.schemas.fields import Array, Ints
@@ -32,17 +34,23 @@ class WindowIndex:
         counts = window_counts(lengths, spec)
         self.too_short: Ints = self.episodes[counts == 0]
         self._window_ends = np.cumsum(counts)
+        self._size = int(counts.sum())
         self._first, self._last = ends - lengths, ends - 1
         self._shift = self._first - spec.pad_before - (self._window_ends - counts)
 
     def __len__(self) -> int:
-        return int(self._window_ends[-1]) if len(self._window_ends) else 0
+        return self._size
 
     def locate(self, windows: Ints) -> tuple[Ints, Ints, Ints, Ints]:
         """For each window: the row of slot 0 were nothing clipped, its episode's first and last row,
         and that episode's place in `episodes`."""
         place = self._window_ends.searchsorted(windows, "right")
         return windows + self._shift.take(place), self._first.take(place), self._last.take(place), place
+
+    def locate_one(self, window: int) -> tuple[int, int, int, int]:
+        """`locate` for one window, in plain integers."""
+        place = bisect_right(self._window_ends.data, window)
+        return window + self._shift.item(place), self._first.item(place), self._last.item(place), place
 
     def table(self, start: int, stop: int) -> Ints:
         """Index rows: first real row, one past the last, first real slot, one past the last."""

@@ -1,0 +1,1 @@
+"""Turning the rows of fields into the vectors of a batch."""
