@@ -1,11 +1,13 @@
 """What the commands return, and print with `--json`. docs/commands.md explains the keys."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
 
 from epistore.schemas.findings import Finding, Skipped
 from epistore.schemas.source import Origin
+from epistore.schemas.wording import counted
 
 
 class FieldReport(msgspec.Struct, kw_only=True):
@@ -166,6 +168,16 @@ class Nouns(msgspec.Struct, frozen=True):
     episode: str = "episode"
     step: str = "step"
 
+    def amount(self, episodes: int, items: Mapping[str, int]) -> str:
+        """Such as `3 episodes`, or `1 conversation and 2 preference pairs`.
+
+        Args:
+            episodes: The number of episodes.
+            items: A report's `items`, which are told instead if there are any.
+        """
+        counts = items or {self.episode: episodes}
+        return " and ".join(counted(count, noun) for noun, count in counts.items())
+
 
 class _Document(msgspec.Struct):
     def to_json(self) -> dict[str, Any]:
@@ -207,6 +219,7 @@ class Report(_Document, kw_only=True):
         hints: The findings of the severity `hint`: episodes that are unlike the rest.
         failed: For each rule of `fail_on` that any finding or hint meets, how many do.
         returns: Percentiles of the episodes' sums of rewards, from `p0` to `p100`. Only `inspect` has them.
+        items: How many there are of each kind of item, if some are several episodes, as a preference pair is.
     """
 
     path: str
@@ -239,6 +252,7 @@ class Report(_Document, kw_only=True):
     hints: list[Finding] = []
     failed: dict[str, int] = {}
     returns: dict[str, float] = {}
+    items: dict[str, int] = {}
 
     @property
     def is_clean(self) -> bool:
@@ -284,6 +298,7 @@ class AppendReport(ConvertReport, kw_only=True):
         already_there: The sources that were passed over, since the store has them.
         reused_bytes: The size of the chunk files that were taken over as they were.
         earlier_stats: The sets of statistics that were fitted before this run, without its episodes.
+        added_items: How many of `items` are new.
     """
 
     added_episodes: int = 0
@@ -291,6 +306,7 @@ class AppendReport(ConvertReport, kw_only=True):
     already_there: list[str] = []
     reused_bytes: int = 0
     earlier_stats: list[str] = []
+    added_items: dict[str, int] = {}
 
 
 class VerifyReport(_Document, kw_only=True):

@@ -43,6 +43,10 @@ class WindowSpec(msgspec.Struct, frozen=True):
             )
         return cls.padded(length, before, after)
 
+    def length_for(self, steps: int) -> int:
+        """The longest window with these pads that an episode of `steps` gives."""
+        return steps + self.pad_before + self.pad_after
+
     @property
     def min_steps(self) -> int:
         """The shortest episode that gives a window."""

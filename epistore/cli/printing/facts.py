@@ -1,5 +1,7 @@
 """The labelled lines that end a report: its facts, notes and findings."""
 
+import itertools
+
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -12,6 +14,7 @@ from epistore.schemas.wording import listing, plural, printable
 Fact = tuple[str, str]  # a label and its text
 
 _MOST_LINES = 5
+_MOST_CHARACTERS = 300
 _SAID_ONCE = ("too_short",)  # kinds whose findings all say the same
 _STYLES = {
     "Skipped": "bold yellow",
@@ -24,7 +27,7 @@ _STYLES = {
 
 def remarks(report: Report | ExportReport) -> list[Fact]:
     """What was left out, noted, skipped and found."""
-    facts = [("Left out", listing(report.left_out, 20, empty=""))]
+    facts = [("Left out", _few_lines_of(report.left_out))]
     facts += [("Note", note) for note in first_lines(report.notes, 20)]
     skipped = [f"{entry.place}: {entry.reason}" for entry in report.skipped]
     facts += [("Skipped", line) for line in first_lines(skipped, _MOST_LINES)]
@@ -33,18 +36,20 @@ def remarks(report: Report | ExportReport) -> list[Fact]:
 
 
 def finding_facts(findings: list[Finding], only_warn: bool = False) -> list[Fact]:
-    """One fact for each kind of finding."""
-    kinds = by_kind(findings)
+    """The first findings of each kind, then a count of the rest and the remedy."""
+    kinds = by_kind(dict.fromkeys(findings))  # several files may say the same
     facts = []
     for kind, own in kinds.items():
         shown = 1 if kind in _SAID_ONCE else max(1, _MOST_LINES // len(kinds))
-        sentences = [finding.message for finding in own[:shown]]
+        paragraphs = [finding.message for finding in own[:shown]]
+        if own[0].episode is not None or own[0].field is not None:  # one fault, in several places
+            paragraphs = [" ".join(paragraphs)]
         if len(own) > shown:
-            sentences.append(f"{_count_of_rest(len(own), shown)} more: {_places(own[shown:])}.")
+            paragraphs[-1] += f" {_count_of_rest(len(own), shown)} more: {_places(own[shown:])}."
         if own[0].remedy:
-            sentences.append(own[0].remedy)
+            paragraphs[-1] += f" {own[0].remedy}"
         label = "Warning" if only_warn else own[0].severity.capitalize()
-        facts.append((label, f"[{kind}] {' '.join(sentences)}"))
+        facts += [(label, f"[{kind}] {paragraph}") for paragraph in paragraphs]
     return facts
 
 
@@ -73,6 +78,13 @@ def rule_facts(report: Report) -> list[Fact]:
         (label, ", ".join(f"{rule} {count:,}" for rule, count in counts.items()))
         for label, counts in by_label.items()
     ]
+
+
+def _few_lines_of(names: list[str]) -> str:
+    """Up to 20 names, or fewer if they are long, as the topics of a bag can be."""
+    widths = itertools.accumulate(len(name) + len(", ") for name in names[:20])
+    fitting = sum(width <= _MOST_CHARACTERS for width in widths)
+    return listing(names, max(1, fitting), empty="")
 
 
 def _count_of_rest(total: int, shown: int) -> str:

@@ -97,7 +97,7 @@ def _show_append(out: Console, report: AppendReport) -> None:
         _line(out, f"{report.path} is up to date: the sources have nothing to add.")
         show_facts(out, [passed_over, *remarks(report)])
         return
-    episodes = counted(report.added_episodes, report.nouns.episode)
+    episodes = report.nouns.amount(report.added_episodes, report.added_items)
     steps = counted(report.added_steps, report.nouns.step)
     _headline(out, f"Added {episodes} ({steps}) to {report.path} in {report.seconds:.1f} s", report)
     _show_resumption(out, report)
@@ -126,9 +126,9 @@ def _show_verification(out: Console, report: VerifyReport) -> None:
 
 
 def _headline(out: Console, title: str, report: Report | ExportReport, is_estimate: bool = False) -> None:
-    nouns = report.nouns if isinstance(report, Report) else Nouns()
+    nouns, items = (report.nouns, report.items) if isinstance(report, Report) else (Nouns(), {})
     size = f"about {byte_size(report.bytes)}" if is_estimate else byte_size(report.bytes)
-    content = f"{counted(report.episodes, nouns.episode)}, {counted(report.steps, nouns.step)}"
+    content = f"{nouns.amount(report.episodes, items)}, {counted(report.steps, nouns.step)}"
     _line(out, title, "bold")
     out.print(f"{content}, {size} in {counted(report.files, 'file')}")
 

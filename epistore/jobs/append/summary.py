@@ -1,6 +1,7 @@
 """The report of an append."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
@@ -9,6 +10,7 @@ from epistore.jobs.append.recipe import FOR_FIRST_SOURCES
 from epistore.jobs.append.sorting import Sorted
 from epistore.jobs.convert.builder import Built
 from epistore.jobs.convert.reporting import summary
+from epistore.jobs.domains import domain_of
 from epistore.schemas.episodes import GAME
 from epistore.schemas.errors import EpistoreError
 from epistore.schemas.findings import Skipped
@@ -25,6 +27,8 @@ def of_built(built: Built, old: Store, reused: Sequence[StoredFile], keep_stats:
     report = AppendReport(**asdict(summary.of_plan(plan, old.label, old.path, 0.0, built)))
     report.outcome = "appended"
     report.added_episodes = report.episodes - manifest.episodes
+    old_items = domain_of(old).items(old) or {report.nouns.episode: manifest.episodes}
+    report.added_items = dict(Counter(report.items) - Counter(old_items))
     report.added_steps = report.steps - manifest.steps
     report.reused_bytes = sum(file.size for file in reused)
     report.obs_keys, report.game_mapping = manifest.obs_keys, plan.label_numbers().get(GAME, {})

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters import registry
-from epistore.prep.actions.gamepad import Packing
+from epistore.jobs.domains.loading import loading_lines, longest_loaded
 from epistore.schemas.fields import Ints
 from epistore.schemas.findings import Finding
 from epistore.schemas.recipe import Recipe
@@ -52,20 +52,22 @@ class Domain:
         """What to show of an episode beside its curves."""
         return []
 
-    def load_example(self, source: Source, store: str, has_returns: bool) -> str:
+    def items(self, source: Source) -> dict[str, int]:
+        """How many it has of each kind of item, if some items are several episodes."""
+        return {}
+
+    def load_example(self, source: Source, recipe: Recipe, store: str, has_returns: bool) -> str:
         """The Python that loads a store of this source."""
         if "action" not in source.fields:
-            return f"import epistore\nstore = epistore.open({store!r})"
+            return f"import epistore\nstore = epistore.open({store!r})\nepisode = store.episode(0)"
         format = registry.formats().get(source.origins[0].format)
         name = format.dataset if format else "WindowDataset"
         if name == "ReturnDataset" and not has_returns:
             name = "WindowDataset"
-        if name == "GamepadDataset" and Packing.of(source.fields) is None:  # as after --select
+        if name == "GamepadDataset":  # whose action is no longer a gamepad's, as after --select
             name = "WindowDataset"
-        return f"from epistore.datasets import {name}\ndata = {name}({dataset_arguments(source, store)})"
-
-
-def dataset_arguments(source: Source, store: str) -> str:
-    """A store's path, and its training split if it has one, as Python."""
-    has_train = len(source.episodes.splits.get("train", ())) > 0
-    return f"{store!r}, split='train'" if has_train else repr(store)
+        keywords = {}
+        longest = longest_loaded(source)
+        if name == "WindowDataset" and longest < recipe.window_spec.min_steps:
+            keywords["pred_horizon"] = recipe.window_spec.length_for(longest)
+        return loading_lines(name, source, store, keywords)

@@ -8,7 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from epistore.jobs.blocks import blocks
-from epistore.jobs.domains.base import Domain, dataset_arguments
+from epistore.jobs.domains.base import Domain
+from epistore.jobs.domains.loading import loading_lines
 from epistore.schemas import chat
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Ints
@@ -100,20 +101,21 @@ class Conversations(Domain):
     def messages(self, source: Source, episode: int) -> list[dict[str, Any]]:
         return _message_logs(source, np.array([episode]))[0]
 
-    def load_example(self, source: Source, store: str, has_returns: bool) -> str:
-        arguments = dataset_arguments(source, store)
-        if self._is_mixed(source):
-            arguments += ", pairs=False"
-        return (
-            "from torch.utils.data import DataLoader\nfrom epistore.datasets import ChatDataset\n"
-            f"data = ChatDataset({arguments})\n"
-            "loader = DataLoader(data, 8, shuffle=True, collate_fn=data.collate_fn)"
-        )
+    def items(self, source: Source) -> dict[str, int]:
+        rows = int(self.groups(source)[-1]) + 1
+        pairs = len(source.episodes) - rows
+        if not pairs:
+            return {}
+        counts = {self.nouns.episode: rows - pairs, "preference pair": pairs}
+        return {kind: count for kind, count in counts.items() if count}
+
+    def load_example(self, source: Source, recipe: Recipe, store: str, has_returns: bool) -> str:
+        keywords = {"pairs": False} if self._is_mixed(source) else {}
+        return loading_lines("ChatDataset", source, store, keywords, collates=True)
 
     def _is_mixed(self, source: Source) -> bool:
         """Whether it has both pairs and other items, which no one collate takes."""
-        items = int(self.groups(source)[-1]) + 1
-        return len(source.episodes) / 2 < items < len(source.episodes)
+        return len(self.items(source)) > 1
 
     def _over_long(self, source: Source, recipe: Recipe) -> Ints:
         """The first episode that is too long, of each item that has one."""

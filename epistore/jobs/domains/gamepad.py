@@ -4,10 +4,14 @@ import numpy as np
 
 from epistore.jobs.blocks import read_blocks
 from epistore.jobs.domains.base import Domain
+from epistore.jobs.domains.loading import loading_lines, longest_loaded
 from epistore.prep.actions.gamepad import AXES, UNCONDITIONAL, Packing
+from epistore.prep.observations import default_image_keys
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.reports import GamepadReport, GameReport, Report
 from epistore.schemas.source import Source
+
+_USUAL_HORIZON = 16  # of `GamepadDataset`, whose actions begin one step after its frame
 
 
 class Gamepad(Domain):
@@ -18,6 +22,16 @@ class Gamepad(Domain):
 
     def has(self, source: Source) -> bool:
         return Packing.of(source.fields) is not None or any(o.format == "gamepad" for o in source.origins)
+
+    def load_example(self, source: Source, recipe: Recipe, store: str, has_returns: bool) -> str:
+        if Packing.of(source.fields) is None:
+            return super().load_example(source, recipe, store, has_returns)
+        keywords: dict[str, object] = {}
+        if len(cameras := default_image_keys(source.fields)) > 1:
+            keywords["image_key"] = cameras[0]
+        if 1 < (longest := longest_loaded(source)) <= _USUAL_HORIZON:
+            keywords["action_horizon"] = longest - 1
+        return loading_lines("GamepadDataset", source, store, keywords)
 
     def complete(self, report: Report, source: Source, recipe: Recipe, duplicates: int) -> None:
         packing = Packing.of(source.fields)

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from epistore.jobs.convert.commit import shared_metadata
 from epistore.jobs.convert.labels import label_numbers, similar_labels
@@ -47,6 +48,7 @@ def describe(source: Source, fields: dict[str, Field], recipe: Recipe) -> dict[s
         "tasks": dict(Counter(task for task in episodes.tasks if task is not None).most_common()),
         "windows": WindowReport(int(counts.sum()), *horizons, len(short)) if has_windows else None,
         "nouns": domain.nouns,
+        "items": domain.items(source),
         "metadata": shared_metadata(source.origins),
         "game_mapping": label_numbers(source, recipe).get(GAME, {}),
         "sources": list(source.origins),
@@ -95,4 +97,9 @@ def _too_short(episodes: Episodes, short: Ints, recipe: Recipe) -> list[Finding]
         Finding.at("too_short", episodes, n, f"has {counted(int(episodes.lengths[n]), 'step')} {need}")
         for n in short.tolist()
     )
-    return capped(places, len(short))
+    findings = capped(places, len(short))
+    if len(short) < len(episodes):
+        return findings
+    length = recipe.window_spec.length_for(int(episodes.lengths.min()))  # leaving them out would leave none
+    remedy = f"With --pred-horizon {length}, every episode gives a window."
+    return [replace(finding, remedy=remedy) for finding in findings]

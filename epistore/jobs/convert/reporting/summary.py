@@ -60,7 +60,7 @@ def of_plan(
         stats=["default"],
         dry_run=not built,
         seconds=time.perf_counter() - started,
-        load=domain_of(plan.source).load_example(plan.source, output, "rtg" in fields),
+        load=domain_of(plan.source).load_example(plan.source, recipe, output, "rtg" in fields),
         total_tasks=len(plan.tasks),
         resumed_tasks=built.resumed_tasks if built else 0,
     )
@@ -69,7 +69,7 @@ def of_plan(
 def of_store(store: reader.Store, output: str, started: float) -> ConvertReport:
     formats = ", ".join(dict.fromkeys(origin.format for origin in store.origins))
     parts: dict[str, Any] = asdict(describe_store(store)) | {"path": output, "format": formats}
-    load = domain_of(store).load_example(store, output, "rtg" in store.fields)
+    load = domain_of(store).load_example(store, store.manifest.recipe, output, "rtg" in store.fields)
     seconds = time.perf_counter() - started
     return ConvertReport(
         **parts, dry_run=False, seconds=seconds, load=load, up_to_date=True, outcome="up_to_date"

@@ -66,7 +66,7 @@ def placed(finding: Finding, episodes: Episodes, position: int | None) -> dict[s
 def _facts(report: Report, rows: int) -> list[str]:
     facts = [
         report.format,
-        counted(report.episodes, report.nouns.episode),
+        report.nouns.amount(report.episodes, report.items),
         counted(report.steps, report.nouns.step),
         byte_size(report.bytes),
     ]
