@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from epistore.schemas.fields import Array, Ints
 ENDINGS = ("unknown", "terminated", "truncated", "unfinished")
 UNKNOWN, TERMINATED, TRUNCATED, UNFINISHED = range(4)
 GAME = "game"  # the label that gamepad recordings give their episodes
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,16 +169,15 @@ class Episodes:
         Args:
             chosen: The positions, in the order wanted.
         """
-        picks = chosen.tolist()
         return Episodes(
             self.lengths[chosen],
-            [self.names[i] for i in picks],
+            picked(self.names, chosen),
             self.endings[chosen],
-            [self.tasks[i] for i in picks],
+            picked(self.tasks, chosen),
             self.origins[chosen],
-            {name: np.flatnonzero(np.isin(chosen, members)) for name, members in self.splits.items()},
+            {name: _places_in(chosen, members) for name, members in self.splits.items()},
             {name: present[chosen] for name, present in self.finals.items() if present[chosen].any()},
-            {name: [texts[i] for i in picks] for name, texts in self.labels.items()},
+            {name: picked(texts, chosen) for name, texts in self.labels.items()},
             self.numbers[chosen],
             self.numbered,
             None if self.first_steps is None else self.first_steps[chosen],
@@ -222,6 +222,18 @@ class Episodes:
         """
         episode = int(np.searchsorted(self.ends, row, "right"))
         return episode, row - int(self.starts[episode])
+
+
+def picked(values: Sequence[Value], chosen: Ints) -> list[Value]:
+    """The values at some positions. Neighbours are one slice, which is many times faster."""
+    if len(chosen) and chosen[0] >= 0 and chosen[-1] < len(values) and (np.diff(chosen) == 1).all():
+        return list(values[chosen[0] : chosen[-1] + 1])
+    return [values[place] for place in chosen.tolist()]
+
+
+def _places_in(chosen: Ints, members: Ints) -> Ints:
+    """The places in `chosen` of those that are among the sorted `members`."""
+    return np.flatnonzero(np.searchsorted(members, chosen, "right") > np.searchsorted(members, chosen))
 
 
 def strided(steps: Ints | int, strides: Array) -> Ints:

@@ -156,6 +156,7 @@ class Source(ABC):
     reads_together = False  # true where reading several vector fields costs little more than one
     action_parts: Sequence[str] = ()  # where a convention says which `action/` fields are joined, and how
     spoiled: Mapping[int, Skipped] = {}  # with `skip_bad`, the episodes that have a bad row, and must go
+    is_part = False  # true for what `take_episodes` has made
 
     @abstractmethod
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
@@ -215,6 +216,16 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027 (a source with no handles has nothing to close)
         """Drops open handles. A later read opens them again."""
+
+    def take_episodes(self, chosen: Ints) -> "Source":
+        """Some episodes as a source that holds nothing of the others, to be sent to a worker.
+
+        It is optional, and not inherited. A source without it is sent whole, once to each worker.
+
+        Args:
+            chosen: The episodes' places in this source, rising. There is at least one.
+        """
+        raise NotImplementedError
 
     def members(self) -> Sequence["Source"]:
         """The files and stores that were joined into this source, each as it was scanned."""

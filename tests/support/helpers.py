@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from epistore.jobs.executors.local import Executor
+from epistore.jobs.executors.parts import Receiver
 
 
 def wait_for_helpers(monkeypatch, folder):
@@ -18,7 +19,7 @@ def wait_for_helpers(monkeypatch, folder):
             return plain_map(executor, function, shared, items, done)
         mark = Path(tempfile.mkdtemp(dir=folder), "taken")
         results = plain_map(executor, partial(_run, function, os.getpid(), mark), shared, items, done)
-        modules.append(function.__module__)
+        modules.append((shared.function if isinstance(shared, Receiver) else function).__module__)
         return results
 
     monkeypatch.setattr(Executor, "map", shared_map)

@@ -7,7 +7,7 @@ import tempfile
 from array import array
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,9 +17,10 @@ from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.words import Words, numbered
 from epistore.converters.containers.media import pictures
 from epistore.converters.containers.values import dtype_name
-from epistore.schemas.episodes import UNKNOWN, Episodes
+from epistore.schemas.episodes import UNKNOWN, Episodes, picked
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import TEXT, Array, Field
+from epistore.schemas.fields import TEXT, Array, Field, Ints
+from epistore.schemas.parts import narrowed
 from epistore.schemas.source import Account, Origin, ScanContext
 from epistore.schemas.wording import listing
 
@@ -218,3 +219,8 @@ class SpooledSource(EpisodicSource):
 
     def attributes(self, episode: int) -> dict[str, Any]:
         return dict(self._spool.get_json(*self._records[episode, 2:].tolist()))
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part = narrowed(self, chosen)
+        part._records, part.kept = self._records[chosen], picked(self.kept, chosen)
+        return part

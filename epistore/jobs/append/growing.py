@@ -1,5 +1,7 @@
 """A store's episodes and the new ones, as one source."""
 
+from typing import Self
+
 from epistore.jobs.append.splits import new_splits
 from epistore.jobs.domains import domain_of
 from epistore.jobs.inputs.joining.joined import join
@@ -7,6 +9,7 @@ from epistore.jobs.transforms.base import Forwarding
 from epistore.jobs.transforms.frame_rates import WarnOfMixedRates
 from epistore.schemas.episodes import UNFINISHED
 from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Ints
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Source
 from epistore.store.reader import Store
@@ -69,3 +72,6 @@ class _Stored(Forwarding):
     @property
     def label(self) -> str:
         return self._label
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        return super().take_episodes(chosen)

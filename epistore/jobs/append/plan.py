@@ -1,5 +1,6 @@
 """Planning an append: which chunks stay as they are, and which are written."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -64,11 +65,8 @@ class AppendPlan(Plan):
                             outcome.chunks += stored_chunks(*tree.describe(path))
             yield outcome
 
-    def specs_of(self, task: Task) -> list[ArraySpec]:
-        specs = {"steps": self.data, "final": self.finals, "episode_field": self.episode_fields}
-        if task.kind == "attributes":
-            return [self.attributes]
-        return [specs[task.kind][name] for name in task.names]
+    def for_workers(self) -> Plan:
+        return Plan.for_workers(dataclasses.replace(self, finished=[]))
 
 
 def plan_append(store: Store, whole: Source, new: Source, root: Location) -> AppendPlan:

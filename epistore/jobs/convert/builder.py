@@ -1,6 +1,7 @@
 """From a scanned source to a whole store in the staging area."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +12,13 @@ from epistore.jobs.convert.commit import commit, complete, non_finite
 from epistore.jobs.convert.gate import Rejected
 from epistore.jobs.convert.journal import Journal, encode
 from epistore.jobs.convert.labels import label_numbers
-from epistore.jobs.convert.plan import Plan, make_plan
+from epistore.jobs.convert.plan import Plan, Task, make_plan
 from epistore.jobs.convert.reporting.estimate import disk_warning
 from epistore.jobs.convert.reuse.identity import Conversion
 from epistore.jobs.convert.write import Outcome, run_task
 from epistore.jobs.domains import domain_of
 from epistore.jobs.executors.local import Executor
+from epistore.jobs.executors.parts import map_parts
 from epistore.jobs.inputs.discover import Input, fingerprint
 from epistore.jobs.inputs.downloads import Mirror
 from epistore.jobs.inputs.opening import Found
@@ -72,7 +74,7 @@ class Builder:
 
     def plan(self, root: Path) -> Plan:
         """What would be written, for a dry run. With `--skip-bad`, every row is read to tell."""
-        find = partial(find_unreadable, self._executor)
+        find = partial(find_unreadable, self._executor, scratch=root)
         return self._plan(self._edited(find, root), root)
 
     def build(self, stage: Staging, journal: Journal, job: Conversion | None) -> Built:
@@ -112,7 +114,7 @@ class Builder:
             failure = error
 
         def search(source: Source) -> dict[int, Skipped]:
-            reasons = find_unreadable(self._executor, source)
+            reasons = find_unreadable(self._executor, source, scratch)
             if not reasons:
                 raise failure
             journal.found_unreadable(reasons)
@@ -153,7 +155,7 @@ class Builder:
                 tree.declare(spec)
             reused = self._reuse(plan)
             tree.record(chunk for outcome in (*reused, *outcomes.values()) for chunk in outcome.chunks)
-            outcomes |= zip(waiting, executor.map(_run, plan, waiting, done), strict=True)
+            outcomes |= zip(waiting, _run_tasks(plan, waiting, executor, stage.scratch, done), strict=True)
             ordered = reused + [outcomes[number] for number in sorted(outcomes)]
             if executor.is_cluster:  # the drafts of tasks that died
                 journal.keep_only(ordered)
@@ -165,8 +167,33 @@ class Builder:
         return Built(plan, non_finite(ordered, plan.source.episodes), len(plan.tasks) - len(waiting))
 
 
-def _run(plan: Plan, number: int) -> Outcome:
-    return run_task(plan, plan.tasks[number])
+class _Assignment(NamedTuple):
+    number: int
+    task: Task
+    first_episode: int
+    first_row: int
+
+
+def _run_tasks(
+    plan: Plan, numbers: list[int], executor: Executor, scratch: Path, done: Callable[[int, Outcome], None]
+) -> list[Outcome]:
+    tasks = []
+    for number in numbers:
+        episodes = plan.episodes_of(plan.tasks[number])
+        first_row = int(plan.source.episodes.starts[episodes.start])
+        tasks.append((episodes, _Assignment(number, plan.tasks[number], episodes.start, first_row)))
+
+    def tell(assignment: _Assignment, outcome: Outcome) -> None:
+        done(assignment.number, outcome)
+
+    return map_parts(executor, _run, plan.for_workers(), plan.source, tasks, scratch, tell)
+
+
+def _run(plan: Plan, part: Source, assignment: _Assignment) -> Outcome:
+    _, task, first_episode, first_row = assignment
+    outcome = run_task(replace(plan, source=part, first_episode=first_episode, first_row=first_row), task)
+    outcome.non_finite.count_from(first_episode)
+    return outcome
 
 
 def _check_unchanged(origins: Sequence[Origin], inputs: Sequence[Input]) -> None:

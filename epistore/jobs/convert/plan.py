@@ -1,12 +1,15 @@
 """Planning: where every row goes, and the tasks that put it there. Each task owns whole chunk files."""
 
+import dataclasses
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from msgspec.structs import replace
 
 from epistore.jobs.convert.labels import label_numbers
+from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import TEXT, Field, next_name
 from epistore.schemas.manifest import LabelNumbers
 from epistore.schemas.progress import Unit
@@ -24,6 +27,7 @@ from epistore.store.remote.location import Location
 TaskKind = Literal["steps", "final", "episode_field", "attributes"]
 
 _ATTRIBUTE_ROWS = 1 << 12
+_TASK_EPISODES = 1 << 17  # a worker holds the table of its task's episodes
 
 
 class Task(NamedTuple):
@@ -50,6 +54,8 @@ class Plan:
     tasks: list[Task]
     earlier: Store | None = None  # the store that is appended to, whose episodes come first in `source`
     carried: frozenset[str] = frozenset()  # the paths of the arrays that begin with its rows, as encoded
+    first_episode: int = 0  # in a task, `source` is a part that starts at this episode of the store
+    first_row: int = 0  # and at this row
 
     @property
     def specs(self) -> list[ArraySpec]:
@@ -58,6 +64,26 @@ class Plan:
     @property
     def has_video_source(self) -> bool:
         return any(self.source.fields[name].coding in ("video", "packets") for name in self.data)
+
+    def specs_of(self, task: Task) -> list[ArraySpec]:
+        specs = {"steps": self.data, "final": self.finals, "episode_field": self.episode_fields}
+        if task.kind == "attributes":
+            return [self.attributes]
+        return [specs[task.kind][name] for name in task.names]
+
+    def episodes_of(self, task: Task) -> range:
+        """Those that a task reads. One that writes steps also looks at the row after its last."""
+        spec = max(self.specs_of(task), key=lambda spec: spec.chunks)
+        start, stop = spec.chunk_range(task.chunk)
+        if task.kind != "steps":
+            return range(start, stop)
+        episodes = self.source.episodes
+        first, last = episodes.ends.searchsorted([start, min(stop, episodes.steps - 1)], "right").tolist()
+        return range(first, last + 1)
+
+    def for_workers(self) -> "Plan":
+        """Without the source and the tasks, which grow with the dataset. A task brings its own part."""
+        return dataclasses.replace(self, source=cast(Source, None), tasks=[])
 
     def workload(self) -> tuple[list[int], Unit]:
         """Each task's share of the progress. Frames that are copied have no size until they are read."""
@@ -92,7 +118,7 @@ def make_plan(source: Source, recipe: Recipe, root: Location) -> Plan:
     data: dict[str, ArraySpec] = {}
     tasks: list[Task] = []
     for names in source.read_groups([name for name in fields if name not in nexts.values()]):
-        specs = _written_together([fields[name] for name in names], source.episodes.steps, recipe)
+        specs = _written_together([fields[name] for name in names], source.episodes, recipe)
         data |= zip(names, specs, strict=True)
         read = [*names, *(nexts[name] for name in names if name in nexts)]
         size = sum(fields[name].row_bytes for name in read)
@@ -102,10 +128,10 @@ def make_plan(source: Source, recipe: Recipe, root: Location) -> Plan:
     for name in data:
         if name in nexts or name in source.episodes.finals:
             codec = choose_codec(fields[name], recipe).for_lone_rows()
-            finals[name] = _spec("final", fields[name], count, codec)
+            finals[name] = _episode_spec("final", fields[name], count, codec)
             tasks += tasks_of("final", (name,), finals[name], finals[name].row_bytes)
     for name, field in source.episode_fields.items():
-        arrays[name] = _spec("meta/arrays", field, count, plain_codec(field.dtype))
+        arrays[name] = _episode_spec("meta/arrays", field, count, plain_codec(field.dtype))
         tasks += tasks_of("episode_field", (name,), arrays[name], arrays[name].row_bytes)
     chunk_rows = even_chunk_rows(count, 1, _ATTRIBUTE_ROWS)
     attributes = plain_codec(TEXT).spec("meta/attributes", TEXT, (), count, chunk_rows)
@@ -141,12 +167,25 @@ def _has_like_next(source: Source, name: str) -> bool:
     return (next_field.dtype, next_field.shape) == (field.dtype, field.shape)
 
 
-def _written_together(fields: list[Field], steps: int, recipe: Recipe) -> list[ArraySpec]:
+def _written_together(fields: list[Field], episodes: Episodes, recipe: Recipe) -> list[ArraySpec]:
     """The arrays that one task writes a chunk of, which therefore all have chunks of the same rows."""
+    steps = episodes.steps
     specs = [_spec("data", field, steps, choose_codec(field, recipe)) for field in fields]
-    chunk_rows = min(spec.chunk_rows for spec in specs)
+    most_rows = _even_share(steps, len(episodes))
+    chunk_rows = min(most_rows, *(spec.chunk_rows for spec in specs))
     specs = [replace(spec, chunk_rows=chunk_rows) for spec in specs]
     return compressed(specs, [field.kind == "array" for field in fields]) if recipe.compress else specs
+
+
+def _even_share(rows: int, episodes: int) -> int:
+    """The most rows for a task, so that it has no more than `_TASK_EPISODES` of the average length."""
+    tasks = max(1, math.ceil(episodes / _TASK_EPISODES))
+    return max(1, math.ceil(rows / tasks))
+
+
+def _episode_spec(group: str, field: Field, episodes: int, codec: Codec) -> ArraySpec:
+    spec = _spec(group, field, episodes, codec)
+    return replace(spec, chunk_rows=min(spec.chunk_rows, _even_share(episodes, episodes)))
 
 
 def _spec(group: str, field: Field, rows: int, codec: Codec) -> ArraySpec:

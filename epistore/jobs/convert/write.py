@@ -1,4 +1,7 @@
-"""Writing: one task's chunks, from the source to the staging area. A task can be run again at will."""
+"""Writing: one task's chunks, from the source to the staging area. A task can be run again at will.
+
+The plan's source has only the task's episodes, so its rows count from `plan.first_row` of the store.
+"""
 
 import json
 from dataclasses import dataclass, field
@@ -53,7 +56,7 @@ def _write_steps(plan: Plan, task: Task) -> Outcome:
         for keeper in differences.values():
             keeper.carry_over(plan.earlier.tree, chunk_start, first)
     held = [source.fields[name].row_bytes // (1 if name in decoded else _COPIED_SHRINKING) for name in names]
-    for start, stop in blocks(first, end, sum(held)):
+    for start, stop in blocks(first - plan.first_row, end - plan.first_row, sum(held)):
         found = source.read(decoded, start, min(stop + extra, source.episodes.steps))
         for name, values in found.items():
             outcome.non_finite.check(source.fields[name], values[: stop - start], start, source.episodes)
@@ -65,7 +68,7 @@ def _write_steps(plan: Plan, task: Task) -> Outcome:
         for name, keeper in differences.items():
             nexts = found[plan.nexts[name]][: stop - start]
             rows = np.flatnonzero(_unexpected(plan, name, start, found[name], nexts))
-            keeper.append(rows + start, nexts[rows])
+            keeper.append(rows + start + plan.first_row, nexts[rows])
     outcome.chunks += [writer.close() for writer in writers.values()]
     for name, keeper in differences.items():
         outcome.differences[name], chunks = keeper.close()
@@ -123,7 +126,7 @@ def _write_episodes(plan: Plan, task: Task) -> Outcome:
     chunk_start, end = spec.chunk_range(task.chunk)
     first = _carry_over(plan, codec, writer, chunk_start, end)
     for start, stop in blocks(first, end, _row_bytes(spec)):
-        writer.append(read(np.arange(start, stop)))
+        writer.append(read(np.arange(start, stop) - plan.first_episode))
     outcome.chunks.append(writer.close())
     return outcome
 

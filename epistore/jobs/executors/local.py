@@ -43,6 +43,11 @@ class Executor:
         while self._helpers:
             self._helpers.pop().stop()
 
+    @property
+    def has_workers(self) -> bool:
+        """Whether `map` sends tasks to other processes."""
+        return self.is_cluster or bool(self._helpers)
+
     def share(self, folder: Path) -> None:
         """Says that every task must see a folder, as all on this machine do."""
 

@@ -2,14 +2,15 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, is_success, language
 from epistore.jobs.transforms.base import Forwarding
+from epistore.schemas.episodes import picked
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Field
+from epistore.schemas.fields import Field, Ints
 from epistore.schemas.source import Source
 
 
@@ -73,3 +74,8 @@ class _WithVerdicts(Forwarding):
         if any(map(is_success, own)):
             return own
         return own | self._verdicts[int(self.episodes.origins[episode])]
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part = super().take_episodes(chosen)
+        part._verdicts = picked(self._verdicts, np.unique(self.episodes.origins[chosen]))
+        return part

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from epistore.prep.actions.rotations import QuaternionOrder, has_quaternions, to
 from epistore.prep.casting import widen, widest
 from epistore.prep.observations import is_glob, matching_fields
 from epistore.schemas.errors import UsageError, unknown_name
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.source import Source
 from epistore.schemas.wording import natural_key
 
@@ -151,6 +152,9 @@ class _WithAction(Renamed):
         dtype = self.fields["action"].dtype
         flat = [widen(found[p.name], dtype, p.name).reshape(stop - start, p.width) for p in self._parts]
         return {name: found[own] for name, own in old.items()} | {"action": np.concatenate(flat, 1)}
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        return super().take_episodes(chosen)
 
 
 def _column_names(field: Field) -> Sequence[str]:

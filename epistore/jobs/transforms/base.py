@@ -1,10 +1,11 @@
 """What every transform builds on: a source that shows another, changed in one respect."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
+from epistore.schemas.parts import narrowed, part_of
 from epistore.schemas.source import Account, Source
 
 # A transform is a frozen dataclass that is called with a source. It never changes that source.
@@ -46,6 +47,12 @@ class Forwarding(Source):
     def close(self) -> None:
         self.inner.close()
 
+    def take_episodes(self, chosen: Ints) -> Self:
+        """A subclass extends this with what it holds for each episode, or else only calls it."""
+        part = narrowed(self, chosen)
+        part.inner = part_of(self.inner, chosen)
+        return part
+
     def members(self) -> Sequence[Source]:
         return self.inner.members()
 
@@ -75,6 +82,9 @@ class Renamed(Forwarding):
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self.inner.read_final(self._old[name], episodes)
 
+    def take_episodes(self, chosen: Ints) -> Self:
+        return super().take_episodes(chosen)
+
 
 class Mapped(Forwarding):
     """`inner` with `function(rows, field of inner)` in place of the rows of the `changed` fields."""
@@ -92,6 +102,9 @@ class Mapped(Forwarding):
 
     def read_final(self, name: str, episodes: Ints) -> Array:
         return self._apply(name, self.inner.read_final(name, episodes))
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        return super().take_episodes(chosen)
 
     def _apply(self, name: str, rows: Array) -> Array:
         return self._function(rows, self.inner.fields[name]) if name in self._changed else rows

@@ -1,15 +1,15 @@
 """The map of rows under every transform that changes which steps there are."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from epistore.jobs.transforms.base import Forwarding
-from epistore.schemas.episodes import pieces
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.findings import Skipped
 from epistore.schemas.packets import CodedFrame
+from epistore.schemas.parts import RowMap, part_over
 from epistore.schemas.source import Source
 
 
@@ -23,26 +23,19 @@ class Excerpts(Forwarding):
         reaches_end = stops == whole.lengths
         finals = {name: present & reaches_end for name, present in whole.finals.items()}
         self.episodes = whole.replace(lengths=stops - firsts, finals=finals)
-
-        # A run is a stretch of excerpts that are neighbours in `inner` too, and so one read.
-        starts = inner.episodes.starts[owners] + firsts
-        opens_run = np.ones(len(owners), bool)
-        opens_run[1:] = starts[1:] != (starts + self.episodes.lengths)[:-1]
-        self._run_starts = starts[opens_run]
-        self._run_ends = np.append(self.episodes.starts[opens_run][1:], self.episodes.steps)
+        self._starts = inner.episodes.starts[owners] + firsts
+        self._rows = RowMap(self._starts, self.episodes.lengths)
 
     def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
-        blocks = [self.inner.read(names, *rows) for rows in self._inner_rows(start, stop)]
+        blocks = [self.inner.read(names, *rows) for rows in self._rows.runs(start, stop)]
         return {name: self.fields[name].concatenate([block[name] for block in blocks]) for name in names}
 
     def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
-        return [
-            frame for rows in self._inner_rows(start, stop) for frame in self.inner.read_jpeg(name, *rows)
-        ]
+        return [frame for rows in self._rows.runs(start, stop) for frame in self.inner.read_jpeg(name, *rows)]
 
     def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
         return [
-            frame for rows in self._inner_rows(start, stop) for frame in self.inner.read_packets(name, *rows)
+            frame for rows in self._rows.runs(start, stop) for frame in self.inner.read_packets(name, *rows)
         ]
 
     def read_final(self, name: str, episodes: Ints) -> Array:
@@ -54,10 +47,9 @@ class Excerpts(Forwarding):
     def attributes(self, episode: int) -> dict[str, Any]:
         return self.inner.attributes(int(self._owners[episode]))
 
-    def _inner_rows(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
-        for run, first, end in pieces(self._run_ends, start, stop):
-            shift = int(self._run_starts[run])
-            yield first + shift, end + shift
+    def take_episodes(self, chosen: Ints) -> Source:  # type: ignore[override]
+        owners = self._owners[chosen]
+        return part_over(self, chosen, self.inner, self._starts[chosen], owners, owners)
 
 
 def select(source: Source, chosen: Ints) -> Source:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from epistore.jobs.transforms.base import Forwarding
-from epistore.schemas.fields import Array
+from epistore.schemas.fields import Array, Ints
 from epistore.schemas.source import Source
 
 
@@ -37,6 +38,9 @@ class _OneStepAhead(Forwarding):
         if "action" in names:
             found["action"] = self._actions(start, stop)
         return {name: found[name] for name in names}
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        return super().take_episodes(chosen)
 
     def _actions(self, start: int, stop: int) -> Array:
         ends, rows = self.episodes.ends, np.arange(start, stop)

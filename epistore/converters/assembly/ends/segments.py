@@ -11,6 +11,7 @@ from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.findings import Skipped
 from epistore.schemas.packets import CodedFrame
+from epistore.schemas.parts import part_over
 from epistore.schemas.source import Source
 
 
@@ -41,6 +42,10 @@ class Segmented(Source):
 
     def attributes(self, episode: int) -> dict[str, Any]:
         return self._source.attributes(int(self._firsts[episode]))
+
+    def take_episodes(self, chosen: Ints) -> Source:
+        starts = self.episodes.starts[chosen]
+        return part_over(self, chosen, self._source, starts, self._firsts[chosen], self._lasts[chosen])
 
     def close(self) -> None:
         self._source.close()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import h5py
 import numpy as np
@@ -28,9 +28,10 @@ from epistore.converters.assembly.trees.unwritten import Absent, warn_of_unwritt
 from epistore.converters.containers.arrays import hdf5
 from epistore.converters.containers.arrays.hdf5_extents import Extent
 from epistore.converters.containers.arrays.hdf5_storage import BrokenLink
-from epistore.schemas.episodes import Episodes
+from epistore.schemas.episodes import Episodes, picked
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.parts import narrowed
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import choices, listing
 
@@ -116,6 +117,11 @@ class GroupSource(EpisodicSource):
         except DataError as error:
             raise error.at(file=self.origins[0].path, episode=entry.name) from None
         return found
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part = narrowed(self, chosen)
+        part._groups = picked(self._groups, chosen)
+        return part
 
     def close(self) -> None:
         self._file.close()

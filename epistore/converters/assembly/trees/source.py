@@ -1,7 +1,7 @@
 """The runs of a tree as a source that reads them lazily."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from epistore.converters.assembly.field_inference import Layout
 from epistore.converters.assembly.trees.facts import Facts, headline, names_task
 from epistore.converters.assembly.trees.runs import Part
 from epistore.converters.containers.arrays.trees import Tree
-from epistore.schemas.episodes import Episodes
+from epistore.schemas.episodes import Episodes, picked
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import TEXT, Array, Field
+from epistore.schemas.fields import TEXT, Array, Field, Ints
+from epistore.schemas.parts import narrowed, part_of
 from epistore.schemas.source import Account, Origin, Source
 
 
@@ -55,6 +56,11 @@ class TreeSource(EpisodicSource):
             raise error.at(file=self.label, episode=self.episodes.names[episode]) from None
         return found if entry.success is None else {"success": entry.success} | found
 
+    def take_episodes(self, chosen: Ints) -> Self:
+        part = narrowed(self, chosen)
+        part._entries = picked(self._entries, chosen)
+        return part
+
     def close(self) -> None:
         self._tree.close()
 
@@ -73,6 +79,13 @@ class WithOwnFacts(Segmented):
     def attributes(self, episode: int) -> dict[str, Any]:
         parts, row = self._rows[episode]
         return super().attributes(episode) | Facts((), [part.row(row) for part in parts]).read(self._tree)
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part = narrowed(self, chosen)
+        part._source = part_of(self._source, chosen)
+        part._firsts = part._lasts = np.arange(len(chosen))
+        part._rows = picked(self._rows, chosen)
+        return part
 
     def _task(self, episode: int, texts: Sequence[str]) -> str | None:
         """An instruction that is saved at every step gives an episode that of its first."""

@@ -18,6 +18,7 @@ from epistore.converters.containers.compression import zip_members
 from epistore.schemas.errors import DataError, EpistoreError, UsageError, missing_extra
 from epistore.schemas.fields import TEXT, Array
 from epistore.schemas.limits import FREE_EXPANSION_BYTES, MAX_EXPANSION, MAX_FIELDS
+from epistore.schemas.parts import SharedByParts
 from epistore.schemas.wording import byte_size
 
 _NODES = (".zarray", "zarr.json")
@@ -40,7 +41,7 @@ def zipped_group(path: Path) -> str | None:
     return home if all(name.startswith(home) for name in files) else None
 
 
-class ZarrArrays:
+class ZarrArrays(SharedByParts):
     """A folder or a zip, in which the group is found by a `landmark` path, if any. Pickles as its path."""
 
     def __init__(self, path: Path, landmark: str) -> None:

@@ -14,9 +14,10 @@ from epistore.converters.formats.chat.files import Numbered
 from epistore.converters.formats.chat.first_pass import FirstPass
 from epistore.prep.chat.pieces import REWRITES
 from epistore.schemas import chat
-from epistore.schemas.episodes import Episodes, pieces
+from epistore.schemas.episodes import Episodes, picked, pieces
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Array, Ints
+from epistore.schemas.parts import narrowed, spans, view_of
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import counted, listing
 
@@ -127,3 +128,14 @@ class ChatSource(Source):
         if self._attributes is None or self._attributes[0] != batch:
             self._attributes = batch, self._get(batch, ATTRIBUTES)
         return dict(json.loads(self._attributes[1][episode - self._episode_ends[batch]]))
+
+    def take_episodes(self, chosen: Ints) -> Source:
+        """A view of the batches that hold those episodes."""
+        batches = np.unique(self._episode_ends.searchsorted(chosen, "right"))
+        ends, counts = self._episode_ends[batches], np.diff(self._episode_ends, prepend=0)[batches]
+        held = spans(ends - counts, ends)
+        part = narrowed(self, held)
+        part._spooled, part._attributes = picked(self._spooled, batches), None
+        part._episode_ends = np.cumsum(counts)
+        part._row_ends = part.episodes.ends[part._episode_ends - 1]
+        return view_of(part, held.searchsorted(chosen))

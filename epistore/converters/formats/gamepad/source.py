@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from epistore.converters.containers.media.video_packets import PacketReader
 from epistore.converters.formats.gamepad import files, footage, names
 from epistore.converters.formats.gamepad.parsing import Piece, parse
 from epistore.prep.actions.gamepad import Packing
-from epistore.schemas.episodes import Episodes
+from epistore.schemas.episodes import Episodes, picked
 from epistore.schemas.errors import DataError, UnrelatedFile, UsageError
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
+from epistore.schemas.parts import narrowed
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import counted, listing
 
@@ -144,6 +145,11 @@ class GamepadSource(EpisodicSource):
     def attributes(self, episode: int) -> dict[str, Any]:
         piece = self._pieces[episode]
         return dict(piece.block.spool.get_json(*piece.attributes))
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part = narrowed(self, chosen)
+        part._pieces = picked(self._pieces, chosen)
+        return part
 
     def close(self) -> None:
         self._video.close()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from epistore.converters.containers.media.video_packets import PacketReader
 from epistore.converters.containers.values import to_json
 from epistore.converters.formats.lerobot import clips, language, meta, partial, tables
 from epistore.converters.formats.lerobot.meta import Entry, Feature, Info, field_name
-from epistore.schemas.episodes import Episodes
+from epistore.schemas.episodes import Episodes, picked
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
+from epistore.schemas.parts import narrowed
 from epistore.schemas.source import Account, Origin, ScanContext, Source
 from epistore.schemas.wording import listing
 
@@ -253,6 +254,16 @@ class LeRobotSource(EpisodicSource):
 
     def attributes(self, episode: int) -> dict[str, Any]:
         return dict(to_json(self._rows[episode].entry.attributes))
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part = narrowed(self, chosen)
+        part._rows, part._images = picked(self._rows, chosen), None
+        numbers = [rows.entry.number for rows in part._rows]
+        part._places = {
+            key: {number: places[number] for number in numbers if number in places}
+            for key, places in self._places.items()
+        }
+        return part
 
     def close(self) -> None:
         self._video.close()

@@ -2,10 +2,10 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from epistore.converters.formats.rlds import decoding, frames, irregular
 from epistore.converters.formats.rlds.features import Leaf
 from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import TEXT, Array, Field
+from epistore.schemas.fields import TEXT, Array, Field, Ints
+from epistore.schemas.parts import narrowed
 from epistore.schemas.source import Account, Origin
 
 SHAPES = "shapes/"  # starts the name of the field that tells how much of a padded one is data
@@ -65,6 +66,11 @@ class RldsSource(EpisodicSource):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_open": None, "_parsed": (-1, {})}
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part, index = narrowed(self, chosen), self._index
+        part._index = replace(index, records=index.records[chosen], spans=index.spans[chosen])
+        return part
 
     def close(self) -> None:
         if self._open is not None:

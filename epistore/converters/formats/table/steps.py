@@ -1,7 +1,7 @@
 """The source that reads a spooled table."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import Layout
 from epistore.converters.formats.table.episodes import Arrangement
 from epistore.converters.formats.table.spooling import SpooledRows
-from epistore.schemas.episodes import Episodes
+from epistore.schemas.episodes import Episodes, picked
 from epistore.schemas.fields import Array, Field, Ints
+from epistore.schemas.parts import narrowed, spans
 from epistore.schemas.source import Account, Origin
 
 
@@ -31,6 +32,7 @@ class TableSource(EpisodicSource):
     ) -> None:
         super().__init__(layout, episodes, origin, account)
         self._rows, self._order, self._final_rows = rows, plan.order, plan.final_rows
+        self._first_row = 0  # that of the first step, where there is no order
         self.places: dict[str, list[Any]] = {}
         self.renumbering: dict[str, Array] = {}
         self.reward_rows: Ints | None = None  # where a step's reward is not in its own row
@@ -50,7 +52,7 @@ class TableSource(EpisodicSource):
     def _steps(self, field: Field, start: int, stop: int) -> Array:
         is_moved = field.name == "reward" and self.reward_rows is not None
         order = self.reward_rows if is_moved else self._order
-        rows = np.arange(start, stop) if order is None else order[start:stop]
+        rows = np.arange(start, stop) + self._first_row if order is None else order[start:stop]
         values = self._rows.take(field.name, rows, field.dtype)
         if field.name in self.renumbering:
             values = self.renumbering[field.name][values]
@@ -58,3 +60,17 @@ class TableSource(EpisodicSource):
 
     def attributes(self, episode: int) -> dict[str, Any]:
         return {key: values[episode] for key, values in self.places.items()}
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part = narrowed(self, chosen)
+        part._final_rows = self._final_rows[chosen]
+        part.places = {key: picked(values, chosen) for key, values in self.places.items()}
+        starts, ends = self.episodes.starts[chosen], self.episodes.ends[chosen]
+        if self._order is None and ends[-1] - starts[0] == part.episodes.steps:
+            part._first_row = self._first_row + int(starts[0])
+        else:
+            steps = spans(starts, ends)
+            part._order = steps + self._first_row if self._order is None else self._order[steps]
+        if self.reward_rows is not None:
+            part.reward_rows = self.reward_rows[spans(starts, ends)]
+        return part

@@ -1,7 +1,7 @@
 """The episodes of several sources, as one."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
+from epistore.schemas.parts import narrowed, part_of
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Source
 
@@ -157,6 +158,19 @@ class Joined(Source):
         if self._open is not None:
             self._open.close()
         self._open = None
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        """A source whose episodes are all chosen stays as it is."""
+        part = narrowed(self, chosen)
+        used, firsts, counts = np.unique(self._part[chosen], return_index=True, return_counts=True)
+        own_places = np.split(self._local[chosen], firsts[1:])
+        views = [part_of(self._views[index], own) for index, own in zip(used, own_places, strict=True)]
+        part.parts = part._views = views
+        part._open = None
+        part._part = np.repeat(np.arange(len(used)), counts)
+        part._local = np.arange(len(chosen)) - firsts[part._part]
+        part._part_ends = part.episodes.ends[firsts + counts - 1]
+        return part
 
     def _use(self, index: int) -> Source:
         if self._open is not self._views[index]:

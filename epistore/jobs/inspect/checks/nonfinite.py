@@ -58,6 +58,11 @@ class NonFinite:
             self.places[name] = joined[: most_places() + 1]
             self.steps[name] = self.steps.get(name, 0) + other.steps[name]
 
+    def count_from(self, first_episode: int) -> None:
+        """Places that were found in a part of a source become those in all of it."""
+        for name, places in self.places.items():
+            self.places[name] = [place._replace(episode=place.episode + first_episode) for place in places]
+
     def findings(self, episodes: Episodes) -> list[Finding]:
         found, remedy = [], REMEDIES["non_finite"]
         for name, places in sorted(self.places.items()):

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from epistore.jobs.blocks import blocks
 from epistore.jobs.executors.local import Executor
+from epistore.jobs.executors.parts import map_parts
 from epistore.jobs.transforms.excerpts import skip
 from epistore.schemas.errors import DataError
 from epistore.schemas.findings import Skipped
@@ -26,22 +28,23 @@ class SkipUnreadable:
         return skip(source, self.find(source))
 
 
-def find_unreadable(executor: Executor, source: Source) -> dict[int, Skipped]:
+def find_unreadable(executor: Executor, source: Source, scratch: Path | None = None) -> dict[int, Skipped]:
     """Reads every episode once."""
     numbers = range(len(source.episodes))
     batches = [numbers[start : start + _EPISODES_PER_TASK] for start in numbers[::_EPISODES_PER_TASK]]
-    found = executor.map(_try_episodes, source, batches)
+    found = map_parts(executor, _try_episodes, None, source, [(own, own.start) for own in batches], scratch)
     return {episode: why for reasons in found for episode, why in reasons.items()}
 
 
-def _try_episodes(source: Source, batch: range) -> dict[int, Skipped]:
+def _try_episodes(_: None, source: Source, first: int) -> dict[int, Skipped]:
+    """`source` is the part that starts at the episode `first`."""
     reasons, episodes = {}, source.episodes
-    for episode in batch:
+    for episode in range(len(episodes)):
         try:
             _read_episode(source, episode)
         except DataError as error:
             file = source.origins[episodes.origins[episode]].path
-            reasons[episode] = Skipped.of(error.at(file=file, episode=episodes.names[episode]))
+            reasons[first + episode] = Skipped.of(error.at(file=file, episode=episodes.names[episode]))
     return reasons
 
 

@@ -2,20 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from epistore.converters.assembly import agreement
 from epistore.jobs.transforms.base import Forwarding, Frame
-from epistore.jobs.transforms.function.columns import Column
 from epistore.jobs.transforms.function.episode import read_rows
 from epistore.jobs.transforms.function.results import Result
 from epistore.prep.casting import widen
-from epistore.schemas.episodes import pieces
+from epistore.schemas.episodes import picked, pieces
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
+from epistore.schemas.parts import narrowed, part_of
 from epistore.schemas.source import Source
 
 _LONGEST_STRIDE = 4
@@ -28,6 +28,7 @@ class Transformed(Forwarding):
         super().__init__(inner)
         self._results = results
         self._owners = np.array([result.owner for result in results], np.int64)
+        self._shifts = np.zeros(len(results), np.int64)  # from a result's rows to those of `inner`, in a part
         self.fields = self._common_fields()
         finals = {name: np.array([name in result.finals for result in results]) for name in self.fields}
         owners = inner.episodes.take(self._owners)
@@ -100,7 +101,10 @@ class Transformed(Forwarding):
             values = result.spool.get(column.entry, (first, stop))
         else:
             values = self.fields[name].concatenate(
-                [read_rows(self.inner, column.old or name, rows) for rows in _runs(column, first, stop)]
+                [
+                    read_rows(self.inner, column.old or name, rows)
+                    for rows in self._runs(name, episode, first, stop)
+                ]
             )
         return widen(values, self.fields[name].dtype, name)
 
@@ -116,7 +120,7 @@ class Transformed(Forwarding):
         frames = []
         for episode, first, end in pieces(self.episodes.ends, start, stop):
             column = self._results[episode].columns[name]
-            for rows in _runs(column, first, end):
+            for rows in self._runs(name, episode, first, end):
                 stretch = read(column.old or name, int(rows[0]), int(rows[-1]) + 1)
                 frames += [stretch[row] for row in rows - rows[0]]
         return frames
@@ -124,13 +128,14 @@ class Transformed(Forwarding):
     def read_final(self, name: str, episodes: Ints) -> Array:
         field = self.fields[name]
         rows = []
-        for result in (self._results[episode] for episode in episodes.tolist()):
-            column = result.columns[name]
+        for episode in episodes.tolist():
+            column, owner = self._results[episode].columns[name], self._owners[episode]
             old = column.old or name
-            if column.steps and (after := int(column.rows[-1]) + 1) < self.inner.episodes.ends[result.owner]:
+            after = int(column.rows[-1] + self._shifts[episode]) + 1 if column.steps else None
+            if after is not None and after < self.inner.episodes.ends[owner]:
                 row = self.inner.read([old], after, after + 1)[old]
             else:
-                row = self.inner.read_final(old, np.array([result.owner]))
+                row = self.inner.read_final(old, np.array([owner]))
             rows.append(widen(row, field.dtype, name))
         return field.concatenate(rows)
 
@@ -138,12 +143,20 @@ class Transformed(Forwarding):
         return self.inner.read_episode_field(name, self._owners[episodes])
 
     def attributes(self, episode: int) -> dict[str, Any]:
-        result = self._results[episode]
-        return self.inner.attributes(result.owner) | result.attributes
+        return self.inner.attributes(int(self._owners[episode])) | self._results[episode].attributes
 
+    def take_episodes(self, chosen: Ints) -> Self:
+        part, owners = narrowed(self, chosen), self._owners[chosen]
+        needed, part._owners = np.unique(owners, return_inverse=True)
+        part.inner = part_of(self.inner, needed)
+        part._results = picked(self._results, chosen)
+        moved = part.inner.episodes.starts[part._owners] - self.inner.episodes.starts[owners]
+        part._shifts = self._shifts[chosen] + moved
+        return part
 
-def _runs(column: Column, first: int, stop: int) -> list[Ints]:
-    """Its rows in the source, cut where they go back or leap, so that a read takes little that is unused."""
-    rows = np.asarray(column.rows[first:stop], np.int64)
-    strides = np.diff(rows)
-    return np.split(rows, np.flatnonzero((strides < 0) | (strides > _LONGEST_STRIDE)) + 1)
+    def _runs(self, name: str, episode: int, first: int, stop: int) -> list[Ints]:
+        """A column's rows in `inner`, cut where they go back or leap, so that a read wastes little."""
+        column = self._results[episode].columns[name]
+        rows = np.asarray(column.rows[first:stop], np.int64) + self._shifts[episode]
+        strides = np.diff(rows)
+        return np.split(rows, np.flatnonzero((strides < 0) | (strides > _LONGEST_STRIDE)) + 1)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from epistore.schemas.episodes import strided
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
+from epistore.schemas.parts import spans
 from epistore.schemas.source import Source
 
 _END_FLAGS = {"done", "dones", "truncated", "is_last", *TERMINALS}
@@ -53,6 +55,11 @@ class Restepped(Forwarding):
 
     def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
         return self._undecoded(self.inner.read_packets, name, start, stop)
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part = super().take_episodes(chosen)
+        part.firsts, part.strides = self.firsts[chosen], self.strides[chosen]
+        return part
 
     def _undecoded(
         self, read: Callable[[str, int, int], list[Frame]], name: str, start: int, stop: int
@@ -101,7 +108,7 @@ def fold_rows(source: Source, field: Field, fold: np.ufunc, starts: Ints, stops:
     """A field's rows `starts[i]:stops[i]` folded into one, such as by `np.add`. No stretch is empty."""
     sizes = stops - starts
     firsts = np.cumsum(sizes) - sizes
-    values = take_field(source, field.name, np.repeat(starts - firsts, sizes) + np.arange(sizes.sum()))
+    values = take_field(source, field.name, spans(starts, stops))
     exact = np.float64 if values.dtype.kind == "f" else field.numpy_dtype
     return np.asarray(fold.reduceat(values.astype(exact), firsts), field.numpy_dtype)
 

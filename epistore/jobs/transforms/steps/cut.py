@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -83,6 +83,11 @@ class Cut(Restepped):
             time = gone.dtype.type(message["timestamp"]) - gone  # rounded as the clock is
             moved.append(message | {"timestamp": max(0.0, float(time))})
         return attributes | {PERSISTENT: moved}
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part = super().take_episodes(chosen)
+        part._stops, part._lost_end = self._stops[chosen], self._lost_end[chosen]
+        return part
 
     def _note_initial_states(self) -> None:
         names = {name.partition("/")[0] for name in self.episode_fields if _INITIAL.match(name)}

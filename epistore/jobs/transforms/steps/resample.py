@@ -1,7 +1,7 @@
 """Lowering the number of steps in a second."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -103,6 +103,9 @@ class _Resampled(Restepped):
     def attributes(self, episode: int) -> dict[str, Any]:
         attributes = self.inner.attributes(episode)
         return with_rate(attributes, self._hz) if stated_rate(attributes) else attributes
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        return super().take_episodes(chosen)
 
     def _frame_rows(self, field: Field, owners: Ints, steps: Ints) -> Ints:
         if field.role == "next_observation":

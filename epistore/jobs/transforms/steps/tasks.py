@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, STEP_LANGUAGE_KEYS
 from epistore.jobs.transforms.base import Forwarding
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.source import Source
 from epistore.schemas.wording import counted
 
@@ -67,6 +67,11 @@ class Retasked(Forwarding):
         if isinstance(attributes.get("tasks"), list):  # LeRobot's, among which GR00T lists other annotations
             changed["tasks"] = [new if text == old else text for text in attributes["tasks"]]
         return attributes | changed
+
+    def take_episodes(self, chosen: Ints) -> Self:
+        part, tasks = super().take_episodes(chosen), self._tasks
+        part._tasks = {place: tasks[own] for place, own in enumerate(chosen.tolist()) if own in tasks}
+        return part
 
     def _retasked(self, field: Field, values: Array, owners: Array) -> Array:
         result = values.astype(field.numpy_dtype).ravel()
