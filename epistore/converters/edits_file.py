@@ -1,14 +1,14 @@
-"""Reading and writing the file of `--edits`: CSV or JSON, with a row for each episode to change."""
+"""Reading the file of `--edits`: CSV or JSON, with a row for each episode to change."""
 
 import csv
 import io
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from epistore.converters.containers import json_text
+from epistore.converters.containers.compression import ZIP
 from epistore.converters.containers.tables.cells import TRUTHS
 from epistore.converters.containers.tables.spreadsheet import decoded
 from epistore.schemas.edits import Edit, EditsFile
@@ -35,19 +35,6 @@ def read_edits(path: str, account: Account, encoding: str | None = None) -> Edit
         raise error.at(file=path) from None
 
 
-def write_edits(path: Path, edits: Iterable[Edit]) -> None:
-    """Writes JSON if the name ends in `.json`, and otherwise CSV."""
-    rows = [{name: getattr(edit, name) for name in COLUMNS} for edit in edits]
-    with path.open("w", encoding="utf-8", newline="") as file:
-        if path.suffix.lower() == ".json":
-            lines = [json.dumps(row, ensure_ascii=False) for row in rows]
-            file.write("[\n" + ",\n".join(lines) + "\n]\n")
-        else:
-            writer = csv.DictWriter(file, COLUMNS)
-            writer.writeheader()
-            writer.writerows(rows)
-
-
 def _bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
@@ -56,7 +43,7 @@ def _bytes(path: Path) -> bytes:
         raise DataError(f"the edits file cannot be read: {error.strerror}.", "Check its path.") from None
     if len(data) > MAX_EDITS_BYTES:
         raise DataError(f"an edits file may have {byte_size(MAX_EDITS_BYTES)}.", "Check its path.")
-    if data.startswith(b"PK\x03\x04"):
+    if data.startswith(ZIP):
         raise DataError("this is a workbook or an archive.", "Save the sheet as CSV.")
     return data
 

@@ -3,9 +3,10 @@ from pathlib import Path
 import pytest
 
 import epistore
-from epistore.converters.edits_file import read_edits, write_edits
+from epistore.converters.edits_file import read_edits
 from epistore.schemas.edits import Edit
 from epistore.schemas.source import Account
+from tests.support.edits import write_edits
 
 
 def _read(content, encoding="utf-8"):

@@ -1,5 +1,6 @@
 """Recordings as lists of steps, and the edits of them done slowly, one step at a time."""
 
+import csv
 import json
 import math
 from dataclasses import dataclass, replace
@@ -7,6 +8,8 @@ from fractions import Fraction
 
 import h5py
 import numpy as np
+
+from epistore.converters.edits_file import COLUMNS
 
 
 @dataclass(frozen=True)
@@ -126,3 +129,16 @@ def square(frame, fit):
     padded = np.zeros((6, 6, 3), frame.dtype)
     (padded[1:5] if is_wide else padded[:, 1:5])[:] = frame
     return padded
+
+
+def write_edits(path, edits):
+    """An edits file: JSON if its name ends in `.json`, and otherwise CSV."""
+    rows = [{name: getattr(edit, name) for name in COLUMNS} for edit in edits]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        if path.suffix == ".json":
+            lines = [json.dumps(row, ensure_ascii=False) for row in rows]
+            file.write("[\n" + ",\n".join(lines) + "\n]\n")
+        else:
+            writer = csv.DictWriter(file, COLUMNS)
+            writer.writeheader()
+            writer.writerows(rows)

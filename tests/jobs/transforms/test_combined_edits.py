@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import epistore
-from epistore.converters.edits_file import write_edits
 from epistore.schemas.edits import Edit
 from epistore.schemas.episodes import ENDINGS
 from tests.support import edits as slow
+from tests.support.edits import write_edits
 
 
 def _edited(rng, demos):

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from epistore.converters.assembly.keys import action_hints
 from epistore.converters.assembly.keys.naming import store_names
@@ -64,21 +64,11 @@ class Held(NamedTuple):
         return math.prod(self.shape[1:])
 
 
-def held(arrays: Mapping[str, Any]) -> list[Held]:
-    """Describes anything that has `dtype` and `shape`, such as NumPy's arrays and h5py's datasets."""
-    return [
-        Held(name, "text" if array.dtype.kind in "OSUT" else array.dtype.name, tuple(array.shape or ()))
-        for name, array in arrays.items()
-    ]
-
-
 def undecided(
     contents: Iterable[Held],
     recipe: Recipe,
     cause: str = "no field is known to be the action.",
     *,
-    file: object = None,
-    flags: Sequence[str] = (),
     needs_observation: bool = False,
     may_be_unrelated: bool = False,
 ) -> DataError:
@@ -88,8 +78,6 @@ def undecided(
         contents: The arrays of one episode, or of the whole file, named as `--map` would name them.
         recipe: The roles that it gives already are not guessed.
         cause: What could not be decided.
-        file: The path at fault.
-        flags: Further words that the offered command needs, such as `["--root", "train"]`.
         needs_observation: Whether the format is read only if a field is known as the observation.
         may_be_unrelated: Whether a folder's scan should pass over the file if no name hints at an action.
     """
@@ -105,8 +93,8 @@ def undecided(
         remedy = f"{remedy} The best guess, which you should check: {readings}."
         if _is_blind(guess, contents):
             remedy += " That is a blind guess from the shapes, and there may be no action at all."
-        offered = [*flags, *_flags(guess)]
-    error = kind(cause, remedy, file=file, details=content_lines(contents), flags=offered)
+        offered = _flags(guess)
+    error = kind(cause, remedy, details=content_lines(contents), flags=offered)
     error.lists_contents = True
     return error
 
@@ -132,9 +120,7 @@ def content_lines(contents: Sequence[Held]) -> list[str]:
     return lines
 
 
-def guess_roles(
-    contents: Sequence[Held], recipe: Recipe, needs_observation: bool = False
-) -> dict[str, list[str]]:
+def guess_roles(contents: Sequence[Held], recipe: Recipe, needs_observation: bool) -> dict[str, list[str]]:
     """For each role that no name has yet, the names that most likely have it. Empty if no action is found."""
     names = store_names((entry.name for entry in contents), recipe.mapping)
     roles = {path: name.partition("/")[0] for path, name in names.items()}

@@ -35,16 +35,6 @@ class Values(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class InMemory(Values):
-    """Values that are few enough to be held whole."""
-
-    array: Array
-
-    def read(self, field: Field, messages: Ints) -> Array:
-        return self.array[messages]
-
-
-@dataclass(frozen=True, eq=False)
 class Stream:
     """One field at its own times. Several fields of one topic or table share its `name` and `times`.
 

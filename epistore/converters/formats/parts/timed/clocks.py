@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Times(NamedTuple):
 
     nanoseconds: Ints
     reading: str
-    clock: Literal["epoch", "local", "relative"]
+    lacks_zone: bool = False  # true for dates with no time zone, which are read as UTC
 
 
 def _words(name: str) -> str:
@@ -69,12 +69,7 @@ def read_times(values: Array, name: str, given_unit: str | None) -> Times:
         row = int(np.argmin(np.isfinite(values)))
         raise DataError("the time is missing, or is no finite number.", "Mend or remove that row.", row=row)
     unit, reason = _unit(values, name, given_unit)
-    return _on_their_clock(_scaled(values, _NANOSECONDS[unit]), f"in {unit}{reason}")
-
-
-def _on_their_clock(nanoseconds: Ints, reading: str) -> Times:
-    is_epoch = np.median(nanoseconds) >= _EPOCH_SECONDS[0] * SECOND
-    return Times(nanoseconds, reading, "epoch" if is_epoch else "relative")
+    return Times(_scaled(values, _NANOSECONDS[unit]), f"in {unit}{reason}")
 
 
 def epoch_unit(values: Array) -> str | None:
@@ -146,7 +141,7 @@ def _with_units(texts: Sequence[object]) -> Times:
             cause = f"expected a time in s, ms, us or ns, such as 0.25 s, but found {text!r:.60}."
             raise DataError(cause, "Mend that row, or write the times as plain seconds.", row=row)
         nanoseconds[row] = round(Decimal(match[1]) * _NANOSECONDS[unit])
-    return _on_their_clock(nanoseconds, "in the units that they are written with")
+    return Times(nanoseconds, "in the units that they are written with")
 
 
 def _times_of_day(texts: Sequence[object]) -> Times:
@@ -160,7 +155,7 @@ def _times_of_day(texts: Sequence[object]) -> Times:
         whole = 3600 * int(hours) + 60 * int(minutes) + int(seconds)
         nanoseconds[row] = whole * SECOND + int(fraction.ljust(9, "0"))
     nanoseconds[1:] += np.cumsum(np.diff(nanoseconds) < -_DAY // 2) * _DAY
-    return Times(nanoseconds, "times of day", "relative")
+    return Times(nanoseconds, "times of day")
 
 
 def _dates(texts: Sequence[object]) -> Times:
@@ -176,8 +171,8 @@ def _dates(texts: Sequence[object]) -> Times:
             raise DataError(cause, "Mend or remove that row.", row=row) from None
         zones.add(match["zone"])
     if None in zones:
-        return Times(np.array(nanoseconds), "dates with no time zone", "local")
-    return Times(np.array(nanoseconds), "dates", "epoch")
+        return Times(np.array(nanoseconds), "dates with no time zone", lacks_zone=True)
+    return Times(np.array(nanoseconds), "dates")
 
 
 def _since_1970(date: re.Match[str]) -> int:

@@ -28,7 +28,6 @@ _LARGEST_GUESS = 128 << 20  # bytes of a file that is read on the mere chance th
 class Film(NamedTuple):
     """A camera, with the name of its field."""
 
-    part: Part
     clip: Clip
     name: str
     field: str
@@ -41,7 +40,6 @@ class Inventory:
     tables: list[Sheet]
     lists: list[Sheet]
     films: list[Film]
-    left_out: list[Film]
 
 
 def is_asked_for(recipe: Recipe) -> bool:
@@ -51,9 +49,9 @@ def is_asked_for(recipe: Recipe) -> bool:
 def inventory(bundle: Bundle, recipe: Recipe, among_timed: bool) -> Inventory | None:
     """None where rows and frames go one to one, or the files are not one episode with times."""
     is_asked = is_asked_for(recipe)
-    parts = [part for part in bundle.parts if (part.is_data or part.only_times) and not part.steps]
     if any(part.steps for part in bundle.parts):
         return None
+    parts = [part for part in bundle.parts if part.is_data or part.only_times]
     if not (is_asked or "timestamp" in recipe.mapping.values() or any(map(may_have_times, bundle.parts))):
         return None
     if not is_asked and any(part.path.stat().st_size > _LARGEST_GUESS for part in parts):
@@ -64,9 +62,8 @@ def inventory(bundle: Bundle, recipe: Recipe, among_timed: bool) -> Inventory | 
     lists = [own for own in sheets if own.stamps is not None and not own.measurements]
     lists = [own for own in lists if own.pictures or all(v.dtype != object for v in own.columns.values())]
     others = [own for own in sheets if own.measurements and not own.part.is_metadata]
-    films = _films(bundle, others, recipe)
-    wanted = [film for film in films if recipe.needs(film.field, film.name)]
-    if not (is_asked or among_timed) and _go_row_by_row(others, lists, wanted, recipe):
+    films = [film for film in _films(bundle, others, recipe) if recipe.needs(film.field, film.name)]
+    if not (is_asked or among_timed) and _go_row_by_row(others, lists, films, recipe):
         return None
     _give_times(others, lists)
     tables = [own for own in others if own.stamps is not None]
@@ -77,7 +74,7 @@ def inventory(bundle: Bundle, recipe: Recipe, among_timed: bool) -> Inventory | 
         return None
     if faults:
         raise faults[0]
-    return Inventory(tables, lists, wanted, [film for film in films if film not in wanted])
+    return Inventory(tables, lists, films)
 
 
 def _can_only_be_streams(bundle: Bundle, sheets: Sequence[Sheet], recipe: Recipe) -> bool:
@@ -164,7 +161,7 @@ def _films(bundle: Bundle, sheets: Sequence[Sheet], recipe: Recipe) -> list[Film
         try:
             if len(clip) > 1:
                 name = names.camera_in(part.key)
-                films.append(Film(part, clip, name, Camera(name, [clip]).field_name(recipe)))
+                films.append(Film(clip, name, Camera(name, [clip]).field_name(recipe)))
         except EpistoreError:  # it is reported with the cameras that have no times
             continue
     return films

@@ -181,7 +181,7 @@ def _check_action(columns: Sequence[Column], recipe: Recipe) -> None:
 def _tell(clocks: Mapping[str, Times], columns: Sequence[Column], account: Account) -> None:
     for name, times in clocks.items():
         account.note(f"The times of {name} are {times.reading}.")
-    local = [name for name, times in clocks.items() if times.clock == "local"]
+    local = [name for name, times in clocks.items() if times.lacks_zone]
     if local and len(local) < len(clocks):
         account.warn("ambiguous", f"The dates of {listing(local)} have no time zone, and are read as UTC.")
     for _, field, values in columns:

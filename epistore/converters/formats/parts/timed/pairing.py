@@ -68,4 +68,4 @@ def played_times(clip: Clip) -> Times | None:
         return None
     info = video.probe(clip.path)
     seconds = np.asarray(info.times - info.times[0]) * info.tick
-    return Times(np.round(seconds * SECOND).astype(np.int64), "those of the video itself", "relative")
+    return Times(np.round(seconds * SECOND).astype(np.int64), "those of the video itself")
