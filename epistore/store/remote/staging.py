@@ -12,8 +12,8 @@ import xxhash
 from epistore.schemas.errors import StoreError, UsageError
 from epistore.schemas.wording import listing
 from epistore.store.arrays.chunks import Written
-from epistore.store.memory import threads
 from epistore.store.paths import JOB, NODE, REMOTE_WORK, TOP_LEVEL
+from epistore.store.remote.batches import BatchedLines
 from epistore.store.remote.lease import leased
 from epistore.store.remote.location import Remote
 from epistore.store.writing.staging import Staging
@@ -47,17 +47,17 @@ class RemoteStaging(Staging):
         self.target = self.root = target
         self.folder, self._notes, self._check_lease = folder, target / REMOTE_WORK, check_lease
         self.scratch = folder / f"{uuid.uuid4().hex}.scratch"
+        self.done = BatchedLines(self._notes / "done", check_lease)
 
     def _use(self, store_id: str) -> None:
         self.store_id = store_id
 
     def record(self, entry: bytes) -> None:
         self._check_lease()
-        (self._notes / f"done/{uuid.uuid4().hex}").write_bytes(entry)
+        self.done.add(entry)
 
     def records(self) -> list[bytes]:
-        done = self._notes / "done"
-        return threads.in_parallel(Remote.read_bytes, [done / name for name in done.listing()])
+        return self.done.written()
 
     def keep_only(self, names: Collection[str]) -> None:
         self._check_lease()
@@ -83,6 +83,7 @@ class RemoteStaging(Staging):
         """The manifest has done it."""
 
     def forget(self) -> None:
+        self.done.drop()
         if not (self.target / NODE).exists():
             self.keep_only(())
         self._notes.delete([name for name in self._notes.listing() if name != "lock"])
@@ -100,5 +101,7 @@ def remote_staging(target: Remote, scratch: Path | None) -> Iterator[Staging]:
             with stage.working():
                 yield stage
         finally:
-            if not stage.resumable:
+            if stage.resumable:
+                stage.done.flush()
+            else:
                 shutil.rmtree(folder, ignore_errors=True)

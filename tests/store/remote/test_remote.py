@@ -3,9 +3,13 @@
 import http.server
 import io
 import json
+import signal
 import ssl
+import subprocess
+import sys
 import threading
 from pathlib import Path
+from unittest import mock
 
 import boto3
 import numpy as np
@@ -17,7 +21,8 @@ from torch.utils.data import DataLoader
 import epistore
 from epistore.datasets import WindowDataset
 from epistore.jobs.convert import builder
-from epistore.store.remote import cache, lease
+from epistore.schemas.errors import RemoteError
+from epistore.store.remote import batches, cache, lease, location
 from epistore.store.remote.location import Remote
 from tests.support.formats import WRITERS
 from tests.support.recordings import assert_holds, random_episodes, tree_of, write_robomimic
@@ -119,6 +124,67 @@ def test_resuming_and_the_lease(cli, bucket, monkeypatch):
     assert cli(*words, "--resume", "--json").json["resumed_tasks"] == 3
     assert epistore.verify(str(target), "a.hdf5").ok
     assert not (target / ".partial").listing()
+
+
+def test_the_journal_is_written_in_batches(cli, bucket, monkeypatch):
+    monkeypatch.setattr("epistore.jobs.convert.plan._ATTRIBUTE_ROWS", 1)
+    monkeypatch.setattr(batches, "BATCH_SECONDS", 1000)
+    write_robomimic("a.hdf5", random_episodes([2] * 30))
+    words, original, ran = ("convert", "a.hdf5", "-o", bucket / "a.zarr", "--workers=1"), builder.run_task, []
+
+    def run_task(plan, task):
+        ran.append(task)
+        if len(ran) == 21:
+            raise KeyboardInterrupt
+        return original(plan, task)
+
+    monkeypatch.setattr(builder, "run_task", run_task)
+    with mock.patch.object(location, "request", wraps=location.request) as spy:
+        cli(*words, status=130)
+        report = cli(*words, "--resume", "--json").json
+    assert (report["resumed_tasks"], report["total_tasks"]) == (20, 34)
+    assert [call.args[1] for call in spy.call_args_list if "/done/" in call.args[2]] == ["put", "get"]
+    assert not (bucket / "a.zarr/.partial").listing()
+
+
+KILLED = """
+import os, signal, sys, time, epistore
+from epistore.jobs.convert import builder
+from epistore.store.remote import batches
+
+original, ran, batches.BATCH_SECONDS = builder.run_task, [], 0.01
+
+def run_task(plan, task):
+    if len(ran) == 2:
+        while len(batches.BatchedLines(plan.root / ".partial/done", None).written()) < 2:
+            time.sleep(0.01)
+        batches.BATCH_SECONDS = 1000
+    if len(ran) == 4:
+        os.kill(os.getpid(), signal.SIGKILL)
+    ran.append(task)
+    return original(plan, task)
+
+builder.run_task = run_task
+epistore.convert("a.hdf5", sys.argv[1], workers=1)
+"""
+
+
+def test_a_kill_loses_only_the_batch_that_was_not_written_yet(cli, bucket):
+    url = str(bucket / "a.zarr")
+    killed = subprocess.run([sys.executable, "-c", KILLED, url], check=False, timeout=200)
+    assert killed.returncode == -signal.SIGKILL
+    assert cli("convert", "a.hdf5", "-o", url, "--resume", "--json").json["resumed_tasks"] == 2
+    assert epistore.verify(url, "a.hdf5", workers=1).ok
+
+
+def test_a_batch_that_fails_goes_with_the_next(bucket):
+    check = mock.Mock(side_effect=[RemoteError("the server is away."), None])
+    lines = batches.BatchedLines(bucket, check)
+    for line in (b"first", b"second"):
+        lines.add(line)
+        lines.flush()
+    assert sorted(lines.written()) == [b"first", b"second"]
+    assert len(bucket.listing()) == 1
 
 
 def test_a_replaced_store_is_noticed(bucket, stored):
