@@ -134,7 +134,8 @@ class FieldInference:
     def _note_guesses(self, members: Iterable[Member]) -> None:
         if names := guessed({member.source_name: member.name for member in members}, self._recipe.mapping):
             readings = listing((f"'{path}' is {name}" for path, name in names.items()), 8)
-            self._account.note(f"Going by their names, {readings}. If not, name them with --map.")
+            basis = "its name" if len(names) == 1 else "their names"
+            self._account.note(f"Going by {basis}, {readings}. If that is wrong, use --map.")
 
     def _per_step_names(self, forms: list[_Form]) -> set[str]:
         along_time: Counter[str] = Counter()

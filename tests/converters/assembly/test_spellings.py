@@ -67,4 +67,4 @@ def test_a_counter_does_not_cut_what_the_file_gives_as_one_episode():
 def test_the_summary_tells_which_keys_were_taken_by_resemblance(cli, tmp_path):
     np.savez(tmp_path / "log.npz", obs=np.ones((4, 3)), expert_actions=np.ones((4, 2)), rewards=np.ones(4))
     run = cli("convert", tmp_path / "log.npz", "-o", tmp_path / "a.zarr", "--workers", 1, "--json")
-    assert "Going by their names, 'expert_actions' is action." in run.out
+    assert "Going by its name, 'expert_actions' is action." in run.out

@@ -199,9 +199,11 @@ class Marks:
 
     def describe(self, split_on: str) -> str:
         if split_on == "none":
-            return "They are one episode."
+            return "Each recording is one episode."
         if not self.columns:
-            return "They are one episode, as nothing marks an end: name a flag with --map KEY=done."
+            return (
+                "Each recording is one episode, as nothing marks an end. If a key does, add --map KEY=done."
+            )
         marks = " or ".join(self.columns) if split_on == "both" else f"the {split_on} flag"
         return f"Episodes end by {marks}."
 

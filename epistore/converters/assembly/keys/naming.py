@@ -10,6 +10,7 @@ from typing import Any
 from epistore.converters.assembly.keys import spellings
 
 _COUNTER = re.compile(r"[/_.](index|indices|idx|frame_?id|step|(time_?)?stamps?|times?)$", re.IGNORECASE)
+_LEROBOT = re.compile(r"observation\..+|next\.(reward|done)")
 # For each name, its spellings in tiers. Only the first tier that a source uses is renamed, so a
 # source with both `done` and `terminated` keeps the two apart.
 TERMINALS = frozenset({"terminal", "terminals", "terminated", "terminateds", "terminations", "is_terminal"})
@@ -90,8 +91,12 @@ def guessed(names: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str
     return {
         path: name
         for path, name in names.items()
-        if usual[path] == name != path and not mapped(path, given) and not usual_name(path.partition("/")[0])
+        if usual[path] == name != path and not mapped(path, given) and not _is_conventional(path)
     }
+
+
+def _is_conventional(path: str) -> bool:
+    return bool(usual_name(path.partition("/")[0]) or _LEROBOT.fullmatch(path))
 
 
 def mapped(path: str, given: Mapping[str, str]) -> str | None:

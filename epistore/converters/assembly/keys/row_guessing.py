@@ -21,8 +21,8 @@ _FEWEST_ROWS = 8  # in fewer, any pattern may be chance
 _MOST_CHOICES = 32  # of a discrete action
 
 BLIND_GUESS = (
-    "Any widths offered are only a guess, and a blind one unless they have next_obs: "
-    "rows that hold no action at all get one too."
+    "Check any widths that are offered. Unless they have next_obs they are a blind guess, "
+    "which finds an action even in rows that have none."
 )
 
 

@@ -14,7 +14,7 @@ from epistore.converters.containers.values import dtype_name
 from epistore.converters.formats.bag import messages
 from epistore.converters.formats.bag.decoding import Decoder, decoder_of
 from epistore.converters.formats.bag.recording import Recording, Topic
-from epistore.converters.formats.bag.topic_fields import Choice
+from epistore.converters.formats.bag.topic_fields import HOW_TO_MAP, Choice
 from epistore.converters.formats.bag.values import Frames, Spooled
 from epistore.prep.alignment import SECOND
 from epistore.schemas.errors import DataError, EpistoreError, UsageError
@@ -43,7 +43,7 @@ def read_streams(
     spool = Spool(context.scratch)
     streams = [stream for reader in readers for stream in reader.finish(spool, file)]
     if not streams and (reasons := [found.message for found in account.findings if found.kind == "left_out"]):
-        raise DataError("none of its topics makes a field.", details=reasons)
+        raise DataError("none of its topics makes a field.", HOW_TO_MAP, details=reasons)
     streams = _with_distinct_action_columns(streams)
     _warn_of_skew(readers, recipe, account, file)
     leads = [np.array(reader.leads) for reader in readers if reader.leads and recipe.clock == "header"]

@@ -20,6 +20,7 @@ from epistore.schemas.wording import counted, printable
 _PLACE = np.dtype([("file", "i4"), ("channel", "i4"), ("block", "i8"), ("offset", "i8")])
 _RECORDERS_OWN = "rosbag2"  # the MCAP metadata record that repeats metadata.yaml
 _MOST_LISTED = 200
+_MANY_TOPICS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +90,16 @@ class Recording:
             finally:
                 file.close()
 
-    def table(self) -> list[str]:
-        """A line for each topic, with its type, count and rate."""
-        topics = list(self.topics.values())[:_MOST_LISTED]
+    def table(self, briefly: bool = False) -> list[str]:
+        """A line for each topic, with its type, count and rate.
+
+        Args:
+            briefly: Of many topics, leave out those with one message or none, which tend to be settings.
+        """
+        topics = list(self.topics.values())
+        if briefly and len(topics) > _MANY_TOPICS:
+            topics = [topic for topic in topics if len(topic) > 1] or topics
+        topics = topics[:_MOST_LISTED]
         names = [printable(topic.name) for topic in topics]
         types = [printable(topic.type or "no type") for topic in topics]
         name_width, type_width = max(map(len, names), default=0), max(map(len, types), default=0)

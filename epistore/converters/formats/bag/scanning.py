@@ -28,7 +28,8 @@ def scan_bag(path: Path, context: ScanContext) -> Source:
         return _episodes(path, recording, context, account)
     except EpistoreError as error:
         if context.only_looking or error.row is None:  # with a row, it is about one message
-            error.details += ["Its topics:", *(f"  {line}" for line in recording.table() or ["none"])]
+            table = recording.table(briefly=not context.only_looking) or ["none"]
+            error.details += ["Its topics:", *(f"  {line}" for line in table)]
             error.lists_contents = True
         raise error.at(file=path) from None
     finally:

@@ -17,7 +17,7 @@ _TARGET_WORDS = {"target", "desired", "equilibrium", "setpoint", "leader", "mast
 _STATE_WORDS = {"state", "states", "pose", "position", "odom", "odometry", "obs", "observation", "qpos"}
 _BOOKKEEPING = re.compile(r"/_action/|/_service_event$|/(status|feedback|result|cancel|parameter_\w+)$")
 _CLICKS = re.compile(r"/(initialpose|goal_pose|move_base_simple/goal|clicked_point)$")  # made in RViz
-_HOW_TO_MAP = "Name the topics to take, as in --map /joint_states=obs/joints --map /arm/command=action."
+HOW_TO_MAP = "Name the topics to take, as in --map /joint_states=obs/joints --map /arm/command=action."
 
 
 class Choice(NamedTuple):
@@ -100,7 +100,7 @@ def _usual(recording: Recording, recipe: Recipe, account: Account) -> list[Choic
     if len(commands) > 1:
         raise _several_commands(commands)
     if not (commands or observations):
-        raise DataError("no topic is a camera, a state or a command, so it makes no episode.", _HOW_TO_MAP)
+        raise DataError("no topic is a camera, a state or a command, so it makes no episode.", HOW_TO_MAP)
     if not commands:
         likely = max(topics, key=_likeness_to_command)
         example = likely.name if any(_likeness_to_command(likely)) else "/topic"
@@ -161,13 +161,32 @@ def _flat_name(name: str) -> str:
 def _several_commands(commands: Sequence[Topic]) -> DataError:
     """Two arms and their grippers are all offered. /cmd_vel_nav beside /cmd_vel is a stage of one command."""
     repeated = [topic for topic in commands if len(topic) > 1] or commands
+    robots = _numbered_robots(repeated)
+    others = tuple(robots[1:])
     offered = [
         topic.name
         for topic in repeated
         if not any(other.type == topic.type and topic.name.startswith(f"{other.name}_") for other in repeated)
+        and not topic.name.startswith(others)
     ]
+    remedy = "Name those that make up the action with --action-keys, or every topic to take with --map."
+    flags = ["--action-keys", ",".join(offered)]
+    if others:
+        remedy += f" They seem to drive {len(robots)} robots. The flags below take only {robots[0]}*."
+        flags += ["--drop", ",".join(f"{other}*" for other in others)]
     return DataError(
         f"several topics may be the action: {listing((topic.name for topic in commands), 20)}.",
-        "Name those that make up the action with --action-keys, or every topic to take with --map.",
-        flags=["--action-keys", ",".join(offered)],
+        remedy,
+        flags=flags,
     )
+
+
+def _numbered_robots(commands: Sequence[Topic]) -> list[str]:
+    """Namespaces that differ only in a number and each have a `cmd_vel`, the busiest first.
+
+    A robot may have two arms, but it has one base.
+    """
+    bases = sorted((topic for topic in commands if topic.name.endswith("/cmd_vel")), key=len, reverse=True)
+    namespaces = [topic.name.removesuffix("cmd_vel") for topic in bases]
+    without_numbers = {re.sub(r"\d+", "", namespace) for namespace in namespaces}
+    return namespaces if len(without_numbers) == 1 else []

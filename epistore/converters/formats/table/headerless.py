@@ -51,8 +51,8 @@ def _with_guess(error: NoHeader, width: int) -> DataError:
         )
     error.details = [", ".join(row)[:200] for row in error.rows[:3]]
     error.remedy = (
-        "Describe a step log with --row-layout, as NAME:WIDTH pairs in order. "
-        f"{BLIND_GUESS} For a gamepad's log: {error.remedy}"
+        "Name each column in order with --columns, as for a gamepad's log, "
+        f"or groups of them with --row-layout, as NAME:WIDTH pairs. {BLIND_GUESS}"
     )
     error.flags = ["--row-layout", guessed_layout(error.rows, width)]
     return error

@@ -84,7 +84,7 @@ def test_turtles(cli, bags, name):
     topics = [f"/turtle{number}/{kind}" for kind in ("pose", "cmd_vel") for number in (1, 2)]
     first, second, *commands = map(messages_of(path, *topics).get, topics)
     assert [len(stream) for stream in (first, second, *commands)] == [1344, 1344, 357, 208]
-    store = converted(cli, path, *offered_flags(cli, path), "--rate", 10)
+    store = converted(cli, path, "--action-keys", "/turtle1/cmd_vel,/turtle2/cmd_vel", "--rate", 10)
     start = max(stream[0][0] for stream in (first, second, *commands))
     rows = range(start, min(first[-1][0], second[-1][0]) + 1, 10**8)
     actions = np.hstack([held(own, rows, lambda twist: xyz(twist.linear, twist.angular)) for own in commands])
@@ -93,6 +93,21 @@ def test_turtles(cli, bags, name):
     )
     assert_fields(store, {"action": actions, "obs/turtle1_pose": poses})
     np.testing.assert_array_equal(Windows(store.path, normalize=None)[5]["action"], np.float32(actions[4:20]))
+
+
+def test_one_of_two_turtles_is_offered(cli, bags):
+    path = bags / "turtlesim/example-lz4.bag"
+    flags = offered_flags(cli, path)
+    assert flags == ["--action-keys", "/turtle1/cmd_vel", "--drop", "/turtle2/*"]
+    shapes = {name: field.shape for name, field in converted(cli, path, *flags).fields.items()}
+    assert shapes == {"obs/turtle1_pose": (5,), "action": (6,), "timestamp": ()}
+
+
+def test_convert_lists_the_streams_of_a_camera_and_inspect_its_settings_too(cli, bags):
+    briefly = cli("convert", bags / "realsense", "-o", "a.zarr", status=1).err
+    assert "Color_0/image/metadata" in briefly
+    assert "option/Gamma" not in briefly
+    assert "option/Gamma" in cli("inspect", bags / "realsense", status=1).err
 
 
 def test_a_turtle_in_tf_is_where_its_pose_says(cli, bags):

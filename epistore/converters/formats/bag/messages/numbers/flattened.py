@@ -11,7 +11,7 @@ from epistore.converters.formats.bag.messages.numbers.series import Series, unkn
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
 from epistore.schemas.limits import MAX_FIELDS, MAX_NESTING
-from epistore.schemas.wording import listing
+from epistore.schemas.wording import counted, listing
 
 Path = tuple[str, ...]
 
@@ -173,9 +173,9 @@ def _follow(message: Any, path: Path) -> Any:
 
 
 def _check_length(path: Path, value: Any, length: int) -> None:
-    found = len(value) if is_list(value) else "no list of"
-    if found != length:
-        cause = f"'{'.'.join(path)}' has {found} values in one message, and {length} in the first."
+    if not is_list(value) or len(value) != length:
+        found = counted(len(value), "value") if is_list(value) else "no list of values"
+        cause = f"'{'.'.join(path)}' has {found} in one message, and {length} in the first."
         raise DataError(cause, _REMEDY)
 
 
