@@ -20,7 +20,7 @@ from epistore.jobs.stats.action_chunks import fit_chunks
 from epistore.jobs.stats.chunk_options import choose_chunks, choose_pooling, choose_window
 from epistore.jobs.stats.conventions import adapt_source, choose_convention, convention_warnings
 from epistore.jobs.stats.fitting import fit_stats, has_stats
-from epistore.jobs.stats.warnings import blow_up_warnings, left_out_warnings, order_warnings
+from epistore.jobs.stats.warnings import blow_up_warnings, left_out_warnings, order_warnings, state_warnings
 from epistore.jobs.transforms.columns.select import named_field
 from epistore.prep.actions.deltas import name_mismatch
 from epistore.prep.episodes.splits import fitting_split
@@ -171,6 +171,8 @@ def fit_norm(
             _fit_actions(fit, chunks, pooling == "per-offset", threads, progress)
         if not obs_keys:
             fit.warnings += order_warnings(source, fit.obs_keys)
+        if own.observes == "state":
+            fit.warnings += state_warnings(fit)
         fit.warnings += convention_warnings(fit, own, convention is not None)
 
         fitted = _write(fit, trainer, mode, target)

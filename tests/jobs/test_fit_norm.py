@@ -88,3 +88,14 @@ def test_save_adds_a_named_set_once(cli, demos):
 
 def test_the_output_cannot_be_the_source(cli, demos):
     assert "would change a source" in cli("fit-norm", demos, "-o", demos, status=2).err
+
+
+def test_a_state_in_another_order_than_the_observations_is_warned_of(stored):
+    episodes = [{"obs": {"hand": [[1.0], [3.0]], "cube": [[10.0], [30.0]]}, "action": [[0.0], [1.0]]}]
+    store = stored(episodes, obs_keys="hand,cube").path
+    by_name = epistore.fit_norm(store, trainer="openpi", horizon=2)
+    assert by_name.warnings == [
+        "The state is joined as cube,hand, but the observations as hand,cube. Choose with --state-keys."
+    ]
+    chosen = epistore.fit_norm(store, trainer="openpi", horizon=2, state_keys="hand,cube")
+    assert (chosen.warnings, chosen.document["norm_stats"]["state"]["mean"]) == ([], [2.0, 20.0])

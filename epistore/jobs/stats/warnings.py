@@ -4,6 +4,7 @@ from epistore.converters.trainers import TRAINERS
 from epistore.converters.trainers.fit import Fit
 from epistore.converters.trainers.formulas import blow_ups
 from epistore.prep.observations import find_fields
+from epistore.schemas.fields import short_name
 from epistore.schemas.source import Source
 from epistore.schemas.stats import Stats
 from epistore.schemas.wording import counted
@@ -35,6 +36,17 @@ def order_warnings(source: Source, keys: tuple[str, ...]) -> list[str]:
                 "Choose with --obs-keys."
             )
     return warnings
+
+
+def state_warnings(fit: Fit) -> list[str]:
+    """The default state does not follow `--obs-keys`, which is easily missed where it has several fields."""
+    names = tuple(short_name(field.name) for field in fit.states)
+    if fit.state_keys or len(names) < 2 or names == fit.obs_keys:
+        return []
+    return [
+        f"The state is joined as {','.join(names)}, but the observations as {','.join(fit.obs_keys)}. "
+        "Choose with --state-keys."
+    ]
 
 
 def blow_up_warnings(fit: Fit, trainer: str, mode: str | None) -> list[str]:
