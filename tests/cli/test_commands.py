@@ -57,6 +57,9 @@ def test_nothing_heavy_loads_before_it_is_needed():
     helping = loaded_by("from epistore.cli.main import app; app(['convert', '--help'])")
     assert "typer" in helping
     assert not helping & {"numpy", "h5py", "torch", "polars", "zarr"}
+    converting = loaded_by("import epistore.jobs.convert.run")
+    assert "numpy" in converting
+    assert not converting & {"h5py", "torch", "polars", "zarr"}
     reading = loaded_by("import epistore.datasets")
     assert "torch" in reading
     assert not reading & {"h5py", "polars", "zarr", "av"}

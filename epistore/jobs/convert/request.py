@@ -25,6 +25,8 @@ from epistore.store import reader
 from epistore.store.remote.location import Location
 from epistore.store.writing.temporary import temporary_folder
 
+_WORTH_AN_EARLY_HELPER = 64 << 20  # bytes of input
+
 
 @dataclass(frozen=True)
 class Request:
@@ -84,6 +86,10 @@ class Request:
         review = None if self.gate.is_open else self._review
         with executor:
             executor.share(spool)
+            if self.job is not None:  # helpers then start while a large source is scanned
+                executor.expect(
+                    sum(stamp.size for stamp in self.job.inputs.values()) // _WORTH_AN_EARLY_HELPER
+                )
             with scan_sources(found, mirror, spool, executor, progress, only_looking=False) as (source, _):
                 yield Builder(source, found, mirror, executor, progress, review, hashes_all=self.if_changed)
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from epistore.converters.edits_file import read_edits
 from epistore.converters.formats.iterable import is_frame
 from epistore.jobs.advice.files import add_contents, named_folder_format, named_format
 from epistore.jobs.advice.rehearsal import Rehearsal, keep_configured
@@ -101,6 +100,8 @@ def find_sources(
             raise named_folder_format(error) or error from None
     recipe = given.recipe({} if as_converted else inherited_options(inputs, own))
     if recipe.edits is not None and not as_converted:  # a finished store has the rows that it was made by
+        from epistore.converters.edits_file import read_edits  # which loads polars
+
         edits = read_edits(os.fspath(recipe.edits), account, recipe.encoding)
         recipe = msgspec.structs.replace(recipe, edits=edits)
     is_one_store = len(inputs) == 1 and not downloads and reader.is_store(inputs[0].path)

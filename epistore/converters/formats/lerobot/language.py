@@ -1,19 +1,22 @@
 """Subtasks that a dataset gives as timed texts, in its language columns."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import polars as pl
 
-from epistore.converters.containers.tables import columnar
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
+
+if TYPE_CHECKING:  # every job reads the names below, and polars is slow to load
+    import polars as pl
 
 PERSISTENT, EVENTS = "language_persistent", "language_events"
 
 
-def subtask_numbers(texts: list[dict[str, Any]], rows: pl.DataFrame, labels: tuple[str | None, ...]) -> Array:
+def subtask_numbers(
+    texts: list[dict[str, Any]], rows: "pl.DataFrame", labels: tuple[str | None, ...]
+) -> Array:
     """Each step's latest subtask, or -1 before the first."""
     spoken = [
         (text["timestamp"], text["content"])
@@ -32,6 +35,10 @@ def subtask_numbers(texts: list[dict[str, Any]], rows: pl.DataFrame, labels: tup
 
 def spoken_subtasks(paths: list[Path]) -> tuple[str, ...]:
     """Every subtask that the files' language column names."""
+    import polars as pl
+
+    from epistore.converters.containers.tables import columnar
+
     texts, cell = set[str](), pl.col(PERSISTENT).struct
     for path in paths:
         with columnar.translated_errors():
