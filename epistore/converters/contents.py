@@ -1,5 +1,6 @@
 """What a file holds, whether or not it can be read as episodes."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -34,12 +35,8 @@ def contents_of(path: Path) -> list[Held]:
 
 
 def _datasets(path: Path) -> list[Held]:
-    file = hdf5.LazyFile(path)
-    try:
-        with hdf5.translated_errors():
-            nodes = hdf5.walk(file.root.id)
-    finally:
-        file.close()
+    with contextlib.closing(hdf5.LazyFile(path)) as file, hdf5.translated_errors():
+        nodes = hdf5.walk(file.root.id)
     return [Held(node.path, str(node.dtype), node.shape or ()) for node in nodes if node.dtype is not None]
 
 

@@ -23,6 +23,9 @@ if TYPE_CHECKING:  # they load NumPy, and --help loads this module
 
 ENTRY_POINT = "epistore.formats"
 HDF5 = (".hdf5", ".h5", ".hdf")
+JSON = (".json", ".jsonl", ".ndjson")
+NUMPY = (".npz", ".npy")
+PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".p")
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,6 @@ def _built_in(name: str, module: str, suffixes: tuple[str, ...], **more: Any) ->
 
 
 _MINARI = ("data/metadata.json", "data/main_data.hdf5", "metadata.json", "main_data.hdf5")
-_JSON = _packed(".json", ".jsonl", ".ndjson")
 _LOGS = {"dataset": "ReturnDataset", "options": StepLogOptions, "cameras_beside": True}
 _BUILT_IN = (
     _built_in("lerobot", "lerobot", (), markers=("meta/info.json",)),
@@ -142,12 +144,12 @@ _BUILT_IN = (
     # The last for HDF5, as it takes any other.
     _built_in("hdf5", "hdf5", HDF5, options=StepLogOptions, cameras_beside=True),
     _built_in("zarr", "zarr_group", (".zip",), markers=(".zgroup", "zarr.json"), options=StepLogOptions),
-    _built_in("pickle", "logs.pickle", _packed(".pkl", ".pickle", ".pt", ".pth", ".p"), **_LOGS),
-    _built_in("npz", "logs.npz", _packed(".npz", ".npy"), **_LOGS),
+    _built_in("pickle", "logs.pickle", _packed(*PICKLES), **_LOGS),
+    _built_in("npz", "logs.npz", _packed(*NUMPY), **_LOGS),
     _built_in(
         "chat",
         "chat",
-        (".parquet", *_JSON, *_packed(".csv", ".tsv")),
+        (".parquet", *_packed(*JSON, ".csv", ".tsv")),
         dataset="ChatDataset",
         options=ChatOptions,
         implied_by=("processor", "tasks"),  # a processor may take rows with any keys
@@ -171,7 +173,7 @@ _BUILT_IN = (
         options=TableOptions,
         cameras_beside=True,
     ),
-    _built_in("json", "logs.json", _JSON, **_LOGS),
+    _built_in("json", "logs.json", _packed(*JSON), **_LOGS),
     _built_in("parts", "parts", (), **_LOGS),  # found among all the inputs, and not by one path
 )
 

@@ -18,6 +18,7 @@ _OPENERS: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2
 SUFFIXES = (".gz", ".gzip", ".bz2", ".xz")
 _PIECE = 1 << 22
 ZIP = b"PK\x03\x04"
+PARQUET = b"PAR1"
 
 
 @contextlib.contextmanager

@@ -6,11 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from epistore.converters.containers import compression, json_text
 from epistore.converters.containers.budget import Budget
-from epistore.converters.containers.values import too_deep
 
 BATCH_BYTES = 1 << 22
 
@@ -50,19 +47,10 @@ class JsonLines:
             for line in lines:
                 number += 1
                 if line and not line.isspace():
-                    values.append(self._parse(line, number, row))
+                    values.append(json_text.parse_line(line, number, row, self._keep_going))
                     row += 1
             if values:
                 yield values
-
-    def _parse(self, line: str, number: int, row: int) -> Any:
-        try:
-            try:
-                return msgspec.json.decode(line)
-            except msgspec.MsgspecError:
-                return json_text.parse_line(line, number, row, self._keep_going)
-        except RecursionError:
-            raise too_deep() from None
 
     def pieces(self) -> Iterator[list[str]]:
         """Lists of whole lines. Raises UnicodeDecodeError for bytes that are no text."""

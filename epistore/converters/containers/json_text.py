@@ -7,9 +7,11 @@ from typing import Any
 
 import msgspec
 
+from epistore.converters.containers import compression
 from epistore.converters.containers.values import Unfit, to_json, too_deep
 from epistore.schemas.errors import DataError
 
+LINE_BREAK = re.compile(r"\r\n?|\n")  # `splitlines` also cuts at characters that JSON text may hold
 _COMMA = re.compile(r"\s*,\s*")
 
 
@@ -21,6 +23,11 @@ def decode(data: bytes, errors: str = "strict") -> str:
         line = data.count(b"\n", 0, error.start) + 1
         cause = f"line {line} is not valid {error.encoding.upper()} ({error.reason})."
         raise DataError(cause, "Save the file as UTF-8, and check that it is whole.") from None
+
+
+def start_of(path: Path, size: int = 4096) -> str:
+    """The first text of a file, which may be packed. Bytes that are no text are passed over."""
+    return decode(compression.head(path, size), "ignore")
 
 
 def parse(data: bytes, keep_going: bool = False) -> Any:
@@ -56,7 +63,7 @@ def _leniently(content: str, keep_going: bool) -> Any:
         failure = error
     except ValueError as error:
         raise DataError(f"it is not valid JSON: {error}.", "Mend it.") from None
-    lines = [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", content), 1) if line.strip()]
+    lines = [(n, line) for n, line in enumerate(LINE_BREAK.split(content), 1) if line.strip()]
     if len(lines) > 1 and any(is_whole(line) for _, line in lines[:2]) and lines[0][1].strip() not in "[{":
         return [parse_line(line, number, row, keep_going) for row, (number, line) in enumerate(lines)]
     place = f"line {failure.lineno}, column {failure.colno}"
@@ -66,10 +73,20 @@ def _leniently(content: str, keep_going: bool) -> Any:
     raise DataError(f"it is not valid JSON at {place}: {failure.msg}.", "Mend it there.", row=row)
 
 
+def loads(line: str) -> Any:
+    """The value on one line. Raises ValueError if it is not JSON."""
+    try:
+        return msgspec.json.decode(line)
+    except (msgspec.MsgspecError, UnicodeError):
+        return json.loads(line.lstrip("\ufeff"))  # files that were joined keep their byte-order marks
+
+
 def parse_line(line: str, number: int, row: int, keep_going: bool) -> Any:
     """One line of JSON Lines. Its `number` counts from 1, and its `row` counts the values before it."""
     try:
-        return json.loads(line)
+        return loads(line)
+    except RecursionError:
+        raise too_deep() from None
     except ValueError as error:
         cause = f"line {number} is not valid JSON: {getattr(error, 'msg', error)}."
     if not keep_going:

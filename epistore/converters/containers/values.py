@@ -5,7 +5,7 @@ import math
 import reprlib
 from array import array
 from collections import Counter, OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -60,6 +60,23 @@ def too_many_keys() -> DataError:
     return PastLimit(f"it has more than {MAX_FIELDS:,} keys, which is the limit.", "Save fewer.")
 
 
+def check_distinct(columns: Iterable[Any], remedy: str = "Rename one.") -> None:
+    for name, count in Counter(columns).items():
+        if count > 1:
+            raise DataError("two columns have this name.", remedy, field=text_of(name))
+
+
+def batched(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def is_list_of_dicts(value: Any) -> bool:
+    """Going by its first item."""
+    return isinstance(value, SEQUENCES) and bool(value) and isinstance(plain(value[0]), Mapping)
+
+
 def dtype_name(values: Array) -> str:
     return TEXT if values.dtype == object else values.dtype.name
 
@@ -86,7 +103,7 @@ def flatten(values: Mapping[Any, Any]) -> list[tuple[str, Any]]:
             raise too_deep()
         for key, item in table.items():
             name, value = f"{prefix}{text_of(key).strip()}", plain(item)
-            if isinstance(value, SEQUENCES) and value and isinstance(plain(value[0]), Mapping):
+            if is_list_of_dicts(value):
                 value = transpose(value)
             if isinstance(value, Mapping):
                 yield None

@@ -101,3 +101,11 @@ def test_bracketed_negatives_are_refused_at_their_row(cli, cells, row):
     error = " ".join(cli("inspect", "a.csv", status=1).err.split())
     assert f"row {row}" in error
     assert "'(0.5)'" in error
+
+
+def test_json_lines_that_were_joined_keep_their_marks(stored):
+    steps = [json.dumps({"obs": [n, 0.5], "action": n, "reward": 1.0}) + "\n" for n in range(6)]
+    Path("a.jsonl").write_bytes(
+        "".join(steps[:3]).encode("utf-8-sig") + "".join(steps[3:]).encode("utf-8-sig")
+    )
+    assert stored("a.jsonl").read(["action"], 0, 6)["action"].ravel().tolist() == list(range(6))

@@ -251,3 +251,10 @@ def test_an_archive_of_tables_is_to_be_unpacked(stored):
     error = error_of(stored, shutil.make_archive("all", "gztar", "logs"))
     assert ("Unpack it" in error.remedy, error.flags) == (True, [])
     assert next(iter(stored("logs")))["action"].ravel().tolist() == [7, 8]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_long_file_s_byte_order_mark_outweighs_the_flag(stored, small_batches, encoding):
+    text = pl.DataFrame(spread("obs_{}", OBS) | spread("action_{}", ACTION)).write_csv()
+    Path("a.csv").write_text(text, encoding="utf-8-sig")
+    check(stored("a.csv", encoding=encoding), [STEPS])

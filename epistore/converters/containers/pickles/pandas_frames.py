@@ -1,6 +1,5 @@
 """A pickled DataFrame or Series as plain dicts, lists and arrays, without pandas."""
 
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +7,7 @@ import numpy as np
 from epistore.converters.containers.budget import Budget
 from epistore.converters.containers.pickles.inert import Inert, plain
 from epistore.converters.containers.pickles.pandas_arrays import UnknownColumn, decoded, values_of
-from epistore.converters.containers.values import Unfit, text_of, too_many_keys
-from epistore.schemas.errors import DataError
+from epistore.converters.containers.values import Unfit, check_distinct, text_of, too_many_keys
 from epistore.schemas.limits import MAX_FIELDS
 
 
@@ -107,8 +105,7 @@ def _names(levels: list[_Level]) -> list[Any]:
     if len(levels) > 1:
         paths = zip(*(level.labels for level in levels), strict=True)
         names = ["/".join(filter(None, map(text_of, path))) for path in paths]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError("two columns have this name.", "Rename one.", field=text_of(twice[0]))
+    check_distinct(names)
     return names
 
 

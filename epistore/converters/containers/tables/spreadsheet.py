@@ -1,6 +1,7 @@
 """CSV as programs and spreadsheets save it: any delimiter or encoding, titles, gaps, decimal commas."""
 
 import codecs
+import contextlib
 import csv
 import io
 import json
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import polars as pl
 
 from epistore.converters.containers.tables.cells import TRUTHS, Rounded, typed
+from epistore.converters.containers.values import check_distinct
 from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.source import Account
 from epistore.schemas.wording import counted
@@ -123,19 +125,17 @@ def read_csv(
 
 
 def decoded(data: bytes, label: str, account: Account, encoding: str | None) -> str:
-    """The text of a whole file. A byte-order mark counts for more than `encoding`."""
+    """The text of a whole file."""
     from bs4 import UnicodeDammit  # slow to import
 
     if data in (b"", *_MARKS):  # bs4 would warn that it decoded nothing
         return ""
-    expected = encoding if encoding and not data.startswith(_MARKS) else json.detect_encoding(data)
+    expected = expected_encoding(data, encoding)
     # The first that decodes every byte is taken. Libraries that guess from statistics misread short files.
     found = UnicodeDammit(data, user_encodings=[expected, *_CODE_PAGES])
     guess = found.original_encoding if found.original_encoding in {*_CODE_PAGES} - {expected} else None
     if guess and (encoding or expected != "utf-8" or b"\0" in data):
-        cause = f"it is not valid {expected.removesuffix('-sig').upper()}."
-        remedy = "Check that it is whole. Then save it as UTF-8, or name its encoding with --encoding."
-        raise DataError(cause, remedy)
+        raise not_in_encoding(expected)
     if guess:
         account.warn(
             "ambiguous",
@@ -145,6 +145,17 @@ def decoded(data: bytes, label: str, account: Account, encoding: str | None) -> 
     content = found.unicode_markup or ""
     content = content.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     return re.sub(r'\A"?sep=."?\n', "\n", content)
+
+
+def expected_encoding(start: bytes, given: str | None) -> str:
+    """A byte-order mark counts for more than the encoding that the user has `given`."""
+    return given if given and not start.startswith(_MARKS) else json.detect_encoding(start)
+
+
+def not_in_encoding(encoding: str, flags: Sequence[str] = ()) -> DataError:
+    cause = f"it is not valid {encoding.removesuffix('-sig').upper()}."
+    remedy = "Check that it is whole. Then save it as UTF-8, or name its encoding with --encoding."
+    return DataError(cause, remedy, flags=flags)
 
 
 def _rows(content: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -182,26 +193,27 @@ def _is_data(cells: list[str], rows: Sequence[tuple[int, list[str]]]) -> bool:
 
 
 def _cells(body: str, delimiter: str, width: int, lines_before: int) -> pl.DataFrame:
+    """polars is quick, but takes a space after a delimiter for text, and cannot tell a bad row's line."""
     schema = {str(place): pl.String for place in range(width)}
-    try:
-        if f'{delimiter} "' in body or delimiter == " ":  # polars takes a space after a delimiter for text
-            raise pl.exceptions.ComputeError
-        options = {"has_header": False, "separator": delimiter, "schema": schema}
-        frame = pl.read_csv((delimiter * (width - 1) + "\n" + body).encode(), **options)  # type: ignore[arg-type]
-    except pl.exceptions.PolarsError:
-        rows: list[list[str]] = []
-        for line, cells in _rows(body, delimiter):
-            if any(cells[width:]):
-                cause = (
-                    f"line {lines_before + line} has {len(cells)} cells, but the table has {width} columns."
-                )
-                raise DataError(
-                    cause, "Mend it, and quote cells that hold the delimiter.", row=len(rows)
-                ) from None
-            rows.append(cells[:width] + [""] * (width - len(cells)))
-        frame = pl.DataFrame(rows, schema, orient="row")
+    frame = None
+    if delimiter != " " and f'{delimiter} "' not in body:
+        data = (delimiter * (width - 1) + "\n" + body).encode()  # the first row sets the width
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)
+    if frame is None:
+        frame = pl.DataFrame(_rows_of_width(body, delimiter, width, lines_before), schema, orient="row")
     frame = frame.select(pl.all().str.strip_chars().replace("", None))
     return frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+
+
+def _rows_of_width(body: str, delimiter: str, width: int, lines_before: int) -> list[list[str]]:
+    rows: list[list[str]] = []
+    for line, cells in _rows(body, delimiter):
+        if any(cells[width:]):
+            cause = f"line {lines_before + line} has {len(cells)} cells, but the table has {width} columns."
+            raise DataError(cause, "Mend it, and quote cells that hold the delimiter.", row=len(rows))
+        rows.append(cells[:width] + [""] * (width - len(cells)))
+    return rows
 
 
 def named_places(frame: pl.DataFrame, names: list[str], given: bool) -> dict[str, str]:
@@ -214,10 +226,7 @@ def named_places(frame: pl.DataFrame, names: list[str], given: bool) -> dict[str
             f"--columns has {len(names)} names, but the table has {filled} columns.", "Name each once."
         )
     places = {column.name: name or f"column_{int(column.name) + 1}" for name, column in columns}
-    if twice := [name for name, count in Counter(places.values()).items() if count > 1]:
-        raise DataError(
-            "two columns have this name.", "Rename one, or name all with --columns.", field=twice[0]
-        )
+    check_distinct(places.values(), "Rename one, or name all with --columns.")
     return places
 
 

@@ -1,7 +1,6 @@
 """CSV, parquet and Arrow files, a few megabytes of rows at a time."""
 
 import io
-import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
@@ -17,7 +16,7 @@ from epistore.converters.containers.tables.sideways import upright
 from epistore.schemas.errors import DataError
 from epistore.schemas.source import Account
 
-_PARQUET, _ARROW, _ARROW_STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
+_ARROW, _ARROW_STREAM = b"ARROW1", b"\xff\xff\xff\xff"
 _BATCH_BYTES = 16 << 20
 _TEXT_BYTES = 4 << 20  # which are several times as large as cells
 _MOST_CELL_LINES = 10_000
@@ -38,15 +37,24 @@ def batches(
     """At least one batch, with the members of structs as columns. `names` stand in for the header."""
     start = compression.head(path, len(_ARROW))
     is_arrow = start.startswith((_ARROW, _ARROW_STREAM)) or path.suffix.lower() in (".arrow", ".feather")
-    if not (is_arrow or start.startswith(_PARQUET) or path.suffix.lower() == ".parquet"):
+    if not (is_arrow or is_parquet(path, start)):
         yield from _csv(path, account, names, encoding)
         return
     with columnar.translated_errors():
         for frame in slices_of(_arrow(path, start) if is_arrow else parquet_table(path)):
-            if names and len(names) != frame.width:
-                raise DataError(f"--columns has {len(names)} names, but the table has {frame.width} columns.")
-            named = frame.rename(dict(zip(frame.columns, names, strict=False)))
+            named = renamed(frame, names)
             yield Batch(pl.DataFrame([leaf for column in named for leaf in columnar.leaves(column)]))
+
+
+def is_parquet(path: Path, start: bytes) -> bool:
+    return start.startswith(compression.PARQUET) or path.suffix.lower() == ".parquet"
+
+
+def renamed(frame: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """A table under the names of `--columns`, if it gives any."""
+    if names and len(names) != frame.width:
+        raise DataError(f"--columns has {len(names)} names, but the table has {frame.width} columns.")
+    return frame.rename(dict(zip(frame.columns, names, strict=False)))
 
 
 def _csv(path: Path, account: Account, names: Sequence[str], encoding: str | None) -> Iterator[Batch]:
@@ -74,7 +82,8 @@ def stretches_of(path: Path, account: Account, encoding: str | None) -> Iterator
     if len(head) < _TEXT_BYTES:
         yield spreadsheet.decoded(head, str(path), account, encoding)
         return
-    budget, encoding = Budget(path.stat().st_size), encoding or json.detect_encoding(head)
+    budget = Budget(path.stat().st_size)
+    encoding = spreadsheet.expected_encoding(head, encoding)
     with compression.opened(path) as stream, io.TextIOWrapper(stream, encoding) as file:
         try:
             while text := file.read(_TEXT_BYTES) + file.readline():
@@ -85,9 +94,7 @@ def stretches_of(path: Path, account: Account, encoding: str | None) -> Iterator
                 budget.spend(sum(map(len, lines)))
                 yield "".join(lines)
         except UnicodeError:
-            cause = f"it is not valid {encoding.removesuffix('-sig').upper()}."
-            remedy = "Check that it is whole. Then save it as UTF-8, or name its encoding with --encoding."
-            raise DataError(cause, remedy, flags=["--encoding", "cp1252"]) from None
+            raise spreadsheet.not_in_encoding(encoding, flags=["--encoding", "cp1252"]) from None
 
 
 def parquet_table(path: Path) -> pl.LazyFrame:

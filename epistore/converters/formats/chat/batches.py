@@ -9,6 +9,7 @@ import numpy as np
 from epistore.converters.assembly.spool import Entry, Spool
 from epistore.converters.containers.values import Unfit, to_json
 from epistore.converters.formats.chat import tokenizers
+from epistore.converters.formats.chat.chunks import Chunk
 from epistore.prep.chat.messages import MEND
 from epistore.prep.chat.processors import PROCESSORS, auto_processor
 from epistore.prep.chat.tasks import Tasks, process
@@ -24,7 +25,7 @@ _OWN_KEYS = ("message_log", "length", "loss_multiplier", "idx", "task_name", "no
 class TokenizeTask(NamedTuple):
     """`kinds` has, for each task that has no processor of its own, the one that most of its rows call for."""
 
-    rows: list[Any]
+    chunk: Chunk
     first: int
     task: str | None
     kinds: dict[str | None, str]
@@ -62,7 +63,7 @@ def tokenize(context: ScanContext, job: TokenizeTask) -> Batch:
     tasks = tasks_of(context)
     tokenizer = tokenizers.load(job.tokenizer, job.template, is_lent=bool(context.processors))
     batch, columns = Batch(Spool(context.scratch)), _Columns()
-    for number, row in enumerate(job.rows, job.first):
+    for number, row in enumerate(job.chunk.rows(), job.first):
         try:
             if isinstance(row, Unfit):
                 raise DataError(row.cause, MEND)

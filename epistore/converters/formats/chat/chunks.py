@@ -2,8 +2,6 @@
 
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -31,9 +29,3 @@ class Chunk(NamedTuple):
         if isinstance(self.content, list):
             return self.content
         return list(pickle.loads(self.content.read_bytes()))
-
-
-def batched(rows: Iterable[Any], size: int) -> Iterator[list[Any]]:
-    remaining = iter(rows)
-    while some := list(islice(remaining, size)):
-        yield some

@@ -8,8 +8,6 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from epistore.converters.assembly.keys.naming import usual_name
 from epistore.converters.containers import compression, json_text
 from epistore.converters.containers.json_lines import JsonLines
@@ -25,7 +23,6 @@ Numbered = tuple[Any, int]  # a row, or `Unfit`, and its line, which is 0 where 
 
 _HEAD_BYTES = 1 << 18
 _LOOKED_AT = 8  # rows
-_PARQUET = b"PAR1"
 _WRAPPED = re.compile(r'\s*(?:\{\s*"(?:data|rows|train|examples|samples)"\s*:\s*)?\[\s*(?=\{)')
 _KEY = re.compile(r'"(\w+)"\s*:\s*(["\[{])')
 _GAP = re.compile(r"[\s,]*")
@@ -33,7 +30,7 @@ _GAP = re.compile(r"[\s,]*")
 
 def detect(path: Path) -> bool:
     head = compression.head(path, _HEAD_BYTES)
-    if head.startswith(_PARQUET):
+    if head.startswith(compression.PARQUET):
         import polars as pl
 
         with (
@@ -47,14 +44,14 @@ def detect(path: Path) -> bool:
     content = json_text.decode(head, "ignore")
     if _is_sheet(path):
         return _is_sheet_of_chats(content)
-    if not content.lstrip().startswith(("[", "{")):
-        # A comment above the rows is a bad line, which an error names. Other files may only quote rows.
-        return ".jsonl" in path.suffixes and any(
-            is_chat(row) for row, _ in islice(_objects(content), _LOOKED_AT)
-        )
+    # A comment above JSON Lines is a bad line, which an error names. Other files may only quote rows.
+    starts_as_json = content.lstrip().startswith(("[", "{"))
+    if not starts_as_json and ".jsonl" not in path.suffixes:
+        return False
     rows = [row for row, _ in islice(_objects(content), _LOOKED_AT)]
-    # A first row that is longer than the head, or broken, still shows its keys.
-    return any(map(is_chat, rows or [{key: "" if c == '"' else [] for key, c in _KEY.findall(content)}]))
+    if starts_as_json and not rows:  # a row that is longer than the head, or broken, still shows its keys
+        rows = [{key: "" if opening == '"' else [] for key, opening in _KEY.findall(content)}]
+    return any(map(is_chat, rows))
 
 
 def _is_sheet_of_chats(head: str) -> bool:
@@ -111,7 +108,7 @@ def read(path: Path, account: Account, encoding: str | None) -> Iterator[Numbere
     """The rows in order. A JSON list is read whole, and the other formats a piece at a time."""
     head = compression.head(path, _HEAD_BYTES)
     try:
-        if head.startswith(_PARQUET):
+        if head.startswith(compression.PARQUET):
             yield from _table_rows(path)
         elif _is_sheet(path):
             yield from _sheet_rows(path, account, encoding)
@@ -168,20 +165,13 @@ def _listed_rows(data: bytes) -> Iterator[Numbered]:
 def _first_lines(content: str) -> Iterator[int]:
     line, before = 1, 0
     for _, place in _objects(content):
-        line += len(_lines(content[before:place])) - 1
+        line += len(json_text.LINE_BREAK.findall(content, before, place))
         yield line
         before = place
 
 
-def _lines(content: str) -> list[str]:
-    """Not `splitlines`, which also cuts at characters that JSON text may hold."""
-    return (content.replace("\r\n", "\n").replace("\r", "\n") if "\r" in content else content).split("\n")
-
-
 def _parse(line: str) -> Any:
-    with contextlib.suppress(msgspec.MsgspecError, UnicodeError):
-        return msgspec.json.decode(line)
     try:
-        return json.loads(line.lstrip("\ufeff"))  # files that were joined keep their marks
+        return json_text.loads(line)
     except ValueError as error:
         return Unfit(f"it is not valid JSON: {getattr(error, 'msg', error)}.")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from epistore.converters.containers.values import Unfit
+from epistore.converters.containers.values import Unfit, check_distinct
 from epistore.prep.chat.calls import parsed
 from epistore.prep.chat.rows import ANSWERS, PROMPTS, SIDE_KEYS, TURNS
 from epistore.schemas.errors import DataError
@@ -38,8 +38,7 @@ def rows(stretches: Iterator[str], account: Account) -> Iterator[tuple[Any, int]
     records = islice(_records(lines, delimiter), titles, None)
     header, _ = next(records, ([], 0))
     names = [name.strip() for name in header]
-    if twice := [name for name in names if name and names.count(name) > 1]:
-        raise DataError("two columns have this name.", "Rename one.", field=twice[0])
+    check_distinct(filter(None, names))
     for cells, line in records:
         if cells != header:  # files that were joined repeat it
             yield _row(names, cells), line

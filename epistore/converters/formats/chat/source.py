@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from epistore.converters.containers.values import batched
 from epistore.converters.formats.chat import tokenizers
 from epistore.converters.formats.chat.batches import ATTRIBUTES, Batch, TokenizeTask, tokenize
-from epistore.converters.formats.chat.chunks import Chunk, batched
+from epistore.converters.formats.chat.chunks import Chunk
 from epistore.converters.formats.chat.files import Numbered
 from epistore.converters.formats.chat.first_pass import FirstPass
 from epistore.prep.chat.pieces import REWRITES
@@ -24,7 +25,7 @@ from epistore.schemas.wording import counted, listing
 _BATCH_ROWS = 500
 _WORTH_A_HELPER = 4000  # rows: each process has to load the tokenizer
 _NO_TEMPLATE = "{{ raise_exception('the tokenizer has none') }}"  # plain text needs none
-_SUFFIXES = ("", "_chosen", "_rejected")
+_SUFFIXES = ("", *chat.SIDES)
 
 
 def scan_rows(
@@ -48,12 +49,12 @@ def scan_rows(
     if template is None and set(kinds.values()) == {"text"} and not tokenizers.load_plain(name).chat_template:
         template = _NO_TEMPLATE
     jobs = [
-        (chunk, TokenizeTask([], number * _BATCH_ROWS, task, kinds, name, template))
+        TokenizeTask(chunk, number * _BATCH_ROWS, task, kinds, name, template)
         for number, chunk in enumerate(chunks)
     ]
     if context.processors or first_pass.count < _WORTH_A_HELPER:  # a user's function may not be importable
         context = replace(context, runner=None)
-    batches = context.map(_tokenize_chunk, jobs)
+    batches = context.map(tokenize, jobs)
     for error in (error for batch in batches for error in batch.errors):
         if error.row is not None and (number := line(error.row)):
             error.line, error.row = number, None
@@ -66,11 +67,6 @@ def scan_rows(
     tokenizer = tokenizers.load(name, template, is_lent=bool(context.processors))
     metadata = {"tokenizer": tokenizers.identity(name, tokenizer), "max_length": recipe.max_length}
     return ChatSource(batches, Origin(file, "chat", metadata=metadata), account)
-
-
-def _tokenize_chunk(context: ScanContext, job: tuple[Chunk, TokenizeTask]) -> Batch:
-    chunk, task = job
-    return tokenize(context, task._replace(rows=chunk.rows()))
 
 
 def _note_odd_rows(

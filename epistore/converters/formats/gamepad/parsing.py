@@ -14,6 +14,7 @@ from epistore.converters.assembly.spool import Entry, Spool
 from epistore.converters.containers import compression, json_text
 from epistore.converters.containers.tables import columnar
 from epistore.converters.containers.tables.spreadsheet import read_csv
+from epistore.converters.containers.tables.table_files import is_parquet, renamed
 from epistore.converters.formats.gamepad import footage
 from epistore.converters.formats.gamepad.controls import Controls, read_controls
 from epistore.converters.formats.gamepad.files import LogFile
@@ -125,13 +126,10 @@ class _Parser:
         if not path.exists():
             raise DataError("the chunk lacks this table.", "Fetch it again, or leave it out with --skip-bad.")
         data, given = compression.read_all(path), self._recipe.columns
-        if not (data.startswith(b"PAR1") or path.suffix.lower() == ".parquet"):
+        if not is_parquet(path, data):
             return read_csv(data, log.label, account, given, self._recipe.encoding)
         with columnar.translated_errors():
-            frame = pl.read_parquet(data)
-        if given and len(given) != frame.width:
-            raise DataError(f"--columns has {len(given)} names, but the table has {frame.width} columns.")
-        return frame.rename(dict(zip(frame.columns, given, strict=False)))
+            return renamed(pl.read_parquet(data), given)
 
     def _spooled(self, controls: Controls) -> Block:
         put, buttons = self._spool.put, controls.buttons

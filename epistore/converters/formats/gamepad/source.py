@@ -11,6 +11,7 @@ from epistore.converters.assembly.field_inference import FieldInference, Layout,
 from epistore.converters.containers import archive
 from epistore.converters.containers.media import video
 from epistore.converters.containers.media.video_packets import PacketReader
+from epistore.converters.containers.values import batched
 from epistore.converters.formats.gamepad import files, footage, names
 from epistore.converters.formats.gamepad.parsing import Piece, parse
 from epistore.prep.actions.gamepad import Packing
@@ -42,9 +43,8 @@ def scan(path: Path, context: ScanContext) -> Source:
         logs = [files.single_log(path)]
     else:
         logs = files.find_logs(str(folder), label, recipe.gamepad_table, others, set())
-    batches = [logs[start : start + _BATCH] for start in range(0, len(logs), _BATCH)]
     pieces, unrelated = list[Piece](), list[DataError]()
-    for parsed in context.map(parse, batches):
+    for parsed in context.map(parse, list(batched(logs, _BATCH))):
         pieces += parsed.pieces
         unrelated += parsed.unrelated
         account.extend(parsed.account)

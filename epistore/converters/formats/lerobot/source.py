@@ -11,7 +11,7 @@ from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.containers.media import video
 from epistore.converters.containers.media.video_packets import PacketReader
-from epistore.converters.containers.values import to_json
+from epistore.converters.containers.values import batched, to_json
 from epistore.converters.formats.lerobot import clips, language, meta, partial, tables
 from epistore.converters.formats.lerobot.meta import Entry, Feature, Info, field_name
 from epistore.schemas.episodes import Episodes, picked
@@ -114,9 +114,8 @@ def _read_tables(
     by_file: dict[str, list[Entry]] = {}
     for entry in entries:
         by_file.setdefault(entry.table, []).append(entry)
-    files = list(by_file.items())
-    step = _FILES_PER_TASK if len(files) == len(entries) else 1  # a file of one episode is small
-    batches = [files[start : start + step] for start in range(0, len(files), step)]
+    files_per_task = _FILES_PER_TASK if len(by_file) == len(entries) else 1  # a file of one episode is small
+    batches = batched(by_file.items(), files_per_task)
     jobs = [tables.TableTask(root, info.features, labels, batch) for batch in batches]
     found = []
     for parsed, part in context.map(tables.parse, jobs):

@@ -11,12 +11,13 @@ from epistore.converters.containers import compression, json_text
 from epistore.converters.containers.json_lines import JsonLines
 from epistore.converters.containers.pickles.loading import warn_of_unread
 from epistore.converters.formats.logs import rllib
+from epistore.converters.registry import JSON
 from epistore.schemas.source import ScanContext, Source
 
 
 def detect(path: Path) -> bool:
     start = compression.head(path)
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") and b"\0\0\0\0" not in start:
+    if path.suffix.lower() in JSON and b"\0\0\0\0" not in start:
         return True  # the parser tells best what is wrong with it
     return json_text.decode(start, "ignore").lstrip().startswith(("[", "{"))
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from epistore.converters.assembly.ends.bounds import names_bounds
 from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, SUCCESS_KEYS, usual_name
 from epistore.converters.containers.values import outline
-from epistore.converters.formats.parts import names, reading
+from epistore.converters.formats.parts import names
 from epistore.converters.formats.parts.bundles import Bundle, Part
 from epistore.converters.formats.parts.columns import PartColumns, read_part
-from epistore.converters.registry import HDF5
+from epistore.converters.registry import HDF5, NUMPY
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 
@@ -35,7 +35,7 @@ def read_parts(parts: Sequence[Part], recipe: Recipe) -> list[PartColumns]:
 
 def _is_cheap(part: Part) -> bool:
     suffix = names.stem_and_suffix(part.path)[1]
-    return suffix in (*reading.NUMPY, *HDF5) or part.path.stat().st_size <= _LARGEST_GUESS
+    return suffix in (*NUMPY, *HDF5) or part.path.stat().st_size <= _LARGEST_GUESS
 
 
 def _has_action_file(parts: Sequence[Part]) -> bool:

@@ -7,8 +7,13 @@ from typing import Any
 
 from epistore.converters.assembly.keys.naming import usual_name
 from epistore.converters.assembly.logs import keys
-from epistore.converters.containers.pickles.inert import plain
-from epistore.converters.containers.values import SEQUENCES, flatten, outline, text_of, transpose
+from epistore.converters.containers.values import (
+    flatten,
+    is_list_of_dicts,
+    outline,
+    text_of,
+    transpose,
+)
 from epistore.converters.formats.parts import names, reading, steps
 from epistore.converters.formats.parts.bundles import Part
 from epistore.converters.formats.parts.timed.clocks import names_time
@@ -58,7 +63,7 @@ def read_part(part: Part, recipe: Recipe, shapes_only: bool = False) -> PartColu
 
 def _columns(value: Any, part: Part, recipe: Recipe) -> tuple[dict[str, Any], bool]:
     key = part.key or part.path.absolute().stem
-    if isinstance(value, SEQUENCES) and value and isinstance(plain(value[0]), Mapping):
+    if is_list_of_dicts(value):
         value = transpose(value)
     if not isinstance(value, Mapping):
         return {key: value}, True

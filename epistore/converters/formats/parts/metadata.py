@@ -69,9 +69,8 @@ def _yaml_entries(text: str, path: Path) -> dict[str, Any]:
 
 
 def _describes(path: Path, recipe: Recipe) -> bool:
-    with path.open("rb") as file:
-        if not json_text.decode(file.read(256), "ignore").lstrip().startswith("{"):
-            return False
+    if not json_text.start_of(path, 256).lstrip().startswith("{"):
+        return False
     if not isinstance(document := json_text.parse(path.read_bytes()), dict):
         return False
     tables = list(_tables(to_json(document)))

@@ -14,14 +14,11 @@ from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.pickles.loading import load
 from epistore.converters.formats.logs import npz
 from epistore.converters.formats.parts.names import role_word, stem_and_suffix
-from epistore.converters.registry import HDF5
+from epistore.converters.registry import HDF5, JSON, NUMPY, PICKLES
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
 
-NUMPY = (".npz", ".npy")
-PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".p")
-JSON = (".json", ".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv", ".parquet")
 TEXT = (".txt", ".dat")
 
@@ -106,10 +103,10 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _table(path: Path, recipe: Recipe) -> Contents:
-    from epistore.converters.formats.table.reading import TableReader, read_columns
+    from epistore.converters.formats.table.reading import TableReader
 
     reader = TableReader(path, recipe, Account())
-    columns = read_columns(path, recipe, Account())
+    columns = reader.read_whole()
     lists = {name: values.tolist() for name, values in columns.items() if values.dtype == object}
     names = {vector.path: vector.columns for vector in reader.fields.values() if vector.is_gathered}
     size = sum(values.nbytes for values in columns.values())
@@ -132,7 +129,7 @@ def is_headed(path: Path) -> bool:
 
 def _starts_with_numbers(path: Path) -> bool:
     """pandas heads columns that have no names with 0, 1, 2 …, which is no row of numbers."""
-    lines = _lines(json_text.decode(compression.head(path), "ignore"))
+    lines = _lines(json_text.start_of(path))
     if not lines:
         return False
     cells = lines[0].split(_delimiter(lines[0]))

@@ -1,7 +1,6 @@
 """Folders with one file for each step."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from itertools import pairwise
@@ -17,6 +16,7 @@ from epistore.converters.containers.values import outline
 from epistore.converters.formats.parts import reading
 from epistore.converters.formats.parts.names import role_in, stem_and_suffix
 from epistore.converters.formats.parts.ranges import episode_of_each, ranges_among
+from epistore.converters.registry import NUMPY, PICKLES
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 
@@ -36,7 +36,7 @@ def runs_of_steps(files: Sequence[Path], recipe: Recipe) -> list[tuple[str, list
     runs: dict[tuple[str, str, str], list[Path]] = {}
     for file in files:
         stem, suffix = stem_and_suffix(file)
-        if suffix in (*reading.NUMPY, *reading.PICKLES, ".json") and (counter := _COUNTER.search(stem)):
+        if suffix in (*NUMPY, *PICKLES, ".json") and (counter := _COUNTER.search(stem)):
             runs.setdefault((stem[: counter.start()], stem[counter.end() :], suffix), []).append(file)
     found = []
     for (before, after, _), run in runs.items():
@@ -151,7 +151,7 @@ def _check_complete(files: Sequence[Path]) -> None:
     """Files that mostly count up by one must do so throughout."""
     counters = [_numbers(file)[-1] for file in files]
     strides = [after - before for before, after in pairwise(counters)]
-    if 2 * Counter(strides)[Decimal(1)] <= len(strides):
+    if 2 * strides.count(Decimal(1)) <= len(strides):
         return
     for place, stride in enumerate(strides):
         if stride != 1 and _numbers(files[place])[:-1] == _numbers(files[place + 1])[:-1]:

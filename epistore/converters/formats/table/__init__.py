@@ -6,16 +6,17 @@ from pathlib import Path
 from epistore.converters.containers import compression
 from epistore.schemas.source import ScanContext, Source
 
-_TEXT = (".csv", ".tsv")
+_SUFFIXES = (".csv", ".tsv", ".arrow", ".feather")
 _NUMBER = re.compile(rb"[-+]?[\d.]+([eE][-+]?\d+)?")
-_ARROW = (".arrow", ".feather")
 
 
 def detect(path: Path) -> bool:
     if is_text_table(path):
         return True
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    return not suffixes.isdisjoint(_TEXT + _ARROW) or compression.head(path).startswith((b"PAR1", b"ARROW1"))
+    if not suffixes.isdisjoint(_SUFFIXES):
+        return True
+    return compression.head(path).startswith((compression.PARQUET, b"ARROW1"))
 
 
 def is_text_table(path: Path) -> bool:

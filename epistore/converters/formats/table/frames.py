@@ -1,13 +1,12 @@
 """pandas and polars frames that are given from Python, each as one episode."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from epistore.converters.assembly.tables import is_task
-from epistore.converters.containers.values import text_of
+from epistore.converters.containers.values import check_distinct, text_of
 from epistore.converters.formats.table import vectors
 from epistore.converters.formats.table.values import Kind
 from epistore.prep.casting import widen, widest
@@ -18,8 +17,7 @@ from epistore.schemas.recipe import Recipe
 def as_episode(frame: Any, recipe: Recipe, gathered: dict[str, tuple[str, ...]]) -> dict[str, Any]:
     """A frame's columns, named as those of a table file. `gathered` collects the columns of each vector."""
     names = [text_of(name) for name in frame.columns]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise DataError("two columns have this name.", "Rename one.", field=twice[0])
+    check_distinct(names)
     columns = {name: _values(frame[own]) for name, own in zip(names, frame.columns, strict=True)}
     kinds = {name: _kind(values) for name, values in columns.items()}
     episode = {}

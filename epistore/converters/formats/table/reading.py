@@ -94,6 +94,17 @@ class TableReader:
                 yield rows
             start += rows.length
 
+    def read_whole(self) -> dict[str, Array]:
+        """The needed fields of a small table, by the names that flags use. A bad cell is an error."""
+        paths = {name: own.path for name, own in self.fields.items() if self._recipe.needs(name, own.path)}
+        parts = list(self.read(list(paths)))
+        for rows in parts:
+            if faults := [*rows.faults.values(), *(e for gaps in rows.gaps.values() for e in gaps.values())]:
+                raise faults[0]
+        if not parts:
+            return {}
+        return {path: np.concatenate([rows.arrays[name] for rows in parts]) for name, path in paths.items()}
+
     def _kind(self, column: pl.Series) -> Kind:
         if column.null_count() == len(column) and column.dtype in (pl.String, pl.Null):
             return "number" if vectors.may_be_part(column.name) else "text"
@@ -180,16 +191,3 @@ class TableReader:
             columns = self.fields[name].columns
             if len(columns) > 1:
                 self._account.note(f"{name} is gathered from the columns {listing(columns, 8)}.")
-
-
-def read_columns(path: Path, recipe: Recipe, account: Account) -> dict[str, Array]:
-    """A small table whole, by the names that flags use, with numbered columns gathered."""
-    reader = TableReader(path, recipe, account)
-    names = [name for name, vector in reader.fields.items() if recipe.needs(name, vector.path)]
-    parts = list(reader.read(names))
-    for rows in parts:
-        if faults := [*rows.faults.values(), *(e for gaps in rows.gaps.values() for e in gaps.values())]:
-            raise faults[0]
-    if not parts:
-        return {}
-    return {reader.fields[name].path: np.concatenate([rows.arrays[name] for rows in parts]) for name in names}

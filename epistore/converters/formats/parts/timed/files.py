@@ -120,7 +120,7 @@ def _with_time_column(own: PartColumns) -> PartColumns:
 
 def _commented_header(part: Part, width: int) -> list[str]:
     """As `numpy.savetxt` and the TUM datasets write it."""
-    comments = re.findall(r"(?m)^#(.*)", json_text.decode(compression.head(part.path), "ignore"))
+    comments = re.findall(r"(?m)^#(.*)", json_text.start_of(part.path))
     if not comments:
         return []
     cells = [cell.strip() for cell in re.split(r"[,;\t]", comments[-1])]

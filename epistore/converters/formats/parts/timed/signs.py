@@ -7,6 +7,7 @@ from epistore.converters.containers import compression
 from epistore.converters.formats.parts import names, reading
 from epistore.converters.formats.parts.bundles import Part
 from epistore.converters.formats.parts.timed import clocks
+from epistore.converters.registry import JSON
 from epistore.schemas.errors import DataError
 
 _TIME_NAME = re.compile(rb"(?i)time|stamp|elapsed|millis|micros|(?<![a-z])(p?ts|t|secs?|seconds)(?![a-z])")
@@ -31,7 +32,7 @@ def _is_timed_file(part: Part) -> bool:
         return True
     if part.path.suffix == ".npz":
         return any(clocks.names_time(key.removesuffix(".npy")) for key in compression.zip_members(part.path))
-    if suffix not in (*reading.TABLES, *reading.JSON, *reading.TEXT):
+    if suffix not in (*reading.TABLES, *JSON, *reading.TEXT):
         return False
     head = compression.head(part.path)
     return bool(_TIME_NAME.search(head) or _SINCE_1970.match(head))
