@@ -1,7 +1,11 @@
-"""SIGKILL at random moments. Every other conversion overwrites an older store."""
+"""SIGKILL during `convert`, an overwrite and `append`, with lossless cameras and with video.
 
+Two workers are killed at KILLS random moments. Then one process is killed before each change that it makes
+to the disk, or with KILL_STRIDE=N before every Nth.
+"""
+
+import os
 import random
-import shutil
 import subprocess
 import sys
 import time
@@ -11,37 +15,77 @@ import numpy as np
 
 import epistore
 from benchmarks.demos import write_demos
-from benchmarks.measure import command, seconds
-from tests.support.recordings import tree_of
+from tests.support.kills import Job, killer
+from tests.support.recordings import smooth_frames
 
-KILLS = 50
+KILLS = int(os.environ.get("KILLS", "60"))
+STRIDE = int(os.environ.get("KILL_STRIDE", "1"))
+_RUN = """
+import os, epistore
+folder, verb, paths, options = {!r}
+os.chdir(folder)
+function = getattr(epistore, verb)
+print(flush=True)
+function(*paths, **options)
+"""
+
+
+def jobs(folder, demos, steps, side):
+    folder.mkdir()
+    frames = smooth_frames(np.random.default_rng(0), 999, side, side)
+    cameras = {"front": frames, "wrist": frames[::-1]}
+    new = write_demos(folder / "new.hdf5", demos, steps, cameras)
+    older = write_demos(folder / "older.hdf5", max(2, demos // 4), steps + 1, cameras)
+    for images in ("lossless", "video"):
+        epistore.convert(older, old := folder / images / "old" / "s.zarr", images=images)
+        yield Job(folder / images, "convert", new, None, {"images": images})
+        yield Job(folder / f"{images}-overwrite", "convert", new, old, {"images": images, "overwrite": True})
+        yield Job(folder / f"{images}-append", "append", new, old, {})
+
+
+def run_for(job, folder, seconds=None):
+    """Returns the seconds that it ran, or None if it was killed."""
+    code = _RUN.format(job.call(folder, workers=2))
+    with subprocess.Popen([sys.executable, "-W", "ignore", "-c", code], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        started = time.perf_counter()
+        try:
+            assert process.wait(seconds) == 0
+        except subprocess.TimeoutExpired:
+            process.kill()
+            return None
+    return time.perf_counter() - started
+
+
+def at_random_moments(job, kills, rng):
+    taken = run_for(job, job.folder("timed"))
+    while kills:
+        folder = job.folder("killed")
+        was_killed = run_for(job, folder, rng.uniform(0.2, 1.05) * taken) is None
+        outcome = job.check(folder)
+        if was_killed:
+            kills -= 1
+            yield outcome
+
+
+def at_each_change(job, run):
+    for at in range(0, len(run(job.call(job.folder("counted"), workers=1))), STRIDE):
+        run(job.call(folder := job.folder("killed"), workers=1), at)
+        yield job.check(folder)
+
+
+def told(job, when, outcomes):
+    left, kept = zip(*outcomes, strict=True)
+    states = ", ".join(f"{what} {count} times" for what, count in Counter(left).items())
+    resumes = f"{np.count_nonzero(kept)} resumes kept tasks"
+    return f"{job.home.name}: {len(left)} kills {when} left {states}; {resumes}"
 
 
 def run(folder):
-    rng, frames = random.Random(0), np.random.default_rng(0).integers(0, 9, (999, 84, 84, 3), np.uint8)
-    demos = write_demos(folder / "demos.hdf5", 20, cameras={"front": frames, "wrist": frames[::-1]})
-    epistore.convert(write_demos(folder / "older.hdf5", 3), older := folder / "older.zarr")
-    words = "convert", demos, "-o", (target := folder / "new.zarr")
-    (taken,) = seconds(lambda: command(*words, "--overwrite"), rounds=2)
-    clean, old, seen, resumed = tree_of(target), tree_of(older), Counter(), 0
-    while seen.total() < KILLS:
-        shutil.rmtree(target)
-        if overwrites := seen.total() % 2 == 1:
-            shutil.copytree(older, target)
-        line = [sys.executable, "-m", "epistore", *map(str, words), *["--overwrite"] * overwrites]
-        with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            time.sleep(rng.uniform(0.3, 1.05) * taken)  # before that, it is only importing
-            process.kill()
-        try:
-            assert epistore.verify(target).ok
-            found = "the old store" if overwrites and tree_of(target) == old else "the new store"
-            assert found == "the old store" or tree_of(target) == clean, "a store has wrong data"
-        except epistore.StoreError:
-            assert not overwrites, "the old store was lost"
-            found = "no store"
-        resumed += epistore.convert(demos, target, overwrite=overwrites, resume=True).resumed_tasks > 0
-        assert tree_of(target) == clean, "a resumed store differs from the clean one"
-        assert not target.with_name(".new.zarr.partial").exists()
-        seen[found] += process.returncode != 0
-    yield f"{KILLS} kills left " + ", ".join(f"{what} {count} times" for what, count in seen.items())
-    yield f"every resume equalled the clean run, and {resumed} kept finished tasks"
+    rng, large = random.Random(0), list(jobs(folder / "large", 12, 180, 84))
+    for job in large:
+        yield told(job, "at random", at_random_moments(job, max(1, KILLS // len(large)), rng))
+    with killer() as run_killed:
+        for job in jobs(folder / "small", 3, 10, 32):
+            yield told(job, "at each change", at_each_change(job, run_killed))
+    yield "no store had wrong data, no old store was lost, and every resume equalled the clean run"

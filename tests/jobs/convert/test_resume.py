@@ -6,13 +6,12 @@ import subprocess
 from pathlib import Path
 
 import h5py
-import numpy as np
-import psutil
 import pytest
 
 import epistore
 from epistore.jobs.convert import builder
 from tests.support.formats import WRITERS
+from tests.support.gated import Gate
 from tests.support.recordings import random_episodes, tree_of, write_robomimic
 from tests.support.services import running, until
 
@@ -101,17 +100,21 @@ def test_a_finished_conversion_is_up_to_date_until_something_changes(cli, tmp_pa
 
 @pytest.mark.parametrize("how", ["kill", "interrupt", "worker"])
 def test_a_real_process_is_stopped_and_resumed(cli, how):
-    frames = np.random.default_rng(0).integers(0, 255, (500, 64, 64, 3), np.uint8)
-    write_robomimic("a.hdf5", [{"action": np.ones((500, 1))} | {f"obs/c{n}": frames for n in range(12)}])
-    words, done = (*CONVERT, "--images", "jpeg", "--resize", "160x160"), Path(".a.zarr.partial/done")
-    with running("epistore", *words, "--workers", 2, stderr=subprocess.PIPE) as process:
-        until(lambda: done.exists() and len(list(done.parent.rglob("*.draft"))) > 1)
+    gate = Gate()
+    with running("epistore", *CONVERT, "--workers", 2, env=gate.env, stderr=subprocess.PIPE) as process:
+        until(lambda: len(gate.waiting()) == 2, 300)
+        drafts = list(Path(".a.zarr.partial").rglob("*.draft"))
+        assert [draft.stat().st_size > 0 for draft in drafts] == [True, True]
         if how == "kill":
-            process.send_signal(signal.SIGSTOP)
-            assert "another conversion" in cli(*words, status=1).err
-        victim = psutil.Process(process.pid).children()[0] if how == "worker" else process
-        victim.send_signal(signal.SIGINT if how == "interrupt" else signal.SIGKILL)
+            assert "another conversion" in cli(*CONVERT, status=1).err
+        (worker,) = set(gate.waiting()) - {process.pid}
+        os.kill(
+            worker if how == "worker" else process.pid,
+            signal.SIGINT if how == "interrupt" else signal.SIGKILL,
+        )
+        gate.open()
         assert how == "kill" or "--resume" in process.stderr.read()
-    assert cli(*words, "--resume", "--json").json["resumed_tasks"] > 0
-    assert epistore.verify("a.zarr").ok
+        process.wait()
+    assert cli(*CONVERT, "--resume", "--json").json["resumed_tasks"] > 0
+    assert epistore.verify("a.zarr", "a.hdf5", workers=1).ok
     assert not list(Path("a.zarr").rglob("*.draft"))

@@ -10,55 +10,61 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import epistore
 from epistore.jobs.executors.cluster import private_cluster
 from tests.support.formats import WRITERS
-from tests.support.recordings import tree_of, write_robomimic
+from tests.support.gated import Gate
+from tests.support.recordings import tree_of
 from tests.support.services import kill_tree, running, until
 from tests.support.videos import numbered, numbers_in
 
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
 
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 def test_a_node_dies_in_mid_run():
-    frames = np.random.default_rng(0).integers(0, 255, (500, 64, 64, 3), np.uint8)
-    write_robomimic(
-        "a.hdf5",
-        [{"action": np.ones((500, 1)), "reward": np.ones(500)} | {f"obs/c{n}": frames for n in range(16)}],
-    )
-    options = {"images": "jpeg", "resize": "160x160"}
+    gate = Gate()
     with (
         tempfile.TemporaryDirectory(dir="/tmp") as home,
         contextlib.ExitStack() as stack,
     ):  # short, for sockets
-        env = private_cluster(Path(home)) | {"RAY_TMPDIR": home, "PYTHONPATH": str(Path(__file__).parents[3])}
+        env = private_cluster(Path(home)) | gate.env | {"RAY_TMPDIR": home}
         env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         raylets = stack.enter_context(
             running("tests.support.raylets", env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         )
-        address = "--" + next(line for line in raylets.stdout if line.startswith("address")).strip().replace(
-            " ", "="
+        _, address = next(line for line in raylets.stdout if line.startswith("address")).split()
+        words = (
+            "epistore",
+            "convert",
+            "a.hdf5",
+            "-o",
+            "a.zarr",
+            "--executor=ray",
+            f"--address={address}",
+            "--json",
         )
-        flags = [f"--{name}={value}" for name, value in options.items()]
-        words = "epistore", "convert", "a.hdf5", "-o", "a.zarr", "--executor=ray", address, "--json", *flags
         driver = stack.enter_context(running(*words, env=env, **PIPES))
-        until(
-            lambda: (
-                len(list(Path().glob(".a.zarr.partial/*/data/obs/*/*/*/*.draft"))) == 2
-                or driver.poll() is not None
-            )
-        )
+        until(lambda: len(gate.waiting()) == 2 or driver.poll() is not None, 300)  # one on each node
         assert driver.poll() is None, driver.communicate()
+        workers = gate.waiting()
         print(file=raylets.stdin, flush=True)
-        out, err = driver.communicate(timeout=200)
-        assert any(
-            "marked dead" in log.read_text().lower() or "is dead" in log.read_text()
-            for log in Path(home).glob("ray/session_2*/logs/gcs_server.out")
-        )
+        (log,) = Path(home).glob("ray/session_2*/logs/gcs_server.out")
+        until(lambda: "marked dead" in log.read_text().lower() or "is dead" in log.read_text(), 300)
+        until(lambda: not all(map(is_running, workers)), 300)
+        gate.open()
+        out, err = driver.communicate(timeout=300)
     assert out.startswith("{"), (out, err)
     assert json.loads(out)["steps"] == 500
-    epistore.convert("a.hdf5", "clean.zarr", **options)
+    epistore.convert("a.hdf5", "clean.zarr", workers=1)
     assert tree_of(Path("a.zarr")) == tree_of(Path("clean.zarr"))
 
 
