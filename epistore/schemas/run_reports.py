@@ -35,6 +35,8 @@ class DatasetResult(msgspec.Struct, kw_only=True):
         episodes: The number of episodes, if it came to be known.
         steps: The number of steps, likewise.
         seconds: How long the store and the statistics took.
+        checked: Whether `strict` or `fail_on` had its values checked. If not, `findings` has only those that
+            every conversion reports.
         findings: The errors and warnings that were found, and the episodes that were skipped.
         failures: The findings that failed it.
         stats: The exports of statistics that succeeded.
@@ -49,6 +51,7 @@ class DatasetResult(msgspec.Struct, kw_only=True):
     episodes: int | None = None
     steps: int | None = None
     seconds: float = 0.0
+    checked: bool = False
     findings: list[Finding] = []
     failures: list[Finding] = []
     stats: list[StatisticsResult] = []

@@ -14,7 +14,9 @@ from epistore.schemas.wording import counted, listing, printable
 
 
 def say_result(result: DatasetResult) -> None:
-    lines = [" ".join([f"{_words(result.outcome)}.", *result.reasons])]
+    lines = [f"{_words(result.outcome)}."]
+    if result.outcome == "rebuilt":
+        lines = [" ".join([*lines, *result.reasons])]
     if result.outcome != "rejected":  # or else the error lists them
         lines += [f"  [{kind}] {own[0].message}" for kind, own in by_kind(result.findings).items()]
     for export in result.stats:
@@ -31,15 +33,10 @@ def show_run(out: Console, report: RunReport) -> None:
     grid = table("Dataset", Column("Store", no_wrap=True), *counts, Column("Statistics"), *numbers("Time"))
     for result in report.datasets:
         has_store = result.outcome not in ("rejected", "failed")
-        sizes = [
-            f"{count:,}"
-            for count in (result.episodes, result.steps, len(result.findings))
-            if count is not None
-        ]
         grid.add_row(
             printable(result.name),
             Text(_words(result.outcome), "green" if has_store else "bold red"),
-            *(["", "", ""] if result.outcome == "failed" else sizes),
+            *_counts(result),
             Text("failed", "bold red") if has_store and not result.ok else _statistics(result),
             f"{result.seconds:.1f} s",
         )
@@ -50,6 +47,14 @@ def show_run(out: Console, report: RunReport) -> None:
         out.print(Text(printable(f"{len(failed)} of {total} failed: {listing(failed)}."), "bold red"))
     else:
         out.print(Text(f"{total} up to date in {report.seconds:.1f} s.", "bold green"))
+
+
+def _counts(result: DatasetResult) -> list[str]:
+    """The episodes, steps and findings."""
+    if result.episodes is None or result.steps is None:
+        return ["", "", ""]
+    findings = f"{len(result.findings):,}" if result.checked or result.findings else "not checked"
+    return [f"{result.episodes:,}", f"{result.steps:,}", findings]
 
 
 def _statistics(result: DatasetResult) -> str:

@@ -127,6 +127,7 @@ def _update(dataset: Dataset, missing: list[str], exporter: Exporter, progress: 
             except Exception as error:
                 _log.debug("The statistics failed.", exc_info=True)
                 errors.append(f"{printable(export.output)}: {explained(error).explanation}")
+    result.checked = dataset.judge.can_fail and result.outcome != "failed"
     result.ok = not errors
     result.error = "\n".join(errors) or None
     result.seconds = time.perf_counter() - started

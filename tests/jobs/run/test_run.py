@@ -151,3 +151,12 @@ def test_the_workflow_of_the_docs(cli, demo):
             results = cli(*shlex.split(command)[1:], "--json", "--workers", 1).json["datasets"]
             assert {own["outcome"] for own in results} == {outcome}
             assert all(Path(path).exists() for path in steps[-1]["with"]["path"].split())
+
+
+def test_a_dataset_that_was_not_checked_is_not_shown_as_clean(cli, home):
+    assert cli("run", home / "all.toml").text.count("not checked") == 2
+    assert "not checked" not in cli("run", home / "all.toml", "--fail-on", "non_finite").text
+    assert [result.checked for result in epistore.run(home / "all.toml", strict=True).datasets] == [
+        True,
+        True,
+    ]
