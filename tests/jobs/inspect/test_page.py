@@ -200,3 +200,10 @@ def test_the_file_stays_small(cli, stored):
     episodes = [{"action": rng.random((5000 if n == 5 else 3, 100), np.float32)} for n in range(2500)]
     cli("inspect", stored(episodes).path, "--html", "a.html")
     assert Path("a.html").stat().st_size < 1_000_000
+
+
+def test_the_table_has_a_split_only_where_episodes_differ_in_it(cli, stored, visit):
+    path = stored(sound_episodes(4, 30), val_ratio=0.25).path
+    for flags, columns in (((), 1), (("--filter-key", "train"), 0)):
+        cli("inspect", path, *flags, "--html", "a.html")
+        assert visit("a.html").get_by_role("columnheader", name="split").count() == columns

@@ -42,7 +42,7 @@ class Table {
     this.filter();
   }
 
-  /** Columns in which no episode has a value are left out. */
+  /** Columns in which no episode has a value are left out, and so is a split that all share. */
   makeColumns() {
     const { scores, marks } = this;
     const number = (column) => ({
@@ -59,7 +59,7 @@ class Table {
       marks && text("mark", "9ch", (position) => markWords(marks.of(position)).join(" ") || null),
       ...[text("findings", "minmax(15ch, 1fr)")].filter(hasValues),
       ...NUMBER_COLUMNS.map(number).filter(hasValues),
-      ...[text("split", "6ch")].filter(hasValues),
+      new Set(scores.split).size > 1 && text("split", "6ch"),
       hasValues(task) && task,
       hasOwnNames && text("name", "minmax(12ch, 1fr)"),
     ].filter(Boolean);
