@@ -38,7 +38,8 @@ class _Meter(Progress):
         def amount(number: float) -> str:
             return byte_size(number) if self.unit == "bytes" else f"{number:,.0f} {self.unit}"
 
-        text = f"{amount(self.done)} of {amount(self.total)}"
+        done = byte_size(self.done) if self.unit == "bytes" else f"{self.done:,.0f}"
+        text = f"{done} of {amount(self.total)}"
         if not self.done:
             return text
         rate = self.done / max(time.monotonic() - self.started, 1e-6)

@@ -53,6 +53,8 @@ def inspect(
     """Tell what is in a store or a source, and what is wrong with it."""
     with reporting(as_json, debug):
         from epistore.jobs.inspect import run as job
+        from epistore.jobs.inspect.judge import Judge
+        from epistore.schemas.findings import by_kind
 
         with shown_progress() as progress:
             report = job.inspect(
@@ -73,5 +75,13 @@ def inspect(
         for written in (save_config, html, table):
             if written is not None:
                 say(f"Wrote {written}.")
-        if report.failed or (strict and not report.is_clean):
+        failures = Judge.of(strict, ignore=ignore or ()).failures(report)
+        if failures:
+            kinds = ",".join(by_kind(failures))
+            say(
+                f"--strict refuses these findings. Mend the data, or add --ignore {kinds}.",
+                "Failed",
+                "bold red",
+            )
+        if failures or report.failed:
             raise typer.Exit(1)

@@ -45,9 +45,9 @@ def finding_facts(findings: list[Finding], only_warn: bool = False) -> list[Fact
         if own[0].episode is not None or own[0].field is not None:  # one fault, in several places
             paragraphs = [" ".join(paragraphs)]
         if len(own) > shown:
-            paragraphs[-1] += f" {_count_of_rest(len(own), shown)} more: {_places(own[shown:])}."
-        if own[0].remedy:
-            paragraphs[-1] += f" {own[0].remedy}"
+            paragraphs[-1] += f" {_the_rest(own, shown)}"
+        for remedy in dict.fromkeys(finding.remedy for finding in own if finding.remedy):
+            paragraphs[-1] += f" {remedy}"
         label = "Warning" if only_warn else own[0].severity.capitalize()
         facts += [(label, f"[{kind}] {paragraph}") for paragraph in paragraphs]
     return facts
@@ -57,7 +57,7 @@ def hint_facts(hints: list[Finding]) -> list[Fact]:
     """The first hint of each kind, and then one piece of advice for all."""
     facts = []
     for kind, own in by_kind(hints).items():
-        rest = f" {_count_of_rest(len(own), 1)} more: {_places(own[1:])}." if len(own) > 1 else ""
+        rest = f" {_the_rest(own, 1)}" if len(own) > 1 else ""
         facts.append(("Hint", f"[{kind}] {own[0].message}{rest}"))
     if facts:
         facts.append(("", "Look at these with `epistore view`. --drop-findings KIND leaves them out."))
@@ -87,6 +87,10 @@ def _few_lines_of(names: list[str]) -> str:
     return listing(names, max(1, fitting), empty="")
 
 
+def _the_rest(findings: list[Finding], shown: int) -> str:
+    return f"{_count_of_rest(len(findings), shown)} more: {_places(findings[shown:])}."
+
+
 def _count_of_rest(total: int, shown: int) -> str:
     if total > MAX_FINDINGS:  # the list was cut short, and its last entry only says so
         return f"Over {total - shown - 1:,}"
@@ -94,15 +98,15 @@ def _count_of_rest(total: int, shown: int) -> str:
 
 
 def _places(findings: list[Finding]) -> str:
-    """Such as `action, reward; episodes 3, 8`."""
+    """Such as `episodes 3, 8, in action, reward`."""
     fields = dict.fromkeys(finding.field for finding in findings if finding.field)
     episodes = dict.fromkeys(finding.episode for finding in findings if finding.episode is not None)
     parts = []
-    if fields:
-        parts.append(listing(fields, 2))
     if episodes:
         parts.append(f"{plural(len(episodes), 'episode')} {listing(episodes, 4)}")
-    return "; ".join(parts) or "see --json"
+    if fields:
+        parts.append(listing(fields, 2))
+    return ", in ".join(parts) or "see --json"
 
 
 def show_facts(out: Console, facts: list[Fact]) -> None:

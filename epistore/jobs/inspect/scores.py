@@ -100,11 +100,11 @@ def read_returns(source: Source) -> Array:
 
 
 def percentiles(returns: Array) -> dict[str, float]:
-    """From `p0` to `p100`, of the returns that are finite. Each is the return of some episode."""
+    """From `p0` to `p100`, of the returns that are finite."""
     finite = returns[np.isfinite(returns)]
     if not len(finite):
         return {}
-    values = np.percentile(finite, _PERCENTILES, method="inverted_cdf").tolist()
+    values = np.percentile(finite, _PERCENTILES).tolist()
     return {f"p{share}": value for share, value in zip(_PERCENTILES, values, strict=True)}
 
 

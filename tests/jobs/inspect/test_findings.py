@@ -119,7 +119,8 @@ def test_splits_strict_and_ignore(cli):
         "demo_2",
     )
     assert twice["message"].endswith("episode 0 (demo_0): they are in 'valid' and 'train'.")
-    cli("inspect", "a.hdf5", "--strict", "--ignore", "duplicate", status=1)
+    refused = cli("inspect", "a.hdf5", "--strict", "--ignore", "duplicate", status=1)
+    assert "--strict refuses these findings. Mend the data, or add --ignore split_overlap." in refused.err
     assert "duplicate 1" in cli("inspect", "a.hdf5", "--strict", "--ignore", "duplicate,split_overlap").text
     assert "Did you mean 'duplicate'" in cli("inspect", "a.hdf5", "--ignore", "duplicates", status=2).err
 
@@ -156,3 +157,17 @@ def test_an_episode_is_plotted(cli, stored):
 )
 def test_real_datasets_raise_no_false_alarms(shared, name, kinds):
     assert {finding.kind for finding in epistore.inspect(shared / name).findings} == kinds
+
+
+@pytest.mark.parametrize(("shade", "kind"), [(0, "black_camera"), (100, "frozen_camera")])
+def test_a_camera_that_never_shows_anything_is_to_be_left_out_instead_of_the_episodes(cli, shade, kind):
+    episodes = sound_episodes(3)
+    for episode in episodes:
+        episode["obs/wrist"] = np.full_like(episode["obs/front"], shade)
+    episodes[1]["obs/front"][:] = shade
+    shown = cli("inspect", write_robomimic("a.hdf5", episodes)).text
+    assert f"--drop-findings {kind} leaves such episodes out" in shown
+    assert "--drop obs/wrist leaves the camera out" in shown
+    assert "--drop obs/front" not in shown
+    report = epistore.inspect("a.hdf5", drop="obs/wrist", drop_findings=kind)
+    assert (report.episodes, report.findings) == (2, [])

@@ -83,6 +83,8 @@ def test_the_lengths_of_an_rl_log_vary_by_nature():
     terminals = np.isin(np.arange(len(rows)), ends - 1)
     np.savez("log.npz", observations=rows, actions=rows[:, :2], rewards=rows[:, 0], terminals=terminals)
     assert hints("log.npz") == []
+    with_task = epistore.inspect("log.npz", task="lift the cube").hints
+    assert [(hint.kind, hint.episode) for hint in with_task] == [("aborted", 2)]
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def test_the_table_has_a_row_for_each_episode(cli):
     assert rows["return"].to_list() == pytest.approx(returns)
     assert ["non_finite" in (kinds or "") for kinds in rows["findings"]] == [False, False, True, False]
     assert [report["returns"][name] for name in ("p0", "p50", "p100")] == pytest.approx(
-        [min(returns), sorted(returns)[1], max(returns)]
+        [min(returns), np.median(returns), max(returns)]
     )
     assert f"Returns min {min(returns):.5g}" in cli("inspect", "a.hdf5").text
 

@@ -2,8 +2,11 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from epistore.jobs.blocks import blocks
@@ -24,6 +27,17 @@ _MOVED = 0.25  # of a dimension's bulk
 _MOVED_DIMENSIONS = 0.3
 
 
+class _Dead(NamedTuple):
+    """The frames of an episode that show nothing new.
+
+    `stills` has the last step of each stretch of equal frames, by its first.
+    """
+
+    first_black: int | None
+    is_all_black: bool
+    stills: dict[int, int]
+
+
 def check_cameras(
     source: Source, observed: Sequence[Yardstick], all_frames: bool, progress: Progress
 ) -> tuple[list[Finding], list[str]]:
@@ -34,16 +48,21 @@ def check_cameras(
     stride = 1 if all_frames else max(1, math.ceil(size / SAMPLED_BYTES))
     black, frozen = Places("black_camera", episodes), Places("frozen_camera", episodes)
     colours = Colours(cameras, episodes)
+    useless_episodes: Counter[str] = Counter()  # by camera
     progress.start("Frames", size, "bytes")
     for field, episode in itertools.product(cameras, np.flatnonzero(episodes.lengths).tolist()):
         name, start, length = field.name, int(episodes.starts[episode]), int(episodes.lengths[episode])
         noise = _CODEC_NOISE if field.coding else 0
         frames = colours.watch(field, episode, _frames(source, field, start, length, stride))
-        first_black, stills = _black_and_still(frames, noise)
-        if first_black is not None:
-            step = episodes.source_step(episode, first_black)
-            black.add(episode, f"has a black {name} at step {step}.", name, first_black)
-        for first, last in stills.items():
+        dead = _dead_frames(frames, noise)
+        if dead.is_all_black or dead.stills.get(0) == length - 1:
+            useless_episodes[name] += 1
+        if dead.is_all_black:
+            black.add(episode, f"has a black {name} throughout.", name, 0)
+        elif dead.first_black is not None:
+            step = episodes.source_step(episode, dead.first_black)
+            black.add(episode, f"has a black {name} at step {step}.", name, dead.first_black)
+        for first, last in dead.stills.items():
             steps = last - first + 1
             is_whole = steps == length and length > 4
             if is_whole or (steps >= _FROZEN_STEPS and _moves(source, observed, start + first, start + last)):
@@ -51,16 +70,27 @@ def check_cameras(
                 frozen.add(episode, f"has a frozen {name} in steps {since} to {until}.", name, first)
         progress.advance(length * field.row_bytes)
     note = f"Cameras were checked at one step in {stride:,}: --all-frames checks all."
-    return black.findings() + frozen.findings() + colours.findings(), [note] if stride > 1 else []
+    useless = {
+        name for name, count in useless_episodes.items() if count == np.count_nonzero(episodes.lengths)
+    }
+    findings = [_with_remedy(found, useless) for found in black.findings() + frozen.findings()]
+    return findings + colours.findings(), [note] if stride > 1 else []
+
+
+def _with_remedy(finding: Finding, useless_cameras: set[str]) -> Finding:
+    """The usual remedy, to leave the episodes out, would leave none where a camera fails in all."""
+    if finding.field not in useless_cameras:
+        return finding
+    remedy = f"No episode has anything to see in it: --drop {finding.field} leaves the camera out."
+    return msgspec.structs.replace(finding, remedy=remedy)
 
 
 def camera_fields(source: Source) -> list[Field]:
     return [f for f in source.fields.values() if f.kind == "image" and f.role != "next_observation"]
 
 
-def _black_and_still(frames: Iterator[tuple[int, Array]], noise: int) -> tuple[int | None, dict[int, int]]:
-    """The first black step, and the last step of each stretch of equal frames by its first."""
-    first_black = None
+def _dead_frames(frames: Iterator[tuple[int, Array]], noise: int) -> _Dead:
+    first_black, is_all_black = None, True
     stills = {}
     held, held_since = None, 0
     for step, frame in frames:
@@ -72,7 +102,8 @@ def _black_and_still(frames: Iterator[tuple[int, Array]], noise: int) -> tuple[i
             stills[held_since] = step
         else:
             held, held_since = frame, step
-    return first_black, stills
+            is_all_black = False
+    return _Dead(first_black, is_all_black, stills)
 
 
 def _frames(

@@ -99,7 +99,7 @@ class Outliers:
                 step = self._episodes.source_step(episode, extreme.step)
                 what = (
                     f"has {extreme.value:.4g} at step {step} of {dimensions(field, [column])}: "
-                    f"that leaves most values {share:.1%} of the min-max range."
+                    f"scaled by min and max, most values would fill only {share:.1%} of the range."
                 )
                 found.append(Finding.at("outlier", self._episodes, episode, what, field.name, extreme.step))
         return found

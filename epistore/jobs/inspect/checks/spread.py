@@ -49,13 +49,16 @@ class Spread:
         field = self.field
         found = []
         if len(columns := np.flatnonzero(self.is_constant & (self.stats.finite > 1))):
-            how = f"varies by less than {TINY:g}" if self.range[columns].any() else "never changes"
-            message = f"{dimensions(field, columns)}: {how}."
+            where = dimensions(field, columns)
+            if self.range[columns].any():
+                message = f"The values of {where} vary by less than {TINY:g}."
+            else:
+                message = f"The values of {where} never change."
             found.append(Finding("constant", "warning", message, field.name, remedy=REMEDIES["constant"]))
         if len(columns := np.flatnonzero(self._is_stuck)):
             episode, step = self._places[int(columns[0])]
             shown = episodes.source_step(episode, step)
             where = dimensions(field, columns)
-            what = f"has a rare value at step {shown} of {where}: q01 and q99 are all but equal."
+            what = f"has a rare value at step {shown} of {where}, which is otherwise all but constant."
             found.append(Finding.at("nearly_constant", episodes, episode, what, field.name, step))
         return found

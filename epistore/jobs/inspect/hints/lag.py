@@ -109,7 +109,8 @@ class Lags:
     def _followers(self) -> str:
         field = self._columns.fields[self._pairs[0].state]
         states = [pair.state for pair in self._pairs if self._columns.fields[pair.state] is field]
-        return dimensions(field, np.unique(self._columns.numbers[states]))
+        numbers = np.unique(self._columns.numbers[states])
+        return field.name if len(numbers) == field.width else dimensions(field, numbers)
 
     def notes(self) -> list[str]:
         """A lag that the whole dataset has."""

@@ -63,6 +63,8 @@ def _is_rl_log(source: Source) -> bool:
     action, reward = source.fields.get("action"), source.fields.get("reward")
     if action is not None and action.width == 1 and action.dtype.startswith(("int", "uint")):
         return True
+    if any(source.episodes.tasks):  # demonstrations, whose reward may be shaped too
+        return False
     format = registry.formats().get(source.origins[0].format)
     if reward is None or reward.kind != "array" or format is None or format.dataset != "ReturnDataset":
         return False
