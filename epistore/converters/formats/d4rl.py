@@ -16,7 +16,7 @@ from epistore.converters.assembly.keys.naming import store_names, usual_name
 from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.trees.runs import Part, action_rank
 from epistore.converters.assembly.trees.unwritten import absent_rows, by_episode, warn_of_unwritten
-from epistore.converters.containers.arrays import hdf5
+from epistore.converters.containers.arrays import hdf5, hdf5_attributes
 from epistore.converters.formats.hdf5 import is_flat
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
@@ -120,7 +120,7 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
         elif not recipe.needs(name, path):
             account.left_out[name] = path
         elif math.prod(shape) <= MAX_METADATA_VALUES // 10:
-            metadata[path] = hdf5.value_of(file.root[hdf5.encode(path)][()])
+            metadata[path] = hdf5_attributes.value_of(file.root[hdf5.encode(path)][()])
             if shape and not path.startswith("metadata/"):
                 account.notes.append(
                     f"{path} has shape {shape} for {steps:,} steps, and is kept as metadata."

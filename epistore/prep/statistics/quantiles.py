@@ -7,8 +7,9 @@ import numpy as np
 
 from epistore.schemas.fields import Array, Ints
 
-MERGE_ENTRIES = 1 << 21  # up to this many, sorting the runs together is quicker than searching them
+MERGE_ENTRIES = 1 << 21  # up to this many, a column's runs are held in memory together
 _PROBES = 256
+_THINNING = 64  # a sample takes one in this many entries, and the fences one in this many of the sample
 
 
 class Run(NamedTuple):
@@ -18,10 +19,18 @@ class Run(NamedTuple):
     ends: Ints | None
 
     def count_up_to(self, probes: Array) -> Ints:
-        places = self.values.searchsorted(probes, "right")
+        return self.count_before(self.values.searchsorted(probes, "right"))
+
+    def count_before(self, places: Ints) -> Ints:
         if self.ends is None:
             return places
         return np.where(places > 0, self.ends[places - 1], 0)
+
+    def part(self, start: int, stop: int) -> "Run":
+        if self.ends is None:
+            return Run(self.values[start:stop], None)
+        before = self.ends[start - 1] if start else 0
+        return Run(self.values[start:stop], self.ends[start:stop] - before)
 
     def weights(self) -> Ints:
         return np.ones(len(self.values), np.int64) if self.ends is None else np.diff(self.ends, prepend=0)
@@ -32,10 +41,27 @@ def quantiles(runs: Callable[[], Iterable[Run]], entries: int, count: int, share
     places = (count - 1) * np.asarray(shares)
     below = np.floor(places).astype(np.int64)
     ranks = np.concatenate([below, np.minimum(below + 1, count - 1)])
-    found = _merge(list(runs()), ranks) if entries <= MERGE_ENTRIES else _search(runs, ranks)
+    found = _select(list(runs()), ranks) if entries <= MERGE_ENTRIES else _search(runs, ranks)
     low, high = np.split(found.astype(np.float64), 2)
     part = places - below
     return np.asarray(np.where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part)) + 0.0)
+
+
+def _select(runs: list[Run], ranks: Ints) -> Array:
+    """Cuts all runs at the same fences, and merges only the parts in which a rank lies."""
+    if len(runs) == 1:
+        return _merge(runs, ranks)
+    sample = np.sort(np.concatenate([run.values[::_THINNING] for run in runs]))
+    fences = np.array([-np.inf, *sample[::_THINNING], np.inf], sample.dtype)
+    cuts = [run.values.searchsorted(fences, "right") for run in runs]
+    counts = np.sum([run.count_before(places) for run, places in zip(runs, cuts, strict=True)], axis=0)
+    stretches = counts.searchsorted(ranks, "right") - 1  # each by the fence that it starts at
+    found = np.empty(len(ranks), sample.dtype)
+    for fence in set(stretches.tolist()):
+        parts = [run.part(places[fence], places[fence + 1]) for run, places in zip(runs, cuts, strict=True)]
+        inside = stretches == fence
+        found[inside] = _merge(parts, ranks[inside] - counts[fence])
+    return found
 
 
 def _merge(runs: list[Run], ranks: Ints) -> Array:

@@ -25,7 +25,7 @@ from epistore.converters.assembly.trees.hdf5_survey import (
     survey_apart,
 )
 from epistore.converters.assembly.trees.unwritten import Absent, warn_of_unwritten
-from epistore.converters.containers.arrays import hdf5
+from epistore.converters.containers.arrays import hdf5, hdf5_attributes
 from epistore.converters.containers.arrays.hdf5_extents import Extent
 from epistore.converters.containers.arrays.hdf5_storage import BrokenLink
 from epistore.schemas.episodes import Episodes, picked
@@ -113,7 +113,9 @@ class GroupSource(EpisodicSource):
                 for path in entry.kept.form.annotated:
                     found |= {f"{path}@{k}": v for k, v in hdf5.attributes(group[hdf5.encode(path)]).items()}
                 for path in entry.kept.form.values:
-                    found[f"{path}@" if path in found else path] = hdf5.value_of(group[hdf5.encode(path)][()])
+                    found[f"{path}@" if path in found else path] = hdf5_attributes.value_of(
+                        group[hdf5.encode(path)][()]
+                    )
         except DataError as error:
             raise error.at(file=self.origins[0].path, episode=entry.name) from None
         return found

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import h5py
-from h5py import h5a, h5g
+from h5py import h5g
 
 from epistore.converters.assembly.ends.cutting import Marks
 from epistore.converters.assembly.field_inference import Member
 from epistore.converters.assembly.keys.naming import JSON_WITH_LANGUAGE, LANGUAGE_KEYS, language
 from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.trees.unwritten import Absent, absent_rows
-from epistore.converters.containers.arrays import hdf5
+from epistore.converters.containers.arrays import hdf5, hdf5_attributes
 from epistore.converters.containers.arrays.hdf5_storage import file_of, open_member
 from epistore.schemas.episodes import UNKNOWN
 from epistore.schemas.errors import DataError
@@ -25,7 +25,7 @@ from epistore.schemas.source import ScanContext
 # Field names for paths, and None for what is no data. It is sent to workers, so it cannot be a closure.
 Namer = Callable[[list[str]], Mapping[str, str | None]]
 
-_WORDS = {key: key.encode() for key in (*LANGUAGE_KEYS, *JSON_WITH_LANGUAGE)}
+_WORDS = [key.encode() for key in (*LANGUAGE_KEYS, *JSON_WITH_LANGUAGE)]
 
 
 class Form(NamedTuple):
@@ -140,7 +140,11 @@ class _Surveyor:
 
 
 def _task(group: Any, form: Form) -> str | None:
-    keys = [key for key, encoded in _WORDS.items() if h5a.exists(group, encoded)]
-    words = {key: hdf5.value_of(h5py.Group(group).attrs[key]) for key in keys}
-    words |= {key: hdf5.value_of(h5py.Group(group)[key][()]) for key in form.texts if key in LANGUAGE_KEYS}
+    names = hdf5_attributes.names_of(group)
+    words = hdf5_attributes.read_some(group, [name for name in _WORDS if name in names])
+    words |= {
+        key: hdf5_attributes.value_of(h5py.Group(group)[key][()])
+        for key in form.texts
+        if key in LANGUAGE_KEYS
+    }
     return language(words) if words else None

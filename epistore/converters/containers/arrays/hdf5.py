@@ -13,10 +13,11 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5s
 
+from epistore.converters.containers.arrays import hdf5_attributes
 from epistore.converters.containers.arrays.hdf5_extents import Extent, native_dtype, offset_of, read_extent
 from epistore.converters.containers.arrays.hdf5_storage import Rows, file_of, open_member, storage_of
 from epistore.converters.containers.media import pictures
-from epistore.converters.containers.values import text_of, to_json, too_deep
+from epistore.converters.containers.values import text_of, too_deep
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array
 from epistore.schemas.limits import MAX_FIELDS, MAX_NESTING, MAX_ROW_BYTES
@@ -196,11 +197,7 @@ def read_rows(dataset: Any, rows: tuple[int, int] | None = None) -> Array:
 
 def attributes(node: Any) -> dict[str, Any]:
     """The attributes of a high-level group or dataset, as JSON values."""
-    return {text_of(key): value_of(value) for key, value in node.attrs.items()}
-
-
-def value_of(value: Any) -> Any:
-    return None if isinstance(value, h5py.Empty) else to_json(value)
+    return hdf5_attributes.read_all(node["/"].id if isinstance(node, h5py.File) else node.id)
 
 
 class LazyFile:

@@ -15,7 +15,7 @@ from epistore.schemas.errors import DataError
 from epistore.schemas.fields import NUMERIC_DTYPES, Array
 
 # By HDF5's whole description of a type, so another byte order, precision or padding is not among them.
-_NATIVE_TYPES = {h5t.py_create(np.dtype(name), logical=True).encode(): name for name in NUMERIC_DTYPES}
+NATIVE_TYPES = {h5t.py_create(np.dtype(name), logical=True).encode(): name for name in NUMERIC_DTYPES}
 
 
 class Extent(NamedTuple):
@@ -26,9 +26,9 @@ class Extent(NamedTuple):
     shape: tuple[int, ...]
 
 
-def native_dtype(node: Any) -> str | None:
-    """The dtype of a low-level dataset or attribute, if its numbers are stored as NumPy holds them."""
-    return _NATIVE_TYPES.get(node.get_type().encode())
+def native_dtype(dataset: Any) -> str | None:
+    """The dtype of a low-level dataset, if its numbers are stored as NumPy holds them."""
+    return NATIVE_TYPES.get(dataset.get_type().encode())
 
 
 def offset_of(dataset: Any, dtype: str, shape: tuple[int, ...]) -> int | None:
