@@ -36,7 +36,7 @@ def contents_of(path: Path) -> list[Held]:
 
 def _datasets(path: Path) -> list[Held]:
     with contextlib.closing(hdf5.LazyFile(path)) as file, hdf5.translated_errors():
-        nodes = hdf5.walk(file.root.id)
+        nodes = file.walk()
     return [Held(node.path, str(node.dtype), node.shape or ()) for node in nodes if node.dtype is not None]
 
 

@@ -17,6 +17,7 @@ from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.trees.runs import Part, action_rank
 from epistore.converters.assembly.trees.unwritten import absent_rows, by_episode, warn_of_unwritten
 from epistore.converters.containers.arrays import hdf5, hdf5_attributes
+from epistore.converters.containers.arrays.hdf5_nodes import Node
 from epistore.converters.formats.hdf5 import is_flat
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.errors import DataError
@@ -64,7 +65,7 @@ class WholeFile(EpisodicSource):
         self._file.close()
 
 
-def _attributes(file: hdf5.LazyFile, nodes: list[hdf5.Node]) -> dict[str, Any]:
+def _attributes(file: hdf5.LazyFile, nodes: list[Node]) -> dict[str, Any]:
     """Those of the file, and as `path@key` those of its groups and arrays."""
     paths = {node.path for node in nodes}
     found = {f"@{key}" if key in paths else key: value for key, value in hdf5.attributes(file.root).items()}
@@ -87,7 +88,7 @@ def _first_observations(whole: WholeFile) -> dict[str, Array]:
 
 
 def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
-    everything = hdf5.walk(file.root.id)
+    everything = file.walk()
     nodes = [node for node in everything if node.dtype is not None]
     names = store_names((node.path for node in nodes), recipe.mapping)
     members = [

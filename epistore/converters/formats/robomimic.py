@@ -86,7 +86,7 @@ def _masks(
     label: str, file: hdf5.LazyFile, demos: set[str], recipe: Recipe, account: Account
 ) -> dict[str, set[str]]:
     group, masks = file.root.get("mask"), {}
-    for node in hdf5.walk(group.id) if isinstance(group, h5py.Group) else ():
+    for node in file.walk(group.id) if isinstance(group, h5py.Group) else ():
         account.companions |= file.others(node.files)
         if node.dtype is None:
             continue

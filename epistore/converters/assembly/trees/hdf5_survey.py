@@ -15,6 +15,7 @@ from epistore.converters.assembly.keys.naming import JSON_WITH_LANGUAGE, LANGUAG
 from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.trees.unwritten import Absent, absent_rows
 from epistore.converters.containers.arrays import hdf5, hdf5_attributes
+from epistore.converters.containers.arrays.hdf5_nodes import Node
 from epistore.converters.containers.arrays.hdf5_storage import file_of, open_member
 from epistore.schemas.episodes import UNKNOWN
 from epistore.schemas.errors import DataError
@@ -96,7 +97,7 @@ class _Surveyor:
                 "expected a group of arrays, but it is one array.", "Leave it out with --skip-bad."
             )
         self.files.add(file_of(group))
-        nodes = hdf5.walk(group)
+        nodes = self._file.walk(group)
         self.files.update(file for node in nodes for file in node.files)
         form = self._form(nodes)
         found = {node.path: self._file.offset(node) for node in nodes}
@@ -104,7 +105,7 @@ class _Surveyor:
         ending = self._ending(home, form.arrays, form.length) if self._flagged and form.length else UNKNOWN
         return Surveyed(form, offsets, _task(group, form), ending, absent_rows(nodes) or None)
 
-    def _form(self, nodes: list[hdf5.Node]) -> Form:
+    def _form(self, nodes: list[Node]) -> Form:
         datasets = [node for node in nodes if node.dtype is not None and node.shape is not None]
         paths = tuple(node.path for node in datasets)
         if paths not in self._names:

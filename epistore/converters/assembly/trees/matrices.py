@@ -13,7 +13,7 @@ from epistore.converters.assembly.keys.row_guessing import (
     guessed_layout,
     warn_if_blind,
 )
-from epistore.converters.containers.arrays.hdf5 import Node
+from epistore.converters.containers.arrays.hdf5_nodes import Node
 from epistore.converters.containers.arrays.trees import Contents, Selection, Tree
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import NUMERIC_DTYPES, Array

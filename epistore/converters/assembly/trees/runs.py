@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epistore.converters.assembly.keys.naming import names_counter, store_names, usual_name
-from epistore.converters.containers.arrays.hdf5 import Node
+from epistore.converters.containers.arrays.hdf5_nodes import Node
 from epistore.converters.containers.arrays.hdf5_storage import Rows
 from epistore.converters.containers.arrays.trees import Tree
 from epistore.converters.containers.media.pictures import Picture

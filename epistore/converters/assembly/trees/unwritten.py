@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from epistore.converters.containers.arrays.hdf5 import Node
+from epistore.converters.containers.arrays.hdf5_nodes import Node
 from epistore.converters.containers.arrays.hdf5_storage import Rows
 from epistore.schemas.episodes import Episodes, pieces
 from epistore.schemas.findings import Finding, capped

@@ -1,48 +1,27 @@
 """Reading HDF5 files. h5py's low-level API is used, which is about three times as fast on small arrays."""
 
 import contextlib
-import math
 import os
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
-import numpy as np
-from h5py import h5a, h5d, h5g, h5s
+from h5py import h5d
 
 from epistore.converters.containers.arrays import hdf5_attributes
-from epistore.converters.containers.arrays.hdf5_extents import Extent, native_dtype, offset_of, read_extent
-from epistore.converters.containers.arrays.hdf5_storage import Rows, file_of, open_member, storage_of
-from epistore.converters.containers.media import pictures
-from epistore.converters.containers.values import text_of, too_deep
+from epistore.converters.containers.arrays.hdf5_extents import Extent, read_extent
+from epistore.converters.containers.arrays.hdf5_headers import Headers
+from epistore.converters.containers.arrays.hdf5_nodes import Node, walk
+from epistore.converters.containers.arrays.hdf5_rows import read_encoded, read_rows
+from epistore.converters.containers.values import text_of
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import TEXT, Array
-from epistore.schemas.limits import MAX_FIELDS, MAX_NESTING, MAX_ROW_BYTES
+from epistore.schemas.fields import Array
 
-_SMALLEST_PICTURE = 60  # bytes
 _MAGIC = b"\x89HDF\r\n\x1a\n"
 _METADATA_CACHE_BYTES = 1 << 19  # HDF5's own default lets memory grow with the number of episodes
-
-
-class Node(NamedTuple):
-    """A dataset or a group (`dtype` None). `shape` is None for a dataset with no dataspace.
-
-    A dataset with a JPEG or PNG in each row has a `picture`, and the dtype and shape that they decode to.
-    `absent` are the rows that were never written, and `files` all that hold a part of it.
-    A dataset that can be read without HDF5 has an `offset` in the first of those.
-    """
-
-    path: str
-    dtype: str | None
-    shape: tuple[int, ...] | None
-    has_attributes: bool
-    picture: pictures.Picture | None = None
-    absent: tuple[Rows, ...] = ()
-    files: tuple[str, ...] = ()
-    offset: int | None = None
 
 
 def is_hdf5(path: Path) -> bool:
@@ -112,89 +91,6 @@ def members(group: Any) -> list[str]:
     return [text_of(name) for name in names]
 
 
-def walk(group: Any) -> list[Node]:
-    """Everything under a low-level group id, with links followed."""
-    nodes: list[Node] = []
-
-    def visit(parent: Any, prefix: str, depth: int) -> None:
-        if depth >= MAX_NESTING:
-            raise too_deep()
-        for name in members(parent):
-            if len(nodes) >= 2 * MAX_FIELDS:
-                raise DataError(f"it has more than {MAX_FIELDS:,} arrays, which is the limit.")
-            child, path = open_member(parent, encode(name)), prefix + name
-            if isinstance(child, h5d.DatasetID):
-                nodes.append(describe(child, path))
-            elif isinstance(child, h5g.GroupID):
-                nodes.append(Node(path, None, None, h5a.get_num_attrs(child) > 0, files=(file_of(child),)))
-                visit(child, f"{path}/", depth + 1)
-
-    visit(group, "", 0)
-    return nodes
-
-
-def describe(dataset: Any, path: str) -> Node:
-    shape, native = dataset.shape, native_dtype(dataset)
-    offset = offset_of(dataset, native, shape) if native and shape is not None else None
-    try:
-        absent, others = storage_of(dataset, shape) if offset is None else ((), ())
-    except DataError as error:
-        raise error.at(field=path) from None
-    has_attributes, files = h5a.get_num_attrs(dataset) > 0, (file_of(dataset), *others)
-    if native in (None, "uint8") and (picture := _picture_in(dataset, shape)):
-        return Node(path, picture.dtype, (shape[0], *picture.shape), has_attributes, picture, absent, files)
-    return Node(
-        path, native or _dtype_name(dataset.dtype), shape, has_attributes, None, absent, files, offset
-    )
-
-
-def _dtype_name(dtype: np.dtype[Any]) -> str:
-    if dtype.kind in "biuf":
-        return dtype.name
-    if h5py.check_string_dtype(dtype):
-        return TEXT
-    return "'ragged'" if dtype.kind == "O" else f"'{dtype}'"
-
-
-def _picture_in(dataset: Any, shape: tuple[int, ...] | None) -> pictures.Picture | None:
-    """What the first row decodes to, if it is a JPEG or PNG."""
-    first = _first_bytes(dataset, dataset.dtype, shape) if shape and shape[0] else None
-    if first and pictures.is_encoded(first):
-        with contextlib.suppress(DataError):  # raw pixels may start with those bytes by chance
-            return pictures.describe(first)
-    return None
-
-
-def _first_bytes(dataset: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes | None:
-    is_padded = dtype == np.uint8 and len(shape) == 2 and _SMALLEST_PICTURE < shape[1] <= MAX_ROW_BYTES
-    is_ragged = len(shape) == 1 and (dtype.kind in "OS") and h5py.check_ref_dtype(dtype) is None
-    return read_encoded(dataset, (0, 1))[0] if is_padded or is_ragged else None
-
-
-def read_encoded(dataset: Any, rows: tuple[int, int]) -> Array:
-    """The bytes of each row."""
-    found = read_rows(dataset, rows) if dataset.dtype.kind == "u" else h5py.Dataset(dataset)[slice(*rows)]
-    return np.fromiter(map(bytes, found), object, len(found))
-
-
-def read_rows(dataset: Any, rows: tuple[int, int] | None = None) -> Array:
-    """Rows of a low-level dataset id, or all of it, in native byte order."""
-    dtype, space = dataset.dtype, dataset.get_space()
-    if dtype.kind not in "biuf":
-        texts = np.asarray(h5py.Dataset(dataset)[() if rows is None else slice(*rows)], object)
-        return np.fromiter(map(text_of, texts.ravel()), object, texts.size).reshape(texts.shape)
-    shape, memory = space.shape, h5s.ALL
-    if rows is not None and rows != (0, shape[0]):
-        shape = (rows[1] - rows[0], *shape[1:])
-        if math.prod(shape):
-            space.select_hyperslab((rows[0], *[0] * (len(shape) - 1)), shape)
-            memory = h5s.create_simple(shape)
-    result = np.empty(shape, f"{dtype.kind}{dtype.itemsize}")
-    if result.size:
-        dataset.read(memory, space, result)
-    return result
-
-
 def attributes(node: Any) -> dict[str, Any]:
     """The attributes of a high-level group or dataset, as JSON values."""
     return hdf5_attributes.read_all(node["/"].id if isinstance(node, h5py.File) else node.id)
@@ -208,6 +104,7 @@ class LazyFile:
         self._version = version  # its size and time when it was first opened, for which offsets hold
         self._file: Any = None
         self._descriptor: int | None = None  # HDF5's own, while the file is open in that version
+        self._headers: Headers | None = None
         self._datasets: dict[str, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -226,6 +123,16 @@ class LazyFile:
         version = (status.st_size, status.st_mtime_ns)
         self._version = self._version or version
         self._descriptor = descriptor if version == self._version else None
+
+    @property
+    def headers(self) -> Headers:
+        if self._headers is None:
+            self._headers = Headers(self.root.id)
+        return self._headers
+
+    def walk(self, group: Any = None) -> list[Node]:
+        """Everything under a low-level group id or the root, with links followed."""
+        return walk(self.root.id if group is None else group, self.headers)
 
     def offset(self, node: Node) -> int | None:
         """That of a node in this file, and None for one that a link has led to in another."""
@@ -261,7 +168,7 @@ class LazyFile:
 
     def close(self) -> None:
         self._datasets.clear()
-        self._descriptor = None
+        self._descriptor = self._headers = None
         if self._file is not None:
             self._file.close()
             self._file = None

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, Protocol
 
 import h5py
 import numpy as np
-from h5py import h5a, h5d, h5g
+from h5py import h5d, h5g
 
 from epistore.converters.containers.arrays import hdf5
-from epistore.converters.containers.arrays.hdf5 import Node
 from epistore.converters.containers.arrays.hdf5_extents import Extent
-from epistore.converters.containers.arrays.hdf5_storage import file_of, open_member
+from epistore.converters.containers.arrays.hdf5_nodes import Node, describe, describe_group, links
+from epistore.converters.containers.arrays.hdf5_storage import open_member
 from epistore.converters.containers.arrays.zarr_arrays import ZarrArrays
 from epistore.converters.containers.values import text_of, to_json, too_deep
 from epistore.schemas.errors import DataError
@@ -54,13 +54,15 @@ class Hdf5Tree:
         def visit(group: Any, prefix: str, depth: int) -> None:
             if depth >= MAX_NESTING:
                 raise too_deep()
-            for name in hdf5.members(group):
+            for name, path, known in links(group, prefix, self.file.headers):
                 if len(found.nodes) > most:
                     raise DataError("its links lead to more arrays than it has bytes, which is the limit.")
-                path = prefix + name
+                if known:
+                    found.nodes.append(known)
+                    continue
                 try:
                     with hdf5.translated_errors():
-                        child = open_member(group, hdf5.encode(name))
+                        child = open_member(group, name)
                         found.nodes.extend(self._describe(child, path))
                 except DataError as error:
                     found.faults[path] = error
@@ -70,16 +72,17 @@ class Hdf5Tree:
 
         with hdf5.translated_errors():
             visit(self.file.root.id, "", 0)
+        for node in found.nodes:
+            if (offset := self.file.offset(node)) is not None:
+                self._extents[node.path] = Extent(offset, str(node.dtype), node.shape or ())
         return found
 
     def _describe(self, member: Any, path: str) -> list[Node]:
         if isinstance(member, h5g.GroupID):
-            return [Node(path, None, None, h5a.get_num_attrs(member) > 0, files=(file_of(member),))]
+            return [describe_group(member, path)]
         if not isinstance(member, h5d.DatasetID):  # a named type
             return []
-        node = hdf5.describe(member, path)
-        if (offset := self.file.offset(node)) is not None:
-            self._extents[path] = Extent(offset, str(node.dtype), node.shape or ())
+        node = describe(member, path)
         if node.shape is None or node.dtype in NUMERIC_DTYPES or not member.dtype.names:
             return [node]
         return self._split(node, member.dtype, path, ())

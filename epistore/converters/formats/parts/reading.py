@@ -161,7 +161,7 @@ def _hdf5(path: Path, shapes_only: bool) -> Contents:
 
     arrays: dict[str, Any] = {}
     with contextlib.closing(hdf5.LazyFile(path)) as file, hdf5.translated_errors():
-        nodes = hdf5.walk(file.root.id)
+        nodes = file.walk()
         for node in nodes:
             if node.dtype is None or node.shape is None:
                 continue
