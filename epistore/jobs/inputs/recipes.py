@@ -1,6 +1,7 @@
 """Recipes from TOML files, and from the arguments of the Python functions."""
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from epistore.jobs.inputs.discover import expand
 from epistore.schemas.errors import DataError, EpistoreError, UsageError, unknown_name
 from epistore.schemas.options.base import declared, flag
 from epistore.schemas.recipe import INHERITED, OPTIONS, Recipe
+from epistore.schemas.wording import printable
 from epistore.store.manifest import read_manifest
 
 RecipeArgument = Recipe | str | PathLike[str] | None
@@ -156,17 +158,28 @@ def _format_options(given: Mapping[str, Any], base: Recipe) -> dict[str, Any]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = ""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise UsageError("this is over 1 MiB, and so no recipe.", "Give --config a TOML file of options.")
-        return tomllib.loads(json_text.decode(data).replace("\r\n", "\n").replace("\r", "\n"))
+        text = json_text.decode(data).replace("\r\n", "\n").replace("\r", "\n")
+        return tomllib.loads(text)
     except OSError as error:
         raise UsageError(f"the recipe cannot be read: {error.strerror}.", "Check the path.") from None
     except (tomllib.TOMLDecodeError, DataError, RecursionError) as error:
         remedy = 'Write each flag as a line such as: val-ratio = 0.1, or keep = ["obs/*"].'
-        raise UsageError(f"the recipe is not valid TOML: {error}", remedy) from None
+        details = _faulty_line(text, error)
+        raise UsageError(f"the recipe is not valid TOML: {error}", remedy, details=details) from None
+
+
+def _faulty_line(text: str, error: Exception) -> list[str]:
+    """The line that the parser names, with invisible characters such as a no-break space spelled out."""
+    place = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+    if place is None or not text:
+        return []
+    return [printable(text.split("\n")[int(place[1]) - 1][:100])]
 
 
 def option_names(table: Mapping[str, Any]) -> dict[str, Any]:

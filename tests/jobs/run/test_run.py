@@ -128,6 +128,7 @@ def test_the_flags_that_an_error_offers_are_lines_for_the_file(cli):
         ('output = "stores/{name}.zarr"', "", "there is no output"),
         ('sources = "in/b.hdf5"', "", "there are no sources"),
         ("[datasets.b]", "[datasets.a]", "not valid TOML"),
+        ("gamma = 0.9", "gamma =\N{NO-BREAK SPACE}0.9", "gamma =\\xa00.9"),
     ],
 )
 def test_a_wrong_file_is_refused_before_any_work(cli, home, old, new, message):
