@@ -113,6 +113,8 @@ def export(
             renamed=job.renamed,
             skipped=source.account.skipped,
             findings=source.account.findings,
+            nouns=domain_of(source).nouns,
+            items={} if job.episodes_left_out else domain_of(source).items(source),
         )
 
 

@@ -347,6 +347,8 @@ class ExportReport(_Document, kw_only=True):
         skipped: The files and episodes that `skip_bad` went on without.
         findings: What is suspect.
         renamed: The name in the export of each field that has another name there.
+        nouns: What its episodes and steps are called.
+        items: As in a `Report`. It is empty if the format had to leave episodes out.
     """
 
     path: str
@@ -361,3 +363,5 @@ class ExportReport(_Document, kw_only=True):
     skipped: list[Skipped]
     findings: list[Finding]
     renamed: dict[str, str] = {}
+    nouns: Nouns = Nouns()
+    items: dict[str, int] = {}

@@ -50,6 +50,13 @@ def test_the_lines_fit_the_chunk_to_a_short_gamepad_log(cli, steps, slots):
     assert first_batch(convert(cli, "pad.csv"))["actions"].shape == (1, slots, 25)
 
 
+def test_cameras_that_are_stored_alike_share_a_note(cli):
+    cameras = {f"obs/{name}": np.zeros((9, 16, 16, 3), np.uint8) for name in "abc"}
+    path = write_robomimic("demos.hdf5", [{"action": np.eye(9, 2), **cameras}])
+    text = convert(cli, path, "--images", "jpeg").text
+    assert "obs/a is stored as JPEG of quality 95, which is lossy. The same holds for obs/b, obs/c." in text
+
+
 def test_a_pair_is_counted_as_one(cli):
     run = convert(cli, write_rows("pairs.jsonl", [PAIR] * 3), "--tokenizer", "bytes")
     assert "\n3 preference pairs, " in run.out
@@ -58,6 +65,9 @@ def test_a_pair_is_counted_as_one(cli):
     run = cli("append", "a.zarr", write_rows("more.jsonl", [PAIR]), "--workers", 1)
     assert run.text.startswith("Added 1 preference pair (")
     assert "\n1 conversation and 4 preference pairs, " in cli("inspect", "a.zarr").out
+    assert (
+        "\n1 conversation and 4 preference pairs, " in cli("export", "a.zarr", "--to", "hf", "-o", "hf").out
+    )
 
 
 def test_each_fault_of_a_template_has_its_own_warning(cli, smol):

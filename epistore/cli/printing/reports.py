@@ -17,7 +17,7 @@ from epistore.cli.printing.facts import (
 from epistore.cli.printing.gamepad import show_gamepad
 from epistore.cli.printing.topics import show_topics
 from epistore.schemas.differences import DiffReport
-from epistore.schemas.reports import AppendReport, ConvertReport, ExportReport, Nouns, Report, VerifyReport
+from epistore.schemas.reports import AppendReport, ConvertReport, ExportReport, Report, VerifyReport
 from epistore.schemas.wording import byte_size, counted, listing, printable
 
 
@@ -126,9 +126,9 @@ def _show_verification(out: Console, report: VerifyReport) -> None:
 
 
 def _headline(out: Console, title: str, report: Report | ExportReport, is_estimate: bool = False) -> None:
-    nouns, items = (report.nouns, report.items) if isinstance(report, Report) else (Nouns(), {})
+    nouns = report.nouns
     size = f"about {byte_size(report.bytes)}" if is_estimate else byte_size(report.bytes)
-    content = f"{nouns.amount(report.episodes, items)}, {counted(report.steps, nouns.step)}"
+    content = f"{nouns.amount(report.episodes, report.items)}, {counted(report.steps, nouns.step)}"
     _line(out, title, "bold")
     out.print(f"{content}, {size} in {counted(report.files, 'file')}")
 

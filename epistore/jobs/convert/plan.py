@@ -15,7 +15,7 @@ from epistore.schemas.manifest import LabelNumbers
 from epistore.schemas.progress import Unit
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source
-from epistore.schemas.wording import byte_size
+from epistore.schemas.wording import byte_size, listing
 from epistore.store.arrays.spec import ArraySpec, even_chunk_rows
 from epistore.store.codecs.base import Codec
 from epistore.store.codecs.registry import CODECS, check_options_apply, choose_codec, plain_codec, refusal
@@ -145,10 +145,8 @@ def plan_notes(plan: Plan, sizes: Mapping[str, int] | None = None, estimated: bo
     With `sizes`, the bytes of each field in the store, a codec's note also says how much its field takes.
     """
     fields, notes = plan.source.fields, list(plan.source.account.notes)
-    about = "about " if estimated else ""
+    notes += _codec_notes(plan, sizes, estimated)
     for name in plan.data:
-        if note := plan.codec(name).note(name):
-            notes.append(note if sizes is None else f"{note} It takes {about}{byte_size(sizes[name])}.")
         if reason := refusal(fields[name], plan.recipe):
             notes.append(reason)
         if fields[name].role == "next_observation":
@@ -158,6 +156,25 @@ def plan_notes(plan: Plan, sizes: Mapping[str, int] | None = None, estimated: bo
     if "reward" in fields and fields["reward"].shape:
         notes.append(f"There is no return-to-go: a reward has shape {fields['reward'].shape}.")
     return list(dict.fromkeys(notes))
+
+
+def _codec_notes(plan: Plan, sizes: Mapping[str, int] | None, estimated: bool) -> list[str]:
+    """One note for all the fields that are stored in one way."""
+    alike: dict[str, list[str]] = {}
+    for name in plan.data:
+        if manner := plan.codec(name).note(""):
+            alike.setdefault(manner, []).append(name)
+    notes = []
+    for names in alike.values():
+        first, *others = names
+        note = str(plan.codec(first).note(first))
+        if others:
+            note += f" The same holds for {listing(others, 20)}."
+        if sizes is not None:
+            size = byte_size(sum(sizes[name] for name in names))
+            note += f" {'They take' if others else 'It takes'} {'about ' if estimated else ''}{size}."
+        notes.append(note)
+    return notes
 
 
 def _has_like_next(source: Source, name: str) -> bool:
