@@ -37,6 +37,7 @@ NAMES = [
     "kills",
     "append",
     "scale",
+    "workers",
     "extrapolation",
 ]
 

@@ -37,11 +37,12 @@ class Episode(Mapping[str, Array]):
             stop: One past its last row.
         """
         self._source, self.index, self.start, self.stop = source, index, start, stop
+        self._place, self._rows = index, range(start, stop)  # in `source`, which for a worker is a part
 
     def __getitem__(self, name: str) -> Array:
         if name not in self:
             raise KeyError(f"{name!r} is not among the fields {list(self)}")
-        return self._source.read([name], self.start, self.stop)[name]
+        return self._source.read([name], self._rows.start, self._rows.stop)[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self._source.fields
@@ -63,23 +64,23 @@ class Episode(Mapping[str, Array]):
     @property
     def name(self) -> str:
         """What its source called it, such as "demo_3"."""
-        return self._source.episodes.names[self.index]
+        return self._source.episodes.names[self._place]
 
     @property
     def source(self) -> str:
         """The file that it came from."""
-        return self._source.origins[int(self._source.episodes.origins[self.index])].path
+        return self._source.origins[int(self._source.episodes.origins[self._place])].path
 
     @property
     def task(self) -> str | None:
         """Its instruction or the name of its task, if it has one."""
-        return self._source.episodes.tasks[self.index]
+        return self._source.episodes.tasks[self._place]
 
     @property
     def labels(self) -> dict[str, str]:
         """The labels that it has, such as `{"game": "Celeste"}`."""
         columns = self._source.episodes.labels
-        return {name: text for name, texts in columns.items() if (text := texts[self.index]) is not None}
+        return {name: text for name, texts in columns.items() if (text := texts[self._place]) is not None}
 
     @property
     def game(self) -> str | None:
@@ -89,23 +90,24 @@ class Episode(Mapping[str, Array]):
     @property
     def ending(self) -> str:
         """terminated, truncated, unfinished or unknown."""
-        return ENDINGS[int(self._source.episodes.endings[self.index])]
+        return ENDINGS[int(self._source.episodes.endings[self._place])]
 
     @property
     def attributes(self) -> dict[str, Any]:
         """Whatever else its source said of it, as JSON values."""
-        return self._source.attributes(self.index)
+        return self._source.attributes(self._place)
 
     @property
     def final(self) -> dict[str, Array]:
         """The row after the last step, for the fields that have one."""
-        names = [name for name, present in self._source.episodes.finals.items() if present[self.index]]
-        return {name: self._source.read_final(name, np.array([self.index]))[0] for name in names}
+        names = [name for name, present in self._source.episodes.finals.items() if present[self._place]]
+        return {name: self._source.read_final(name, np.array([self._place]))[0] for name in names}
 
     @property
     def arrays(self) -> dict[str, Array]:
         """The arrays that belong to the episode as a whole, such as `initial_state`."""
         source = self._source
         return {
-            name: source.read_episode_field(name, np.array([self.index]))[0] for name in source.episode_fields
+            name: source.read_episode_field(name, np.array([self._place]))[0]
+            for name in source.episode_fields
         }

@@ -132,6 +132,15 @@ def test_small_tasks_and_workers_give_the_values_of_one_task(two_files, stored, 
     assert together.manifest.findings == plain.manifest.findings
 
 
+def test_a_function_sees_an_episode_at_its_place_among_all(two_files, stored):
+    plain, cut = stored(two_files), stored(two_files, transform=halves)
+    told = [cut.attributes(2 * episode.index) for episode in plain]
+    assert [(own["index"], own["start"]) for own in told] == [(own.index, own.start) for own in plain]
+    np.testing.assert_array_equal(
+        cut.read("obs/camera")["obs/camera"], plain.read("obs/camera")["obs/camera"]
+    )
+
+
 def demos(count):
     return write_robomimic(f"{count}.hdf5", random_episodes([3] * count))
 

@@ -31,7 +31,7 @@ def column_of(name: str, value: Any, given: EditableEpisode, source: Source, spo
     if name not in source.fields or source.fields[name].shape != values.shape[1:]:
         values = _in_stored_shape(name, values)
     dtype = TEXT if values.dtype == object else values.dtype.name
-    old, rows = given.origin_of(value) or (name, range(given.start, given.stop))
+    old, rows = given.origin_of(value) or (name, given.rows)
     before = source.fields.get(old)
     if before is None or before.shape != values.shape[1:]:
         field = Field.of(name, dtype, values.shape[1:])

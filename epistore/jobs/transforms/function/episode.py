@@ -111,10 +111,17 @@ def _steps_shown(view: Array, whole: Array) -> range | None:
 
 
 class EditableEpisode(Episode, MutableMapping[str, Any]):
-    """An episode that keeps what was read, so that changes to it hold. Its cameras are `Frames`."""
+    """An episode that keeps what was read, so that changes to it hold. Its cameras are `Frames`.
 
-    def __init__(self, source: Source, index: int) -> None:
-        super().__init__(source, index, int(source.episodes.starts[index]), int(source.episodes.ends[index]))
+    `source` is a part that starts at `first_episode` and `first_row` of all. `place` and `rows` count
+    within the part, while `index`, `start` and `stop` count over all.
+    """
+
+    def __init__(self, source: Source, place: int, first_episode: int, first_row: int) -> None:
+        rows = range(source.episodes.starts[place], source.episodes.ends[place])
+        super().__init__(source, first_episode + place, first_row + rows.start, first_row + rows.stop)
+        self.place = self._place = place
+        self.rows = self._rows = rows
         self._values: dict[str, Any] = dict.fromkeys(source.fields, _UNREAD)
         self.handed_out: dict[str, Any] = {}
 
@@ -125,14 +132,14 @@ class EditableEpisode(Episode, MutableMapping[str, Any]):
         """The field and rows of the source, if `value` was handed out or is a slice of steps of such."""
         for name, whole in self.handed_out.items():
             if value is whole:
-                return name, range(self.start, self.stop)
+                return name, self.rows
             if (
                 isinstance(value, np.ndarray)
                 and isinstance(whole, np.ndarray)
                 and value.base is whole
                 and (steps := _steps_shown(value, whole))
             ):
-                return name, range(self.start + steps.start, self.start + steps.stop, steps.step)
+                return name, range(self.rows.start + steps.start, self.rows.start + steps.stop, steps.step)
         return None
 
     def __getitem__(self, name: str) -> Any:
@@ -141,7 +148,9 @@ class EditableEpisode(Episode, MutableMapping[str, Any]):
         if self.is_unread(name):
             field = self._source.fields[name]
             if field.kind == "image":
-                self.handed_out[name] = Frames(self._source, field, np.arange(self.start, self.stop))
+                self.handed_out[name] = Frames(
+                    self._source, field, np.arange(self.rows.start, self.rows.stop)
+                )
             else:
                 self.handed_out[name] = np.array(super().__getitem__(name), order="C")
             self._values[name] = self.handed_out[name]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,16 @@ class Result:
     shown: range | Array | None  # the source's rows that its steps are, where that can be told
     spool: Spool
 
+    def counted_from(self, first_episode: int, first_row: int) -> "Result":
+        """A result that was made of a part, with the places that it has in the whole source."""
+        columns = {name: own._replace(rows=_moved(own.rows, first_row)) for name, own in self.columns.items()}
+        shown = None if self.shown is None else _moved(self.shown, first_row)
+        return replace(self, owner=self.owner + first_episode, columns=columns, shown=shown)
+
+
+def _moved(rows: range | Array, by: int) -> range | Array:
+    return range(rows.start + by, rows.stop + by, rows.step) if isinstance(rows, range) else rows + by
+
 
 def record(returned: Mapping[str, Any], given: EditableEpisode, source: Source, spool: Spool) -> Result:
     columns, words, attributes = {}, {}, {}
@@ -42,7 +52,7 @@ def record(returned: Mapping[str, Any], given: EditableEpisode, source: Source, 
                 f"transform= returned the key {name!r}.", "Name fields by text, as in obs/state."
             )
         if returned is given and given.is_unread(name):
-            columns[name] = Column(source.fields[name], given.steps, name, range(given.start, given.stop))
+            columns[name] = Column(source.fields[name], given.steps, name, given.rows)
             continue
         value = returned[name]
         if isinstance(value, np.generic):
@@ -60,14 +70,14 @@ def record(returned: Mapping[str, Any], given: EditableEpisode, source: Source, 
     if shown is None:
         reaches_end = steps == given.steps or _ends_alike(columns, returned, given, source)
     else:
-        reaches_end = int(shown[-1]) == given.stop - 1
+        reaches_end = int(shown[-1]) == given.rows.stop - 1
     ending = ENDINGS.index(given.ending) if reaches_end else TRUNCATED
     if "ending" in words:
         if words["ending"] not in ENDINGS:
             raise unknown_name("ending", words["ending"], ENDINGS)
         ending = ENDINGS.index(words["ending"])
     finals = frozenset(name for name, own in columns.items() if _has_final(own, given, source))
-    return Result(given.index, steps, columns, words, attributes, ending, finals, shown, spool)
+    return Result(given.place, steps, columns, words, attributes, ending, finals, shown, spool)
 
 
 def _attribute(name: str, value: str | float) -> str | float:
@@ -116,7 +126,7 @@ def _ends_alike(
         if own.field == source.fields.get(name) and name in returned
     ]
     telling = [field for field in same if field.role == "observation"] or same
-    last = range(max(given.start, given.stop - 1), given.stop)
+    last = given.rows[-1:]
     return bool(telling) and all(
         equals(as_array(field.name, returned[field.name])[-1:], source, field.name, last) for field in telling
     )
@@ -126,6 +136,6 @@ def _has_final(column: Column, given: EditableEpisode, source: Source) -> bool:
     present = source.episodes.finals.get(column.old or "")
     if present is None:
         return False
-    if not column.steps or int(column.rows[-1]) == given.stop - 1:
-        return bool(present[given.index])
+    if not column.steps or int(column.rows[-1]) == given.rows.stop - 1:
+        return bool(present[given.place])
     return bool((np.diff(column.rows[-2:]) == 1).all())  # the first row that was cut

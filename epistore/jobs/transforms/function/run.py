@@ -5,12 +5,13 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from epistore.converters.assembly.spool import Spool
 from epistore.jobs.executors.local import Executor
+from epistore.jobs.executors.parts import map_parts
 from epistore.jobs.transforms.columns.groups import regrouped
 from epistore.jobs.transforms.function.episode import EditableEpisode
 from epistore.jobs.transforms.function.results import Result, record
@@ -24,7 +25,13 @@ from epistore.schemas.wording import counted, listing
 
 Function = Callable[[Any], Any]
 _BATCHES_A_WORKER = 16
+_MOST_IN_BATCH = 1 << 12  # episodes
 _MOST_CALLS = 3
+
+
+class _Batch(NamedTuple):
+    episodes: range
+    first_row: int
 
 
 @dataclass(frozen=True)
@@ -38,14 +45,15 @@ class RunFunction:
 
     def __call__(self, source: Source) -> Source:
         count = len(source.episodes)
-        size = max(1, count // (self.executor.workers * _BATCHES_A_WORKER))
+        size = max(1, min(_MOST_IN_BATCH, count // (self.executor.workers * _BATCHES_A_WORKER)))
         batches = [range(first, min(first + size, count)) for first in range(0, count, size)]
         portable = _Portable.of(self.function)
         executor = self.executor if portable else Executor(1)
         executor.expect(len(batches))
         self.progress.start("Transforming", count, "episodes")
-        shared = (portable or self.function, source, self.scratch)
-        done = executor.map(_run, shared, batches, lambda batch, _: self.progress.advance(len(batch)))
+        shared = (portable or self.function, self.scratch)
+        tasks = [(own, _Batch(own, int(source.episodes.starts[own.start]))) for own in batches]
+        done = map_parts(executor, _run, shared, source, tasks, self.scratch, self._advance)
         results = [result for batch in done for result in batch]
         if not results:
             raise UsageError(
@@ -53,11 +61,14 @@ class RunFunction:
             )
         transformed = Transformed(source, results)
         _tell_changes(source, transformed, results)
-        tasks = {place: own.words["task"] for place, own in enumerate(results) if "task" in own.words}
-        if not tasks:
+        texts = {place: own.words["task"] for place, own in enumerate(results) if "task" in own.words}
+        if not texts:
             return transformed
-        transformed.account.note(f"transform= sets the task of {counted(len(tasks), 'episode')}.")
-        return Retasked(transformed, tasks)
+        transformed.account.note(f"transform= sets the task of {counted(len(texts), 'episode')}.")
+        return Retasked(transformed, texts)
+
+    def _advance(self, batch: _Batch, _: object) -> None:
+        self.progress.advance(len(batch.episodes))
 
 
 @dataclass(frozen=True)
@@ -85,17 +96,17 @@ class _Portable:
         return pickle.loads, (self.data,)
 
 
-def _run(shared: tuple[Function, Source, Path], batch: range) -> list[Result]:
-    function, source, scratch = shared
+def _run(shared: tuple[Function, Path], source: Source, batch: _Batch) -> list[Result]:
+    function, scratch = shared
     spool, results = Spool(scratch), []
-    for index in batch:
-        given = EditableEpisode(source, index)
+    for place in range(len(source.episodes)):
+        given = EditableEpisode(source, place, batch.episodes.start, batch.first_row)
         try:
             results += [record(own, given, source, spool) for own in _returned(function, given)]
         except EpistoreError as error:
-            error.at(file=given.source, episode=source.episodes.title(index))
+            error.at(file=given.source, episode=source.episodes.title(place))
             raise
-    return results
+    return [result.counted_from(batch.episodes.start, batch.first_row) for result in results]
 
 
 def _returned(function: Function, given: EditableEpisode) -> Iterator[Mapping[str, Any]]:
