@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from epistore.converters.assembly.keys.naming import names_counter
+from epistore.converters.assembly.keys.naming import head_of, is_in_action, names_counter
 from epistore.prep.casting import widest
 from epistore.schemas.errors import DataError
 from epistore.schemas.failures.flags import shell_line
@@ -80,7 +80,7 @@ def disagreement(
     ways: list[tuple[list[str], str]] = []
     if _can_go_without(bad, good, recipe):
         # A second --keep would add to the user's own, and none leaves out what is always kept.
-        can_keep = good and not recipe.keep and not any(name.partition("/")[0] in _ESSENTIAL for name in bad)
+        can_keep = good and not recipe.keep and not any(head_of(name) in _ESSENTIAL for name in bad)
         if can_keep and len(good) <= max(6, len(bad)):
             ways.append((["--keep", _patterns(good)], "to convert the fields that agree"))
         if not ways or len(bad) <= 3:
@@ -93,9 +93,14 @@ def disagreement(
     return DataError(cause, f"Add {remedies}.", details=_lines(problems), flags=ways[0][0])
 
 
+def no_usable_episodes(account: Account, file: object) -> DataError:
+    reasons = [skipped.reason for skipped in account.skipped[:3]]
+    return DataError("there are no usable episodes.", file=file, details=reasons)
+
+
 def _can_go_without(bad: Sequence[str], good: Sequence[str], recipe: Recipe) -> bool:
     """Whether a store without some fields still has its action and an observation."""
-    acting = [name for name in bad if name.partition("/")[0] == "action" and not names_counter(name)]
+    acting = [name for name in bad if is_in_action(name) and not names_counter(name)]
     if acting or any(map(recipe.is_action_key, bad)):
         return False
     return any(name.startswith("obs/") for name in good) or not any(name.startswith("obs/") for name in bad)

@@ -1,8 +1,8 @@
-"""The base of sources that hold each episode's arrays apart."""
+"""The base of sources that hold each episode's arrays apart, and helpers for any source."""
 
 import contextlib
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from epistore.converters.assembly.field_inference import Layout
 from epistore.converters.containers.media import pictures
@@ -12,6 +12,8 @@ from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
 from epistore.schemas.source import Account, Origin, Source
+
+_BLOCK_ROWS = 1 << 16
 
 
 class EpisodicSource(Source):
@@ -83,3 +85,20 @@ class EpisodicSource(Source):
             raise error.at(
                 file=self.origins[0].path, episode=self.episodes.names[episode], field=field.name
             ) from None
+
+
+def name_columns(source: Source, columns: Mapping[str, Sequence[str]]) -> None:
+    """Names the dimensions of a source's vectors. `columns` are by the source's own name for each."""
+    fields = dict(source.fields)
+    for name, field in fields.items():
+        names = columns.get(field.source_name or name)
+        if names and field.shape == (len(names),):
+            fields[name] = field.replace(columns=tuple(names))
+    source.fields = fields
+
+
+def field_blocks(source: Source, name: str) -> Iterator[tuple[int, Array]]:
+    """All rows of a small field, a block at a time, each with the number of its first row."""
+    steps = source.episodes.steps
+    for start in range(0, steps, _BLOCK_ROWS):
+        yield start, source.read([name], start, min(start + _BLOCK_ROWS, steps))[name]

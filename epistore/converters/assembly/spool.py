@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from epistore.converters.assembly.agreement import no_usable_episodes
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.assembly.tables import Table
@@ -32,8 +33,8 @@ def _is_bytes(values: Array) -> bool:
     return values.dtype == object and bool(values.size) and isinstance(values.flat[0], bytes)
 
 
-def _member(key: tuple[str, str], values: Array) -> Member:
-    """Bytes are encoded images."""
+def member_of(key: tuple[str, str], values: Array) -> Member:
+    """`key` is the field's name and the source's. Bytes are encoded images."""
     if not _is_bytes(values):
         return Member(*key, dtype_name(values), values.shape)
     dtype, shape, coding = pictures.describe(values[0])
@@ -144,7 +145,7 @@ class EpisodeSpool:
     def add(self, name: str, table: Table, ending: int = UNKNOWN) -> None:
         arrays = table.arrays
         self._account.left_out |= table.left_out
-        members = self._survey.wanted(_member(key, values) for key, values in arrays.items())
+        members = self._survey.wanted(member_of(key, values) for key, values in arrays.items())
         members = [self._as_stored(member, [arrays[member[:2]]]) for member in members]
         self._survey.add(name, table.length, members)
         entries = {member.name: [self._spool.put(arrays[member[:2]])] for member in members}
@@ -159,7 +160,7 @@ class EpisodeSpool:
         self._account.left_out |= start.left_out
         members = []
         for key, pieces in arrays.items():
-            member = _member(key, start.arrays[key][:1].astype(pieces.dtype))
+            member = member_of(key, start.arrays[key][:1].astype(pieces.dtype))
             member = member._replace(shape=(pieces.rows, *member.shape[1:]))
             members.append(self._as_stored(member, map(self._spool.get, pieces.entries)))
         members = self._survey.wanted(members)
@@ -183,8 +184,7 @@ class EpisodeSpool:
 
     def source(self, origin: Origin) -> "SpooledSource":
         if not self._about:
-            reasons = [skipped.reason for skipped in self._account.skipped[:3]]
-            raise DataError("there are no usable episodes.", file=self._file, details=reasons)
+            raise no_usable_episodes(self._account, self._file)
         layout = self._survey.layout()
         if labels := self._words.labels:
             layout.fields["action"] = layout.fields["action"].replace(labels=labels)

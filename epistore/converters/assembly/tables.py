@@ -41,6 +41,10 @@ class Table:
     left_out: dict[str, str | None] = field(default_factory=dict)
     faults: Faults = field(default_factory=dict)
 
+    def has_one_a_step(self, values: Array) -> bool:
+        """Whether an array has a single value for each step, as a flag or an id has."""
+        return values.shape[:1] == (self.length,) and values.size == self.length
+
     def text(self, *keys: str) -> str | None:
         return next((value for key in keys if isinstance(value := self.attributes.get(key), str)), None)
 

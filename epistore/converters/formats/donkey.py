@@ -1,7 +1,6 @@
 """Donkey Car tubs: catalogs of JSON lines (version 2) or a JSON file for each record (version 1)."""
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import msgspec
 from epistore.converters.assembly.cameras.columns import is_picture_name, named_cameras
 from epistore.converters.assembly.cameras.finding import is_inside
 from epistore.converters.assembly.cameras.source import with_cameras
+from epistore.converters.assembly.episodic import name_columns
 from epistore.converters.assembly.spool import EpisodeSpool
 from epistore.converters.assembly.tables import Table, to_table
 from epistore.converters.containers import json_text
@@ -58,7 +58,7 @@ def scan(path: Path, context: ScanContext) -> Source:
             spool.refuse(name, error)
     source = spool.source(Origin(str(path), "donkey", metadata=metadata))
     if controls and "action" in source.fields:
-        source.fields = {**source.fields, "action": source.fields["action"].replace(columns=controls)}
+        name_columns(source, {"action": controls})
         account.understood.update(controls)
         _warn_of_autopilot(path, kept, account)
     account.note("Read as a Donkey Car tub. An episode ends with its session, and where records are missing.")
@@ -133,19 +133,16 @@ def _keys(records: list[Record], controls: tuple[str, ...], account: Account) ->
     return [key for key in keys if key not in partial and key not in controls]
 
 
-def _stretches(records: dict[int, Record]) -> Iterator[list[int]]:
+def _stretches(records: dict[int, Record]) -> list[list[int]]:
     """The indexes of records that follow one another in one session."""
-    stretch: list[int] = []
+    stretches: list[list[int]] = []
     for index, record in records.items():
-        goes_on = stretch[-1:] == [index - 1] and records[index - 1].get("_session_id") == record.get(
-            "_session_id"
-        )
-        if stretch and not goes_on:
-            yield stretch
-            stretch = []
-        stretch.append(index)
-    if stretch:
-        yield stretch
+        follows = bool(stretches) and stretches[-1][-1] == index - 1
+        if follows and records[index - 1].get("_session_id") == record.get("_session_id"):
+            stretches[-1].append(index)
+        else:
+            stretches.append([index])
+    return stretches
 
 
 def _table(records: list[Record], keys: list[str], controls: tuple[str, ...], recipe: Recipe) -> Table:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from epistore.converters.assembly.ends.cutting import Marks
+from epistore.converters.assembly.episodic import name_columns
 from epistore.converters.assembly.spool import EpisodeSpool
 from epistore.converters.assembly.tables import to_table
 from epistore.converters.containers.budget import Budget
@@ -47,7 +48,5 @@ def spool_episodes(episodes: Iterable[Any], context: ScanContext, origin: Origin
         except DataError as error:
             spool.refuse(f"episode_{index}", error)
     source = spool.source(origin)
-    for name, field in source.fields.items():
-        if field.shape and (columns := gathered.get(field.source_name or name)):
-            source.fields = {**source.fields, name: field.replace(columns=columns)}
+    name_columns(source, gathered)
     return source

@@ -26,7 +26,7 @@ def inner_ends(key: str, values: Array, steps: int) -> Ints | None:
     if kind in ("len", "length"):
         edges = np.append(0, numbers.cumsum())
     elif kind == "end":  # the last step of each, or the one after it
-        edges = np.append(0, numbers + (numbers[-1] == steps - 1))
+        edges = np.append(0, numbers + 1 if numbers[-1] == steps - 1 else numbers)
     else:
         edges = numbers if numbers[-1] == steps else np.append(numbers, steps)
     is_exact = edges[0] == 0 and edges[-1] == steps and (edges == edges.round()).all()

@@ -37,7 +37,7 @@ class Continuity:
     def add(self, run: str, arrays: Mapping[str, Array], marks: Marks) -> None:
         """`arrays` are by field name, and may be only the first rows."""
         continues = _continues(arrays)[: len(marks.other)]
-        is_end = (marks.terminal | marks.timeout | marks.other)[: len(continues)]
+        is_end = marks.is_end[: len(continues)]
         self._ends += int(is_end.sum())
         self._ends_that_continue += int((is_end & continues).sum())
         self._inner += int((~is_end).sum())

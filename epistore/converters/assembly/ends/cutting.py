@@ -59,11 +59,15 @@ def _restarts(counter: Array) -> Array | None:
     return np.asarray(starts_again) if is_count else None
 
 
+def _is_flag(values: Array) -> bool:
+    return values.dtype != object and bool(np.isin(values, (0, 1)).all())
+
+
 def _likely_ends(key: str, values: Array) -> Array | None:
     """For each step but the last, whether a column that may be an id or a flag has an end there."""
-    if _LIKELY_END.fullmatch(key) and values.dtype != object and np.isin(values, (0, 1)).all():
+    if _LIKELY_END.fullmatch(key) and _is_flag(values):
         return np.asarray(values[:-1] > 0.5)
-    if _LIKELY_START.fullmatch(key) and values.dtype != object and np.isin(values, (0, 1)).all():
+    if _LIKELY_START.fullmatch(key) and _is_flag(values):
         return np.asarray(values[1:] > 0.5) if values[:1].any() and 4 * values.sum() < len(values) else None
     if not _LIKELY_ID.fullmatch(key) or values.dtype == bool:
         return None
@@ -97,7 +101,7 @@ def add_done(table: Table, account: Account) -> None:
     if key is None:
         return
     flags = table.arrays[key]
-    if flags.dtype != object and len(flags) == flags.size == table.length:
+    if flags.dtype != object and table.has_one_a_step(flags):
         done = opposite(flags)
         done[[row for row in table.faults if row < table.length]] = False  # a zeroed row ends nothing
         table.arrays["done", key[1]] = done
@@ -106,14 +110,23 @@ def add_done(table: Table, account: Account) -> None:
 
 @dataclass
 class Marks:
-    """By step. `other` ends an episode and gives no reason. `columns` are those that said any of this."""
+    """What a table says of the ends of its episodes.
+
+    Attributes:
+        terminal: For each step, whether `done` or a terminal flag is set.
+        timeout: For each step, whether a flag says that its episode was cut short there.
+        other: For each step, whether an episode ends there with no reason given, as where its id changes.
+        columns: The columns that these come from.
+        reasons: For each step, the ending that an episode gets if it ends there.
+        tells_last: Whether the marks can show that the last episode is whole. Starts and counters cannot.
+    """
 
     terminal: Array
     timeout: Array
     other: Array
     columns: list[str]
     reasons: Array
-    tells_last: bool = True  # starts and counters cannot say whether the last episode is whole
+    tells_last: bool = True
 
     @classmethod
     def of(cls, table: Table, is_episode: bool = False) -> "Marks":
@@ -179,12 +192,7 @@ class Marks:
     def _add_hints(self, table: Table) -> None:
         """Adds the ends that a step counter shows, or with no other mark, a likely id or flag."""
         for (name, path), values in table.arrays.items():
-            if (
-                path in self.columns
-                or "/" in name
-                or not values.ndim
-                or not len(values) == values.size == table.length
-            ):
+            if path in self.columns or "/" in name or not table.has_one_a_step(values):
                 continue
             key, ends = in_words(path), None
             if _COUNTER.fullmatch(key):
@@ -193,9 +201,14 @@ class Marks:
                 ends = _likely_ends(key, values.ravel())
             if ends is None or table.faults:  # a zeroed row would look like a new start
                 continue
-            if (ends & ~(self.terminal | self.timeout | self.other)[:-1]).any():
+            if (ends & ~self.is_end[:-1]).any():
                 self.other[:-1] |= ends
                 self.columns.append(path)
+
+    @property
+    def is_end(self) -> Array:
+        """For each step, whether it ends an episode in any way."""
+        return np.asarray(self.terminal | self.timeout | self.other)
 
     def describe(self, split_on: str) -> str:
         if split_on == "none":
@@ -217,5 +230,5 @@ class Marks:
     def ends(self, split_on: str) -> Ints:
         """The exclusive ends. The last is that of the run."""
         chosen = {"terminal": self.terminal, "timeout": self.timeout, "none": self.other[:0]}
-        flags = self.terminal | self.timeout | self.other if split_on == "both" else chosen[split_on]
+        flags = self.is_end if split_on == "both" else chosen[split_on]
         return np.append(np.flatnonzero(flags[:-1]) + 1, len(self.other))

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from epistore.converters.assembly.episodic import field_blocks
 from epistore.converters.assembly.keys.naming import TERMINALS
 from epistore.schemas.episodes import TERMINATED, UNKNOWN
 from epistore.schemas.fields import Array, Field, Ints, next_name
 from epistore.schemas.source import Source
-
-_BLOCK_ROWS = 1 << 20
 
 
 def terminal_rows(source: Source) -> Ints:
@@ -47,8 +46,5 @@ def _flagged_terminal(source: Source) -> Ints:
 
 
 def _rows_set(source: Source, name: str) -> Ints:
-    steps, found = source.episodes.steps, [np.arange(0)]
-    for start in range(0, steps, _BLOCK_ROWS):
-        values = source.read([name], start, min(start + _BLOCK_ROWS, steps))[name]
-        found.append(start + np.flatnonzero(values > 0.5))
-    return np.concatenate(found)
+    found = [start + np.flatnonzero(values > 0.5) for start, values in field_blocks(source, name)]
+    return np.concatenate([np.arange(0), *found])

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from epistore.converters.assembly.keys import action_hints
-from epistore.converters.assembly.keys.naming import store_names
+from epistore.converters.assembly.keys.naming import head_of, store_names
+from epistore.converters.assembly.keys.spellings import words_in
 from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.wording import listing
@@ -123,7 +124,7 @@ def content_lines(contents: Sequence[Held]) -> list[str]:
 def guess_roles(contents: Sequence[Held], recipe: Recipe, needs_observation: bool) -> dict[str, list[str]]:
     """For each role that no name has yet, the names that most likely have it. Empty if no action is found."""
     names = store_names((entry.name for entry in contents), recipe.mapping)
-    roles = {path: name.partition("/")[0] for path, name in names.items()}
+    roles = {path: head_of(name) for path, name in names.items()}
     roles |= dict.fromkeys(recipe.action_keys, "action")
     taken = {*roles.values()} & {*_HINTS, "next_obs"}
     # A flag's value cannot spell a name with a comma or an equals sign.
@@ -180,8 +181,8 @@ def _flags(guess: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 def _words(name: str) -> set[str]:
-    """`leftArm/joint_cmd2` has left, arm, joint and cmd. `s_t` is the one word s."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    """The words that may hint at a role. `s_t` is the one word s, and `s2` is s and next."""
+    words = [word for word in words_in(name) if not word.isdigit()]
     if len(words) == 2 and words[1] == "t":
         words.pop()
     if re.fullmatch(r"(s|o|obs|state)(_?2|_?p|'|_)", name.lower()):

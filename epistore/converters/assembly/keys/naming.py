@@ -30,6 +30,16 @@ STEP_LANGUAGE_KEYS = (*LANGUAGE_KEYS, "natural_language_instruction", "task_desc
 JSON_WITH_LANGUAGE = ("ep_meta", "problem_info", "env_args")  # RoboCasa, LIBERO, robomimic
 
 
+def head_of(path: str) -> str:
+    """The first level of a path or of a field's name."""
+    return path.partition("/")[0]
+
+
+def is_in_action(name: str) -> bool:
+    """Whether a field is `action`, or a part of it such as `action/gripper`."""
+    return head_of(name) == "action"
+
+
 def usual_name(key: str) -> str | None:
     """The name that one key stands for, if it is a usual one."""
     return next((name for name, tiers in _SPELLINGS.items() if any(key.lower() in t for t in tiers)), None)
@@ -42,18 +52,16 @@ def store_names(paths: Iterable[str], given: Mapping[str, str] | None = None) ->
     """
     paths = list(paths)
     chosen = {path: name for path in paths if (name := mapped(path, given or {}))}
-    heads = {path.partition("/")[0].lower() for path in paths if path not in chosen}
+    heads = {head_of(path).lower() for path in paths if path not in chosen}
     renamed: dict[str, str] = {}
     for name, tiers in _SPELLINGS.items():
         taken = rename("", name) in chosen.values()
         used = next((found for tier in tiers if (found := heads.intersection(tier))), set())
         if not taken:
             renamed |= dict.fromkeys(used, name)
-    names = {
-        path: chosen.get(path) or rename(path, renamed.get(path.partition("/")[0].lower())) for path in paths
-    }
-    unknown = [path for path in paths if path not in chosen and not usual_name(path.partition("/")[0])]
-    known = frozenset(name.partition("/")[0] for name in names.values()).intersection(_SPELLINGS)
+    names = {path: chosen.get(path) or rename(path, renamed.get(head_of(path).lower())) for path in paths}
+    unknown = [path for path in paths if path not in chosen and not usual_name(head_of(path))]
+    known = frozenset(head_of(name) for name in names.values()).intersection(_SPELLINGS)
     return names | _by_resemblance(tuple(unknown), known)
 
 
@@ -63,16 +71,14 @@ def _by_resemblance(paths: tuple[str, ...], known: frozenset[str]) -> dict[str, 
 
     A source with an observation and an action spells its keys as usual, so it can gain only `next_obs`.
     """
-    heads = list(dict.fromkeys(path.partition("/")[0] for path in paths))
+    heads = list(dict.fromkeys(head_of(path) for path in paths))
     is_usual = {"obs", "action"} <= known
     letters = spellings.lettered(heads)
     renamed = {}
     for name in ("next_obs",) if is_usual else _SPELLINGS:
         if name not in known and (head := spellings.resembling(name, heads) or letters.get(name)):
             renamed[head] = name
-    names = {
-        path: rename(path, renamed[head]) for path in paths if (head := path.partition("/")[0]) in renamed
-    }
+    names = {path: rename(path, renamed[head]) for path in paths if (head := head_of(path)) in renamed}
     if "obs" not in known and "obs" not in renamed.values():
         names |= {p: f"obs/{p[start.end() :]}" for p in paths if (start := _DOTTED_OBSERVATION.match(p))}
         if known == {"action"}:  # which alone would be no steps
@@ -96,7 +102,7 @@ def guessed(names: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str
 
 
 def _is_conventional(path: str) -> bool:
-    return bool(usual_name(path.partition("/")[0]) or _LEROBOT.fullmatch(path))
+    return bool(usual_name(head_of(path)) or _LEROBOT.fullmatch(path))
 
 
 def mapped(path: str, given: Mapping[str, str]) -> str | None:
@@ -104,7 +110,7 @@ def mapped(path: str, given: Mapping[str, str]) -> str | None:
     for source, target in given.items():
         if f"{path}/".lower().startswith(f"{source}/".lower()):
             name = target + path[len(source) :]
-            head = name.partition("/")[0]
+            head = head_of(name)
             return rename(name, None if head in ("state", "states") else usual_name(head))
     return None
 

@@ -34,9 +34,14 @@ _LETTERS = {
 _BUTTONS = ({"w", "a", "s", "d"}, {"a", "b"})  # beside which the letters are keys, or coefficients
 
 
+def words_in(key: str) -> list[str]:
+    """`leftArm/joint_cmd2` gives left, arm, joint, cmd and 2."""
+    return [word.lower() for word in _WORD.findall(key)]
+
+
 def in_words(key: str) -> str:
     """`Next State`, `nextState` and `next-state` all give `next_state`."""
-    return "_".join(_WORD.findall(key)).lower() if key.isascii() else key.lower()
+    return "_".join(words_in(key)) if key.isascii() else key.lower()
 
 
 def resembling(name: str, keys: Collection[str]) -> str | None:

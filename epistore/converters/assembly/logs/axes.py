@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from epistore.converters.assembly.keys.naming import head_of
 from epistore.converters.containers.budget import Budget, PastLimit
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import (
@@ -120,20 +121,17 @@ def _lengths(column: Any, most: int = 50) -> list[int]:
 
 def per_episode(columns: Mapping[Any, Any], count: int) -> list[dict[Any, Any]]:
     """A dict of `count` episodes for each key, as one dict for each episode."""
-
-    def part(value: Any, number: int) -> Any:
-        if isinstance(value, Mapping):
-            return {key: part(item, number) for key, item in value.items()}
-        return value[number] if outline(value).shape[:1] == (count,) else value
-
     flatten(columns)  # which refuses endless nesting
+    return _split_first_axis(columns, count)
 
-    def opened(value: Any) -> Any:
-        value = plain(value)
-        return {key: opened(item) for key, item in value.items()} if isinstance(value, Mapping) else value
 
-    whole = opened(columns)
-    return [part(whole, number) for number in range(count)]
+def _split_first_axis(value: Any, count: int) -> list[Any]:
+    """What has no axis of episodes is given to each."""
+    value = plain(value)
+    if isinstance(value, Mapping):
+        parts = {key: _split_first_axis(item, count) for key, item in value.items()}
+        return [{key: own[number] for key, own in parts.items()} for number in range(count)]
+    return list(value) if outline(value).shape[:1] == (count,) else [value] * count
 
 
 def per_environment(
@@ -172,7 +170,7 @@ def _split(path: str, value: Any, shape: tuple[int, ...], recipe: Recipe, budget
     except PastLimit:
         raise
     except DataError as error:
-        key = path.partition("/")[0]
+        key = head_of(path)
         remedy = f"Add --drop {key} to go without it."
         raise DataError(error.cause, remedy, field=path, row=error.row, flags=["--drop", key]) from None
     return list(np.swapaxes(values, 0, 1)) if values.shape[1:2] == shape[1:2] else [values] * shape[1]

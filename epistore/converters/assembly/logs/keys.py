@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from epistore.converters.assembly.ends.cutting import is_not_done
-from epistore.converters.assembly.keys.naming import store_names
+from epistore.converters.assembly.keys.naming import head_of, store_names
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import folded, outline, text_of
 from epistore.schemas.recipe import Recipe
@@ -27,7 +27,7 @@ def roles(table: Mapping[Any, Any], recipe: Recipe) -> dict[str, Any]:
             entries[source] = value
     found: dict[str, Any] = {}
     for key, name in store_names(entries, recipe.mapping).items():
-        role = "action" if recipe.is_action_key(key) else name.partition("/")[0]
+        role = "action" if recipe.is_action_key(key) else head_of(name)
         if is_not_done(name):
             role = "done"
         value = plain(entries[key])

@@ -52,7 +52,7 @@ def layout(
             "If the file's is right, save them as a list."
         )
     if by_column:
-        return run._replace(columns=partial(_columns_by_label, run, recipe))
+        return run._replace(columns=lambda value: _rows_by_label(run, turned(value, recipe)))
     return run._replace(columns=partial(_rows_by_label, run))
 
 
@@ -132,11 +132,6 @@ def are_columns_by_label(found: Mapping[str, Any]) -> bool:
     if not labels or not all(_ROW_LABEL.match(text_of(label)) for label in labels):
         return False
     return all(not labels.isdisjoint(column) for column in found.values())
-
-
-def _columns_by_label(run: Run, recipe: Recipe, value: Any) -> Columns:
-    """The columns of `{column: {label: value}}`."""
-    return _rows_by_label(run, turned(value, recipe))
 
 
 def turned(value: Any, recipe: Recipe) -> Columns:

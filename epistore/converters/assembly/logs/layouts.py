@@ -58,9 +58,8 @@ class Layouts:
             try:
                 names = rows.tuple_names(tuples, self._recipe)
             except DataError as error:
-                self._misses.near = self._misses.near or (
-                    error if len(tuples[0]) > 2 or self._recipe.map else None
-                )
+                if len(tuples[0]) > 2 or self._recipe.map:
+                    self._misses.near = self._misses.near or error
                 return None
             return Run(f"tuples ({', '.join(names)})", partial(rows.tuple_columns, names=names), places=names)
         if flat := _most([rows.unwrapped(sample) for sample in samples], rows.is_row):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from epistore.converters.assembly.keys.naming import is_in_action
 from epistore.converters.assembly.tables import Table
 from epistore.schemas.fields import Array, role_of
 from epistore.schemas.recipe import Recipe
@@ -21,7 +22,7 @@ def cut_padding(table: Table, recipe: Recipe, label: str, account: Account) -> N
         telling = [
             values
             for (name, path), values in table.arrays.items()
-            if name.partition("/")[0] == "action"
+            if is_in_action(name)
             or recipe.is_action_key(path)
             or (is_unsure and role_of(name) == "observation")
         ]
@@ -57,13 +58,8 @@ def doubt_reset_row(table: Table, label: str, account: Account) -> None:
     if not {"action", "reward", "discount"} <= arrays.keys():
         return
     action, reward = arrays["action"], arrays["reward"]
-    has_every_other_action = all(not _is_blank(row) for row in (action[1:2], action[-1:]))
-    if (
-        action.dtype.kind == "f"
-        and _is_blank(action[:1])
-        and _is_blank(reward[:1])
-        and has_every_other_action
-    ):
+    starts_blank = action.dtype.kind == "f" and _is_blank(action[:1]) and _is_blank(reward[:1])
+    if starts_blank and not _is_blank(action[1:2]) and not _is_blank(action[-1:]):
         shifts = ",".join(f"{name}=1" for name in ("action", "reward", "discount", "done") if name in arrays)
         account.warn(
             "ambiguous",
@@ -80,7 +76,7 @@ def _stated_lengths(table: Table) -> dict[str, int]:
         if key.lower() in LENGTHS and type(value) in (int, float) and float(value).is_integer()
     }
     for (_, key), values in table.arrays.items():
-        if key.lower() in MASKS and values.dtype != object and len(values) == values.size == table.length:
+        if key.lower() in MASKS and values.dtype != object and table.has_one_a_step(values):
             valid = values.ravel() > 0.5
             if valid[: valid.sum()].all():
                 stated[key] = int(valid.sum())

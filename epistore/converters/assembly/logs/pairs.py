@@ -45,29 +45,27 @@ def _log(value: Any, recipe: Recipe, doubts: list[str]) -> Log | None:
         return None
     names = _names(recipe)
     words = f"({', '.join(names)})"
-    as_columns = Run(f"pair of arrays {words}", partial(rows.named_columns, names))
-    as_steps = Run(f"pairs {words}", partial(of_list, partial(rows.tuple_columns, names=names)))
-    is_listed = False
+    as_columns = Run(f"a pair of arrays {words}", partial(rows.named_columns, names))
+    as_steps = Run(f"a list of pairs {words}", partial(of_list, partial(rows.tuple_columns, names=names)))
     if _are_columns(value):
-        run, kind, (first, second) = as_columns, "a", (shape[1:] for shape in _shapes(value) or ())
+        run, is_listed, shapes = as_columns, False, _row_shapes(value)
     elif all(map(_are_columns, samples)) and recipe.items != "steps":
-        run, kind, is_listed = as_columns, "a", True
-        first, second = (shape[1:] for shape in _shapes(samples[0]) or ())
-    elif shapes := _step_shapes(samples, recipe):
-        run, kind, (first, second) = as_steps, "a list of", shapes
-    elif shapes := _step_shapes(first_items(samples[0]), recipe):
-        run, kind, (first, second), is_listed = as_steps, "a list of", shapes, True
+        run, is_listed, shapes = as_columns, True, _row_shapes(samples[0])
+    elif found := _step_shapes(samples, recipe):
+        run, is_listed, shapes = as_steps, False, found
+    elif found := _step_shapes(first_items(samples[0]), recipe):
+        run, is_listed, shapes = as_steps, True, found
     else:
         return None
-    if names == ["obs", "action"] and np.prod(first) <= np.prod(second):
+    if names == ["obs", "action"] and np.prod(shapes[0]) <= np.prod(shapes[1]):
         doubts.append(
             "Each pair is read as (obs, action), though the first is not the larger. "
             "If the action comes first, add --map 0=action,1=obs."
         )
     if not is_listed:
-        return Log(f"{kind} {run.words}", run, [("the file", value)], False)
+        return Log(run.words, run, [("the file", value)], False)
     episodes = [(f"episode_{number}", episode) for number, episode in enumerate(value)]
-    return Log(f"a list of episodes, each {kind} {run.words}", run, episodes, True)
+    return Log(f"a list of episodes, each {run.words}", run, episodes, True)
 
 
 def _names(recipe: Recipe) -> list[str]:
@@ -88,6 +86,11 @@ def _shapes(value: Any) -> Shapes | None:
     ):
         return first.shape, second.shape
     return None
+
+
+def _row_shapes(columns: Any) -> Shapes:
+    first, second = (outline(part, True).shape[1:] for part in plain(columns))
+    return first, second
 
 
 def _are_columns(value: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.assembly.ends.cutting import is_not_done
-from epistore.converters.assembly.keys.naming import store_names
+from epistore.converters.assembly.keys.naming import head_of, is_in_action, store_names
 from epistore.converters.assembly.keys.row_guessing import BLIND_GUESS, as_text, guessed_layout
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import SEQUENCES, brief, folded, outline, transpose, unfit
@@ -119,7 +119,7 @@ def tuple_names(samples: Sequence[Sequence[Any]], recipe: Recipe) -> list[str]:
     """What each place of some like transitions holds: as `--map` says, or the one usual order that fits."""
     places = [str(place) for place in range(len(samples[0]))]
     given = {place: name for place, name in store_names(places, recipe.mapping).items() if name != place}
-    names_action = any(name.partition("/")[0] == "action" for name in given.values())
+    names_action = any(is_in_action(name) for name in given.values())
     if given and (names_action or recipe.action_keys):
         return places
     fitting = [order.split() for order in _ORDERS if _fits(order.split(), samples)]
@@ -142,7 +142,7 @@ def tuple_names(samples: Sequence[Sequence[Any]], recipe: Recipe) -> list[str]:
 
 def _agrees(names: Sequence[str], given: Mapping[str, str]) -> bool:
     """Whether an order has what `--map` says in the places that it names."""
-    roles = {place: "done" if is_not_done(name) else name.partition("/")[0] for place, name in given.items()}
+    roles = {place: "done" if is_not_done(name) else head_of(name) for place, name in given.items()}
     return all(names[int(place)] == role for place, role in roles.items())
 
 

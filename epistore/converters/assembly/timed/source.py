@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from epistore.converters.assembly.agreement import no_usable_episodes
 from epistore.converters.assembly.timed import reporting
 from epistore.converters.assembly.timed.streams import Span, Stream
 from epistore.converters.assembly.timed.timeline import Timeline, Track, cut_at_gaps, reference_of, timeline
@@ -55,9 +56,7 @@ def timed_source(
             error.flags = ["--skip-bad"]
             account.skip_or_raise(error.at(file=origin.path, episode=names[number]), recipe)
     if not timelines:
-        reasons = [skipped.reason for skipped in account.skipped[:3]]
-        raise DataError("there are no usable episodes.", file=origin.path, details=reasons)
-
+        raise no_usable_episodes(account, origin.path)
     for number in timelines:
         inside = [track.within(spans[number]) for track in tracks]
         reporting.warn_of_short_overlap(inside, f"{origin.path}, episode {names[number]}", account)

@@ -145,10 +145,10 @@ def _dropping_those_apart(tracks: Sequence[Track]) -> list[str]:
     best = max(groups, key=lambda group: (len(group), sum(len(track.times) for track in group)))
     kept = {track.stream.field.name for track in best}
     apart = [track.stream for track in tracks if track.stream.field.name not in kept]
-    is_harmless = all(stream.is_observation for stream in apart) and any(
-        t.stream.is_observation for t in best
-    )
-    return ["--drop", ",".join(stream.field.name for stream in apart)] if apart and is_harmless else []
+    keeps_observation = any(track.stream.is_observation for track in best)
+    if apart and keeps_observation and all(stream.is_observation for stream in apart):
+        return ["--drop", ",".join(stream.field.name for stream in apart)]
+    return []
 
 
 def _extents(tracks: Sequence[Track]) -> list[str]:

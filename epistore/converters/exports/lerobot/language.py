@@ -6,11 +6,11 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from epistore.converters.assembly.episodic import field_blocks
 from epistore.converters.formats.lerobot.language import EVENTS, PERSISTENT
 from epistore.schemas.source import Source
 
 FEATURE = {"dtype": "language", "shape": (1,), "names": None}
-_BLOCK_ROWS = 10_000
 
 
 class _Event(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -35,12 +35,12 @@ _TYPES = {
 
 def has_events(source: Source) -> bool:
     """Whether the field of that name holds LeRobot's messages as JSON, as its reader leaves them."""
-    field, steps = source.fields.get(EVENTS), source.episodes.steps
+    field = source.fields.get(EVENTS)
     if field is None or field.kind != "text" or field.shape:
         return False
     try:
-        for start in range(0, steps, _BLOCK_ROWS):
-            for text in set(source.read([EVENTS], start, min(start + _BLOCK_ROWS, steps))[EVENTS]):
+        for _, texts in field_blocks(source, EVENTS):
+            for text in set(texts):
                 msgspec.json.decode(text, type=list[_Event])
     except msgspec.DecodeError:
         return False

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from epistore.converters.assembly.episodic import field_blocks
 from epistore.schemas.fields import Field
 from epistore.schemas.source import Source
 
 Space = dict[str, Any]
-_BLOCK_ROWS = 1 << 16
 
 
 def of_paths(fields: Mapping[str, Field]) -> Space:
@@ -62,8 +62,8 @@ def _box(field: Field) -> Space:
 
 
 def _range(source: Source, field: Field) -> tuple[float, float]:
-    low, high, steps = np.inf, -np.inf, source.episodes.steps
-    for start in range(0, steps if field.width else 0, _BLOCK_ROWS):
-        values = source.read([field.name], start, min(start + _BLOCK_ROWS, steps))[field.name]
-        low, high = min(low, values.min().item()), max(high, values.max().item())
+    low, high = np.inf, -np.inf
+    for _, values in field_blocks(source, field.name):
+        if values.size:
+            low, high = min(low, values.min().item()), max(high, values.max().item())
     return low, high

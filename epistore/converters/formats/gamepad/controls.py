@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from epistore.converters.assembly.keys.naming import mapped, usual_name
+from epistore.converters.assembly.keys.naming import head_of, mapped, usual_name
 from epistore.converters.containers.tables import columnar
 from epistore.converters.containers.tables.cells import first_non_number
 from epistore.converters.formats.gamepad import names
@@ -87,7 +87,7 @@ def _find_controls(columns: dict[str, pl.Series], buttons: tuple[str, ...], reci
 def _field_name(column: str, recipe: Recipe) -> str:
     usual = usual_name(column)
     name = mapped(column, recipe.mapping) or (usual if usual in ("reward", "done") else None) or column
-    return f"source_{name}" if name.partition("/")[0] in ("action", "obs", "rtg") and name == column else name
+    return f"source_{name}" if head_of(name) in ("action", "obs", "rtg") and name == column else name
 
 
 def _numbers(column: pl.Series) -> Array:

@@ -115,12 +115,15 @@ def assign(
     return found
 
 
+def _control_keys(found: Mapping[str, str]) -> set[str]:
+    return {_key(column) for control, column in found.items() if control not in (GAME, EPISODE)}
+
+
 def has_own_word(found: Mapping[str, str]) -> bool:
     """Whether a control's column has a name that other things seldom have."""
-    keys = {_key(column) for control, column in found.items() if control not in (GAME, EPISODE)}
-    return bool(keys - set(_COMMON.split()))
+    return bool(_control_keys(found) - set(_COMMON.split()))
 
 
 def is_convincing(found: Mapping[str, str]) -> bool:
-    keys = {_key(column) for control, column in found.items() if control not in (GAME, EPISODE)}
+    keys = _control_keys(found)
     return has_own_word(found) or len(keys) > 3 or {"a", "b"} <= keys

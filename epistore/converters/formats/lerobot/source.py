@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from epistore.converters.assembly.agreement import no_usable_episodes
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
 from epistore.converters.containers.media import video
@@ -53,9 +54,7 @@ def scan(root: Path, context: ScanContext) -> Source:
         except DataError as error:
             account.skip_or_raise(error.at(file=root, episode=rows.entry.name), recipe)
     if not surveyed:
-        raise DataError(
-            "it has no usable episodes.", details=[skipped.reason for skipped in account.skipped[:3]]
-        )
+        raise no_usable_episodes(account, root)
     layout = survey.layout()
     layout.fields = {name: _described(field, info, labels) for name, field in layout.fields.items()}
     kept = [surveyed[index] for index in layout.kept]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from epistore.converters.assembly.ends.bounds import names_bounds
-from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, SUCCESS_KEYS, usual_name
+from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, SUCCESS_KEYS, head_of, usual_name
 from epistore.converters.containers.values import outline
 from epistore.converters.formats.parts import names
 from epistore.converters.formats.parts.bundles import Bundle, Part
@@ -85,7 +85,7 @@ def holds_episodes(own: PartColumns) -> bool:
 
 
 def _share_keys(one: PartColumns, other: PartColumns) -> bool:
-    return any(usual_name(key.partition("/")[0]) for key in one.columns.keys() & other.columns.keys())
+    return any(usual_name(head_of(key)) for key in one.columns.keys() & other.columns.keys())
 
 
 def _of_unknown_names(parts: Sequence[PartColumns]) -> list[PartColumns]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from epistore.converters.assembly.keys.naming import usual_name
+from epistore.converters.assembly.keys.naming import head_of, usual_name
 from epistore.converters.assembly.logs import keys
 from epistore.converters.containers.values import (
     flatten,
@@ -80,5 +80,5 @@ def _nested(columns: Mapping[str, Any]) -> dict[str, Any]:
     """Columns by the first level of their names, with the first column standing for each group."""
     heads: dict[str, Any] = {}
     for name, value in columns.items():
-        heads.setdefault(name.partition("/")[0], value)
+        heads.setdefault(head_of(name), value)
     return heads | dict(columns)

@@ -9,6 +9,7 @@ import msgspec
 
 from epistore.converters.assembly.ends.bounds import names_bounds
 from epistore.converters.assembly.ends.cutting import is_mark
+from epistore.converters.assembly.episodic import name_columns
 from epistore.converters.assembly.keys.naming import prefixed_observations, store_names, usual_name
 from epistore.converters.assembly.logs import axes
 from epistore.converters.assembly.logs.source import scan_value, without_collection
@@ -88,7 +89,7 @@ def _source(chosen: Sequence[PartColumns], bundle: Bundle, context: ScanContext)
         account.companions.update(map(str, own.part.files))
     if len(source.episodes) == 1:
         source.episodes = source.episodes.replace(names=[bundle.name])
-    _name_columns(source, parts)
+    name_columns(source, {key: names for own in parts for key, names in own.contents.columns.items()})
     return source
 
 
@@ -120,12 +121,8 @@ def _check_lengths(parts: Sequence[PartColumns], recipe: Recipe) -> None:
     steps = steps_of(lead)
     for own in others:
         is_wanted = any(recipe.needs(usual_name(key) or key, key) for key in own.columns)
-        if (
-            is_wanted
-            and not names_bounds(own.part.key)
-            and own.lengths
-            and not own.lengths & {steps, steps + 1}
-        ):
+        fits = not own.lengths or own.lengths & {steps, steps + 1}
+        if is_wanted and not fits and not names_bounds(own.part.key):
             rows = counted(max(own.lengths), "row")
             raise DataError(
                 f"it has {rows}, but {lead.part.path.name} has {counted(steps, 'action')}.",
@@ -188,13 +185,3 @@ def _episodes_along_first_axis(parts: Sequence[PartColumns], recipe: Recipe) -> 
     is_ragged = not hasattr(parts[0].roles.get("action"), "shape")
     agree = obs[1] in (action[1], action[1] + 1) and shapes.get("reward", action)[:2] == action[:2]
     return action[0] if agree and (action[0] < action[1] or (is_ragged and len(action) > 2)) else 0
-
-
-def _name_columns(source: Source, parts: Sequence[PartColumns]) -> None:
-    named = {key: tuple(columns) for own in parts for key, columns in own.contents.columns.items()}
-    fields = dict(source.fields)
-    for name, field in fields.items():
-        columns = named.get(field.source_name or name, ())
-        if field.shape == (len(columns),):
-            fields[name] = field.replace(columns=columns)
-    source.fields = fields

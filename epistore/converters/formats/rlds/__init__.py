@@ -10,9 +10,8 @@ __all__ = ["detect", "scan"]
 
 def detect(path: Path) -> bool:
     """Either file will do, so that the lack of the other is reported."""
-    return _mentions(path / "features.json", b"featuresDict", b"tensorflow_datasets") or _mentions(
-        path / "dataset_info.json", b'"shardLengths"'
-    )
+    has_features = _mentions(path / "features.json", b"featuresDict", b"tensorflow_datasets")
+    return has_features or _mentions(path / "dataset_info.json", b'"shardLengths"')
 
 
 def _mentions(path: Path, *words: bytes) -> bool:

@@ -142,9 +142,11 @@ def _leaves(document: Any, names: tuple[str, ...], depth: int, folder: Path) -> 
     elif node.text is not None:
         yield Leaf(key, TEXT, (), "none", depth)
     elif node.translation is not None:
-        varies = node.translation.variable_languages_per_example
-        for name in ("language", "translation") if varies else node.translation.languages:
-            yield Leaf(f"{key}/{name}", TEXT, (), "none", depth + varies)
+        if node.translation.variable_languages_per_example:  # two lists that go side by side
+            yield Leaf(f"{key}/language", TEXT, (), "none", depth + 1)
+            yield Leaf(f"{key}/translation", TEXT, (), "none", depth + 1)
+        else:
+            yield from (Leaf(f"{key}/{name}", TEXT, (), "none", depth) for name in node.translation.languages)
     elif node.class_label is not None:
         yield Leaf(key, "int64", (), "none", depth, _labels(folder, names))
     elif node.image is not None:

@@ -73,15 +73,14 @@ def arrange(
     add_done(flags, account)
     marks = Marks.of(flags, is_episode=bool(ids))
     has_flags = bool(marks.columns) and marks.tells_last
-    is_flagged = marks.terminal | marks.timeout | marks.other
+    is_flagged = marks.is_end
     marks.other[:-1] |= new_group
     marks.columns[:0] = [path for _, path in ids]
-    if (
-        counter
-        and (restarts := _restarts(ordered(columns[counter]), marks, counter[1], label, account)).any()
-    ):
-        marks.other[:-1] |= restarts
-        marks.columns.append(counter[1])
+    if counter:
+        restarts = _restarts(ordered(columns[counter]), marks, counter[1], label, account)
+        if restarts.any():
+            marks.other[:-1] |= restarts
+            marks.columns.append(counter[1])
     if is_interleaved:
         _tell_of_interleaving(ids, new_group, counter is not None or has_flags, label, account)
 
@@ -160,7 +159,7 @@ def _in_order_of_time(
 
 def _restarts(counts: Array, marks: Marks, name: str, label: str, account: Account) -> Array:
     """The unmarked steps after which a counter falls back to its start."""
-    falls = (counts[1:] < counts[:-1]) & ~(marks.terminal | marks.timeout | marks.other)[:-1]
+    falls = (counts[1:] < counts[:-1]) & ~marks.is_end[:-1]
     if not falls.any():
         return falls
     rises = np.diff(counts)[counts[1:] > counts[:-1]]
@@ -193,8 +192,7 @@ def _tell_of_interleaving(
 
 def _final_observations(is_actionless: Array, marks: Marks) -> Array:
     """The rows without an action, if each lies at an episode's end and most episodes have one."""
-    is_end = marks.terminal | marks.timeout | marks.other
-    is_last = np.append(is_end[:-1], True)
+    is_last = np.append(marks.is_end[:-1], True)
     follows_flag = np.append(False, (marks.terminal | marks.timeout)[:-1])
     follows_step = np.append(False, ~is_actionless[:-1] & ~marks.other[:-1])
     fits = (is_last | follows_flag) & follows_step
@@ -208,7 +206,8 @@ def _without(marks: Marks, is_final: Array) -> Marks:
     """The marks of the steps. A final row's own pass to the step before it."""
 
     def moved(values: Array) -> Array:
-        return np.maximum(values, np.roll(values * is_final, -1))[~is_final]  # type: ignore[no-any-return]
+        of_finals = np.where(is_final, values, np.zeros_like(values))
+        return np.asarray(np.maximum(values, np.roll(of_finals, -1))[~is_final])
 
     other = moved(marks.other | is_final)
     return Marks(moved(marks.terminal), moved(marks.timeout), other, marks.columns, moved(marks.reasons))

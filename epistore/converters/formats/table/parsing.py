@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.assembly.ends.cutting import going_on_flag, opposite
-from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS
+from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, is_in_action
 from epistore.converters.assembly.keys.spellings import in_words
 from epistore.converters.formats.table.episodes import tells_episodes
 from epistore.converters.formats.table.reading import Rows, TableReader
@@ -50,7 +50,7 @@ class ParsedTable:
         self.marks = {name: np.concatenate(own) for name, own in parts.items() if own}
 
     def is_action(self, name: str) -> bool:
-        return name.partition("/")[0] == "action" or self._recipe.is_action_key(name, self.paths[name])
+        return is_in_action(name) or self._recipe.is_action_key(name, self.paths[name])
 
     def actionless_rows(self) -> Ints:
         rows = {row for name, gaps in self.gaps.items() if self.is_action(name) for row in gaps}

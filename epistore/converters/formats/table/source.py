@@ -10,6 +10,7 @@ from epistore.converters.assembly.ends.continuity import Continuity, compared_ro
 from epistore.converters.assembly.ends.segments import Segmented
 from epistore.converters.assembly.field_inference import FieldInference, Layout
 from epistore.converters.assembly.keys.guessing import undecided
+from epistore.converters.assembly.keys.naming import is_in_action
 from epistore.converters.assembly.keys.spellings import in_words
 from epistore.converters.formats import gamepad
 from epistore.converters.formats.gamepad.evidence import is_gamepad_log
@@ -34,7 +35,7 @@ _COMPARED_STEPS = 1 << 16
 def scan(path: Path, context: ScanContext) -> Source:
     recipe, account = context.recipe, Account()
     reader = TableReader(path, recipe, account)
-    has_action = any(name.partition("/")[0] == "action" for name in reader.fields)
+    has_action = any(is_in_action(name) for name in reader.fields)
     if recipe.format is None and is_gamepad_log(reader.first.frame, has_action, recipe):
         return gamepad.scan(path, context)
     if not has_action and not any(recipe.is_action_key(n, v.path) for n, v in reader.fields.items()):

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from epistore.converters.assembly.field_inference import Member
-from epistore.converters.assembly.spool import Entry, Spool
-from epistore.converters.containers.media import pictures
+from epistore.converters.assembly.spool import Entry, Spool, member_of
 from epistore.prep.casting import widen, widest
 from epistore.schemas.fields import TEXT, Array, Ints
 
@@ -47,12 +46,9 @@ class SpooledRows:
         """The dtype and shape of a whole column."""
         entries = self._entries[name]
         first = self._spool.get(entries[0], (0, 1))
-        if first.dtype != object:
-            return Member(name, source_name, widest(e[2] for e in entries), (len(self), *first.shape[1:]))
-        if not isinstance(first.flat[0], bytes):
-            return Member(name, source_name, TEXT, (len(self), *first.shape[1:]))
-        dtype, shape, coding = pictures.describe(first[0])
-        return Member(name, source_name, dtype, (len(self), *shape), coding)
+        member = member_of((name, source_name), first)
+        dtype = member.dtype if first.dtype == object else widest(entry[2] for entry in entries)
+        return member._replace(dtype=dtype, shape=(len(self), *member.shape[1:]))
 
     def is_encoded(self, name: str) -> bool:
         """Whether a column holds the bytes of pictures."""

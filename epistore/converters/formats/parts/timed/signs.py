@@ -17,10 +17,8 @@ _SINCE_1970 = re.compile(rb"\d{10}|[\d.]+e\+(09|12|15|18)")
 def may_have_times(part: Part) -> bool:
     """By its name, its pictures' names, its keys or its first lines."""
     try:
-        if part.clip is not None:
-            return isinstance(part.clip, PictureFiles) and bool(
-                clocks.times_in_names(part.clip.names[:8], None)
-            )
+        if isinstance(part.clip, PictureFiles):
+            return clocks.times_in_names(part.clip.names[:8], None) is not None
         return part.only_times or (part.is_data and _is_timed_file(part))
     except (DataError, OSError):
         return False
