@@ -38,7 +38,7 @@ class Mark(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Marks:
     """The rows of the edits file at `path`, by the positions of their episodes in `shown`.
 
-    The file is read for every call, so that it may also be changed by hand meanwhile.
+    The file is read again whenever it has changed, so it may also be edited by hand meanwhile.
     """
 
     def __init__(self, path: Path, shown: Source, scanned: Source, recipe: Recipe) -> None:
@@ -46,6 +46,10 @@ class Marks:
         self._shown, self._scanned, self._recipe = shown, scanned, recipe
         self._positions = {number: place for place, number in enumerate(shown.episodes.numbers.tolist())}
         self._name_counts = Counter(scanned.episodes.names)
+        self._checked_version: tuple[
+            int, ...
+        ] = ()  # a check goes through all episodes, so its result is kept
+        self._checked_edits: dict[int, Edit] = {}
 
     def read(self) -> dict[int, Mark]:
         marks = {position: self._as_mark(position, edit) for position, edit in self._edits().items()}
@@ -67,7 +71,7 @@ class Marks:
         target.parent.mkdir(parents=True, exist_ok=True)
         with writing(self.path), atomic.replacing(target) as partial:
             partial.write_bytes(content)
-            file, _ = self._checked(partial)  # a file that `convert` would refuse never takes its place
+            file = self._check(partial)  # a file that `convert` would refuse never takes its place
             if is_cut_anew and self._recipe.trim_idle:
                 number = int(self._shown.episodes.numbers[position])
                 marked = steps.in_source[mark.start : mark.stop]
@@ -79,17 +83,22 @@ class Marks:
     def _edits(self) -> dict[int, Edit]:
         if not self.path.exists() or not self.path.stat().st_size:
             return {}
-        _, edits = self._checked(self.path)
+        if _version(self.path) != self._checked_version:
+            self._check(self.path)
+        edits = self._checked_edits
         return {self._positions[number]: edit for number, edit in edits.items() if number in self._positions}
 
-    def _checked(self, path: Path) -> tuple[EditsFile, dict[int, Edit]]:
-        """A file, and its rows by the numbers of their episodes."""
+    def _check(self, path: Path) -> EditsFile:
+        """Reads a file, and keeps its rows by the numbers of their episodes."""
+        version = _version(path)
         try:
             file = read_edits(os.fspath(path), Account(), self._recipe.encoding)
-            return file, edits_by_number(file, self._scanned, Account())
+            self._checked_edits = edits_by_number(file, self._scanned, Account())
         except DataError as error:
             error.file = str(self.path)
             raise
+        self._checked_version = version
+        return file
 
     def _key(self, position: int) -> int | str:
         """A name still means the same episode once more files have been recorded, unlike a number."""
@@ -116,6 +125,12 @@ class Marks:
                 "Keep at least one of its steps, or drop it.",
             )
         steps.check_start(start, stop)
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    """It changes when the file is written, and stays when the file is renamed."""
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _changed_cells(steps: ShownSteps, old: Mark, new: Mark) -> dict[str, Cell]:
