@@ -35,8 +35,8 @@ def scan_rows(
     if (name := recipe.tokenizer) is None:
         if not context.only_looking:
             remedy = (
-                "Add --tokenizer with a model's name on the Hugging Face hub or "
-                "its folder, or 'bytes' for a first look."
+                "Add --tokenizer with the model that you will train: its name on the Hugging Face hub, "
+                "or its folder. For a first look, --tokenizer bytes needs no model."
             )
             raise UsageError("these are conversations, which a store holds as tokens.", remedy, file=file)
         account.note("Without --tokenizer, the tokens are UTF-8 bytes.")

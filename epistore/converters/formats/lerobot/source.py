@@ -21,7 +21,7 @@ from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
 from epistore.schemas.parts import narrowed
 from epistore.schemas.source import Account, Origin, ScanContext, Source
-from epistore.schemas.wording import listing
+from epistore.schemas.wording import counted, listing
 
 _FILES_PER_TASK = 32
 Labels = Mapping[str, tuple[str | None, ...]]  # by column
@@ -79,11 +79,17 @@ def _present(
     exists = {table: (root / table).is_file() for table in {entry.table for entry in chosen}}
     missing = [entry for entry in chosen if not exists[entry.table]]
     if missing and not context.recipe.skip_bad:
+        present = len(chosen) - len(missing)
+        remedy = "Download the data."
+        if present:
+            remedy = (
+                f"Download the rest, or add --skip-bad to go on with the {counted(present, 'episode')} here."
+            )
         raise DataError(
-            f"meta/ lists {len(entries):,} episodes, but the data of {len(missing):,} is missing: "
+            f"meta/ lists {counted(len(entries), 'episode')}, but the data of {len(missing):,} is missing: "
             f"{listing(dict.fromkeys(entry.table for entry in missing), 2)}.",
-            "Download the rest, or add --skip-bad to go on with the "
-            f"{len(chosen) - len(missing):,} that are here.",
+            remedy,
+            flags=["--skip-bad"] if present else [],
         )
     for entry in missing:
         account.skip_or_raise(
