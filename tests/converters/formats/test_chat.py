@@ -204,6 +204,20 @@ def pieces_with(stored, smol, template, messages, **options):
     return [smol.decode(m["token_ids"]) for m in ChatDataset(store)[0]["message_log"]], store
 
 
+@pytest.mark.parametrize(
+    "text", ['{"chat_template": [{"name": "default", "template": "x"}]}', '{"bos_token": "a"}', '{"chat_temp']
+)
+def test_json_without_one_template_is_refused(cli, text):
+    Path("config.json").write_text(text)
+    write_rows("a.jsonl", [{"messages": said(Q, A)}])
+    assert "in a file by itself" in cli("inspect", "a.jsonl", "--chat-template", "config.json", status=2).err
+
+
+def test_a_template_is_read_from_json(stored, smol):
+    config = json.dumps({"chat_template": "{% for m in messages %}{{ m.content + '\n' }}{% endfor %}"})
+    assert pieces_with(stored, smol, config, said(Q, A))[0] == ["<|im_start|>Q\n", "A<|im_end|>"]
+
+
 def test_bos_and_eos_are_added_where_absent(stored, smol):
     template = "{% for m in messages %}{{ m.content + '\n' }}{% endfor %}"
     assert pieces_with(stored, smol, template, said(Q, A))[0] == ["<|im_start|>Q\n", "A<|im_end|>"]

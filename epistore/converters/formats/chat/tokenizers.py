@@ -1,5 +1,6 @@
 """Loading a tokenizer, and telling it from any other."""
 
+import contextlib
 import json
 import os
 from functools import lru_cache
@@ -42,6 +43,7 @@ class ByteTokenizer:
 
 
 def read_template(path: str | None) -> str | None:
+    """From a Jinja file, or from JSON such as `tokenizer_config.json`."""
     if path is None:
         return None
     try:
@@ -50,8 +52,13 @@ def read_template(path: str | None) -> str | None:
         raise UsageError(
             f"--chat-template cannot be read: {error.strerror}.", "Name a Jinja file.", file=path
         ) from None
-    is_json = content.lstrip().startswith(('{"', "{\n", "{\r"))
-    return str(json.loads(content)["chat_template"]) if is_json else content
+    if not content.lstrip().startswith(('{"', "{\n", "{\r")):
+        return content
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(template := json.loads(content).get("chat_template"), str):
+            return template
+    cause = "--chat-template starts as JSON, but does not have one text under the key chat_template."
+    raise UsageError(cause, "Save the Jinja template in a file by itself, and name that.", file=path)
 
 
 def load(name: str, template: str | None, is_lent: bool) -> Any:
