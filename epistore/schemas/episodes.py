@@ -214,6 +214,14 @@ class Episodes:
         """
         return f"{self.numbers[episode]} ({self.names[episode]})"
 
+    def span(self, episode: int) -> tuple[int, int]:
+        """An episode's first row, and the row after its last.
+
+        Args:
+            episode: Its position in this table.
+        """
+        return int(self.starts[episode]), int(self.ends[episode])
+
     def locate(self, row: int) -> tuple[int, int]:
         """The episode that holds a row, and the row's step in it.
 

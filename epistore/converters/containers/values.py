@@ -82,6 +82,7 @@ def dtype_name(values: Array) -> str:
 
 
 def outline(value: Any, into_dicts: bool = False) -> Outline:
+    """With `into_dicts`, the first value of a dict stands for it."""
     shape: tuple[int, ...] = ()
     for _ in range(MAX_NESTING + 1):
         value = plain(value)
@@ -127,7 +128,9 @@ def transpose(steps: Sequence[Any]) -> dict[Any, list[Any]]:
     columns: dict[Any, list[Any]] = {}
     spelled: dict[str, Any] = {}
     for row, step in enumerate(steps):
-        for key, value in step.items() if isinstance(step, Mapping) else ():
+        if not isinstance(step, Mapping):
+            continue
+        for key, value in step.items():
             if key not in columns and (known := spelled.setdefault(folded(key), key)) not in step:
                 key = known
             if key not in columns:

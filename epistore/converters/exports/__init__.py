@@ -82,5 +82,11 @@ def flat_name(name: str, joint: str) -> str:
     return f"_{safe}" if safe.startswith(".") or not safe else safe
 
 
-def is_derived(source: Source, field: Field) -> bool:
-    return field.name == "rtg" and "reward" in source.fields
+def safe_path(name: str) -> str:
+    """A name as a path inside a file, with the levels that it has."""
+    return "/".join(flat_name(level, "_") for level in name.split("/"))
+
+
+def recorded_fields(source: Source) -> list[Field]:
+    """All but the returns-to-go, which follow from the rewards."""
+    return [own for own in source.fields.values() if own.name != "rtg" or "reward" not in source.fields]

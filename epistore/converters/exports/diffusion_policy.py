@@ -8,7 +8,7 @@ import numcodecs
 import numpy as np
 import zarr
 
-from epistore.converters.exports import ExportContext, flat_name, is_derived
+from epistore.converters.exports import ExportContext, flat_name, recorded_fields
 from epistore.converters.formats import diffusion_policy as replay_buffer
 from epistore.schemas.fields import Field, short_name
 from epistore.schemas.source import Source
@@ -21,7 +21,7 @@ is_own = replay_buffer.detect
 def write(source: Source, path: Path, job: ExportContext) -> None:
     folder = path.with_name("folder") if path.suffix.lower() == ".zip" else path
     episodes = source.episodes
-    fields = [field for field in source.fields.values() if not is_derived(source, field)]
+    fields = recorded_fields(source)
     episode_fields = list(source.episode_fields.values())
     kept = [f for f in fields if f.kind != "text" and f.width and f.role != "next_observation"]
     whole = [f for f in episode_fields if f.kind != "text" and f.width and f.name != "episode_ends"]

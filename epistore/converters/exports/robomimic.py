@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.containers.arrays import hdf5
 from epistore.converters.containers.arrays.hdf5_writing import dtype_of, new_file, put_rows, set_attributes
-from epistore.converters.exports import ExportContext, flat_name, is_derived
+from epistore.converters.exports import ExportContext, flat_name, recorded_fields, safe_path
+from epistore.converters.formats import robomimic
 from epistore.schemas.fields import Field, next_name
 from epistore.schemas.source import Source
 from epistore.schemas.wording import listing
@@ -17,14 +17,13 @@ _NAMES = {"action": "actions", "reward": "rewards", "done": "dones"}
 _GYM_ENVIRONMENT = 2  # robomimic's type for one that it does not know itself
 
 
-def is_own(path: Path) -> bool:
-    return "data" in hdf5.top_level(path)
+is_own = robomimic.detect
 
 
 def write(source: Source, path: Path, job: ExportContext) -> None:
     episodes = source.episodes
     repeated: dict[str, None] = {}
-    fields = job.rename([field for field in source.fields.values() if not is_derived(source, field)], _name)
+    fields = job.rename(recorded_fields(source), _name)
     whole = job.rename(list(source.episode_fields.values()), _name)
     job.start(source, list(fields.values()))
     with new_file(path) as file:
@@ -52,7 +51,7 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
 def _write_steps(demo: Any, name: str, source: Source, field: Field, number: int, job: ExportContext) -> bool:
     """Writes one field of one episode. Returns whether its `next_obs` had to repeat the last row."""
     episodes = source.episodes
-    start, stop = int(episodes.starts[number]), int(episodes.ends[number])
+    start, stop = episodes.span(number)
     length = stop - start
     has_final = field.name in episodes.finals and episodes.finals[field.name][number]
     final = source.read_final(field.name, np.array([number])) if has_final else field.empty(0)
@@ -72,7 +71,7 @@ def _write_steps(demo: Any, name: str, source: Source, field: Field, number: int
 
 
 def _name(field: Field) -> str:
-    return _NAMES.get(field.name) or "/".join(flat_name(level, "_") for level in field.name.split("/"))
+    return _NAMES.get(field.name) or safe_path(field.name)
 
 
 def _env_args(job: ExportContext) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from epistore.converters.exports import distinct, is_derived
+from epistore.converters.exports import distinct, recorded_fields
 from epistore.converters.exports.lerobot.depth import is_depth
 from epistore.converters.exports.lerobot.names import feature_name
 from epistore.converters.formats.lerobot.clips import millimetres
@@ -42,8 +42,8 @@ def declared_width(feature: Document) -> int | None:
 
 def fitted_features(fit: Fit, declared: Mapping[str, Document]) -> dict[str, FittedFeature]:
     """By their declared names, else as an export names them. `--state-keys` make `observation.state`."""
-    fields = [fit.source.fields[name] for name in fit.stats.fields]
-    fields = [field for field in fields if not is_derived(fit.source, field)]
+    recorded = {field.name: field for field in recorded_fields(fit.source)}
+    fields = [recorded[name] for name in fit.stats.fields if name in recorded]
     exported = {feature_name(field) for field in fields}
 
     def name_of(field: Field) -> str:

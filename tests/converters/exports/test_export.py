@@ -100,6 +100,16 @@ def test_names_stay_inside_and_nothing_else_is_replaced(cli, tmp_path, episodes,
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.hdf5", "a.zarr", "mine", "out"]
 
 
+@pytest.mark.parametrize("name", ["data", "data/images"])
+def test_other_hdf5_with_the_key_data_is_not_replaced(cli, episodes, name):
+    write_robomimic("a.hdf5", episodes)
+    with h5py.File("mine.hdf5", "w") as file:
+        file[name] = np.arange(5)
+    before = Path("mine.hdf5").read_bytes()
+    cli("export", "a.hdf5", "--to", "robomimic", "-o", "mine.hdf5", "--overwrite", status=2)
+    assert Path("mine.hdf5").read_bytes() == before
+
+
 def test_obs_keys_become_lerobots_state(stored, episodes):
     epistore.export(stored(episodes), "b", to="lerobot", obs_keys=["grip", "pos"])
     expected = np.hstack([episodes[1]["obs/grip"], episodes[1]["obs/pos"]]).astype(np.float32)

@@ -101,7 +101,7 @@ def _is_shuffled(table: Columns, labels: Sequence[Any]) -> bool:
 def _differ_in_length(samples: Sequence[Any], recipe: Recipe) -> bool:
     """Whether most dicts have actions of their own length, as episodes do and steps do not."""
     tables = [keys.roles(sample, recipe) for sample in samples if isinstance(sample, Mapping)]
-    lengths = {outline(found.get("action"), True).shape[:1] for found in tables}
+    lengths = {outline(found.get("action"), into_dicts=True).shape[:1] for found in tables}
     return len(lengths) > max(1, len(tables) // 2)
 
 

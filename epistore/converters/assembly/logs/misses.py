@@ -34,7 +34,12 @@ class Misses:
         self._keys = (self._keys + names)[:40]
         if len(self._dicts) < _MOST_DICTS and not _has_like_dicts(table):
             self._dicts.append((table, count))
-        if "action" not in found and "obs" in found and len(found) > 1 and outline(found["obs"], True).shape:
+        if (
+            "action" not in found
+            and "obs" in found
+            and len(found) > 1
+            and outline(found["obs"], into_dicts=True).shape
+        ):
             cause = f"it has no action, only: {listing(names, 12)}."
             self.near = DataError(cause, "Name it with --map KEY=action.")
 

@@ -80,7 +80,7 @@ def _shapes(value: Any) -> Shapes | None:
     """Those of the two parts, if a value is a pair of numbers, arrays or dicts of them."""
     if not isinstance(value := plain(value), SEQUENCES) or len(value) != 2:
         return None
-    first, second = (outline(part, True) for part in value)
+    first, second = (outline(part, into_dicts=True) for part in value)
     if all(
         isinstance(part.leaf, int | float | np.number | np.bool_ | np.ndarray) for part in (first, second)
     ):
@@ -89,7 +89,7 @@ def _shapes(value: Any) -> Shapes | None:
 
 
 def _row_shapes(columns: Any) -> Shapes:
-    first, second = (outline(part, True).shape[1:] for part in plain(columns))
+    first, second = (outline(part, into_dicts=True).shape[1:] for part in plain(columns))
     return first, second
 
 

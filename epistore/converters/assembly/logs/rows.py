@@ -129,7 +129,7 @@ def tuple_names(samples: Sequence[Sequence[Any]], recipe: Recipe) -> list[str]:
     if len(fitting) == 1:
         return [place if place in given else name for place, name in zip(places, fitting[0], strict=True)]
     usual = fitting[0] if fitting else _ORDERS[5].split()
-    shapes = ", ".join(str(outline(item, True).shape) for item in samples[0])
+    shapes = ", ".join(str(outline(item, into_dicts=True).shape) for item in samples[0])
     readings = " or as ".join(f"({', '.join(names)})" for names in fitting)
     mapping = ",".join(map("=".join, zip(places, usual, strict=False)))
     raise DataError(
@@ -160,7 +160,9 @@ def _may_be(name: str, item: Any, obs: Any) -> bool:
     if name in ("obs", "action"):
         return True
     if name == "next_obs":
-        return outline(item, True).shape == outline(obs, True).shape and not isinstance(item, bool | np.bool_)
+        return outline(item, into_dicts=True).shape == outline(obs, into_dicts=True).shape and not isinstance(
+            item, bool | np.bool_
+        )
     shape, leaf = outline(item)
     if name == "info" or isinstance(leaf, Mapping):
         return name == "info" and isinstance(leaf, Mapping)

@@ -46,22 +46,23 @@ class Sheet(NamedTuple):
         """From the start of a file's text. `names` stand in for the header."""
         delimiter, rows = _split(content)
         first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells, rows)), len(rows))
-        # pandas leaves the first name empty
+        # The header is the fullest row above the data. Its first cell does not count: pandas leaves it empty.
         header = max(range(first), key=lambda i: sum(map(bool, rows[i][1][1:])), default=None)
         width = max((len(cells) for _, cells in rows[header or 0 : first + 1]), default=0)
         if header is not None and 2 * sum(map(bool, rows[header][1])) < _width(rows[first:] or rows):
             header = None  # only a title
         if header is None and len(rows) > 1 and _is_numbering(rows[first][1]):
             header, width = first, len(rows[first][1])
+            margin = rows[first][1].index("0")  # pandas' index comes before it
             if not names:
-                raise _no_header([cells[rows[first][1].index("0") :] for _, cells in rows[first + 1 :]])
-            names = [""] * rows[first][1].index("0") + list(names)
+                raise _no_header([cells[margin:] for _, cells in rows[first + 1 :]])
+            names = [""] * margin + list(names)
         if header is None and not names:
             raise _no_header([cells for _, cells in rows[first:] or rows])
-        start = first if header is None else header + 1
-        if above := first if header is None else header:
-            verb = "is" if above == 1 else "are"
-            account.note(f"{counted(above, 'title row')} above the table {verb} not read.")
+        titles, start = (first, first) if header is None else (header, header + 1)
+        if titles:
+            verb = "is" if titles == 1 else "are"
+            account.note(f"{counted(titles, 'title row')} above the table {verb} not read.")
         own = list(names) or _without_comment_sign(rows[header or 0][1], delimiter)
         lines_before = rows[start - 1][0] if start else 0
         return cls(delimiter, max(width, len(names)), own, header is not None, lines_before)

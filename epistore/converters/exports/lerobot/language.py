@@ -72,8 +72,7 @@ def persistent_column(source: Source, numbers: list[int], fps: float, is_restamp
     for number in numbers:
         messages = _timed(source, number)
         if is_restamped:
-            span = int(episodes.starts[number]), int(episodes.ends[number])
-            times = source.read(["timestamp"], *span)["timestamp"].ravel().astype(np.float32)
+            times = source.read(["timestamp"], *episodes.span(number))["timestamp"].ravel().astype(np.float32)
             for message in messages:
                 message.timestamp = int(times.searchsorted(np.float32(message.timestamp))) / fps
         rows.append(_plain(messages))

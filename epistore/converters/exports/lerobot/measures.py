@@ -39,6 +39,5 @@ def pixel_stats(counts: Array, frames: int) -> dict[str, list[Any]]:
 
 
 def _named(measures: list[Array], count: int) -> dict[str, list[Any]]:
-    return {name: values.tolist() for name, values in zip(MEASURES, measures, strict=True)} | {
-        "count": [count]
-    }
+    named = {name: values.tolist() for name, values in zip(MEASURES, measures, strict=True)}
+    return named | {"count": [count]}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from epistore.converters.exports import ExportContext, is_derived
+from epistore.converters.exports import ExportContext, recorded_fields
 from epistore.converters.exports.lerobot import depth, language, timing, videos
 from epistore.converters.exports.lerobot.counters import COUNTERS, STATE, MadeColumns
 from epistore.converters.exports.lerobot.names import feature_name, is_video
@@ -25,7 +25,7 @@ class Plan:
         self.has_events = language.has_events(source)
         self.has_persistent = language.has_persistent(source)
 
-        fields = [field for field in source.fields.values() if not is_derived(source, field)]
+        fields = recorded_fields(source)
         kept = [f for f in fields if f.role != "next_observation" and f.width and len(f.shape) <= _MOST_AXES]
         job.left_out += [field.name for field in fields if field not in kept] + list(source.episode_fields)
         job.leave_out_finals(source)

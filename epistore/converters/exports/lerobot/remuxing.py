@@ -27,7 +27,7 @@ def copyable_stream(source: Source, field: Field) -> Stream | None:
     if field.coding != "packets":
         return None
     first = None
-    for start, stop in zip(source.episodes.starts.tolist(), source.episodes.ends.tolist(), strict=True):
+    for start, stop in map(source.episodes.span, range(len(source.episodes))):
         last = None
         for frame in _frames(source, field, start, stop):
             first = first or frame.stream

@@ -39,7 +39,7 @@ def has_own_times(source: Source, fps: float) -> bool:
     field = source.fields.get("timestamp")
     if field is None or field.kind != "array" or field.width != 1:
         return False
-    for start, stop in zip(source.episodes.starts.tolist(), source.episodes.ends.tolist(), strict=True):
+    for start, stop in map(source.episodes.span, range(len(source.episodes))):
         times = source.read(["timestamp"], start, stop)["timestamp"].ravel()
         if not np.allclose(times, np.arange(len(times)) / fps, rtol=1e-6, atol=1e-6):
             return True

@@ -101,7 +101,7 @@ class _Writer:
 
         rows = []
         for number in numbers:
-            start, stop = self._span([number])
+            start, stop = self.source.episodes.span(number)
             own = {name: values[start - first : stop - first] for name, values in arrays.items()}
             rows.append(self._episode_row(own, file))
         for name in self.videos:
@@ -137,7 +137,7 @@ class _Writer:
 
     def _write_clip(self, name: str, number: int) -> dict[str, Any]:
         """Adds an episode to a camera's video, and returns its cells for the table of episodes."""
-        start, stop = self._span([number])
+        start, stop = self.source.episodes.span(number)
         file, since, until, counts = self.videos[name].add(start, stop)
         return {
             **_place(file, f"videos/{name}/"),

@@ -37,7 +37,7 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
             steps.write(file, name, field, 0, episodes.steps)
         steps.write_rewards(file, 0, episodes.steps)
         terminals, timeouts = np.zeros((2, episodes.steps), bool)
-        for start, stop in zip(episodes.starts.tolist(), episodes.ends.tolist(), strict=True):
+        for start, stop in map(episodes.span, range(len(episodes))):
             terminals[start:stop], timeouts[start:stop] = steps.flags(start, stop)
         file["terminals"], file["timeouts"] = terminals, timeouts
 

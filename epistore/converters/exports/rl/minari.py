@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.containers.arrays.hdf5_writing import new_file, set_attributes
-from epistore.converters.exports import ExportContext
+from epistore.converters.exports import ExportContext, safe_path
 from epistore.converters.exports.rl import spaces
-from epistore.converters.exports.rl.steps import Steps, safe_path
+from epistore.converters.exports.rl.steps import Steps
 from epistore.prep.observations import default_image_keys, default_obs_keys, find_field
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Field, next_name, short_name
@@ -75,7 +75,7 @@ def write(source: Source, path: Path, job: ExportContext) -> None:
 
 def _write_observed(group: Any, source: Source, steps: Steps, paths: dict[str, Field], episode: int) -> None:
     """The observations, which have one row more than the actions, and the infos."""
-    start, end = int(source.episodes.starts[episode]), int(source.episodes.ends[episode])
+    start, end = source.episodes.span(episode)
     has_final, terminated = steps.has_final[episode], steps.terminated[episode]
     for path, field in paths.items():
         tail = None

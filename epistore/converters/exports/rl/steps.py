@@ -6,7 +6,7 @@ import numpy as np
 
 from epistore.converters.assembly.ends.terminals import have_final, terminal_rows
 from epistore.converters.containers.arrays.hdf5_writing import dtype_of, put_rows
-from epistore.converters.exports import ExportContext, flat_name, is_derived
+from epistore.converters.exports import ExportContext, recorded_fields, safe_path
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, next_name
 from epistore.schemas.source import Source
@@ -40,7 +40,7 @@ class Steps:
             raise UsageError(cause, "Leave them out with --drop reward.", file=source.label)
         placed = {"action", "reward", "done", "truncated"}
         placed |= {name for field in observed for name in (field.name, next_name(field.name))}
-        others = [f for name, f in fields.items() if name not in placed and not is_derived(source, f)]
+        others = [field for field in recorded_fields(source) if field.name not in placed]
         self.infos = job.rename(others, _info_path)
         self.terminals = terminal_rows(source)
         self.terminated = np.isin(episodes.ends - 1, self.terminals) & (episodes.lengths > 0)
@@ -92,10 +92,6 @@ class Steps:
         for first, values in self._job.blocks(self._source, field, start, stop):
             put_rows(dataset, first, values.reshape(len(values), *field.shape))
         put_rows(dataset, stop - start, tail)
-
-
-def safe_path(name: str) -> str:
-    return "/".join(flat_name(level, "_") for level in name.split("/"))
 
 
 def _info_path(field: Field) -> str:

@@ -1,5 +1,6 @@
 """Tokenizing a batch of rows into the scratch folder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
@@ -81,7 +82,7 @@ def tokenize(context: ScanContext, job: TokenizeTask) -> Batch:
             batch.notes.setdefault(note, []).append(number)
         batch.unused.update(item.get("columns", ()))
         sides = chat.sides_of(item)
-        for side, suffix in enumerate(sides, len(sides) - 1):
+        for side, suffix in zip(_side_numbers(sides), sides, strict=True):
             batch.episodes.append((number, side, item[f"length{suffix}"], item["task_name"]))
     batch.entries = {name: batch.spool.put(values) for name, values in columns.arrays().items()}
     return batch
@@ -99,7 +100,7 @@ class _Columns:
             {key: v for key, v in item.items() if v is not None and not key.startswith(_OWN_KEYS)}
         )
         texts = [_json([m | {"token_ids": len(m["token_ids"])} for m in log]) for log in logs]
-        for side, (log, text) in enumerate(zip(logs, texts, strict=True), len(sides) - 1):
+        for side, log, text in zip(_side_numbers(sides), logs, texts, strict=True):
             self._messages += log
             self._episodes.append((text, attributes, side, item["loss_multiplier"]))
 
@@ -123,7 +124,12 @@ class _Columns:
         }
 
 
+def _side_numbers(sides: Sequence[str]) -> tuple[int, ...]:
+    return (chat.CHOSEN, chat.REJECTED) if sides == chat.SIDES else (chat.SINGLE,)
+
+
 def _json(value: Any) -> str:
+    """A log of messages with only a role, a content and a count of tokens needs no conversion."""
     plain = isinstance(value, list) and all(len(message) == 3 for message in value)
     try:
         return msgspec.json.encode(value if plain else to_json(value)).decode()

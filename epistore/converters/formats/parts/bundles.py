@@ -94,10 +94,9 @@ def find_bundles(files: Iterable[Path], root: Path | None, recipe: Recipe) -> li
     folders: dict[Path, list[Path]] = {}
     for file in files:
         folders.setdefault(file.parent, []).append(file)
-    homes: dict[Path, list[Part]] = {}
-    for folder, own in folders.items():
-        for part in _parts_in(folder, own, root, recipe):
-            homes.setdefault(folder, []).append(part)
+    homes = {
+        folder: parts for folder, own in folders.items() if (parts := _parts_in(folder, own, root, recipe))
+    }
     if root is not None:
         homes = _lifted(homes, root)
     bundles = [bundle for home, parts in homes.items() for bundle in _bundles(home, parts)]

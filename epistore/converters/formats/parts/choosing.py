@@ -75,13 +75,13 @@ def belonging(parts: Sequence[PartColumns], bundle: Bundle, recipe: Recipe) -> l
 
 
 def steps_of(lead: PartColumns) -> int:
-    shape = outline(lead.roles["action"], True).shape
+    shape = outline(lead.roles["action"], into_dicts=True).shape
     return shape[0] if shape else 1
 
 
 def holds_episodes(own: PartColumns) -> bool:
     """Whether it is a list of episodes, whose actions have an axis more than a list of steps has."""
-    return len(outline(own.roles["action"], True).shape) > 2
+    return len(outline(own.roles["action"], into_dicts=True).shape) > 2
 
 
 def _share_keys(one: PartColumns, other: PartColumns) -> bool:

@@ -141,7 +141,7 @@ def _check_one_action_a_row(parts: Sequence[PartColumns], recipe: Recipe) -> Non
 
 
 def _role_shapes(parts: Sequence[PartColumns]) -> dict[str, tuple[int, ...]]:
-    return {role: outline(value, True).shape for own in parts for role, value in own.roles.items()}
+    return {role: outline(value, into_dicts=True).shape for own in parts for role, value in own.roles.items()}
 
 
 def _merged(parts: Sequence[PartColumns]) -> dict[str, Any]:

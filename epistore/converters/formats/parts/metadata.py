@@ -74,7 +74,11 @@ def _describes(path: Path, recipe: Recipe) -> bool:
     if not isinstance(document := json_text.parse(path.read_bytes()), dict):
         return False
     tables = list(_tables(to_json(document)))
-    actions = [outline(found["action"], True) for t in tables if "action" in (found := keys.roles(t, recipe))]
+    actions = [
+        outline(found["action"], into_dicts=True)
+        for t in tables
+        if "action" in (found := keys.roles(t, recipe))
+    ]
     if names_metadata(path):  # it may well have the names, bounds or means of the actions
         shapes = [shape for shape, leaf in actions if isinstance(leaf, int | float)]
         has_rows = any(len(shape) > 1 or shape[:1] > (4 * _LONGEST_SETTING,) for shape in shapes)

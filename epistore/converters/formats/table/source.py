@@ -104,15 +104,23 @@ def _episodes(path: Path, table: ParsedTable, plan: Arrangement, layout: Layout)
     tasks = None
     if table.task:
         tasks = [text or None for text in table.cells(table.task, plan.rows(plan.ends - lengths))]
+    names = [path.name.partition(".")[0]] if len(lengths) == 1 else None
+    finals = _finals(table, plan, layout)
+    return Episodes.of(lengths, names, endings=plan.endings, tasks=tasks, finals=finals)
+
+
+def _finals(table: ParsedTable, plan: Arrangement, layout: Layout) -> dict[str, Array]:
+    """The fields that have a value in the rows after the episodes' last steps."""
     has_final = plan.final_rows >= 0
+    if not has_final.any():
+        return {}
     finals = {}
-    for name in table.kept if has_final.any() else ():
+    for name in table.kept:
         is_value = layout.fields[name].role in ("observation", "other") and not table.is_action(name)
         is_filled = table.gaps.get(name, {}).keys().isdisjoint(plan.final_rows.tolist())
         if is_value and is_filled and name not in table.marks:
             finals[name] = has_final
-    names = [path.name.partition(".")[0]] if len(lengths) == 1 else None
-    return Episodes.of(lengths, names, endings=plan.endings, tasks=tasks, finals=finals)
+    return finals
 
 
 def _places(table: ParsedTable, plan: Arrangement) -> dict[str, list[Any]]:
