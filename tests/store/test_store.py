@@ -150,6 +150,19 @@ def test_frames_that_earlier_releases_kept_in_blosc_s_own_uncompressed_form(stor
         np.testing.assert_array_equal(column.take(rows), frames[rows])
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_a_large_frame_is_compressed_wherever_its_plain_third_lies(stored, dtype):
+    frames = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (12, 300, 400, 3), dtype)
+    for place, start in enumerate(range(0, 201, 25)):
+        frames[place, start : start + 100] = 7
+    frames[9, :, :133] = 7
+    frames[10, :30] = 7  # too little to be worth it, and the last frame is all noise
+    store = stored([{"action": np.zeros(12), "obs/front": frames}])
+    sizes = np.array([len(data) for data in store.column("obs/front").encoded(np.arange(12))])
+    assert (sizes < frames[0].nbytes).tolist() == [True] * 10 + [False] * 2
+    np.testing.assert_array_equal(store.read("obs/front")["obs/front"], frames)
+
+
 def test_batches_that_are_begun_together_finish_in_any_order(stored, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(get_num_threads=lambda: 3))
     rng = np.random.default_rng(0)
