@@ -40,7 +40,9 @@ def peaks(*words):
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 driver = max(driver, private_megabytes(process))
-                worker = max([worker, *map(private_megabytes, process.children())])
+                # Until a child has started its own program, it shows its parent's memory.
+                started = [child for child in process.children() if "-c" in child.cmdline()]
+                worker = max([worker, *map(private_megabytes, started)])
             time.sleep(0.02)
     assert process.returncode == 0, words
     assert worker, "no worker was started"

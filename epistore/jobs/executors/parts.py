@@ -90,20 +90,13 @@ def _load_whole(packed: _Whole) -> Any:
 
 
 class _Unpacker(pickle.Unpickler):
-    """Takes over the whole sources that the part before has loaded."""
-
-    def __init__(self, packed: bytes, earlier: dict[_Whole, Any]) -> None:
+    def __init__(self, packed: bytes, whole: Callable[[_Whole], Any]) -> None:
         super().__init__(io.BytesIO(packed))
-        self._earlier = earlier
-        self.loaded: dict[_Whole, Any] = {}
+        self._whole = whole
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         return self._whole if found is _load_whole else found
-
-    def _whole(self, packed: _Whole) -> Any:
-        self.loaded[packed] = self._earlier[packed] if packed in self._earlier else _load_whole(packed)
-        return self.loaded[packed]
 
 
 @dataclass
@@ -128,7 +121,7 @@ class Receiver:
         self.function, self._shared = function, shared
         self._episodes = range(0)
         self._part: Source | None = None
-        self._loaded: dict[_Whole, Any] = {}
+        self._loaded: dict[_Whole, Any] = {}  # what the last part holds whole, which the next takes over
 
     def run(self, order: _Order) -> Any:
         if self._part is None or order.episodes != self._episodes:
@@ -140,9 +133,13 @@ class Receiver:
         """Beside workers, this process reads a copy too: other threads pickle the original meanwhile."""
         if isinstance(order.supply, _Sender) and not order.supply.has_workers:
             return order.supply.part(order.episodes)
-        unpacker = _Unpacker(order.packed(), self._loaded)
-        part: Source = unpacker.load()
-        self._loaded = unpacker.loaded
+        earlier, self._loaded = self._loaded, {}
+
+        def whole(packed: _Whole) -> Any:
+            self._loaded[packed] = earlier[packed] if packed in earlier else _load_whole(packed)
+            return self._loaded[packed]
+
+        part: Source = _Unpacker(order.packed(), whole).load()
         return part
 
     def close(self) -> None:

@@ -1,8 +1,10 @@
 """A part of a source reads as the source does, and its size does not depend on the other episodes."""
 
 import contextlib
+import gc
 import itertools
 import pickle
+import weakref
 from pathlib import Path
 
 import h5py
@@ -222,6 +224,18 @@ def test_a_source_that_knows_no_parts_is_loaded_once_by_each_worker(monkeypatch,
         found = parts.map_parts(executor, actions_and_load, None, Outside(), tasks, tmp_path)
     assert [action for actions, _ in found for action in actions] == list(range(100))
     assert {load for _, load in found} == {0}
+
+
+def test_a_part_is_freed_when_the_next_comes_without_waiting_for_the_collector(tmp_path):
+    sender = parts._Sender(Outside(), tmp_path, has_workers=True)
+    receiver = parts.Receiver(lambda _, part, item: weakref.ref(part), None)
+    gc.disable()
+    try:
+        first, second = [receiver.run(parts._Order(own, None, sender)) for own in (range(5), range(5, 9))]
+        assert first() is None
+        assert len(second().episodes) == 4
+    finally:
+        gc.enable()
 
 
 def test_a_subclass_does_not_inherit_a_way_to_be_cut_that_forgets_its_own_columns():
