@@ -9,7 +9,7 @@ import typer
 
 from epistore.cli.commands import append, convert, demo, diff, export, fit_norm, inspect, run, verify, view
 from epistore.cli.help import Command, Commands
-from epistore.jobs.executors.allocator import keep_freed_memory
+from epistore.jobs.executors.allocator import keep_freed_memory, skip_last_collection
 from epistore.schemas.failures import interrupts
 from epistore.schemas.version import __version__
 
@@ -65,4 +65,5 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     keep_freed_memory()
+    skip_last_collection()
     app(prog_name="epistore")
