@@ -18,7 +18,7 @@ from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.words import Words, numbered
 from epistore.converters.containers.media import pictures
 from epistore.converters.containers.values import dtype_name
-from epistore.schemas.episodes import UNKNOWN, Episodes, picked
+from epistore.schemas.episodes import UNKNOWN, Episodes, picked, pieces
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, Array, Field, Ints
 from epistore.schemas.parts import narrowed
@@ -77,16 +77,14 @@ class Spool:
         texts = parts if dtype == _BYTES else (part.decode("utf-8", "surrogatepass") for part in parts)
         return np.fromiter(texts, object, count).reshape(shape)
 
-    def get_pieces(self, pieces: list[Entry], rows: tuple[int, int] | None) -> Array:
-        """Rows of an array that was put in pieces."""
-        start, stop = rows or (0, sum(piece[3][0] for piece in pieces))
-        parts = []
-        for piece in pieces:
-            length = piece[3][0]
-            if start < length and stop > 0:
-                parts.append(self.get(piece, (max(start, 0), min(stop, length))))
-            start, stop = start - length, stop - length
-        return np.concatenate(parts) if parts else self.get(pieces[0], (0, 0))
+    def get_pieces(self, entries: list[Entry], rows: tuple[int, int] | None) -> Array:
+        """Rows of an array that was put in one piece or several."""
+        if len(entries) == 1:
+            return self.get(entries[0], rows)
+        ends = np.cumsum([shape[0] for *_, shape in entries])
+        start, stop = rows or (0, int(ends[-1]))
+        parts = [self.get(entries[piece], (first, end)) for piece, first, end in pieces(ends, start, stop)]
+        return np.concatenate(parts) if parts else self.get(entries[0], (0, 0))
 
     def put_json(self, value: Any) -> tuple[int, int]:
         data = np.frombuffer(json.dumps(value).encode(), np.uint8)
@@ -159,10 +157,10 @@ class EpisodeSpool:
         """Adds an episode that is on disk already. `start` holds its first rows."""
         self._account.left_out |= start.left_out
         members = []
-        for key, pieces in arrays.items():
-            member = member_of(key, start.arrays[key][:1].astype(pieces.dtype))
-            member = member._replace(shape=(pieces.rows, *member.shape[1:]))
-            members.append(self._as_stored(member, map(self._spool.get, pieces.entries)))
+        for key, column in arrays.items():
+            member = member_of(key, start.arrays[key][:1].astype(column.dtype))
+            member = member._replace(shape=(column.rows, *member.shape[1:]))
+            members.append(self._as_stored(member, map(self._spool.get, column.entries)))
         members = self._survey.wanted(members)
         self._survey.add(name, members[0].shape[0], members)
         self._record(name, start, UNKNOWN, {member.name: arrays[member[:2]].entries for member in members})
@@ -211,10 +209,7 @@ class SpooledSource(EpisodicSource):
 
     def read_member(self, episode: int, field: Field, rows: tuple[int, int] | None) -> Array:
         entries = self._spool.get_json(*self._records[episode, :2].tolist())
-        pieces = entries[field.name]
-        values = (
-            self._spool.get(pieces[0], rows) if len(pieces) == 1 else self._spool.get_pieces(pieces, rows)
-        )
+        values = self._spool.get_pieces(entries[field.name], rows)
         return numbered(values, field.labels) if field.labels else values
 
     def attributes(self, episode: int) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def _yaml_entries(text: str, path: Path) -> dict[str, Any]:
         raise too_deep() from None
     except (yaml.YAMLError, ValueError) as error:
         raise DataError(f"it is not valid YAML: {' '.join(str(error).split())}.", "Mend it.") from None
-    budget = Budget()
+    budget = Budget(len(text))
     budget.left = 256 * MAX_METADATA_BYTES  # aliases can repeat a value without end
     return dict(to_json(document if isinstance(document, Mapping) else {path.stem: document}, budget))
 

@@ -113,7 +113,8 @@ def _table(path: Path, recipe: Recipe) -> Contents:
     return Contents(columns | lists, size, set(), names, units=reader.units)
 
 
-def _lines(text: str) -> list[str]:
+def data_lines(text: str) -> list[str]:
+    """Those that are neither blank nor comments."""
     return [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
 
 
@@ -129,7 +130,7 @@ def is_headed(path: Path) -> bool:
 
 def _starts_with_numbers(path: Path) -> bool:
     """pandas heads columns that have no names with 0, 1, 2 …, which is no row of numbers."""
-    lines = _lines(json_text.start_of(path))
+    lines = data_lines(json_text.start_of(path))
     if not lines:
         return False
     cells = lines[0].split(_delimiter(lines[0]))
@@ -144,7 +145,7 @@ def _starts_with_numbers(path: Path) -> bool:
 
 def _numbers(text: str) -> Any:
     """Rows of numbers, as `numpy.savetxt` writes them."""
-    if not (lines := _lines(text)):
+    if not (lines := data_lines(text)):
         raise DataError("the file has no rows.", "Copy or record it again.")
     rows = "\n".join(lines)
     dtype = np.int64 if re.fullmatch(r"[-+\d\s,;]*", rows) else np.float64

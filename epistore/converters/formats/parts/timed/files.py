@@ -130,11 +130,10 @@ def _commented_header(part: Part, width: int) -> list[str]:
 
 def _listed_times(part: Part) -> Sheet | None:
     """A time on each line, perhaps after a frame's number or beside its file. None for other tables."""
-    lines = [line.strip() for line in json_text.decode(compression.read_all(part.path)).splitlines()]
-    comments = [line for line in lines if line.startswith("#")]
-    lines = [line for line in lines if line and not line.startswith("#")]
+    text = json_text.decode(compression.read_all(part.path))
+    lines = [line.strip() for line in reading.data_lines(text)]
     name = part.key
-    if any(re.match(r"# time(code|stamp) format v2", line) for line in comments):  # of mkvmerge and libcamera
+    if re.search(r"# time(code|stamp) format v2", text):  # of mkvmerge and libcamera
         name += "_ms"
     if lines and clocks.names_time(lines[0]) and not re.search(r"[,;\t]|\w \w+ ", lines[0]):
         header = lines.pop(0)
