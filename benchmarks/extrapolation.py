@@ -1,4 +1,4 @@
-"""The rates from which docs/scale.md works out 100 TB on 100 nodes."""
+"""The rates from which docs/performance.md works out 100 TB on 100 nodes."""
 
 import os
 import time
@@ -11,8 +11,12 @@ from benchmarks.demos import write_demos
 from benchmarks.measure import peak_memory, seconds
 from epistore.datasets import WindowDataset
 from epistore.jobs.executors import make_executor
+from epistore.jobs.executors.parts import map_parts
+from epistore.jobs.inputs.opening import find_sources, open_sources
 from epistore.jobs.stats.fitting import fit_blocks
+from epistore.schemas.progress import Progress
 from epistore.store.remote import location
+from epistore.store.remote.batches import BATCH_SECONDS
 from tests.support.services import s3_server
 
 
@@ -21,9 +25,13 @@ def nothing(*_):
 
 
 def run(folder):
-    with make_executor("ray", None, None) as ray:
-        (taken,) = seconds(lambda: ray.map(nothing, None, range(1000)), rounds=1)
-    yield f"Ray, through one driver: {1000 / taken:,.0f} empty tasks/s"
+    found = find_sources(write_demos(folder / "tasks.hdf5", 3000, 8), None, {})
+    tasks = [
+        (range(first, first + 20), None) for first in range(0, 2000, 2)
+    ]  # as many as a camera's task has
+    with open_sources(found, 1, Progress()) as opened, make_executor("ray", None, None) as ray:
+        (taken,) = seconds(lambda: map_parts(ray, nothing, None, opened.source, tasks, folder), rounds=1)
+    yield f"Ray, through one driver: {len(tasks) / taken:,.0f} tasks/s that are sent 20 demos and do nothing"
 
     block, started = np.random.default_rng(0).standard_normal((75_000, 14), np.float32), time.perf_counter()
     fit_blocks((("a", block + n) for n in range(100)), {"a": 14}, 7_500_000, 1, folder)
@@ -48,11 +56,14 @@ def run(folder):
         for demos in (17, 170):
             source = write_demos(folder / "b.hdf5", demos, cameras={"front": frames})
             spy.reset_mock()
-            tasks = epistore.convert(source, f"s3://bucket/{demos}", workers=1).total_tasks
-            requests.append((sum("lock" not in call.args[2] for call in spy.call_args_list), tasks))
+            total = epistore.convert(source, f"s3://bucket/{demos}", workers=1).total_tasks
+            keys = [call.args[2] for call in spy.call_args_list if "lock" not in call.args[2]]
+            batches = sum("/done/" in key for key in keys)
+            requests.append((len(keys) - batches, total))
     (few, first), (many, second) = requests
     each = (many - few) / (second - first)
     yield f"object storage: {few} requests for a small store, and {each:.1f} for each further task"
+    yield f"the journal of {second} tasks: {batches} requests, and at most one in {BATCH_SECONDS:g} s"
 
     pressed = np.random.default_rng(0).random((2000, 50, 25)).repeat(10, 1) > 0.9
     for compress in (False, True):

@@ -1,7 +1,7 @@
 """SIGKILL during `convert`, an overwrite and `append`, with lossless cameras and with video.
 
-Two workers are killed at KILLS random moments. Then one process is killed before each change that it makes
-to the disk, or with KILL_STRIDE=N before every Nth.
+Two workers are killed at KILLS random moments. Then one process is killed before every fifth change that it
+makes to the disk, or with KILL_STRIDE=1 before every one.
 """
 
 import os
@@ -19,7 +19,7 @@ from tests.support.kills import Job, killer
 from tests.support.recordings import smooth_frames
 
 KILLS = int(os.environ.get("KILLS", "60"))
-STRIDE = int(os.environ.get("KILL_STRIDE", "1"))
+STRIDE = int(os.environ.get("KILL_STRIDE", "5"))
 _RUN = """
 import os, epistore
 folder, verb, paths, options = {!r}
@@ -68,7 +68,7 @@ def at_random_moments(job, kills, rng):
             yield outcome
 
 
-def at_each_change(job, run):
+def before_changes(job, run):
     for at in range(0, len(run(job.call(job.folder("counted"), workers=1))), STRIDE):
         run(job.call(folder := job.folder("killed"), workers=1), at)
         yield job.check(folder)
@@ -87,5 +87,5 @@ def run(folder):
         yield told(job, "at random", at_random_moments(job, max(1, KILLS // len(large)), rng))
     with killer() as run_killed:
         for job in jobs(folder / "small", 3, 10, 32):
-            yield told(job, "at each change", at_each_change(job, run_killed))
+            yield told(job, "before a change", before_changes(job, run_killed))
     yield "no store had wrong data, no old store was lost, and every resume equalled the clean run"

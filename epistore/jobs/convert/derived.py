@@ -55,7 +55,7 @@ def derive(
     progress: Progress,
 ) -> Stats:
     """Writes the returns and the window index into `tree`, and fits the statistics on `split`."""
-    episodes = plan.source.episodes
+    episodes = plan.source.episodes.replace(names=(), tasks=(), labels={})  # a node is sent only numbers
     fitted = [field for field in fields.values() if has_stats(field)]
 
     def each(function: Callable[[_Shared, Any], Any], items: Sequence[Any], done: Any = None) -> list[Any]:

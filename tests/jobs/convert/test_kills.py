@@ -1,4 +1,4 @@
-"""SIGKILL at exact moments. `benchmarks/kills.py` tries every one."""
+"""SIGKILL at exact moments. `benchmarks/kills.py` tries many more."""
 
 import pytest
 

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import itertools
+import json
 import pickle
 import weakref
 from pathlib import Path
@@ -24,6 +25,8 @@ from tests.support import edits
 from tests.support.formats import OPTIONS, WRITERS
 from tests.support.helpers import wait_for_helpers
 from tests.support.recordings import random_episodes, tree_of, write_robomimic
+from tests.support.rlds import write_rlds
+from tests.support.robots import write_lerobot
 
 
 @contextlib.contextmanager
@@ -177,6 +180,14 @@ def interleaved_table(count):
     return f"{count}.parquet"
 
 
+def lerobot(count):
+    return write_lerobot(Path(str(count)), random_episodes([3] * count))
+
+
+def rlds(count):
+    return write_rlds(Path(str(count)), random_episodes([3] * count), per_shard=count)
+
+
 def sent_bytes(source):
     """What a worker is sent for the episodes 2 to 5."""
     Path("sent").mkdir(exist_ok=True)
@@ -184,13 +195,34 @@ def sent_bytes(source):
     return len(packed) + sum(file.stat().st_size for file in Path("sent").iterdir())
 
 
-@pytest.mark.parametrize("write", [demos, files, d4rl, npz, interleaved_table])
+@pytest.mark.parametrize("write", [demos, files, d4rl, npz, interleaved_table, lerobot, rlds])
 def test_a_task_is_sent_no_more_of_a_larger_dataset(write):
     sizes = []
     for count in (16, 160):
         with opened(write(count), shift="action=1", task="Reach", val_ratio=0.2, exclude="0") as source:
             sizes.append(sent_bytes(source))
     assert sizes[1] < sizes[0] + 144  # under a byte for each further episode
+
+
+def test_a_task_is_sent_only_its_batches_of_conversations(monkeypatch):
+    monkeypatch.setattr("epistore.converters.formats.chat.source._BATCH_ROWS", 4)
+    sizes = []
+    for count in (16, 160):
+        rows = [{"prompt": f"Say {number}", "completion": "No" * (number % 3 + 1)} for number in range(count)]
+        Path("a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        with opened("a.jsonl", tokenizer="bytes") as source:
+            sizes.append(sent_bytes(source))
+            if count == 16:
+                assert_parts_agree(source)
+    assert sizes[1] < sizes[0] + 144
+
+
+def test_a_worker_reads_a_store_without_its_table_of_episodes(two_files, stored, monkeypatch):
+    with opened([stored(two_files).path, two_files[0]]) as source:
+        expected = contents(source, 3)
+        packed = pickle.dumps(part_of(source, np.array([3])))
+        monkeypatch.delattr("epistore.store.reader.read_episodes")
+        np.testing.assert_equal(contents(pickle.loads(packed), 0), expected)
 
 
 class Outside(Source):
