@@ -258,3 +258,11 @@ def test_a_long_file_s_byte_order_mark_outweighs_the_flag(stored, small_batches,
     text = pl.DataFrame(spread("obs_{}", OBS) | spread("action_{}", ACTION)).write_csv()
     Path("a.csv").write_text(text, encoding="utf-8-sig")
     check(stored("a.csv", encoding=encoding), [STEPS])
+
+
+def test_a_long_file_may_have_the_marks_of_excel_and_dos(stored, small_batches):
+    table = pl.DataFrame(spread("obs_{}", OBS) | spread("action_{}", ACTION) | {"done": DONE})
+    text = "sep=;\n" + table.write_csv(separator=";") + "\x1a"
+    assert len(text) > table_files._TEXT_BYTES
+    Path("a.csv").write_text(text)
+    check(stored("a.csv"))

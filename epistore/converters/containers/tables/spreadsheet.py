@@ -144,8 +144,12 @@ def decoded(data: bytes, label: str, account: Account, encoding: str | None) -> 
             f"name the encoding, such as --encoding shift_jis. If it is right, add --encoding {guess}.",
         )
     content = found.unicode_markup or ""
-    content = content.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    return re.sub(r'\A"?sep=."?\n', "\n", content)
+    return without_marks(content.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def without_marks(text: str) -> str:
+    """Text without the `sep=` line that Excel reads at its start, and the Ctrl-Z that DOS puts at its end."""
+    return re.sub(r'\A"?sep=."?\n', "\n", text.rstrip("\x1a"))
 
 
 def expected_encoding(start: bytes, given: str | None) -> str:

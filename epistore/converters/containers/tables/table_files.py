@@ -92,7 +92,7 @@ def stretches_of(path: Path, account: Account, encoding: str | None) -> Iterator
                     lines.append(more)  # a quoted cell goes on
                     quotes += more.count('"')
                 budget.spend(sum(map(len, lines)))
-                yield "".join(lines)
+                yield spreadsheet.without_marks("".join(lines))
         except UnicodeError:
             raise spreadsheet.not_in_encoding(encoding, flags=["--encoding", "cp1252"]) from None
 
