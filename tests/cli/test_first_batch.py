@@ -35,7 +35,7 @@ AT_ONCE = {
 BY_THE_OFFER = {
     "bags/turtlesim": 6,
     "gamepad/tensorkart": 25,
-    "lerobot/v21-g1-partial --resize 32x32": 26,
+    "lerobot/v21-g1-partial --drop obs/cam_high": 26,
     "pickle/dt-minigrid": 1,
     "robomimic/dagger-aggr": 7,
 }
@@ -97,6 +97,14 @@ def test_conversations_by_the_tokenizer_that_the_error_names(convert, folder):
     assert "--tokenizer bytes" in convert(folder, status=2).err
     batch = next(iter(pasted(convert(f"{folder} --tokenizer bytes"))["loader"]))
     assert batch["input_ids"].any()
+
+
+def test_desktop_events_by_the_flag_that_the_error_names(convert):
+    assert "--map /topic.path=FIELD" in convert("bags/desktop-json-mcap", status=1).err
+    run = convert("bags/desktop-json-mcap --map mouse.x=action/x --map mouse.y=action/y")
+    # The screen's video is not in the bag, and the mouse counts pixels.
+    with pytest.warns(match="names no observation|are whole numbers"):
+        assert action_width(run) == 2
 
 
 def test_bags_of_cameras_alone_give_an_episode(cli, convert):

@@ -57,6 +57,12 @@ def test_cameras_that_are_stored_alike_share_a_note(cli):
     assert "obs/a is stored as JPEG of quality 95, which is lossy. The same holds for obs/b, obs/c." in text
 
 
+def test_one_of_a_thing_is_singular(cli):
+    assert "1 episode, 9 steps" in convert(cli, demos(9)).text
+    run = cli("verify", "a.zarr", "--against", demos(9, 9), "--workers", 1, status=1)
+    assert "The store has 1 episode, and" in run.text
+
+
 def test_a_pair_is_counted_as_one(cli):
     run = convert(cli, write_rows("pairs.jsonl", [PAIR] * 3), "--tokenizer", "bytes")
     assert "\n3 preference pairs, " in run.out

@@ -44,7 +44,7 @@ def show_fields(out: Console, report: Report, with_ranges: bool) -> None:
         )
     out.print(rows)
     if len(fields) > _MOST_FIELDS:
-        out.print(f"And {len(fields) - _MOST_FIELDS:,} more fields: see --json.")
+        out.print(f"And {counted(len(fields) - _MOST_FIELDS, 'more field')}: see --json.")
 
 
 def _bound(value: float | None) -> str:

@@ -8,7 +8,7 @@ from rich.table import Column
 
 from epistore.cli.printing.tables import numbers, table
 from epistore.schemas.reports import Report
-from epistore.schemas.wording import printable
+from epistore.schemas.wording import counted, printable
 
 _MOST_TOPICS = 200
 
@@ -26,4 +26,4 @@ def show_topics(out: Console, report: Report) -> None:
         rows.add_row(printable(name), printable(kind), f"{count:,}", f"{rate:,.1f}" if rate else "")
     out.print(rows)
     if len(topics) > _MOST_TOPICS:
-        out.print(f"And {len(topics) - _MOST_TOPICS:,} more topics: see --json.")
+        out.print(f"And {counted(len(topics) - _MOST_TOPICS, 'more topic')}: see --json.")

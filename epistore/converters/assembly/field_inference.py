@@ -17,7 +17,7 @@ from epistore.schemas.fields import NUMERIC_DTYPES, TEXT, Array, Coding, Field, 
 from epistore.schemas.limits import MAX_FIELDS, MAX_ROW_BYTES
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account
-from epistore.schemas.wording import byte_size, listing
+from epistore.schemas.wording import byte_size, counted, listing
 
 _EXACT_LENGTH = ("action", "reward", "done", "next_observation")
 
@@ -227,8 +227,8 @@ def _read(form: _Form, per_step: set[str]) -> _Reading:
         elif shape[:1] == (form.length + 1,) and field.role not in _EXACT_LENGTH:
             reading.finals.add(name)
         else:
-            found = f"{shape[0]:,} rows" if shape else "a single value"
-            reading.faults[name] = f"{found} for {form.length:,} steps"
+            found = counted(shape[0], "row") if shape else "a single value"
+            reading.faults[name] = f"{found} for {counted(form.length, 'step')}"
     return reading
 
 

@@ -13,6 +13,7 @@ from epistore.schemas.contexts import LANGUAGE, STEERING
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field, role_of
 from epistore.schemas.recipe import Recipe
+from epistore.schemas.wording import counted
 
 
 def spread(episode: Any) -> dict[Any, Any]:
@@ -44,7 +45,7 @@ class Numbers:
                 arrays[name] = values[:length]
                 sources[name] = source
             elif role != "other" or name in STEERING:
-                cause = f"{len(values):,} rows for {length:,} steps."
+                cause = f"{counted(len(values), 'row')} for {counted(length, 'step')}."
                 raise DataError(cause, "Give one a step.", field=source)
         for text, name in LANGUAGE.items():
             whole = table.task if text == "task" else table.text(text)

@@ -10,6 +10,7 @@ from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.findings import Finding, capped
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
+from epistore.schemas.wording import counted
 from epistore.store.codecs.base import differing
 from epistore.store.codecs.registry import CODECS
 from epistore.store.reader import Store
@@ -32,7 +33,7 @@ class Comparison:
         store, source = self._store, self._source
         ours, theirs = store.episodes, source.episodes
         if len(ours) != len(theirs):
-            yield f"The store has {len(ours):,} episodes, and the sources {len(theirs):,}."
+            yield f"The store has {counted(len(ours), 'episode')}, and the sources {len(theirs):,}."
             return
         columns: dict[str, tuple[Any, Any]] = {
             "length": (ours.lengths, theirs.lengths),

@@ -25,7 +25,7 @@ from epistore.schemas.errors import DataError
 from epistore.schemas.fields import TEXT, role_of
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Origin, Source
-from epistore.schemas.wording import choices, listing
+from epistore.schemas.wording import choices, counted, listing
 
 
 def scan_tree(
@@ -179,7 +179,7 @@ class _Scan:
                 found.arrays.append(part)  # to be refused, or listed as left out
             elif len(part.shape) > 3 or part.picture:
                 raise DataError(
-                    f"it has {part.shape[0]:,} frames for {length:,} steps.",
+                    f"it has {counted(part.shape[0], 'frame')} for {counted(length, 'step')}.",
                     "Save a frame for each step, or leave the camera out with --drop.",
                     field=part.key,
                     flags=["--drop", part.key],
