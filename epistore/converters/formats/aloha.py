@@ -26,7 +26,7 @@ def scan(path: Path, context: ScanContext) -> Source:
     with contextlib.closing(hdf5.LazyFile(path)) as file, hdf5.translated_errors():
         groups = GroupScan(str(path), file, context, partial(_names, recipe=context.recipe))
         groups.add([Listed(path.stem, ".")])
-        return groups.source(Origin(str(path), "aloha", metadata=hdf5.attributes(file.root)))
+        return groups.source(Origin(str(path), "aloha", metadata=file.attributes()))
 
 
 def _names(paths: list[str], recipe: Recipe) -> dict[str, str | None]:

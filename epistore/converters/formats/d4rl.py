@@ -16,7 +16,7 @@ from epistore.converters.assembly.keys.naming import store_names, usual_name
 from epistore.converters.assembly.tables import Table
 from epistore.converters.assembly.trees.runs import Part, action_rank
 from epistore.converters.assembly.trees.unwritten import absent_rows, by_episode, warn_of_unwritten
-from epistore.converters.containers.arrays import hdf5, hdf5_attributes
+from epistore.converters.containers.arrays import hdf5
 from epistore.converters.containers.arrays.hdf5_nodes import Node
 from epistore.converters.formats.hdf5 import is_flat
 from epistore.schemas.episodes import Episodes
@@ -68,10 +68,10 @@ class WholeFile(EpisodicSource):
 def _attributes(file: hdf5.LazyFile, nodes: list[Node]) -> dict[str, Any]:
     """Those of the file, and as `path@key` those of its groups and arrays."""
     paths = {node.path for node in nodes}
-    found = {f"@{key}" if key in paths else key: value for key, value in hdf5.attributes(file.root).items()}
+    found = {f"@{key}" if key in paths else key: value for key, value in file.attributes().items()}
     for node in nodes:
         if node.has_attributes:
-            own = hdf5.attributes(file.root[hdf5.encode(node.path)])
+            own = file.attributes(node.path)
             found |= {f"{node.path}@{key}": value for key, value in own.items()}
     return found
 
@@ -121,7 +121,7 @@ def _scan(label: str, file: hdf5.LazyFile, recipe: Recipe) -> Source:
         elif not recipe.needs(name, path):
             account.left_out[name] = path
         elif math.prod(shape) <= MAX_METADATA_VALUES // 10:
-            metadata[path] = hdf5_attributes.value_of(file.root[hdf5.encode(path)][()])
+            metadata[path] = file.value(path)
             if shape and not path.startswith("metadata/"):
                 account.notes.append(
                     f"{path} has shape {shape} for {steps:,} steps, and is kept as metadata."

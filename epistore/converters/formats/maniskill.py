@@ -33,4 +33,4 @@ def scan(path: Path, context: ScanContext) -> Source:
         groups.add([Listed(name, name, entries.get(name)) for name in names])
         groups.leave_out(name for name in members if not _TRAJECTORY.fullmatch(name))
         groups.account.companions.add(str(beside))
-        return groups.source(Origin(str(path), "maniskill", metadata=about | hdf5.attributes(file.root)))
+        return groups.source(Origin(str(path), "maniskill", metadata=about | file.attributes()))

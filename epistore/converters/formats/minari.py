@@ -56,7 +56,7 @@ def scan(path: Path, context: ScanContext) -> Source:
         groups.add([Listed(name, name) for name in names])
         groups.leave_out(name for name in members if not _EPISODE.fullmatch(name))
         groups.account.companions.add(str(data / _METADATA))
-        metadata |= hdf5.attributes(file.root)  # where older versions keep it
+        metadata |= file.attributes()  # where older versions keep it
         return groups.source(origin)
 
 

@@ -69,7 +69,7 @@ def scan(path: Path, context: ScanContext) -> Source:
                 others.append(f"data/{name}")
         groups.add(demos)
         groups.leave_out(others)
-        origin = Origin(str(path), "robomimic", metadata=hdf5.attributes(root) | hdf5.attributes(data))
+        origin = Origin(str(path), "robomimic", metadata=file.attributes() | file.attributes("data"))
         source = groups.source(origin, masks, "demos")
     has_cameras = any(field.kind == "image" for field in source.fields.values())
     is_turned = recipe.flip == "vertical" or recipe.rotate

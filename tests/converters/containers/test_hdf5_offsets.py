@@ -178,8 +178,10 @@ def test_attributes_are_those_of_h5py_in_its_order(settings):
         group = file.create_group("group", track_order=settings.get("track_order"))
         for node in (file, group, file.create_dataset("array", data=[1])):
             node.attrs.update(values)
-            expected = [(key, to_json(value)) for key, value in node.attrs.items()]
-            assert repr(list(hdf5.attributes(node).items())) == repr(expected)
+    with contextlib.closing(hdf5.LazyFile(Path("a.hdf5"))) as file:
+        for path in ("/", "group", "array"):
+            expected = [(key, to_json(value)) for key, value in file.root[path].attrs.items()]
+            assert repr(list(file.attributes(path).items())) == repr(expected)
 
 
 def write_many(bad=()):

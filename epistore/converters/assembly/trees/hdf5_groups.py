@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 import h5py
 import numpy as np
-from h5py import h5g
 
 from epistore.converters.assembly.episodic import EpisodicSource
 from epistore.converters.assembly.field_inference import FieldInference, Layout, Member
@@ -25,7 +24,7 @@ from epistore.converters.assembly.trees.hdf5_survey import (
     survey_apart,
 )
 from epistore.converters.assembly.trees.unwritten import Absent, warn_of_unwritten
-from epistore.converters.containers.arrays import hdf5, hdf5_attributes
+from epistore.converters.containers.arrays import hdf5
 from epistore.converters.containers.arrays.hdf5_extents import Extent
 from epistore.converters.containers.arrays.hdf5_storage import BrokenLink
 from epistore.schemas.episodes import Episodes, picked
@@ -107,15 +106,12 @@ class GroupSource(EpisodicSource):
         # Read late: a demo's `model_file` alone is tens of kilobytes.
         entry = self._groups[episode]
         try:
-            with hdf5.translated_errors():
-                group = h5py.Group(h5g.open(self._file.root.id, hdf5.encode(entry.path)))
-                found = {**(entry.attributes or {}), **hdf5.attributes(group)}
-                for path in entry.kept.form.annotated:
-                    found |= {f"{path}@{k}": v for k, v in hdf5.attributes(group[hdf5.encode(path)]).items()}
-                for path in entry.kept.form.values:
-                    found[f"{path}@" if path in found else path] = hdf5_attributes.value_of(
-                        group[hdf5.encode(path)][()]
-                    )
+            found = {**(entry.attributes or {}), **self._file.attributes(entry.path)}
+            for path in entry.kept.form.annotated:
+                own = self._file.attributes(f"{entry.path}/{path}")
+                found |= {f"{path}@{key}": value for key, value in own.items()}
+            for path in entry.kept.form.values:
+                found[f"{path}@" if path in found else path] = self._file.value(f"{entry.path}/{path}")
         except DataError as error:
             raise error.at(file=self.origins[0].path, episode=entry.name) from None
         return found

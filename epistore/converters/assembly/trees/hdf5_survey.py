@@ -6,7 +6,6 @@ from array import array
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import h5py
 from h5py import h5g
 
 from epistore.converters.assembly.ends.cutting import Marks
@@ -103,7 +102,7 @@ class _Surveyor:
         found = {node.path: self._file.offset(node) for node in nodes}
         offsets = array("q", [found[member.source_name] or 0 for member in form.arrays])
         ending = self._ending(home, form.arrays, form.length) if self._flagged and form.length else UNKNOWN
-        return Surveyed(form, offsets, _task(group, form), ending, absent_rows(nodes) or None)
+        return Surveyed(form, offsets, self._task(home, group, form), ending, absent_rows(nodes) or None)
 
     def _form(self, nodes: list[Node]) -> Form:
         datasets = [node for node in nodes if node.dtype is not None and node.shape is not None]
@@ -139,13 +138,8 @@ class _Surveyor:
         last = {m[:2]: self._file.read(f"{home}/{m.source_name}", (length - 1, length)) for m in flags}
         return Marks.of(Table(1, last)).last_ending()
 
-
-def _task(group: Any, form: Form) -> str | None:
-    names = hdf5_attributes.names_of(group)
-    words = hdf5_attributes.read_some(group, [name for name in _WORDS if name in names])
-    words |= {
-        key: hdf5_attributes.value_of(h5py.Group(group)[key][()])
-        for key in form.texts
-        if key in LANGUAGE_KEYS
-    }
-    return language(words) if words else None
+    def _task(self, home: str, group: Any, form: Form) -> str | None:
+        names = hdf5_attributes.names_of(group)
+        words = hdf5_attributes.read_some(group, [name for name in _WORDS if name in names])
+        words |= {key: self._file.value(f"{home}/{key}") for key in form.texts if key in LANGUAGE_KEYS}
+        return language(words) if words else None

@@ -1,7 +1,8 @@
 """Runs of steps: where their arrays lie in a tree, and what each array is."""
 
+import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +98,7 @@ class Reading(NamedTuple):
 
 def field_names(keys: Sequence[str], recipe: Recipe) -> dict[str, str]:
     """The usual names count at the first level, and in the one group that holds the actions."""
-    names = store_names(keys, recipe.mapping)
+    names = dict(_store_names(tuple(keys), tuple(recipe.mapping.items())))
     holders = set() if action_key(names, recipe) else {_holder(key) for key in keys} - {""}
     if len(holders) == 1:
         prefix = holders.pop()
@@ -106,6 +107,11 @@ def field_names(keys: Sequence[str], recipe: Recipe) -> dict[str, str]:
             if names[prefix + key] == prefix + key and usual_name(key.partition("/")[0]):
                 names[prefix + key] = name
     return {key: name.replace("obs/images/", "obs/", 1) for key, name in names.items()}
+
+
+@functools.lru_cache(maxsize=64)  # every run of a file asks the same, several times
+def _store_names(keys: tuple[str, ...], given: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    return store_names(keys, dict(given))
 
 
 def _holder(key: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-from h5py import h5d
+from h5py import h5d, h5o
 
 from epistore.converters.containers.arrays import hdf5_attributes
 from epistore.converters.containers.arrays.hdf5_extents import Extent, read_extent
@@ -91,11 +91,6 @@ def members(group: Any) -> list[str]:
     return [text_of(name) for name in names]
 
 
-def attributes(node: Any) -> dict[str, Any]:
-    """The attributes of a high-level group or dataset, as JSON values."""
-    return hdf5_attributes.read_all(node["/"].id if isinstance(node, h5py.File) else node.id)
-
-
 class LazyFile:
     """A file that opens on first use and pickles as its path. The last datasets used stay open."""
 
@@ -133,6 +128,16 @@ class LazyFile:
     def walk(self, group: Any = None) -> list[Node]:
         """Everything under a low-level group id or the root, with links followed."""
         return walk(self.root.id if group is None else group, self.headers)
+
+    def attributes(self, path: str = "") -> dict[str, Any]:
+        """Those of a group or dataset, or else of the root, as JSON values."""
+        with translated_errors():
+            return hdf5_attributes.read_all(h5o.open(self.root.id, encode(path or ".")))
+
+    def value(self, path: str) -> Any:
+        """A small dataset as a JSON value."""
+        with translated_errors():
+            return hdf5_attributes.value_of(self.root[encode(path)][()])
 
     def offset(self, node: Node) -> int | None:
         """That of a node in this file, and None for one that a link has led to in another."""

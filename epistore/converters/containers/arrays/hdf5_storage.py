@@ -59,7 +59,7 @@ def storage_of(dataset: Any, shape: tuple[int, ...] | None, depth: int = 0) -> S
     settings = dataset.get_create_plist()
     if settings.get_layout() == h5d.VIRTUAL:
         return _virtual(dataset, depth)
-    size = math.prod(shape) * dataset.dtype.itemsize
+    size = math.prod(shape) * dataset.get_type().get_size()
     if settings.get_external_count():
         return Storage(files=_raw_files(dataset, size))
     if size > FREE_EXPANSION_BYTES and size > MAX_EXPANSION * (stored := dataset.get_storage_size()):

@@ -124,8 +124,7 @@ class Hdf5Tree:
         return self.file.read(path, rows, encoded)
 
     def attributes(self, path: str) -> dict[str, Any]:
-        with hdf5.translated_errors():
-            return hdf5.attributes(self.file.root[hdf5.encode(path or ".")])
+        return self.file.attributes(path)
 
     def close(self) -> None:
         self.file.close()

@@ -172,4 +172,4 @@ def _hdf5(path: Path, shapes_only: bool) -> Contents:
                 values = file.read(node.path, None, node.picture is not None)
                 arrays[node.path] = values.tolist() if values.dtype == object else values
         links = file.others(other for node in nodes for other in node.files)
-        return Contents(hdf5.attributes(file.root) | arrays, path.stat().st_size, set(), links=links)
+        return Contents(file.attributes() | arrays, path.stat().st_size, set(), links=links)
