@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import torch
+from torch.utils.data import ConcatDataset
 
 from benchmarks.measure import Result, command, compare_loaders, peak_memory, seconds
 from epistore.datasets import ReturnDataset
@@ -61,8 +62,10 @@ def run(folder):
     )
     figures = f"{ours:.1f} against {floor:.1f} s"
     yield Result("convert of 900,000 JSON rows against json.load and np.array", figures, floor / ours, 1)
+    data, theirs = ReturnDataset(store), PerItem(rows)
+    yield compare_loaders("ReturnDataset against arrays in RAM", data, theirs, 256, 6, 500)
     yield compare_loaders(
-        "ReturnDataset against arrays in RAM", ReturnDataset(store), PerItem(rows), 256, 6, 500
+        "one item at a time, in a ConcatDataset", ConcatDataset([data]), theirs, 256, 0.6, 200
     )
 
     part, peaks = pickle.dumps(rows[:9000].tolist()), []

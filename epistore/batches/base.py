@@ -127,7 +127,7 @@ class StoreBatches(Batches):
         self.split = split
 
     def __len__(self) -> int:
-        return len(self._index)
+        return self._index.size
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({str(self.store.path)!r}, split={self.split!r}, items={len(self)})"

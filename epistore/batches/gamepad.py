@@ -14,6 +14,8 @@ from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.windows import WindowSpec, whole_number
 
+_ONE = np.ones((), np.float32)  # NumPy would convert a plain 1 in every call
+
 
 class GamepadChunks(StoreBatches):
     """One encoded item for each step t that a complete chunk of actions follows, as NumPy arrays."""
@@ -92,7 +94,7 @@ class GamepadChunks(StoreBatches):
         if self.tokenizer.num_buttons != count:
             cause = f"the tokenizer has {self.tokenizer.num_buttons} buttons, but the store has {count}."
             raise UsageError(cause, f"Pass num_buttons={count}, or convert with --buttons.")
-        self._packing = packing
+        self._packing, self._places = packing, packing.places
         self._order = np.empty(count + 4, np.int64)  # the store's column for each of the tokenizer's
         for theirs, ours in zip(places(count, self.tokenizer.layout), packing.places, strict=True):
             self._order[theirs] = np.arange(count + 4)[ours]
@@ -156,8 +158,10 @@ class GamepadChunks(StoreBatches):
         game = self._games.item(place)
         rows = np.arange(now + self.action_shift, now + self._index.spec.length)
         packed = self.store.column("action").take(rows)
-        buttons, sticks = self._packing.places
-        axes = 2 * packed[:, sticks] - 1
+        buttons, sticks = self._places
+        axes = packed[:, sticks].copy()
+        axes += axes
+        axes -= _ONE
         item = {
             "game": self._labels[game],
             "buttons": packed[:, buttons].copy(),
@@ -169,7 +173,7 @@ class GamepadChunks(StoreBatches):
         return item | tokenizer._encode_item(self._ids.item(game), packed)
 
     def _controls(self, packed: Array) -> Item:
-        buttons, sticks = self._packing.places
+        buttons, sticks = self._places
         # Both axes of a stick are copied as one item: NumPy is slow on short inner loops.
         pairs = np.moveaxis(packed[..., sticks].view(np.int64), -1, 0)
         left, right = (2 * np.ascontiguousarray(pair)[..., None].view(np.float32) - 1 for pair in pairs)

@@ -143,21 +143,20 @@ class Returns(StoreBatches):
         if obs is None or actions is None or returns is None:
             return None
         origin, first, last, _ = self._index.locate_one(index)
-        slots = self.seq_len
-        stop = min(origin + slots, last + 1)
-        if origin > first:
-            previous = filled_up(actions[origin - 1 : stop - 1], slots)
-        else:
-            previous = np.zeros((slots, actions.shape[1]), np.float32)
-            previous[1 : stop - origin] = actions[origin : stop - 1]
-        return {
-            "observations": filled_up(obs[origin:stop], slots),
-            "actions": previous,
-            "target_actions": filled_up(actions[origin:stop], slots),
-            "returns_to_go": filled_up(returns[origin:stop], slots),
-            "timesteps": filled_up(np.arange(origin - first, stop - first), slots),
-            "mask": filled_up(self._all_real[: stop - origin], slots),
+        stop = min(origin + self.seq_len, last + 1)
+        item = {
+            "observations": obs[origin:stop].copy(),
+            "actions": actions[max(origin - 1, first) : stop - 1].copy(),
+            "target_actions": actions[origin:stop].copy(),
+            "returns_to_go": returns[origin:stop].copy(),
+            "timesteps": np.arange(origin - first, stop - first),
+            "mask": self._all_real[: stop - origin].copy(),
         }
+        if origin == first:  # no action came before
+            item["actions"] = np.concatenate([np.zeros_like(actions[:1]), item["actions"]])
+        if stop - origin < self.seq_len:
+            return {key: filled_up(values, self.seq_len) for key, values in item.items()}
+        return item
 
     def _shifted(self, origin: Ints, first: Ints, last: Ints, episodes: Ints) -> tuple[Item, Ints]:
         # Rows run on past the episode's end, so that each window is one copy. Padding then covers them.

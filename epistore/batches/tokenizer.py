@@ -28,6 +28,8 @@ class TokenizerOptions(TypedDict, total=False):
 class BatchTokenizer:
     """Makes a model's inputs for whole batches of gamepad steps, as NumPy arrays."""
 
+    _blank: tuple[object, dict[str, Array]] | None = None  # an item of zeros, after the settings that made it
+
     def __init__(
         self,
         *,
@@ -137,21 +139,17 @@ class BatchTokenizer:
 
     def _encode_item(self, game: int, packed: Array) -> dict[str, Array]:
         """What `encode_batch` gives for one item with no frames."""
-        tokens = np.zeros(self.max_sequence_length, np.int64)  # PAD
-        if self.game_mapping is not None:
-            tokens[-1] = GAME
-        width, shape = packed.shape[1], (self.action_horizon, self.max_action_dim)
-        actions, is_real = np.zeros(shape, np.float32), np.zeros(shape, bool)
-        actions[:, :width] = packed
-        is_real[:, :width] = True
-        return {
-            "vl_token_ids": tokens,
-            "vl_attn_mask": tokens.astype(bool),
-            "sa_token_ids": np.array(ACTION, np.int64).repeat(self.action_horizon),
-            "game_ids": np.array(game, np.int64),
-            "embodiment_id": np.zeros((), np.int64),
-            "has_detection_target": np.array(False),
-            "actions": actions,
-            "actions_mask": is_real,
-            "has_real_action": np.array(True),
-        }
+        settings = (
+            self.action_horizon,
+            self.max_action_dim,
+            self.max_sequence_length,
+            self.game_mapping is None,
+        )
+        if self._blank is None or self._blank[0] != settings:
+            none = np.zeros(1, np.int64)
+            batch = self.encode_batch(none, none, np.zeros_like(packed)[None])
+            self._blank = settings, {key: values[0, ...] for key, values in batch.items()}
+        item = {key: values.copy() for key, values in self._blank[1].items()}
+        item["game_ids"][()] = game
+        item["actions"][:, : packed.shape[1]] = packed
+        return item

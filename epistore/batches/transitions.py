@@ -169,6 +169,7 @@ class Transitions(StoreBatches):
         if not self._has_rewards and self.goals is None:
             remedy = "Convert with --map KEY=reward, or pass goals='future' for items with no reward."
             raise UsageError("the store has no reward of one number a step.", remedy, file=self.store.path)
+        self._rewards = Vector(self.store, [self.store.fields["reward"]] if self._has_rewards else [])
 
     def _place_items(self, episodes: Ints) -> None:
         table, terminals = self.store.episodes, terminal_rows(self.store)
@@ -215,26 +216,32 @@ class Transitions(StoreBatches):
         terminal = self._terminals.item(bisect_left(self._terminals.data, row))
         end = min(row + len(self._offsets) - 1, last, terminal)
         terminated, is_blind = end == terminal, end == self._blind_rows.item(place)
-        rewards = self.store.column("reward").take(np.arange(row, end + 1))
-        total = 0.0
-        for step in range(len(rewards)):
-            total += (rewards.item(step) * self.reward_scale + self.reward_shift) * self._powers.item(step)
         return {
             "obs": obs[row].copy(),
             "action": actions[row].copy(),
             "next_obs": (obs if is_blind else following)[end].copy(),
-            "reward": np.array(total, np.float32),
+            "reward": self._summed_reward(row, end),
             "discount": np.array(0 if terminated else self._powers.item(end - row + 1), np.float32),
             "terminated": np.array(terminated),
             "truncated": np.array(end == last and not terminated),
         }
+
+    def _summed_reward(self, row: int, end: int) -> Array:
+        is_as_stored = row == end and self.reward_scale == 1 and self.reward_shift == 0
+        if is_as_stored and (stored := self._rewards.prepared()) is not None:
+            return stored[row, 0, ...].copy()
+        rewards = self.store.column("reward").take(np.arange(row, end + 1))
+        total = 0.0
+        for step in range(len(rewards)):
+            total += (rewards.item(step) * self.reward_scale + self.reward_shift) * self._powers.item(step)
+        return np.array(total, np.float32)
 
     def _summed_rewards(self, rows: Ints, end: Ints) -> Array:
         span = rows[:, None] + self._offsets
         rewards = self.store.column("reward").take(np.minimum(span, end[:, None])).reshape(span.shape)
         shaped = rewards.astype(np.float64) * self.reward_scale + self.reward_shift
         shaped[span > end[:, None]] = 0
-        return np.asarray((shaped * self._powers[:-1]).cumsum(1)[:, -1])  # in order, as `_item` adds them
+        return np.asarray((shaped * self._powers[:-1]).cumsum(1)[:, -1])  # in order, as for one item
 
     def _named(self, prefix: str, stacks: list[Array]) -> Item:
         vector, *cameras = stacks if self.frame_stack > 1 else [stack[:, 0] for stack in stacks]

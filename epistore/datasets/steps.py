@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import torch
+from torch import from_numpy
 from torch.utils.data import Dataset, default_collate
 
 from epistore.batches import Returns, Transitions, Windows
@@ -22,7 +22,7 @@ class TorchDataset(Batches, Dataset[Item]):
         return {key: _tensors(value) for key, value in batch.items()}
 
     def _converted_item(self, item: Item) -> Item:
-        return {key: value if type(value) is str else torch.from_numpy(value) for key, value in item.items()}
+        return {key: value if type(value) is str else from_numpy(value) for key, value in item.items()}
 
     @staticmethod
     def collate_fn(items: Sequence[Item]) -> Item:
@@ -49,7 +49,7 @@ _GETITEM = Batches.__getitem__
 def _tensors(value: Any) -> Any:
     if type(value) is dict:
         return {key: _tensors(own) for key, own in value.items()}
-    return value if type(value) is list else torch.from_numpy(value)  # a list holds texts
+    return value if type(value) is list else from_numpy(value)  # a list holds texts
 
 
 class WindowDataset(TorchDataset, Windows):

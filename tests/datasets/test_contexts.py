@@ -276,3 +276,26 @@ def test_data_that_gives_nothing():
         next(iter(ContextDataset([EXAMPLE | {"valid": False}])))
     with pytest.raises(DataError, match=r"episode 1, field obs/state: it is float64 of shape \(2,\)"):
         TensorSource([EXAMPLE, EXAMPLE | {"obs": np.ones((5, 2))}])
+
+
+def named_and_labelled(batch):
+    batch.names = ["context", "slot"]
+    batch["half"] = batch["actions"].bfloat16()
+    batch["note"] = "a text"
+    return batch
+
+
+@pytest.mark.parametrize("transform", [None, named_and_labelled])
+def test_large_batches_kept_from_workers_are_plain_tensordicts_of_the_same_values(transform):
+    source = TensorSource(random_episodes(camera=True))
+
+    def dataset():
+        return ContextDataset(source, ContextSpec(2, 15), 256, transform, seed=3)
+
+    found = list(itertools.islice(loader(dataset(), 2, multiprocessing_context="fork", prefetch_factor=1), 6))
+    for batch, expected in zip(found, dataset(), strict=False):
+        assert (type(batch), type(batch["obs"])) == (type(expected), type(expected["obs"]))
+        assert (batch.batch_size, batch.names) == (expected.batch_size, expected.names)
+        values, wanted = batch.to_dict(), expected.to_dict()
+        assert values.pop("note", None) == wanted.pop("note", None)
+        torch.testing.assert_close(values, wanted, rtol=0, atol=0)

@@ -64,7 +64,7 @@ class Sampler:
         origin, first, last, runs = anchors.index.locate(picks)
         # Rows run on past the run's edges, so that each context is one copy. Padding then covers them.
         rows, slots = origin[:, None] + self._offsets, len(self._offsets)
-        if origin.min() < 0 or origin.max() + slots > self._stop:
+        if int(origin.view(np.uint64).max()) + slots > self._stop:  # negative ones too
             rows = rows.clip(0, self._stop - 1)
         valid = self._from[np.maximum(first - origin, 0)] & ~self._from[np.minimum(last + 1 - origin, slots)]
         padding, ids = np.flatnonzero(~valid), self._ids.take(runs, 0)

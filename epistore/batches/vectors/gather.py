@@ -100,8 +100,6 @@ def clipped(values: Array, start: int, stop: int, first: int, last: int) -> Arra
 
 def filled_up(values: Array, slots: int) -> Array:
     """A copy of some rows, followed by zeros up to so many slots."""
-    if len(values) == slots:
-        return values.copy()
     result = np.zeros((slots, *values.shape[1:]), values.dtype)
     result[: len(values)] = values
     return result

@@ -18,6 +18,7 @@ from epistore.batches.contexts.tensors import TensorSource
 from epistore.batches.sources import is_place
 from epistore.datasets.contexts import sources
 from epistore.datasets.contexts.drawing import as_tensordict, ask, draw
+from epistore.datasets.contexts.handoff import outgoing
 from epistore.datasets.contexts.padding import id_keys, transformed
 from epistore.datasets.contexts.sharding import calling_shard, for_every_part
 from epistore.datasets.contexts.stream import Stream
@@ -111,7 +112,7 @@ class ContextDataset(IterableDataset[TensorDictBase]):
             The contexts, stacked along a new first axis.
         """
         stacked: Any = torch.stack(list(contexts))
-        return stacked.contiguous()  # type: ignore[no-any-return]
+        return outgoing(stacked.contiguous())
 
     @staticmethod
     def passthrough_collate_fn(batch: Any) -> TensorDictBase:
@@ -146,7 +147,7 @@ class ContextDataset(IterableDataset[TensorDictBase]):
         for _ in itertools.count() if self.max_batches is None else range(self.max_batches):
             batch = self._asked() if self._draws_itself else self._drawn()
             self._stream.advance()
-            yield batch
+            yield batch if self.batch_size is None else outgoing(batch)
 
     @property
     def _ledger(self) -> Ledger | None:

@@ -16,6 +16,9 @@ from epistore.schemas.errors import UsageError
 from epistore.schemas.windows import whole_number
 
 _MOST_WORKERS = 512
+_AHEAD = (
+    16  # generators made in one go. Between two gathers, which flush the CPU's caches, each takes longer.
+)
 
 
 class Stream:
@@ -26,12 +29,17 @@ class Stream:
         if seed is None:
             seed = draw_seed(None) if generator is None else 0
         self._seed = whole_number("seed", seed, 0)
-        self._laps = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        self._shared = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
+        self._laps = self._shared.numpy()  # which is quicker to index
         self._lap: int | None = None  # in a worker, the one that it is in
+        self._ahead: dict[tuple[int, ...], np.random.Generator] = {}  # unused, by their seeds
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_laps": None, "_ahead": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = state
-        self._laps.share_memory_()
+        self._laps = self._shared.share_memory_().numpy()
 
     def start(self, rank: int | None = None) -> None:
         """An iterator begins. `rank` is that of a wrapper which shares the dataset among ranks."""
@@ -48,8 +56,13 @@ class Stream:
         """For the next batch, however often it is asked for until `advance`."""
         if self.generator is not None:
             return np.random.default_rng([self._rank, draw_seed(self.generator)])
-        number = self._position + self._own
-        return np.random.default_rng([self._rank, self._current_lap(), number, self._seed])
+        number, lap = self._position + self._own, self._current_lap()
+        wanted = (self._rank, lap, number, self._seed)
+        if wanted not in self._ahead:
+            numbers = range(number, number + _AHEAD * self._stride, self._stride)
+            seeds = [(self._rank, lap, later, self._seed) for later in numbers]
+            self._ahead = {seed: np.random.default_rng(seed) for seed in seeds}
+        return self._ahead.pop(wanted)
 
     def torch_generator(self) -> torch.Generator:
         """For the next batch of a source that draws with torch. Rank 0 passes the user's own on."""

@@ -34,12 +34,12 @@ class WindowIndex:
         counts = window_counts(lengths, spec)
         self.too_short: Ints = self.episodes[counts == 0]
         self._window_ends = np.cumsum(counts)
-        self._size = int(counts.sum())
+        self.size = int(counts.sum())
         self._first, self._last = ends - lengths, ends - 1
         self._shift = self._first - spec.pad_before - (self._window_ends - counts)
 
     def __len__(self) -> int:
-        return self._size
+        return self.size
 
     def locate(self, windows: Ints) -> tuple[Ints, Ints, Ints, Ints]:
         """For each window: the row of slot 0 were nothing clipped, its episode's first and last row,
