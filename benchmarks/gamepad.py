@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import polars as pl
 import torch
+from torch.utils.data import ConcatDataset
 
 from benchmarks.measure import Result, command, compare_loaders, peak_memory, seconds
 from epistore.datasets import GamepadDataset
@@ -90,8 +91,10 @@ def run(folder):
     yield Result(
         "convert against read_parquet and packing alone", f"{ours:.1f} against {floor:.1f} s", floor / ours, 1
     )
+    data, theirs = GamepadDataset(store), PerItem(shard)
+    yield compare_loaders("GamepadDataset against encoding by item", data, theirs, 256, 6, 300)
     yield compare_loaders(
-        "GamepadDataset against encoding by item", GamepadDataset(store), PerItem(shard), 256, 6, 300
+        "one item at a time, in a ConcatDataset", ConcatDataset([data]), theirs, 256, 0.6, 100
     )
     small = write_shard(folder / "SHARD_0001", 1000)
     large, less = (peak_memory("convert", source, "-o", store, "--overwrite") for source in (shard, small))

@@ -3,9 +3,10 @@
 import h5py
 import numpy as np
 import torch
+from torch.utils.data import ConcatDataset
 
 import epistore
-from benchmarks.measure import Result, loading, peer_batches, rates
+from benchmarks.measure import Result, compare_loaders, loading, peer_batches, rates
 from epistore.datasets import TransitionDataset
 
 STEPS, EPISODE, BATCH = 1_000_000, 1000, 256  # with the widths below, the size of D4RL's HalfCheetah
@@ -22,6 +23,19 @@ def write_d4rl(path):
         file["timeouts"] = np.zeros(STEPS, bool)
 
 
+class PerItem(torch.utils.data.Dataset):
+    """Every value of every transition, computed beforehand and held in RAM."""
+
+    def __init__(self, data):
+        self.columns = {key: values.numpy() for key, values in data.batch(np.arange(len(data))).items()}
+
+    def __len__(self):
+        return len(self.columns["obs"])
+
+    def __getitem__(self, index):
+        return {key: torch.from_numpy(values[index, ...]) for key, values in self.columns.items()}
+
+
 def random_batches(data):
     """Drawn with replacement, as d3rlpy draws them."""
     while True:
@@ -32,6 +46,9 @@ def run(folder):
     log, store = folder / "log.hdf5", folder / "log.zarr"
     write_d4rl(log)
     epistore.convert(log, store, windows=False)
+    items, in_ram = ConcatDataset([TransitionDataset(store)]), PerItem(TransitionDataset(store))
+    work = "one item at a time, in a ConcatDataset, against arrays in RAM"
+    yield compare_loaders(work, items, in_ram, BATCH, 0.6, 200)
     for n_step in (1, 3):
         ours = loading(random_batches(TransitionDataset(store, n_step)))
         with peer_batches("d3rlpy", folder, "sample", log, n_step, BATCH) as theirs:
