@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -338,3 +339,34 @@ def test_a_zip_of_several_groups_is_not_read_in_part(cli):
     assert (
         "Unpack it" in cli("convert", shutil.make_archive("all", "zip", "in"), "-o", "o.zarr", status=1).err
     )
+
+
+@pytest.mark.parametrize(
+    ("key", "flags"), [("joint_cmd", ["--map", "joint_cmd=action"]), ("action", ["--format", "hdf5"])]
+)
+def test_a_file_that_is_one_episode_gives_it_its_name(cli, key, flags):
+    Path("in").mkdir()
+    for number in range(3):
+        with h5py.File(f"in/take.{number}.h5", "w") as file:
+            file["joints"], file[key] = np.random.default_rng(number).random((2, 20, 3))
+    cli("convert", "in", "-o", "a.zarr", *flags, "--exclude", "take.1")
+    assert list(epistore.open("a.zarr").episodes.names) == ["take.0", "take.2"]
+    cli("verify", "a.zarr", "--against", "in")
+
+
+def test_a_file_of_one_episode_can_grow_and_be_appended(cli):
+    steps = np.random.default_rng(0).random((2, 40, 3))
+
+    def write(length):
+        with h5py.File("log.h5", "w") as file:
+            file["joints"], file["joint_cmd"] = steps[:, :length]
+            file["done"] = np.arange(length) % 20 == 19
+
+    write(20)
+    cli("convert", "log.h5", "-o", "a.zarr", "--map", "joint_cmd=action")
+    write(40)
+    epistore.append("a.zarr", "log.h5")
+    store = epistore.open("a.zarr")
+    assert list(store.episodes.names) == ["log", "log.1"]
+    np.testing.assert_array_equal(store.read(["action"], 0, store.steps)["action"], steps[1])
+    cli("verify", "a.zarr", "--against", "log.h5")

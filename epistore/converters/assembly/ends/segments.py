@@ -75,10 +75,13 @@ class Cuts(NamedTuple):
         return cls(ends, endings, is_open, faults or {})
 
 
-def cut(source: Source, runs: Sequence[Cuts], listed: bool, may_be_unfinished: bool = False) -> Source:
+def cut(
+    source: Source, runs: Sequence[Cuts], listed: bool, may_be_unfinished: bool = False, file_stem: str = ""
+) -> Source:
     """`source` has one episode for each of `runs`.
 
-    Runs that are `listed` as episodes are finished, unless they `may_be_unfinished`.
+    Runs that are `listed` as episodes are finished, unless they `may_be_unfinished`, and keep their names.
+    The episodes of any other run are named after `file_stem`, if there is one.
     """
     table = source.episodes
     counts = np.array([len(run.ends) for run in runs])
@@ -89,8 +92,12 @@ def cut(source: Source, runs: Sequence[Cuts], listed: bool, may_be_unfinished: b
         endings[tails[[run.is_open for run in runs]]] = UNFINISHED
     names = []
     for name, count in zip(table.names, counts.tolist(), strict=True):
-        stem = f"{name}." if listed else "episode_"
-        names += [name] if listed and count == 1 else [f"{stem}{part}" for part in range(count)]
+        if listed:
+            names += [name] if count == 1 else [f"{name}.{part}" for part in range(count)]
+        elif file_stem:  # the first keeps its name when the file grows, which `append` relies on
+            names += [f"{file_stem}.{part}" if part else file_stem for part in range(count)]
+        else:
+            names += [f"episode_{part}" for part in range(count)]
     is_tail = np.isin(np.arange(len(owners)), tails)
     episodes = Episodes.of(
         np.concatenate([np.diff(run.ends, prepend=0) for run in runs]),

@@ -1,6 +1,7 @@
 """From a tree of arrays to a source: finds its runs, names their arrays, and cuts them into episodes."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -65,6 +66,11 @@ def scan_tree(
     for place, run in enumerate(runs):
         scan.add(run, place)
     return scan.source(origin)
+
+
+def _stem(path: str) -> str:
+    """`take_3` for `take_3.h5`, `take_3.zarr` and `take_3.zarr.zip`."""
+    return Path(Path(path).absolute().name.removesuffix(".zip")).stem
 
 
 def _has_actions(runs: Sequence[Run], recipe: Recipe) -> bool:
@@ -216,7 +222,9 @@ class _Scan:
         whole = TreeSource(layout, episodes, origin, self._account, self._tree, [run.entry for run in kept])
         absent = [{p.key: p.absent for p in run.entry.parts.values() if p.absent} for run in kept]
         warn_of_unwritten(whole, dict(enumerate(absent)))
-        source = cut(whole, [run.cuts for run in kept], listed=bool(kept[0].name))
+        source = cut(
+            whole, [run.cuts for run in kept], listed=bool(kept[0].name), file_stem=_stem(origin.path)
+        )
         rows = [(run.each, row) for run in kept for row in range(len(run.cuts.ends))]
         if splits := splits_of([run.name for run in kept for _ in run.cuts.ends]):
             source.episodes = source.episodes.replace(splits=splits)
