@@ -61,6 +61,22 @@ def test_each_change_of_sources_and_flags(update, first):
     assert update("--config", "recipe.toml", "--overwrite") == ("up_to_date",)
 
 
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        (["--drop", "reward,obs/grip"], "--drop was not set, and is reward,obs/grip."),
+        (["--compress"], "--compress was off, and is on."),
+        (["--split-on", "none"], "--split-on was both, and is none."),
+        (["--stick-range", "0:255"], "--stick-range was -1.0:1.0, and is 0.0:255.0."),
+        (["--edits", "edits.csv"], "--edits was not set, and is edits.csv with 1 row."),
+    ],
+)
+def test_a_changed_flag_is_shown_as_it_is_typed(update, flags, reason):
+    Path("edits.csv").write_text("episode,stop\n0,15\n")
+    update()
+    assert update(*flags)[:2] == ("rebuilt", reason)
+
+
 def test_an_edits_file(update):
     Path("edits.csv").write_text("episode,stop\n0,15\n")
     update("--edits", "edits.csv")
