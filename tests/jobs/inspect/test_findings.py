@@ -171,3 +171,15 @@ def test_a_camera_that_never_shows_anything_is_to_be_left_out_instead_of_the_epi
     assert "--drop obs/front" not in shown
     report = epistore.inspect("a.hdf5", drop="obs/wrist", drop_findings=kind)
     assert (report.episodes, report.findings) == (2, [])
+
+
+@pytest.mark.parametrize(("shade", "kind"), [(0, "black_camera"), (100, "frozen_camera")])
+def test_steps_are_to_be_cut_off_only_where_some_would_remain(shade, kind):
+    episodes = sound_episodes(3)
+    episodes[1]["obs/front"][:] = shade
+    episodes[2]["obs/front"][30:70] = shade
+    path = write_robomimic("a.hdf5", episodes)
+    whole, partly = epistore.inspect(path, exclude="0").findings
+    assert whole.remedy == f"--drop-findings {kind} leaves such episodes out."
+    assert partly.remedy.startswith("--edits can cut these steps off")
+    assert epistore.inspect(path, drop_findings=kind).episodes == 1

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -48,7 +48,7 @@ def check_cameras(
     stride = 1 if all_frames else max(1, math.ceil(size / SAMPLED_BYTES))
     black, frozen = Places("black_camera", episodes), Places("frozen_camera", episodes)
     colours = Colours(cameras, episodes)
-    useless_episodes: Counter[str] = Counter()  # by camera
+    dead_throughout: dict[str | None, set[int]] = defaultdict(set)  # episodes' numbers, by camera
     progress.start("Frames", size, "bytes")
     for field, episode in itertools.product(cameras, np.flatnonzero(episodes.lengths).tolist()):
         name, start, length = field.name, int(episodes.starts[episode]), int(episodes.lengths[episode])
@@ -56,7 +56,7 @@ def check_cameras(
         frames = colours.watch(field, episode, _frames(source, field, start, length, stride))
         dead = _dead_frames(frames, noise)
         if dead.is_all_black or dead.stills.get(0) == length - 1:
-            useless_episodes[name] += 1
+            dead_throughout[name].add(int(episodes.numbers[episode]))
         if dead.is_all_black:
             black.add(episode, f"has a black {name} throughout.", name, 0)
         elif dead.first_black is not None:
@@ -70,18 +70,22 @@ def check_cameras(
                 frozen.add(episode, f"has a frozen {name} in steps {since} to {until}.", name, first)
         progress.advance(length * field.row_bytes)
     note = f"Cameras were checked at one step in {stride:,}: --all-frames checks all."
-    useless = {
-        name for name, count in useless_episodes.items() if count == np.count_nonzero(episodes.lengths)
-    }
-    findings = [_with_remedy(found, useless) for found in black.findings() + frozen.findings()]
+    filmed = int(np.count_nonzero(episodes.lengths))
+    findings = [
+        _with_remedy(found, dead_throughout[found.field], filmed)
+        for found in black.findings() + frozen.findings()
+    ]
     return findings + colours.findings(), [note] if stride > 1 else []
 
 
-def _with_remedy(finding: Finding, useless_cameras: set[str]) -> Finding:
-    """The usual remedy, to leave the episodes out, would leave none where a camera fails in all."""
-    if finding.field not in useless_cameras:
+def _with_remedy(finding: Finding, dead_throughout: set[int], filmed: int) -> Finding:
+    """Cutting steps off cannot mend a whole episode, nor leaving episodes out a camera that fails in all."""
+    if finding.episode not in dead_throughout:
         return finding
-    remedy = f"No episode has anything to see in it: --drop {finding.field} leaves the camera out."
+    if len(dead_throughout) == filmed:
+        remedy = f"No episode has anything to see in it: --drop {finding.field} leaves the camera out."
+    else:
+        remedy = f"--drop-findings {finding.kind} leaves such episodes out."
     return msgspec.structs.replace(finding, remedy=remedy)
 
 
