@@ -200,7 +200,9 @@ class GroupScan:
         form = found.form
         if form.length is None:
             self._refuse_without_actions(form.arrays)
-        kept = self._kept.get(form) or self._kept.setdefault(form, self._keep(form))
+        kept = self._kept.get(form)
+        if kept is None:
+            kept = self._kept[form] = self._keep(form)
         self._inference.add(group.name, form.length, kept.members)
         name, path, attributes, _ = group
         task = found.task or (language(attributes) if attributes else None)

@@ -40,6 +40,8 @@ class Form(NamedTuple):
 
 
 class Surveyed(NamedTuple):
+    """One group that could be read."""
+
     form: Form
     offsets: Sequence[int]  # of each of the form's arrays, and 0 for one that HDF5 must read
     task: str | None
@@ -48,6 +50,8 @@ class Surveyed(NamedTuple):
 
 
 class Survey(NamedTuple):
+    """What a batch was found to hold."""
+
     groups: list[Surveyed | DataError]  # without `skip_bad`, they end at the first error
     files: set[str]  # all that were read, through links too
 
@@ -99,8 +103,8 @@ class _Surveyor:
         nodes = self._file.walk(group)
         self.files.update(file for node in nodes for file in node.files)
         form = self._form(nodes)
-        found = {node.path: self._file.offset(node) for node in nodes}
-        offsets = array("q", [found[member.source_name] or 0 for member in form.arrays])
+        offset_by_path = {node.path: self._file.offset(node) or 0 for node in nodes}
+        offsets = array("q", [offset_by_path[member.source_name] for member in form.arrays])
         ending = self._ending(home, form.arrays, form.length) if self._flagged and form.length else UNKNOWN
         return Surveyed(form, offsets, self._task(home, group, form), ending, absent_rows(nodes) or None)
 

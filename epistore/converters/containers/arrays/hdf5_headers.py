@@ -2,7 +2,7 @@
 
 Opening is most of the time that a file of many small arrays takes. A header is taken only if it has
 version 1, which h5py writes by default, and each of its messages is known. HDF5 opens all other objects,
-damaged ones included. The layouts are those of the HDF5 File Format Specification, section IV.A.
+damaged ones included.
 """
 
 import math
@@ -82,7 +82,7 @@ def _messages(header: bytes) -> dict[int, bytes]:
 
 
 def _shape(message: bytes) -> tuple[int, ...] | None:
-    """None for an array that may grow, as no contiguous one does."""
+    """None for another version, and for an array that may grow, as no contiguous one does."""
     version, rank, has_largest = _SPACE.unpack_from(message)
     sides = f"<{rank}Q"
     shape = struct.unpack_from(sides, message, _SPACE.size)

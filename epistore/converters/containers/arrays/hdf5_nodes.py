@@ -10,7 +10,7 @@ from h5py import h5a, h5d, h5g, h5l
 from epistore.converters.containers.arrays.hdf5_extents import native_dtype, offset_of
 from epistore.converters.containers.arrays.hdf5_headers import Headers
 from epistore.converters.containers.arrays.hdf5_rows import read_encoded
-from epistore.converters.containers.arrays.hdf5_storage import Rows, file_of, open_member, storage_of
+from epistore.converters.containers.arrays.hdf5_storage import Rows, Storage, file_of, open_member, storage_of
 from epistore.converters.containers.media import pictures
 from epistore.converters.containers.values import text_of, too_deep
 from epistore.schemas.errors import DataError
@@ -90,15 +90,14 @@ def describe(dataset: Any, path: str) -> Node:
     shape, native = dataset.shape, native_dtype(dataset)
     offset = offset_of(dataset, native, shape) if native and shape is not None else None
     try:
-        absent, others = storage_of(dataset, shape) if offset is None else ((), ())
+        absent, others = storage_of(dataset, shape) if offset is None else Storage()
     except DataError as error:
         raise error.at(field=path) from None
     has_attributes, files = h5a.get_num_attrs(dataset) > 0, (file_of(dataset), *others)
     if native in (None, "uint8") and (picture := _picture_in(dataset, shape)):
         return Node(path, picture.dtype, (shape[0], *picture.shape), has_attributes, picture, absent, files)
-    return Node(
-        path, native or _dtype_name(dataset.dtype), shape, has_attributes, None, absent, files, offset
-    )
+    dtype = native or _dtype_name(dataset.dtype)
+    return Node(path, dtype, shape, has_attributes, None, absent, files, offset)
 
 
 def _dtype_name(dtype: np.dtype[Any]) -> str:
