@@ -13,7 +13,7 @@ from epistore.store.files import Files
 from epistore.store.memory.frames import FrameCache
 from epistore.store.memory.mapping import MappedChunks, copy_windows
 
-_FEW_ROWS = 1 << 11  # fewer are taken one by one in less time than finding the whole windows needs
+_FEW_ROWS = 1 << 12  # so many are taken one by one in less time than finding the whole windows needs
 
 
 class Column(ABC):
@@ -49,7 +49,7 @@ class ArrayColumn(Column):
         return self._values.take(rows, 0)
 
     def take_windows(self, rows: Ints) -> Array:
-        if rows.shape[1] < 8 or rows.size < _FEW_ROWS or not self._values.size:
+        if rows.shape[1] < 8 or rows.size <= _FEW_ROWS or not self._values.size:
             return self.take(rows)
         broken = rows[:, -1] - rows[:, 0] != rows.shape[1] - 1
         return copy_windows(self._values, rows[:, 0], broken, rows, self.take)

@@ -21,6 +21,7 @@ from epistore.store.remote.cache import bytes_setting, cache_folder
 from epistore.store.writing import atomic
 
 _DEFAULT_BYTES = 16 << 30
+_HUGE_PAGE = 2 << 20
 
 
 class PreparedFile:
@@ -56,7 +57,7 @@ class PreparedFile:
             if self.find() is None and self._make_room():
                 with atomic.replacing(self._path) as partial:
                     with partial.open("wb") as file:
-                        file.writelines(part.data for part in parts)
+                        file.writelines(_in_huge_pages(parts))
                     atomic.flush(partial)  # or a power cut could leave zeros under the final name
         return self.find()
 
@@ -85,6 +86,17 @@ def stamps(root: Path, folders: Iterable[str]) -> list[tuple[str, int, int, int]
                 status = path.stat()
                 found.append((str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return found
+
+
+def _in_huge_pages(parts: Iterable[Array]) -> Iterator[bytes]:
+    """Written in such pieces, a file may be mapped in them too, which makes random reads quicker."""
+    pending = b""
+    for part in parts:
+        pending += part.tobytes()
+        whole = len(pending) - len(pending) % _HUGE_PAGE
+        yield pending[:whole]
+        pending = pending[whole:]
+    yield pending
 
 
 @contextlib.contextmanager

@@ -55,6 +55,8 @@ def copy_windows(
     if len(others):
         places = np.where(broken, places[broken.argmin()], places)
     slots, size = rows.shape[1], array.nbytes // len(array)
+    # The CPU waits for each copy in turn, but fetches these first values all at once.
+    array.ravel().take(places * (size // array.itemsize))
     windows = np.ndarray((len(array) - slots + 1,), f"V{slots * size}", array, strides=(size,))
     result: Array = windows[places].view(array.dtype).reshape(rows.shape + array.shape[1:])
     if len(others):
