@@ -76,7 +76,7 @@ def test_other_scales_fields_and_rows_have_their_own_files(store, folder):
         check(Windows(store, obs_keys=keys, normalize=None))
     check(Windows(store, obs_keys=["pos"], next_obs=True, goal_obs=True))
     check(Transitions(store, obs_keys=["pos"]))
-    assert len(sizes(folder)) == 11
+    assert len(sizes(folder)) == 12
 
 
 @pytest.mark.parametrize("change", ["overwrite", "append", "edit"])
@@ -162,13 +162,17 @@ def test_the_budget_holds_and_files_in_use_stay(store, folder, monkeypatch):
     assert sizes(folder) == [ACTION_BYTES, OBS_BYTES]
 
 
-@pytest.mark.parametrize("obstacle", ["off", "verify", "no folder", "nearly full", "fills up", "no locks"])
+@pytest.mark.parametrize(
+    "obstacle", ["off", "verify", "no home", "no folder", "nearly full", "fills up", "no locks"]
+)
 def test_without_a_cache_the_values_are_the_same(store, folder, monkeypatch, obstacle):
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     if obstacle == "off":
         monkeypatch.setenv("EPISTORE_CACHE_VECTOR_BYTES", "0")
+    elif obstacle == "no home":
+        monkeypatch.setenv("EPISTORE_CACHE_DIR", "~no-such-user/cache")
     elif obstacle == "no folder":  # which, unlike a read-only one, stops root too
         folder.parent.touch()
     elif obstacle == "nearly full":

@@ -67,7 +67,10 @@ class Vector:
             return self._in_memory() if is_steady else None
         if not self._store.files.can_map:  # the store is remote, or every value must be verified
             return None
-        file = PreparedFile(self._digest(), self._shape)
+        try:
+            file = PreparedFile(self._digest(), self._shape)
+        except RuntimeError:  # a user with no home folder, as in some containers, has no cache
+            return None
         if not is_steady:
             return file.find()
         # A copy opens the files anew, so that it reads the very ones that the digest has seen.
