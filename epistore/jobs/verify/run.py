@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
+from epistore.converters.formats.iterable import is_frame
 from epistore.jobs.append.replay import replayed
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.inputs.discover import PathArgument
@@ -55,7 +56,8 @@ def verify(
         if not report.findings:
             report.checked += ["episodes", "windows", "returns", "statistics"]
             report.findings = list(broken_invariants(own, Executor(workers).workers, progress))
-        if against and not report.findings:
+        # A data frame has no truth value.
+        if against is not None and (is_frame(against) or against) and not report.findings:
             report.checked.append("sources")
             with replayed(own, against, workers, progress, transform) as source:
                 comparison = Comparison(own, source, progress)

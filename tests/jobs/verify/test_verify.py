@@ -1,5 +1,6 @@
 import h5py
 import numpy as np
+import polars as pl
 import pytest
 
 import epistore
@@ -47,12 +48,12 @@ def test_all_damage_is_named(cli, stored, source):
     [
         ("jobs.convert.derived.return_to_go", lambda rewards, *_: rewards.astype(float), "returns"),
         (
-            "prep.windows.WindowIndex.table",
+            "prep.sampling.windows.WindowIndex.table",
             lambda _, start, stop: np.zeros((stop - start, 4), int),
             "windows",
         ),
         ("prep.statistics.accumulator.quantiles", lambda *_: np.zeros(5), "statistics"),
-        ("jobs.transforms.splits.split_episodes", lambda *_: {}, None),
+        ("jobs.transforms.episodes.splits.split_episodes", lambda *_: {}, None),
     ],
 )
 def test_what_was_computed_wrongly_is_found(stored, source, monkeypatch, function, wrong, kind):
@@ -81,3 +82,11 @@ def test_every_format_equals_its_store_and_that_its_copy(stored, tmp_path, name)
     store = stored(path, **OPTIONS.get(name, {}))
     assert epistore.verify(store, path).checked[-1] == "sources"
     assert epistore.verify(store, path).findings == epistore.verify(stored(store), store).findings == []
+
+
+def test_a_data_frame_can_be_the_source():
+    steps = np.arange(20.0)
+    frame = pl.DataFrame({"obs_0": steps, "action_0": -steps})
+    epistore.convert(frame, "a.zarr")
+    assert epistore.verify("a.zarr", against=frame).ok
+    assert not epistore.verify("a.zarr", against=frame.reverse()).ok
