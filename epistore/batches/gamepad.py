@@ -7,11 +7,12 @@ import numpy as np
 from epistore.batches.base import Item, StoreArgument, StoreBatches
 from epistore.batches.keys.options import Transform
 from epistore.batches.tokenizer import BatchTokenizer, TokenizerOptions
-from epistore.prep.actions.gamepad import UNCONDITIONAL, Packing, places
+from epistore.prep.actions.gamepad import Packing, places
 from epistore.prep.observations import default_image_keys, find_fields
 from epistore.prep.sampling.windows import WindowIndex, slot_rows
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Ints
+from epistore.schemas.games import UNCONDITIONAL
 from epistore.schemas.windows import WindowSpec, whole_number
 
 _ONE = np.ones((), np.float32)  # NumPy would convert a plain 1 in every call

@@ -5,9 +5,10 @@ from typing import Any, Self, TypedDict
 
 import numpy as np
 
-from epistore.prep.actions.gamepad import BUTTONS, game_id, number_games, places
+from epistore.prep.actions.gamepad import BUTTONS, places
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Ints
+from epistore.schemas.games import game_id, number_games
 from epistore.schemas.windows import whole_number
 
 PAD, IMAGE, ACTION, GAME = 0, 1, 4, 6  # 2, 3 and 5 are reserved for language, proprioception and a separator

@@ -29,7 +29,7 @@ from epistore.schemas.chunking import ActionChunks, Dimensions, Pooling, dimensi
 from epistore.schemas.errors import DataError, UsageError, unknown_name
 from epistore.schemas.failures import interrupts
 from epistore.schemas.failures.full_disk import writing
-from epistore.schemas.fields import short_name
+from epistore.schemas.fields import camera_fields, short_name
 from epistore.schemas.options.edits import field_selections
 from epistore.schemas.options.keywords import FitKeywords
 from epistore.schemas.progress import Progress
@@ -230,15 +230,15 @@ def output_file(output: PathArgument | None, trainer: Trainer, sources: Sequence
     if output is None:
         return None
     is_folder = Path(output).is_dir() or os.fspath(output).endswith("/")
-    check_output(target := Path(output, trainer.file) if is_folder else Path(output), sources)
+    target = Path(output, trainer.file) if is_folder else Path(output)
+    check_output(target, sources)
     return target
 
 
 def _fit_columns(source: Source, split: str | None, images: bool, threads: int, progress: Progress) -> Stats:
-    cameras = [
-        f for f in source.fields.values() if images and f.kind == "image" and f.role != "next_observation"
-    ]
-    if not (names := [name for name, field in source.fields.items() if has_stats(field) or field in cameras]):
+    cameras = camera_fields(source.fields) if images else []
+    names = [name for name, field in source.fields.items() if has_stats(field) or field in cameras]
+    if not names:
         raise UsageError("there are no numbers to fit.", domain_of(source).advice_without_numbers)
     groups = [[source.fields[name] for name in group] for group in source.read_groups(names)]
     stats = fit_stats(source.read, groups, source.episodes, _split(source, split), threads, progress)

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from epistore.prep.actions.gamepad import Packing
 from epistore.schemas.errors import UsageError, unknown_name
-from epistore.schemas.fields import Field, short_name
+from epistore.schemas.fields import Field, camera_fields, short_name
 from epistore.schemas.wording import natural_key
 
 _ROBOMIMIC_KEYS = ("object", "robot0_eef_pos", "robot0_eef_quat", "robot0_gripper_qpos")
@@ -94,8 +94,8 @@ def matching_fields(fields: Iterable[Field], pattern: str) -> list[Field]:
 
 
 def default_image_keys(fields: Mapping[str, Field]) -> tuple[str, ...]:
-    cameras = (f.name for f in fields.values() if f.kind == "image" and f.role != "next_observation")
-    return tuple(map(short_name, sorted(cameras)))
+    names = sorted(camera.name for camera in camera_fields(fields))
+    return tuple(map(short_name, names))
 
 
 def find_field(fields: Mapping[str, Field], key: str) -> Field:

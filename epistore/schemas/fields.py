@@ -1,6 +1,7 @@
 """A field: one named array along the time axis."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -130,6 +131,16 @@ def kind_of(name: str, dtype: str, shape: tuple[int, ...]) -> Kind:
     if len(shape) == 2 and min(shape) >= 16 and (dtype in ("uint8", "uint16") or "depth" in name.lower()):
         return "image"
     return "array"
+
+
+def camera_fields(fields: Mapping[str, Field]) -> list[Field]:
+    """The images, without those that only repeat a camera as its next observation."""
+    return [field for field in fields.values() if field.kind == "image" and field.role != "next_observation"]
+
+
+def without_returns(fields: Mapping[str, Field]) -> dict[str, Field]:
+    """The fields without `rtg`, if there are rewards from which it is computed."""
+    return {name: field for name, field in fields.items() if name != "rtg" or "reward" not in fields}
 
 
 def next_name(name: str) -> str:

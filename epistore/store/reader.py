@@ -13,7 +13,7 @@ import numpy as np
 from epistore.prep.normalizer import Normalize, Normalizer
 from epistore.schemas.episodes import GAME, Episodes
 from epistore.schemas.errors import UsageError, unknown_name
-from epistore.schemas.fields import Array, Ints, next_name
+from epistore.schemas.fields import Array, Ints, camera_fields, next_name
 from epistore.schemas.manifest import Manifest
 from epistore.schemas.packets import CodedFrame
 from epistore.schemas.robot import stated_rate
@@ -254,8 +254,7 @@ class Store(Source):
         """
         keys = self.obs_keys if obs_keys is None else obs_keys
         fitted = Normalizer.fit(self.fields, self.stats(stats), keys, normalize)
-        cameras = [f for f in self.fields.values() if f.kind == "image" and f.role != "next_observation"]
-        fitted.robot = fitted.robot.with_sensors(stated_rate(self.metadata), cameras)
+        fitted.robot = fitted.robot.with_sensors(stated_rate(self.metadata), camera_fields(self.fields))
         return fitted
 
     def read(self, names: Sequence[str], start: int = 0, stop: int | None = None) -> dict[str, Array]:

@@ -8,9 +8,9 @@ from importlib.metadata import distribution
 import pytest
 from jinja2 import TemplateError
 
-from epistore.prep.chat.pieces import REWRITES
 from epistore.prep.chat.processors import conversation_processor
 from epistore.prep.chat.rendering.checks import UNMARKED
+from epistore.prep.chat.rendering.cuts import REWRITES
 from epistore.schemas.chat import TaskSpec, trained_tokens
 from epistore.schemas.errors import DataError
 from tests.support.chats import byte_tokenizer, said

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from epistore.schemas.errors import UsageError
-from epistore.schemas.fields import Array, Field, next_name
+from epistore.schemas.fields import Array, Field, next_name, without_returns
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
 from epistore.schemas.stats import Stats
@@ -89,4 +89,4 @@ def safe_path(name: str) -> str:
 
 def recorded_fields(source: Source) -> list[Field]:
     """All but the returns-to-go, which follow from the rewards."""
-    return [own for own in source.fields.values() if own.name != "rtg" or "reward" not in source.fields]
+    return list(without_returns(source.fields).values())

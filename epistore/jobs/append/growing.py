@@ -9,7 +9,7 @@ from epistore.jobs.transforms.base import Forwarding
 from epistore.jobs.transforms.frame_rates import WarnOfMixedRates
 from epistore.schemas.episodes import UNFINISHED
 from epistore.schemas.errors import DataError
-from epistore.schemas.fields import Ints
+from epistore.schemas.fields import Ints, without_returns
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Account, Source
 from epistore.store.reader import Store
@@ -66,8 +66,7 @@ class _Stored(Forwarding):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._label = store.label
-        if "reward" in store.fields:
-            self.fields = {name: field for name, field in store.fields.items() if name != "rtg"}
+        self.fields = without_returns(store.fields)
 
     @property
     def label(self) -> str:

@@ -72,7 +72,8 @@ def without_stored(store: Store, source: Source, taken: Taken) -> Source:
             raise refusal([path], f"no longer gives {listing(gone, 3)}")
         both = beside_store(store, source)
         before, now = select(both, stored), select(both, len(store) + np.array(list(pairs.values())))
-        for episode, what in _differences(store, before, now):
+        if difference := next(_differences(store, before, now), None):
+            episode, what = difference
             raise refusal([path], f"its episode {before.episodes.names[episode]} differs in {what}")
         known += pairs.values()
         notes.append(f"{path} has changed, but not in the {counted(len(stored), 'episode')} that were taken.")

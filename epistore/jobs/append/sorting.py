@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
 
 from epistore.jobs.append.ledger import Entry, Ledger, Match
 from epistore.jobs.append.recipe import FOR_FIRST_SOURCES
 from epistore.jobs.append.regrown import Taken, refusal
 from epistore.jobs.inputs.discover import Input
-from epistore.jobs.inputs.downloads import Download
+from epistore.jobs.inputs.downloads import Download, metadata_beside
 from epistore.jobs.inputs.opening import Found
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.findings import Finding
@@ -63,7 +62,11 @@ def _check_comparable(changed: dict[str, Entry], ledger: Ledger) -> None:
 
 
 def match_inputs(inputs: Sequence[Input], ledger: Ledger) -> dict[Input, Match]:
-    """One part of a new recording, such as its timestamps, may well equal that of an old one."""
+    """The inputs that the store knows.
+
+    A copy does not count if its recording has new files too. One part of a new recording, such as its
+    timestamps, may well equal that of an old one.
+    """
     recordings: dict[object, list[Input]] = {}
     for entry in inputs:
         recordings.setdefault(entry.bundle or entry, []).append(entry)
@@ -96,13 +99,9 @@ def _is_the_store(entry: Input, ledger: Ledger) -> bool:
 
 
 def without_known(download: Download, known: Collection[Remote]) -> Download:
-    """The metadata beside a new object is fetched again."""
+    """Only the new objects, and the metadata beside them even if that is known."""
     fresh = [url for url in download.objects if url not in known]
-    beside = {
-        url.parent / name
-        for url in fresh
-        for name in ("metadata.json", f"{PurePosixPath(url.name).stem}.json")
-    }
+    beside = {own for url in fresh for own in metadata_beside(url)}
     wanted = {url: entry for url, entry in download.objects.items() if url not in known or url in beside}
     return Download(download.url, wanted)
 

@@ -22,13 +22,8 @@ def new_splits(store: Store, new: Source) -> dict[str, Ints]:
         return splits
     to_draw = np.ones(len(episodes), bool)
     if recipe.val_ratio is None:
-        has_masks = [
-            origin
-            for member in new.members()
-            if "train" in member.episodes.splits
-            for origin in member.origins
-        ]
-        paths = {origin.path for origin in has_masks}
+        with_masks = [member for member in new.members() if "train" in member.episodes.splits]
+        paths = {origin.path for member in with_masks for origin in member.origins}
         masked = [number for number, origin in enumerate(new.origins) if origin.path in paths]
         to_draw = ~np.isin(episodes.origins, masked)
         for name in ("train", "valid"):

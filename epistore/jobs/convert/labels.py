@@ -3,10 +3,10 @@
 import re
 import unicodedata
 
-from epistore.prep.actions.gamepad import number_games
 from epistore.schemas.episodes import GAME
 from epistore.schemas.errors import DataError
 from epistore.schemas.findings import Finding
+from epistore.schemas.games import number_games
 from epistore.schemas.manifest import LabelNumbers
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.source import Source

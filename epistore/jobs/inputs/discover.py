@@ -65,7 +65,8 @@ def discover(arguments: Sequence[PathArgument | Remote], recipe: Recipe, account
             walked = _bundled([Input(entry, False, path) for entry in found], others, path, recipe)
             if not walked:  # beside other recordings, text files are more likely notes
                 tables = sorted(filter(is_text_table, others), key=_path_key)
-                others = [file for file in others if file not in tables]
+                are_tables = set(tables)
+                others = [file for file in others if file not in are_tables]
                 walked = _bundled([Input(file, False, path) for file in tables], others, path, recipe)
             ignored += others
             if not walked and named:

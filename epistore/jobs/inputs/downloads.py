@@ -52,11 +52,16 @@ def _objects(url: Remote) -> dict[Remote, Entry]:
     for own in found:
         is_named = own == url or (_is_pattern(url) and own.key.count("/") == url.key.count("/"))
         if is_named:
-            companions |= {own.parent / f"{PurePosixPath(own.name).stem}.json", own.parent / "metadata.json"}
+            companions |= metadata_beside(own)
     found |= {own: entry for own in companions - found.keys() if (entry := own.entry())}
     folders = {str(own.parent) for own in found}  # some tools write an empty object for each folder
     files = [own for own, (size, _) in found.items() if str(own) not in folders and (size or "." in own.name)]
     return {own: found[own] for own in files}
+
+
+def metadata_beside(url: Remote) -> set[Remote]:
+    """Where an object's metadata may lie."""
+    return {url.parent / f"{PurePosixPath(url.name).stem}.json", url.parent / "metadata.json"}
 
 
 def _matching(url: Remote) -> dict[Remote, Entry]:
@@ -103,7 +108,10 @@ class Mirror:
     def fetch(
         self, downloads: Sequence[Download], executor: Executor, progress: Progress, only_for: Recipe | None
     ) -> None:
-        """`only_for` is the recipe if there is one source, whose episodes' numbers are then its own."""
+        """With `only_for`, a LeRobot dataset on the hub is fetched only as far as that recipe needs it.
+
+        Give it only for a single source, since a recipe numbers the episodes of all sources together.
+        """
         wanted = {url: entry for download in downloads for url, entry in download.objects.items()}
         items = [(url, entry, self.path(url)) for url, entry in wanted.items()]
         stale = set(self._folder.rglob("*")) - {path for _, _, path in items}

@@ -53,10 +53,12 @@ def _tasks_of_steps(source: Source, known: list[str | None]) -> list[str | None]
     """Each episode's known task, or else the one that all its steps give in a field of text."""
     episodes, tasks = source.episodes, list(known)
     name = _field_of_tasks(source.fields)
+    if name is None:
+        return tasks
     for episode, task in enumerate(tasks):
-        if name and not task:
+        if not task:
             with contextlib.suppress(DataError):  # the conversion meets it again, and may skip the episode
-                rows = source.read([name], int(episodes.starts[episode]), int(episodes.ends[episode]))[name]
+                rows = source.read([name], *episodes.span(episode))[name]
                 if len(set(rows)) == 1:
                     tasks[episode] = language({"task": rows[0]})
     return tasks

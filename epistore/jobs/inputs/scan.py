@@ -23,7 +23,8 @@ from epistore.jobs.inputs.joining.across_files import check_no_doubles, continue
 from epistore.jobs.inputs.joining.joined import Joined, join
 from epistore.schemas.errors import DataError, StoreError, UnrelatedFile
 from epistore.schemas.failures.full_disk import lack_of_space
-from epistore.schemas.options.base import declared
+from epistore.schemas.fields import without_returns
+from epistore.schemas.options.base import as_typed, declared
 from epistore.schemas.options.timed import TimedOptions
 from epistore.schemas.progress import Progress
 from epistore.schemas.recipe import INHERITED, Recipe, flag
@@ -69,9 +70,8 @@ def _readable(results: Mapping[Input, Source | DataError], account: Account, rec
             parts.append(result)
             account.extend(result.account)
             continue
-        if first_error is None or (
-            result.flags and not first_error.flags
-        ):  # one with a way forward is better
+        # Of all errors, the first that offers flags is the most useful.
+        if first_error is None or (result.flags and not first_error.flags):
             first_error = result
         if isinstance(result, UnrelatedFile) and not entry.named:
             account.ignored.append(str(entry.path))
@@ -186,7 +186,8 @@ def _note_changed_settings(parts: Sequence[Source], context: ScanContext, accoun
         for name in INHERITED:
             before, now = getattr(store.manifest.recipe, name), getattr(context.recipe, name)
             if before not in (now, ()):
-                account.note(f"{store.label} had {flag(name)} {before}, and this store has {now}.")
+                old, new = as_typed(name, before), as_typed(name, now, unset="none")
+                account.note(f"{store.label} had {flag(name)} {old}, and this store has {new}.")
 
 
 def scan_episodes(episodes: Iterable[Any], context: ScanContext) -> Joined:
@@ -223,8 +224,7 @@ def _open(path: Path, found_in: Path | None, context: ScanContext) -> Source:
                 check_sound(store.tree)
         except StoreError as error:
             raise DataError(error.cause, error.remedy) from None
-        if "reward" in store.fields:  # computed anew from the rewards
-            store.fields = {name: field for name, field in store.fields.items() if name != "rtg"}
+        store.fields = without_returns(store.fields)
         store.account.findings += store.manifest.inherited_findings
         return store
     size, _, digest = fingerprint(path)

@@ -8,10 +8,10 @@ from functools import cached_property
 
 from cachetools import LRUCache
 
-from epistore.jobs.inspect.checks.cameras import camera_fields, evenly_spaced
+from epistore.jobs.inspect.checks.cameras import evenly_spaced
 from epistore.jobs.view.pictures import painter
 from epistore.prep.frames.images import is_picture
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Field, camera_fields
 from epistore.schemas.source import Source
 
 CACHE_BYTES = 256 << 20  # of pictures, for all cameras together
@@ -74,7 +74,7 @@ class Camera:
 @contextlib.contextmanager
 def open_cameras(source: Source) -> Iterator[list[Camera]]:
     """The cameras, in the order in which the page numbers them."""
-    fields = camera_fields(source)
+    fields = camera_fields(source.fields)
     with contextlib.ExitStack() as stack:
         cameras = [Camera(source, field, CACHE_BYTES // len(fields)) for field in fields]
         yield [stack.enter_context(contextlib.closing(camera)) for camera in cameras]

@@ -8,9 +8,6 @@ from numpy.typing import ArrayLike
 
 from epistore.schemas.errors import UsageError, unknown_name
 from epistore.schemas.fields import Array, Field
-from epistore.schemas.games import UNCONDITIONAL as UNCONDITIONAL
-from epistore.schemas.games import game_id as game_id
-from epistore.schemas.games import number_games as number_games
 
 BUTTONS = (
     *("BACK", "DPAD_DOWN", "DPAD_LEFT", "DPAD_RIGHT", "DPAD_UP", "EAST", "GUIDE", "LEFT_SHOULDER"),

@@ -22,6 +22,7 @@ _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling 
 _PLAIN_ROLES = tuple(_SPELLINGS)
 _ROLE_KEYS, _TEXT_KEYS = ("role", "from"), ("content", "value", "text")
 _THOUGHT_KEYS = ("reasoning_content", "thinking")  # each template reads one of them
+REASONING_KEYS = (*_THOUGHT_KEYS, "reasoning")
 _PART_TYPES = ("text", "input_text", "output_text", "image", "image_url")
 _TURN = re.compile(r"(?:^\s*|\r?\n\r?\n)(Human|Assistant): ?")
 MEND = "Mend the row, or leave it out with --skip-bad."
@@ -89,7 +90,7 @@ def _message(entry: Any, number: int) -> Message:
         _add_part(message, content, number)
     if "tool_calls" in message:
         message["tool_calls"] = list(map(with_parsed_arguments, message["tool_calls"]))
-    thoughts = (message[key] for key in (*_THOUGHT_KEYS, "reasoning") if message.get(key))
+    thoughts = (message[key] for key in REASONING_KEYS if message.get(key))
     if isinstance(thought := next(thoughts, None), str):
         message |= {key: thought for key in _THOUGHT_KEYS if not message.get(key)}
     return message

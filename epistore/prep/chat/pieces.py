@@ -5,15 +5,12 @@ from itertools import accumulate
 from typing import Any
 
 from epistore.prep.chat.messages import MEND
-from epistore.prep.chat.rendering.cuts import REWRITES
 from epistore.prep.chat.rendering.encoding import Edge, Encoder
 from epistore.prep.chat.rendering.layouts import Layout, lay_out
 from epistore.prep.chat.rendering.templates import Template
 from epistore.schemas.chat import SPANS, Message, TaskSpec, trained
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Ints
-
-__all__ = ["REWRITES", "Renderer"]
 
 _KEPT = 32
 _prepared: dict[tuple[int, str | None, str], tuple[Template, Encoder]] = {}
@@ -40,7 +37,7 @@ class Renderer:
     ) -> list[Message]:
         """The messages, with their pieces as `content`, and `token_ids`.
 
-        `chosen` tells which to train on. A message gets `loss_spans` where its role does not tell as much.
+        `chosen` tells which to train on. A message gets `loss_spans` if its role alone would give others.
         """
         layout = lay_out(self._template, messages, self._tools, generation_prompt)
         self.notes |= layout.notes
@@ -51,7 +48,9 @@ class Renderer:
         seams = cuts if self._spec.tokenize == "pieces" else self._encoder.seams(text, cuts[1:])
         ids, counts = self._encoder.encode(text, seams, edges, self._known)
         firsts = [*accumulate((counts[edge] for edge in starts), max), len(ids)]
-        usual, ends, log = trained(messages), [*cuts[1:], len(text)], []
+        ends = [*cuts[1:], len(text)]
+        usual = trained(messages)
+        log = []
         for n, is_chosen in enumerate(usual if chosen is None else chosen):
             first, size = firsts[n], firsts[n + 1] - firsts[n]
             message = messages[n] | {
@@ -63,7 +62,8 @@ class Renderer:
                 own = []
             elif not own or self._spec.train_on == "all":
                 own = [[0, size]]
-            log.append(message if own == [[0, size]] * usual[n] else message | {SPANS: own})
+            by_role = [[0, size]] if usual[n] else []
+            log.append(message if own == by_role else message | {SPANS: own})
         return log
 
     def _with_bos_and_eos(self, layout: Layout, generation_prompt: bool) -> Layout:

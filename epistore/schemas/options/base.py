@@ -1,15 +1,18 @@
 """How an option is declared, and how a given value becomes the one that a recipe holds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from os import PathLike, fspath
 from typing import Any, ClassVar, Literal, dataclass_transform, get_args, get_origin, get_type_hints
 
 import msgspec
 
+from epistore.schemas.edits import EditsFile
 from epistore.schemas.errors import UsageError
+from epistore.schemas.wording import counted, printable
 
 Names = tuple[str, ...]  # may be given as comma-separated text
 Rule = tuple[Callable[[Any], bool], str]  # a test, and the words that finish "must be"
+_SEPARATORS = {"resize": "x", "stick_range": ":", "trigger_range": ":"}
 
 
 class Option(msgspec.Struct, frozen=True):
@@ -165,6 +168,29 @@ def declared(group: type[Options]) -> dict[str, Option]:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def as_typed(name: str, value: Any, unset: str = "not set") -> str:
+    """An option's value as it is written after the flag."""
+    if value is None or value in ((), [], {}):
+        return unset
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, EditsFile):
+        return f"{value.path} with {counted(len(value.rows), 'row')}"
+    if isinstance(value, list | tuple):
+        return _SEPARATORS.get(name, ",").join(map(str, value))
+    if isinstance(value, dict):
+        return msgspec.json.encode(value).decode()
+    return printable(str(value)) or "empty"
+
+
+def as_texts(value: Any) -> Any:
+    """Numbers, ranges and names, as a list of texts. A single text stays as it is."""
+    if isinstance(value, str):
+        return value
+    items = value if isinstance(value, Iterable) else [value]
+    return [str(item) for item in items]
 
 
 def check_distinct(name: str, keys: Names) -> None:

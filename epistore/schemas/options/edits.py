@@ -2,27 +2,20 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from epistore.schemas.edits import EditsFile
 from epistore.schemas.errors import UsageError
-from epistore.schemas.options.base import Names, Options, option
+from epistore.schemas.options.base import Names, Options, as_texts, option
 from epistore.schemas.options.general import FIELDS, CameraOptions, SelectionOptions
-
-
-def _items(value: Any) -> Any:
-    """Numbers, ranges and names, as texts."""
-    if isinstance(value, str):
-        return value
-    return [str(item) for item in (value if isinstance(value, Iterable) else [value])]
 
 
 def _entries(value: Any) -> Any:
     """A dict as `FIELD=VALUE` texts."""
     if not isinstance(value, Mapping):
         return value
-    lists = {name: _items(given) for name, given in value.items()}
+    lists = {name: as_texts(given) for name, given in value.items()}
     return [f"{name}={own if isinstance(own, str) else ','.join(own)}" for name, own in lists.items()]
 
 
@@ -71,7 +64,7 @@ class EditOptions(Options):
     title = "Edits"
 
     exclude: Names = option(
-        (), "Leave these episodes out.", "LIST", parse=_items, repeatable=True, title=SelectionOptions.title
+        (), "Leave these episodes out.", "LIST", parse=as_texts, repeatable=True, title=SelectionOptions.title
     )
     drop_findings: Names = option(
         (),
@@ -110,7 +103,7 @@ class EditOptions(Options):
         (),
         "With --resample, sum these dimensions of a relative action, such as 0-5 or all.",
         "DIMS",
-        parse=_items,
+        parse=as_texts,
     )
     select: Names = option(
         (),

@@ -2,21 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from epistore.schemas.errors import UsageError
-from epistore.schemas.options.base import Names, Options, check_distinct, option
+from epistore.schemas.options.base import Names, Options, as_texts, check_distinct, option
 from epistore.schemas.windows import WindowSpec
 
 FIELDS = "Format and fields"  # a heading of --help
 
 
 def _episode_list(value: Any) -> Any:
-    if isinstance(value, str):
-        return value
-    items = [str(item) for item in (value if isinstance(value, Iterable) else [value])]
-    if not items:
+    items = as_texts(value)
+    if items == []:
         raise UsageError("episodes is empty.", "Name at least one, or leave it out for all.")
     return items
 

@@ -70,10 +70,9 @@ def test_a_stores_settings_stay_and_its_damage_is_not_copied(cli, stored):
     again = stored(first)
     assert (again.obs_keys, again.manifest.windows.length) == (["pos"], 4)
     np.testing.assert_array_equal(again.read("rtg")["rtg"], first.read("rtg")["rtg"])
-    assert (
-        "had --gamma 0.5, and this store has 1.0"
-        in cli("convert", first.path, stored(random_episodes()).path, "-o", "b.zarr").text
-    )
+    merged = cli("convert", first.path, stored(random_episodes()).path, "-o", "b.zarr").text
+    assert "had --gamma 0.5, and this store has 1.0" in merged
+    assert "had --obs-keys pos, and this store has none" in merged
     chunk = first.path / "data/action/c.0.0"
     chunk.write_bytes(chunk.read_bytes()[::-1])
     for words in (["convert"], ["export", "--to", "robomimic"]):

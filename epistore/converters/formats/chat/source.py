@@ -13,7 +13,7 @@ from epistore.converters.formats.chat.batches import ATTRIBUTES, Batch, Tokenize
 from epistore.converters.formats.chat.chunks import Chunk
 from epistore.converters.formats.chat.files import Numbered
 from epistore.converters.formats.chat.first_pass import FirstPass
-from epistore.prep.chat.pieces import REWRITES
+from epistore.prep.chat.rendering.cuts import REWRITES
 from epistore.schemas import chat
 from epistore.schemas.episodes import Episodes, picked, pieces
 from epistore.schemas.errors import DataError, UsageError

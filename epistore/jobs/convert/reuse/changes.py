@@ -17,11 +17,10 @@ from epistore.jobs.convert.reuse.identity import (
     stamps_of,
 )
 from epistore.schemas.edits import EditsFile
+from epistore.schemas.options.base import as_typed
 from epistore.schemas.recipe import flag
-from epistore.schemas.wording import counted, listing, printable
+from epistore.schemas.wording import listing
 from epistore.store.remote.location import Location
-
-_SEPARATORS = {"resize": "x", "stick_range": ":", "trigger_range": ":"}
 
 
 def changes(earlier: Conversion, now: Conversion, target: Location) -> list[str]:
@@ -79,22 +78,7 @@ def _option_changes(earlier: Conversion, now: Conversion) -> Iterator[str]:
         elif before == after:
             yield f"{flag(name)} names a file in another folder."
         else:
-            yield f"{flag(name)} was {_as_typed(name, before):.80}, and is {_as_typed(name, after):.80}."
-
-
-def _as_typed(name: str, value: Any) -> str:
-    """An option's value as it is written after the flag."""
-    if value is None or value in ((), [], {}):
-        return "not set"
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    if isinstance(value, EditsFile):
-        return f"{value.path} with {counted(len(value.rows), 'row')}"
-    if isinstance(value, list | tuple):
-        return _SEPARATORS.get(name, ",").join(map(str, value))
-    if isinstance(value, dict):
-        return msgspec.json.encode(value).decode()
-    return printable(str(value)) or "empty"
+            yield f"{flag(name)} was {as_typed(name, before):.80}, and is {as_typed(name, after):.80}."
 
 
 def _placed(value: Any, places: Mapping[str, str]) -> Any:

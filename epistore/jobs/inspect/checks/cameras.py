@@ -14,7 +14,7 @@ from epistore.jobs.inspect.checks.passes import Places
 from epistore.jobs.inspect.checks.yardstick import Yardstick
 from epistore.jobs.inspect.hints.colours import Colours
 from epistore.prep.frames.images import is_picture
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Field, camera_fields
 from epistore.schemas.findings import Finding
 from epistore.schemas.progress import Progress
 from epistore.schemas.source import Source
@@ -43,7 +43,7 @@ def check_cameras(
 ) -> tuple[list[Finding], list[str]]:
     """The findings, and a note if frames were sampled."""
     episodes = source.episodes
-    cameras = [field for field in camera_fields(source) if is_picture(field)]
+    cameras = [field for field in camera_fields(source.fields) if is_picture(field)]
     size = episodes.steps * sum(field.row_bytes for field in cameras)
     stride = 1 if all_frames else max(1, math.ceil(size / SAMPLED_BYTES))
     black, frozen = Places("black_camera", episodes), Places("frozen_camera", episodes)
@@ -87,10 +87,6 @@ def _with_remedy(finding: Finding, dead_throughout: set[int], filmed: int) -> Fi
     else:
         remedy = f"--drop-findings {finding.kind} leaves such episodes out."
     return msgspec.structs.replace(finding, remedy=remedy)
-
-
-def camera_fields(source: Source) -> list[Field]:
-    return [f for f in source.fields.values() if f.kind == "image" and f.role != "next_observation"]
 
 
 def _dead_frames(frames: Iterator[tuple[int, Array]], noise: int) -> _Dead:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from epistore.jobs.domains import domain_of
-from epistore.jobs.inspect.checks.cameras import camera_fields
 from epistore.jobs.inspect.examine import Examined
 from epistore.jobs.inspect.page.curves import Traced, exact_values, trace
 from epistore.jobs.inspect.page.overview import placed
@@ -14,6 +13,7 @@ from epistore.jobs.inspect.page.texts import shown
 from epistore.prep.frames.images import frame_size
 from epistore.schemas.chat import SPANS
 from epistore.schemas.episodes import ENDINGS
+from epistore.schemas.fields import camera_fields
 from epistore.schemas.robot import stated_rate
 from epistore.schemas.source import Source
 
@@ -57,7 +57,9 @@ def episode(examined: Examined, position: int, limits: Limits = _SERVED) -> dict
         "task": episodes.tasks[position],
         "splits": [name for name, members in episodes.splits.items() if position in members],
         "findings": [placed(finding, episodes, position) for finding in findings],
-        "cameras": [{"name": field.name, "size": frame_size(field)} for field in camera_fields(source)],
+        "cameras": [
+            {"name": field.name, "size": frame_size(field)} for field in camera_fields(source.fields)
+        ],
     }
     messages = domain_of(source).messages(source, position)
     content["messages"] = [_message(message) for message in messages[: limits.messages]]

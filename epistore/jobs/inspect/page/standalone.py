@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from epistore.jobs.inspect.checks.cameras import camera_fields, evenly_spaced
+from epistore.jobs.inspect.checks.cameras import evenly_spaced
 from epistore.jobs.inspect.episode_view import position_of
 from epistore.jobs.inspect.examine import Examined
 from epistore.jobs.inspect.page import payloads
 from epistore.jobs.inspect.page.build import page_with
 from epistore.prep.frames.images import channels_first
-from epistore.schemas.fields import Array, Field
+from epistore.schemas.fields import Array, Field, camera_fields
 from epistore.schemas.findings import by_kind
 from epistore.schemas.source import Source
 
@@ -66,7 +66,7 @@ def _episode(examined: Examined, position: int) -> dict[str, Any]:
         for step in sorted({*evenly_spaced(length, most), *flagged}):
             values |= payloads.values(source, episode, step, 1)
 
-    films = [_film(source, field, position, shots) for field in camera_fields(source)[:_CAMERAS]]
+    films = [_film(source, field, position, shots) for field in camera_fields(source.fields)[:_CAMERAS]]
     cameras = episode["cameras"][:_CAMERAS]
     return episode | {"values": values, "shots": shots, "films": films, "cameras": cameras}
 

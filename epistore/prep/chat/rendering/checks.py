@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from epistore.prep.chat.messages import REASONING_KEYS
 from epistore.prep.chat.rendering.cuts import with_mark
 from epistore.prep.chat.rendering.templates import MARK, TAG, Template
 from epistore.schemas.chat import Message
@@ -15,7 +16,6 @@ UNMARKED = (
     "The chat template shows the reasoning outside its generation marks, so it is not trained on "
     """(--template-kwargs '{"enable_thinking": true}' changes that on many)"""
 )
-_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 _CONTENTS = {
     "system": "the system prompt",
     "developer": "the developer's prompt",
@@ -60,8 +60,9 @@ def mistrained(
         if message["role"] != "assistant":
             near = [n for n in (place - 1, place + 1) if 0 <= n < len(messages)]
             answers = [trained[n] for n in near if messages[n]["role"] == "assistant"]
-            is_given = any(_shows(p, said) for p, m in zip(pieces, messages, strict=True) if _is_given(m))
-            if not is_given and any(_shows(answer, said) for answer in answers):
+            others = (piece for piece, own in zip(pieces, messages, strict=True) if not _is_answer(own))
+            is_outside_answers = any(_shows(piece, said) for piece in others)
+            if not is_outside_answers and any(_shows(answer, said) for answer in answers):
                 yield WRONG.format("puts another's message inside an answer")
         elif not _shows(text, said) and _shows(whole, said):
             yield WRONG.format("shows an answer outside its turn or its generation marks")
@@ -73,21 +74,23 @@ def mistrained(
                 yield WRONG.format("has no token that ends an earlier answer")
 
 
-def _is_given(message: Message) -> bool:
-    return bool(message["role"] != "assistant")
+def _is_answer(message: Message) -> bool:
+    return bool(message["role"] == "assistant")
 
 
 def _said(message: Message) -> str:
     """The content, without an answer's reasoning."""
     content: str = message["content"]
-    return (content if _is_given(message) else content.rpartition("</think>")[2]).strip()
+    if _is_answer(message):
+        content = content.rpartition("</think>")[2]
+    return content.strip()
 
 
 def _reasoning(message: Message) -> list[str]:
-    if _is_given(message):
+    if not _is_answer(message):
         return []
     inline = message["content"].rpartition("</think>")[0].replace("</think>", "<think>").split("<think>")
-    texts = (*inline, *(message.get(key) for key in _REASONING_KEYS))
+    texts = (*inline, *(message.get(key) for key in REASONING_KEYS))
     return [text.strip() for text in texts if isinstance(text, str) and text.strip()]
 
 

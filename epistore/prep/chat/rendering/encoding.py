@@ -43,7 +43,8 @@ class Encoder:
 
         A part with no edge inside needs no offsets, and is looked up in `known` or added to it.
         """
-        parts, counts, total, left = [], {}, 0, sorted(set(edges), reverse=True)
+        parts, counts, total = [], {}, 0
+        left = sorted(set(edges), reverse=True)  # the edges not yet passed, the nearest last
         for start, stop in pairwise(sorted({0, *seams, len(text)})):
             part, inside = text[start:stop], []
             while left and left[-1].place < stop:
@@ -103,4 +104,7 @@ class Encoder:
         """For a tokenizer that gives no offsets: the text before the edge has the same tokens up to it."""
         before = self._ids(text[: edge.place])
         differing = np.flatnonzero(before[: len(ids)] != ids[: len(before)])
-        return int(differing[0]) + (not edge.opens) if len(differing) else min(len(before), len(ids))
+        if not len(differing):
+            return min(len(before), len(ids))
+        across = int(differing[0])  # the token that lies across the edge
+        return across if edge.opens else across + 1
