@@ -53,6 +53,7 @@ def scan_inputs(
         warn_of_unused_frames(account)
     note_ignored(account)
     _note_streams(parts, account)
+    _note_equal_names(parts, account)
     _note_idle_options(parts, context.recipe, account)
     _note_changed_settings(parts, context, account)
     check_no_doubles(parts, inputs)
@@ -163,6 +164,14 @@ def _aligned(parts: Sequence[Source]) -> list[Origin]:
 def _note_streams(parts: Sequence[Source], account: Account) -> None:
     for sentence in reporting.summary(_aligned(parts)):
         account.note(sentence)
+
+
+def _note_equal_names(parts: Sequence[Source], account: Account) -> None:
+    """`d4rl` cannot name episodes after their files, since earlier stores are verified by its names."""
+    if len(parts) < 2 or any(isinstance(part, reader.Store) for part in parts):
+        return
+    if all(part.origins[0].format == "d4rl" and len(part.episodes) == 1 for part in parts):
+        account.note("Every episode is named episode_0. With --format hdf5, each has the name of its file.")
 
 
 def _note_idle_options(parts: Sequence[Source], recipe: Recipe, account: Account) -> None:

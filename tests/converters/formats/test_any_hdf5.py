@@ -370,3 +370,17 @@ def test_a_file_of_one_episode_can_grow_and_be_appended(cli):
     assert list(store.episodes.names) == ["log", "log.1"]
     np.testing.assert_array_equal(store.read(["action"], 0, store.steps)["action"], steps[1])
     cli("verify", "a.zarr", "--against", "log.h5")
+
+
+def test_flat_files_with_the_usual_names_are_told_how_to_get_their_own(cli):
+    for number in range(2):
+        with h5py.File(f"take_{number}.h5", "w") as file:
+            file["observations"], file["actions"] = np.random.default_rng(number).random((2, 20, 3))
+            file["rewards"], file["terminals"] = np.arange(20.0), np.arange(20) == 19
+    assert "With --format hdf5, each has the name" in cli("convert", "take_*.h5", "-o", "a.zarr").text
+    assert "episode_0" not in cli("convert", "take_*.h5", "-o", "b.zarr", "--format", "hdf5").text
+    usual, named = epistore.open("a.zarr"), epistore.open("b.zarr")
+    assert list(usual.episodes.names) == ["episode_0", "episode_0"]
+    assert list(named.episodes.names) == ["take_0", "take_1"]
+    np.testing.assert_equal(named.read(list(named.fields)), usual.read(list(usual.fields)))
+    np.testing.assert_array_equal(named.episodes.endings, usual.episodes.endings)
