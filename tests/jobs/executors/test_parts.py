@@ -82,6 +82,12 @@ def test_a_part_of_any_format_reads_as_the_whole_does(format, tmp_path):
         assert_parts_agree(source)
 
 
+def test_a_part_of_lerobot_finds_its_frames_in_the_video():
+    with opened(write_lerobot(Path("in"), random_episodes(camera=True), video=True)) as source:
+        assert any(field.coding == "packets" for field in source.fields.values())
+        assert_parts_agree(source)
+
+
 def halves(episode):
     middle = episode.steps // 2
     first = {name: rows[:middle] for name, rows in episode.items()}
