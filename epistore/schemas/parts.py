@@ -27,7 +27,9 @@ def part_of(source: Source, chosen: Ints) -> Source:
     if len(chosen) == len(source.episodes):
         return source
     if "take_episodes" in vars(type(source)):
-        return source.take_episodes(chosen)
+        part = source.take_episodes(chosen)
+        part.is_part = True
+        return part
     return view_of(source, chosen)
 
 

@@ -50,7 +50,7 @@ class _Sender:
 
     def __init__(self, source: Source, scratch: Path, has_workers: bool) -> None:
         self._source, self._scratch, self.has_workers = source, scratch, has_workers
-        self._wholes: dict[int, _Whole] = {}  # by identity
+        self._wholes: dict[int, tuple[object, _Whole]] = {}  # by id, which holding the object keeps unique
         self._lock = threading.Lock()
 
     def part(self, episodes: range) -> Source:
@@ -65,8 +65,8 @@ class _Sender:
     def _whole(self, source: object) -> _Whole:
         if id(source) not in self._wholes:
             data = pickle.dumps(source, pickle.HIGHEST_PROTOCOL)
-            self._wholes[id(source)] = data if len(data) <= _SENT_WITH_TASK else self._save(data)
-        return self._wholes[id(source)]
+            self._wholes[id(source)] = source, data if len(data) <= _SENT_WITH_TASK else self._save(data)
+        return self._wholes[id(source)][1]
 
     def _save(self, data: bytes) -> str:
         with tempfile.NamedTemporaryFile(suffix=".source", dir=self._scratch, delete=False) as file:

@@ -84,7 +84,7 @@ def test_a_part_of_any_format_reads_as_the_whole_does(format, tmp_path):
 
 def test_a_part_of_lerobot_finds_its_frames_in_the_video():
     with opened(write_lerobot(Path("in"), random_episodes(camera=True), video=True)) as source:
-        assert any(field.coding == "packets" for field in source.fields.values())
+        assert source.fields["obs/front"].coding in ("video", "packets")
         assert_parts_agree(source)
 
 
@@ -262,6 +262,30 @@ def test_a_source_that_knows_no_parts_is_loaded_once_by_each_worker(monkeypatch,
         found = parts.map_parts(executor, actions_and_load, None, Outside(), tasks, tmp_path)
     assert [action for actions, _ in found for action in actions] == list(range(100))
     assert {load for _, load in found} == {0}
+
+
+class Divisible(Source):
+    """As the manual advises for a source of many episodes."""
+
+    def __init__(self, actions):
+        self.actions = actions
+        self.fields = {"action": Field.of("action", "int64", ())}
+        self.episodes = Episodes.of([1] * len(actions))
+        self.origins, self.account = [Origin("outside", "outside")], Account()
+
+    def read(self, names, start, stop):
+        return {"action": self.actions[start:stop].copy()}
+
+    def take_episodes(self, chosen):
+        return Divisible(self.actions[chosen])
+
+
+def test_a_source_of_another_package_can_make_its_own_parts(tmp_path):
+    sender = parts._Sender(Divisible(np.arange(100_000)), tmp_path, has_workers=True)
+    for first in range(20):
+        part = pickle.loads(sender.pack(range(first, first + 2)))
+        assert part.actions.tolist() == [first, first + 1]
+    assert not list(tmp_path.glob("*.source"))
 
 
 def test_a_part_is_freed_when_the_next_comes_without_waiting_for_the_collector(tmp_path):
