@@ -16,9 +16,7 @@ from epistore.schemas.errors import UsageError
 from epistore.schemas.windows import whole_number
 
 _MOST_WORKERS = 512
-_AHEAD = (
-    16  # generators made in one go. Between two gathers, which flush the CPU's caches, each takes longer.
-)
+_AHEAD = 16  # generators that are made in one go
 
 
 class Stream:
@@ -29,17 +27,13 @@ class Stream:
         if seed is None:
             seed = draw_seed(None) if generator is None else 0
         self._seed = whole_number("seed", seed, 0)
-        self._shared = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
-        self._laps = self._shared.numpy()  # which is quicker to index
+        self._laps = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
         self._lap: int | None = None  # in a worker, the one that it is in
         self._ahead: dict[tuple[int, ...], np.random.Generator] = {}  # unused, by their seeds
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_laps": None, "_ahead": {}}
-
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = state
-        self._laps = self._shared.share_memory_().numpy()
+        self._laps.share_memory_()
 
     def start(self, rank: int | None = None) -> None:
         """An iterator begins. `rank` is that of a wrapper which shares the dataset among ranks."""
@@ -59,6 +53,7 @@ class Stream:
         number, lap = self._position + self._own, self._current_lap()
         wanted = (self._rank, lap, number, self._seed)
         if wanted not in self._ahead:
+            # Made between two gathers, which flush the CPU's caches, each would take several times as long.
             numbers = range(number, number + _AHEAD * self._stride, self._stride)
             seeds = [(self._rank, lap, later, self._seed) for later in numbers]
             self._ahead = {seed: np.random.default_rng(seed) for seed in seeds}
@@ -72,7 +67,7 @@ class Stream:
         return torch.Generator(device).manual_seed(int(self.rng().integers(1 << 62)))
 
     def _current_lap(self) -> int:
-        return int(self._laps[0]) if self._lap is None else self._lap
+        return int(self._laps.numpy()[0]) if self._lap is None else self._lap
 
     def advance(self) -> None:
         self._position += self._stride
