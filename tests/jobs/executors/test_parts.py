@@ -83,8 +83,8 @@ def test_a_part_of_any_format_reads_as_the_whole_does(format, tmp_path):
 
 
 def test_a_part_of_lerobot_finds_its_frames_in_the_video():
-    with opened(write_lerobot(Path("in"), random_episodes(camera=True), video=True)) as source:
-        assert source.fields["obs/front"].coding in ("video", "packets")
+    with opened(write_lerobot(Path("in"), random_episodes(), video=True)) as source:
+        assert source.fields["obs/top"].coding == "video"
         assert_parts_agree(source)
 
 
