@@ -9,7 +9,7 @@ from torch.utils.data import get_worker_info
 from epistore.datasets import handoff
 
 
-class _Outgoing(TensorDict):
+class _Outgoing(TensorDict):  # type: ignore[no-untyped-call]
     """An ordinary TensorDict, until it is sent to another process."""
 
 

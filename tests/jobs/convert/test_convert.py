@@ -20,7 +20,8 @@ def demos(tmp_path):
 def test_the_summary_ends_with_python_that_loads_the_store(cli, demos):
     lines, names = cli("convert", demos, "-o", "it's.zarr").out.splitlines(), {}
     assert "3 episodes, 42 steps" in lines[1]
-    exec("\n".join(lines[-2:]), names)
+    first = next(number for number, line in enumerate(lines) if line.startswith("from "))
+    exec("\n".join(lines[first:]), names)
     assert len(names["data"]) == 42 - 3 * 7
 
 

@@ -57,7 +57,7 @@ def read_extent(descriptor: int, extent: Extent, rows: Rows | None) -> Array:
 def _fill(descriptor: int, result: Array, offset: int) -> None:
     while result.size:
         try:
-            done = os.preadv(descriptor, [result], offset)
+            done = os.preadv(descriptor, [result.data], offset)
         except OSError as error:
             raise DataError(
                 f"cannot be read: {error.strerror}.", "Check the disk, or copy it again."
