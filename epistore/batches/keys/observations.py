@@ -42,14 +42,17 @@ class Observer:
 
     def take(self, rows: Ints, prefix: str = "") -> dict[str, Any]:
         """`obs` and `images`, with a prefix such as `next_`."""
-        key, column = f"{prefix}obs", partial(self._reader, self._store)
+        key = f"{prefix}obs"
+        if not self._cameras:
+            return {key: self._vectors(rows)}
+        column = partial(self._reader, self._store)
         # Other threads decode frames while this one gathers the vectors.
         begun = {f.name: column(f.name).begin_take(rows[:, self._slots[f.name]]) for f in self._cameras}
         vectors = self._vectors(rows)
         images = {short_name(name): plain(finish()) for name, finish in begun.items()}
         if self._by_name:
             return {key: vectors | images}
-        return {key: vectors, f"{prefix}images": images} if images else {key: vectors}
+        return {key: vectors, f"{prefix}images": images}
 
     def _vectors(self, rows: Ints) -> Any:
         """One array, or one for each name."""

@@ -11,7 +11,7 @@ from epistore.batches.samplers.wrappers import Wrapper
 from epistore.prep.sampling.shuffling import locally_permuted, permuted
 from epistore.schemas.windows import whole_number
 
-_AT_ONCE = 1 << 13
+_AT_ONCE, _AT_ONCE_IN_BLOCKS = 1 << 15, 1 << 13  # indices. Blocks take longer, and the first batch waits.
 
 
 class ShuffleOrder(Order[int]):
@@ -56,8 +56,9 @@ class ShuffleOrder(Order[int]):
     def _entries(self, epoch: int, start: int, wrapper: Wrapper | None) -> Iterator[int]:
         key, share = [self._seed, epoch], self._length(wrapper)
         first = 0 if wrapper else self._ranks.both()[0] * share
-        for offset in range(start, share, _AT_ONCE):
-            positions = (first + np.arange(offset, min(offset + _AT_ONCE, share))) % self._size
+        count = _AT_ONCE_IN_BLOCKS if self._block else _AT_ONCE
+        for offset in range(start, share, count):
+            positions = (first + np.arange(offset, min(offset + count, share))) % self._size
             if self._block:
                 indices = locally_permuted(positions, self._size, key, self._block, self._blocks)
             else:

@@ -12,7 +12,7 @@ from epistore.batches.vectors.gather import Joiner
 from epistore.prep.scaling import Scaling
 from epistore.schemas.fields import Array, Field, Ints, next_name
 from epistore.schemas.version import __version__
-from epistore.store.arrays.columns import ArrayColumn, Column
+from epistore.store.arrays.columns import Column, windows_of
 from epistore.store.arrays.prepared import PreparedFile, stamps
 from epistore.store.paths import EPISODE_ENDS, under
 from epistore.store.reader import Store
@@ -47,7 +47,7 @@ class Vector:
         prepared = self.prepared(rows.size)
         if prepared is None:
             return self.joiner.take(partial(self._reader, self._store), rows)
-        return ArrayColumn(prepared).take_windows(rows)
+        return windows_of(prepared, rows)
 
     def prepared(self, wanted: int = _ITEM_ROWS) -> Array | None:
         """All rows [steps, width], to copy from, once callers have `wanted` enough to make that pay."""

@@ -49,10 +49,15 @@ class ArrayColumn(Column):
         return self._values.take(rows, 0)
 
     def take_windows(self, rows: Ints) -> Array:
-        if rows.shape[1] < 8 or rows.size <= _FEW_ROWS or not self._values.size:
-            return self.take(rows)
-        broken = rows[:, -1] - rows[:, 0] != rows.shape[1] - 1
-        return copy_windows(self._values, rows[:, 0], broken, rows, self.take)
+        return windows_of(self._values, rows)
+
+
+def windows_of(values: Array, rows: Ints) -> Array:
+    """`take_windows` of a contiguous array."""
+    if rows.size <= _FEW_ROWS or rows.shape[1] < 8 or not values.size:
+        return values.take(rows, 0)
+    broken = rows[:, -1] - rows[:, 0] != rows.shape[1] - 1
+    return copy_windows(values, rows[:, 0], broken, rows, partial(values.take, axis=0))
 
 
 class RawColumn(Column):
