@@ -1,5 +1,8 @@
 """Random batches of transitions, against d3rlpy's replay buffer on the same file."""
 
+import os
+from unittest import mock
+
 import h5py
 import numpy as np
 import torch
@@ -43,6 +46,11 @@ def random_batches(data):
 
 
 def run(folder):
+    with mock.patch.dict(os.environ, EPISTORE_CACHE_DIR=str(folder / "cache")):  # obs is past 64 MiB
+        yield from compare(folder)
+
+
+def compare(folder):
     log, store = folder / "log.hdf5", folder / "log.zarr"
     write_d4rl(log)
     epistore.convert(log, store, windows=False)
