@@ -1,6 +1,7 @@
 import contextlib
 import json
 import os
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -30,6 +31,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     assert "huggingface_hub.constants" not in sys.modules, "it has read the real hub's address already"
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     stack = contextlib.ExitStack()
     stack.enter_context(no_hub.cut_off())
     config.add_cleanup(stack.close)

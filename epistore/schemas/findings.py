@@ -115,7 +115,7 @@ def capped(places: Iterable[Finding], total: int) -> list[Finding]:
     found = list(itertools.islice(places, most_places()))
     if total > len(found):
         message = f"There are {total:,} such places in all; the first {len(found)} are listed."
-        found.append(Finding(found[0].kind, found[0].severity, message))
+        found.append(Finding(found[0].kind, found[0].severity, message, remedy=found[0].remedy))
     return found
 
 

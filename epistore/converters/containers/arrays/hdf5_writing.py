@@ -20,6 +20,7 @@ def new_file(path: Path) -> h5py.File:
     """
     access = h5p.create(h5p.FILE_ACCESS)
     access.set_sieve_buf_size(0)
+    access.set_cache(0, 0, 0, 0)  # the same for chunked datasets
     access.set_libver_bounds(h5f.LIBVER_EARLIEST, h5f.LIBVER_LATEST)  # h5py's own, which old readers open
     creation = h5p.create(h5p.FILE_CREATE)
     creation.set_obj_track_times(False)
