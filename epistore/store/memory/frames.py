@@ -26,7 +26,7 @@ class FrameCache:
 
     def __init__(self, slots: int, shape: tuple[int, ...], handle: Handle | None = None) -> None:
         self.slots, self._shape = slots, shape
-        self._head = head = 8 * (1 + 2 * slots)
+        head = 8 * (1 + 2 * slots)
         size = head + slots * math.prod(shape)
         self._handle = handle or _nameless_file(size)
         memory = mmap.mmap(self._handle.fd, size)
@@ -54,10 +54,7 @@ class FrameCache:
         """Takes the place of the oldest frame."""
         puts = int(self._puts[0])
         self._puts[0], slot = puts + 1, puts % self.slots
-        if self._tags[slot]:
-            self._frames[slot] = frame
-        else:  # memory that was never used is filled twice as fast without a fault for each page
-            os.pwrite(self._handle.fd, np.ascontiguousarray(frame).data, self._head + slot * frame.nbytes)
+        self._frames[slot] = frame
         self._checksums[slot], self._tags[slot] = _checksum(row, frame), row + 1
 
 

@@ -1,9 +1,8 @@
 """Reading rows of video: each group of packets that a batch needs is fetched and decoded once."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from epistore.store.memory.frames import FrameCache
 
 _THREAD_BYTES = 1 << 14  # the size of a frame from which it is worth handing to a thread
 
-Item = TypeVar("Item")
 Targets = dict[int, list[Array]]  # for each row, the places in a batch that are to hold its frame
 
 
@@ -46,23 +44,17 @@ class VideoColumn(Column):
         self._indexes: dict[int, ChunkIndex] = {}
 
     def take(self, rows: Ints) -> Array:
-        return self.begin_take(rows)()
-
-    def begin_take(self, rows: Ints) -> Callable[[], Array]:
         result, targets = self._batch(rows.ravel().tolist())
         if (cache := self.cache) is None:
             groups = self._groups(targets)
         else:
-            self._fill_from(cache, targets)
+            _fill_from(cache, targets)
             groups = self._groups(self._whole_groups(targets))
         stored = list(zip(groups, self._stored(groups, again=True), strict=True))
-        finish = threads.begin(lambda share: self._decode(share, targets, cache), self._shares(stored))
-
-        def taken() -> Array:
-            finish()
-            return result.reshape(rows.shape + self._spec.shape)
-
-        return taken
+        count = min(len(groups), threads.decoders() if self._spec.row_bytes >= _THREAD_BYTES else 1)
+        shares = [stored[first::count] for first in range(count)]
+        threads.in_parallel(lambda share: self._decode(share, targets, cache), shares)
+        return result.reshape(rows.shape + self._spec.shape)
 
     def slice(self, start: int, stop: int) -> Array:
         result, targets = self._batch(range(start, stop))
@@ -86,24 +78,6 @@ class VideoColumn(Column):
         for row, target in zip(rows, result, strict=True):
             targets.setdefault(row, []).append(target)
         return result, targets
-
-    def _shares(self, items: list[Item]) -> list[list[Item]]:
-        """What a thread takes at a time."""
-        return [[item] for item in items] if self._spec.row_bytes >= _THREAD_BYTES else [items]
-
-    def _fill_from(self, cache: FrameCache, targets: Targets) -> None:
-        """Copies the frames that the cache holds, and takes their rows out of `targets`."""
-
-        def fill(share: list[tuple[int, int]]) -> None:
-            for row, slot in share:
-                first, *others = targets[row]
-                if cache.copy(row, slot, first):
-                    for other in others:
-                        other[...] = first
-                    del targets[row]
-
-        found = cache.find(np.fromiter(targets, np.int64))
-        threads.begin(fill, self._shares(list(found.items())))()
 
     def _index(self, chunk: int) -> ChunkIndex:
         if chunk not in self._indexes:
@@ -173,3 +147,13 @@ class VideoColumn(Column):
             name, _ = self._chunks[group.chunk]
             row = min(min(waiting.values() or group.rows.values()))
             raise self._files.damaged(name, f"cannot be decoded at row {row} ({error})") from None
+
+
+def _fill_from(cache: FrameCache, targets: Targets) -> None:
+    """Copies the frames that the cache holds, and takes their rows out of `targets`."""
+    for row, slot in cache.find(np.fromiter(targets, np.int64)).items():
+        first, *others = targets[row]
+        if cache.copy(row, slot, first):
+            for other in others:
+                other[...] = first
+            del targets[row]
