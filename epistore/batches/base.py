@@ -158,7 +158,7 @@ class StoreBatches(Batches):
             return None
         if type(index) not in _INDEX_TYPES or not 0 <= index < len(self):
             return None
-        self.store.files.check()
+        self.store.files.check_lately()
         return self._item(int(index))
 
     def _item(self, index: int) -> Item | None:

@@ -3,6 +3,7 @@
 import itertools
 import os
 import resource
+import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -20,6 +21,7 @@ Span = tuple[str, int, int, int]  # a file, its size, and the offset and length 
 
 _RESTORE = "Copy the store again, or make it again from its original sources."
 _HASHED_BYTES = 1 << 20  # of a file that is being verified, in memory at once
+_RECHECK_SECONDS = 2e-4  # less than it takes to write any store
 _soft_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 MAX_OPEN_FILES = 512 if _soft_limit == resource.RLIM_INFINITY else max(4, min(512, _soft_limit // 4))
 
@@ -50,6 +52,7 @@ class Files:
     can_map = True
     verifies = False
     _retired: Sequence[Path] = ()
+    _next_check = 0.0
     _epochs = itertools.count()
 
     def __init__(
@@ -83,6 +86,15 @@ class Files:
             if not self._retired:
                 raise self.replaced()
         self._seen = seen
+
+    def check_lately(self) -> None:
+        """`check`, unless it has only just passed. A `stat` would be a quarter of the time for one item.
+
+        What is read in between is still this store's, since `open` always checks.
+        """
+        if (now := time.monotonic()) >= self._next_check:
+            self.check()
+            self._next_check = now + _RECHECK_SECONDS
 
     def open(self, name: str, size: int | None = None) -> Handle:
         folders = self._retired
