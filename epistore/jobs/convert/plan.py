@@ -27,7 +27,7 @@ from epistore.store.remote.location import Location
 TaskKind = Literal["steps", "final", "episode_field", "attributes"]
 
 _ATTRIBUTE_ROWS = 1 << 12
-_TASK_EPISODES = 1 << 17  # a worker holds the table of its task's episodes
+_TASK_EPISODES = 1 << 15  # a worker holds the table of its task's episodes
 
 
 class Task(NamedTuple):
