@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -22,6 +23,11 @@ from tests.support.services import s3_server
 
 def nothing(*_):
     return None
+
+
+def read_batches(data):
+    for seed in range(50):
+        data.batch(np.random.default_rng(seed).integers(0, len(data), 256))
 
 
 def run(folder):
@@ -73,11 +79,7 @@ def run(folder):
             compress=compress,
             overwrite=True,
         )
-        data = WindowDataset(folder / "c.zarr")
-        (taken,) = seconds(
-            lambda data=data: [
-                data.batch(np.random.default_rng(n).integers(0, len(data), 256)) for n in range(50)
-            ]
-        )
+        with mock.patch.dict(os.environ, EPISTORE_CACHE_DIR=str(folder / "cache")):
+            (taken,) = seconds(partial(read_batches, WindowDataset(folder / "c.zarr", obs_keys=[])))
         figures = f"{report.bytes / 1e6:.1f} MB, {50 * 256 / taken:,.0f} items/s"
         yield f"a million steps of 25 buttons, compress={compress}: {figures}"
