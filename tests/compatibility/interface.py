@@ -7,7 +7,11 @@ import msgspec
 import typer
 
 import epistore
-from epistore import datasets, extend
+import epistore.batches
+import epistore.extend
+import epistore.schemas.differences
+import epistore.schemas.run_reports
+from epistore import datasets
 from epistore.cli.main import app
 from epistore.jobs.fit_norm import Fitted
 from epistore.schemas import findings, reports
@@ -50,7 +54,12 @@ def promises():
     lines = {f"finding {kind}" for kind in findings.KINDS}
     for module in (epistore, datasets):
         lines |= {line for name in module.__all__ for line in _members(name, getattr(module, name))}
-    lines |= {f"extend.{name}" for name in extend.__all__}
+    for prefix, module in (("batches", epistore.batches), ("extend", epistore.extend)):
+        for name in module.__all__:
+            lines |= {f"{prefix}.{name}", *_members(f"{prefix}.{name}", getattr(module, name))}
+    for module in (epistore.schemas.differences, epistore.schemas.run_reports):
+        for struct in vars(module).values():
+            lines |= {f"JSON {struct.__name__}.{key}" for key in getattr(struct, "__struct_fields__", ())}
     lines |= {*_members("Episode", Episode), *_members("Fitted", Fitted)}
     lines |= {
         f"Recipe: {name}={value!r}" for name, value in msgspec.structs.asdict(epistore.Recipe()).items()
