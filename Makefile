@@ -20,8 +20,9 @@ tokenizer: .venv/.dev
 bytecode: .venv/.core
 	$(BIN)/python -m compileall -q epistore
 
+# Four processes pay even on two cores, since many tests wait for the disk or for a server.
 test: .venv/.dev bytecode
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

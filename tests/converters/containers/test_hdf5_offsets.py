@@ -158,7 +158,7 @@ def test_a_file_that_is_cut_short_while_it_is_open_is_refused():
 def test_a_read_that_the_system_cuts_short_is_continued(monkeypatch):
     file, extent = scanned_array(numbers(0))
     preadv = os.preadv
-    monkeypatch.setattr(os, "preadv", lambda fd, into, at: preadv(fd, [into[0].data.cast("B")[:13]], at))
+    monkeypatch.setattr(os, "preadv", lambda fd, into, at: preadv(fd, [into[0].cast("B")[:13]], at))
     with contextlib.closing(file):
         np.testing.assert_array_equal(file.read_at("array", extent, (1, 8)), numbers(0)[1:8])
 
