@@ -8,7 +8,12 @@ import numpy as np
 import pytest
 
 FAMILIES = ("numbers", "texts", "images", "image_files", "videos", "sequences", "optional")
-RENAMED = {"is_terminal": "done"}
+RENAMED = {"is_terminal": "done", "action/terminate_episode": "source_action/terminate_episode"}
+ACTION_PARTS = {
+    "action/world_vector": slice(0, 3),
+    "action/rotation_delta": slice(3, 6),
+    "action/gripper_closedness_action": slice(6, 7),
+}
 
 
 def as_bytes(value):
@@ -22,6 +27,8 @@ def as_bytes(value):
 
 
 def step_value(episode, rows, path, row):
+    if path in ACTION_PARTS:
+        return rows["action"][row][ACTION_PARTS[path]]
     name = RENAMED.get(path, path.replace("observation/", "obs/"))
     if name not in rows:
         assert "language_instruction" in name
