@@ -1,8 +1,10 @@
 """Reading rows of video: each group of packets that a batch needs is fetched and decoded once."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from epistore.store.memory.frames import FrameCache
 
 _THREAD_BYTES = 1 << 14  # the size of a frame from which it is worth handing to a thread
 
+Item = TypeVar("Item")
 Targets = dict[int, list[Array]]  # for each row, the places in a batch that are to hold its frame
 
 
@@ -48,18 +51,19 @@ class VideoColumn(Column):
         if (cache := self.cache) is None:
             groups = self._groups(targets)
         else:
-            _fill_from(cache, targets)
+            self._each(
+                partial(_fill_from, cache, targets), cache.find(np.fromiter(targets, np.int64)).items()
+            )
             groups = self._groups(self._whole_groups(targets))
-        stored = list(zip(groups, self._stored(groups, again=True), strict=True))
-        count = min(len(groups), threads.decoders() if self._spec.row_bytes >= _THREAD_BYTES else 1)
-        shares = [stored[first::count] for first in range(count)]
-        threads.in_parallel(lambda share: self._decode(share, targets, cache), shares)
+        stored = zip(groups, self._stored(groups, again=True), strict=True)
+        self._each(partial(self._decode, cache, targets), stored)
         return result.reshape(rows.shape + self._spec.shape)
 
     def slice(self, start: int, stop: int) -> Array:
         result, targets = self._batch(range(start, stop))
         groups = self._groups(targets)
-        self._decode(zip(groups, self._stored(groups, again=False), strict=True), targets, None)
+        for stored in zip(groups, self._stored(groups, again=False), strict=True):
+            self._decode(None, targets, stored)
         return result
 
     def coded(self, start: int, stop: int) -> list[CodedFrame]:
@@ -78,6 +82,14 @@ class VideoColumn(Column):
         for row, target in zip(rows, result, strict=True):
             targets.setdefault(row, []).append(target)
         return result, targets
+
+    def _each(self, function: Callable[[Item], None], items: Iterable[Item]) -> None:
+        """Groups differ in cost, so each thread takes the next one as soon as it is free."""
+        if self._spec.row_bytes >= _THREAD_BYTES:
+            threads.begin(function, items)()
+            return
+        for item in items:
+            function(item)
 
     def _index(self, chunk: int) -> ChunkIndex:
         if chunk not in self._indexes:
@@ -122,15 +134,13 @@ class VideoColumn(Column):
             offset = end
         return tuple(packets)
 
-    def _decode(
-        self, stored: Iterable[tuple[_Group, bytes]], targets: Targets, cache: FrameCache | None
-    ) -> None:
-        for group, data in stored:
-            for row, pixels in self._frames(group, self._packets(group, data)):
-                for target in targets.get(row, ()):
-                    target[...] = pixels
-                if cache is not None:
-                    cache.put(row, pixels)
+    def _decode(self, cache: FrameCache | None, targets: Targets, stored: tuple[_Group, bytes]) -> None:
+        group, data = stored
+        for row, pixels in self._frames(group, self._packets(group, data)):
+            for target in targets.get(row, ()):
+                target[...] = pixels
+            if cache is not None:
+                cache.put(row, pixels)
 
     def _frames(self, group: _Group, packets: Sequence[Packet]) -> Iterator[tuple[int, Array]]:
         index, shape, waiting = self._index(group.chunk), self._spec.shape, dict(group.rows)
@@ -149,11 +159,11 @@ class VideoColumn(Column):
             raise self._files.damaged(name, f"cannot be decoded at row {row} ({error})") from None
 
 
-def _fill_from(cache: FrameCache, targets: Targets) -> None:
-    """Copies the frames that the cache holds, and takes their rows out of `targets`."""
-    for row, slot in cache.find(np.fromiter(targets, np.int64)).items():
-        first, *others = targets[row]
-        if cache.copy(row, slot, first):
-            for other in others:
-                other[...] = first
-            del targets[row]
+def _fill_from(cache: FrameCache, targets: Targets, found: tuple[int, int]) -> None:
+    """Copies a row's frame from its slot, and takes the row out of `targets` if the frame was still there."""
+    row, slot = found
+    first, *others = targets[row]
+    if cache.copy(row, slot, first):
+        for other in others:
+            other[...] = first
+        del targets[row]
