@@ -55,16 +55,28 @@ def write_bag(path, kind, size):
     return write_folder(path, messages(cameras, size), "MCAP")
 
 
+def copy(bag, target):
+    """What the disk allows: the same bytes, written so that they last."""
+    shutil.copytree(bag, target)
+    os.sync()
+
+
 def run(folder):
-    full, store = float(os.environ.get("BAG_GB", "2")) * 1e9, folder / "bag.zarr"
-    clear = partial(shutil.rmtree, store, ignore_errors=True)
-    for kind, size in (("raw", full), ("JPEG", full / 4)):  # a byte of JPEG comes with 15 times the messages
-        bag = write_bag(folder / kind, kind, size)
+    size, store = float(os.environ.get("BAG_GB", "2")) * 1e9, folder / "bag.zarr"
+
+    def clear():
+        shutil.rmtree(store, ignore_errors=True)
         os.sync()
+
+    for kind in ("JPEG", "raw"):
+        bag = write_bag(folder / kind, kind, size)
         iterate = partial(subprocess.run, [sys.executable, "-c", ITERATE, bag], check=True)
-        ours, theirs = seconds(partial(command, "convert", bag, "-o", store), iterate, rounds=1, before=clear)
+        sides = partial(command, "convert", bag, "-o", store), iterate, partial(copy, bag, store)
+        ours, theirs, copying = seconds(*sides, rounds=3, before=clear)
         work = f"converting {size / 1e9:g} GB with {kind} cameras"
         yield Result(f"{work} against iterating", f"{ours:.1f} against {theirs:.1f} s", theirs / ours, 0.7)
+        yield f"{work} against copying the bag: {ours:.1f} against {copying:.1f} s; {copying / ours:.2f}x"
+        clear()
         peak = peak_memory("convert", bag, "-o", store)
         yield Result(f"{work}, memory against 500 MB", f"{peak:.0f} MB", peak / 500, 1, at_most=True)
         shutil.rmtree(bag)

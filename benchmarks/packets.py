@@ -3,7 +3,9 @@
 import contextlib
 import shutil
 import time
+from functools import partial
 
+import numpy as np
 from torch.utils.data import DataLoader
 
 import peers
@@ -17,6 +19,7 @@ CAMERA = REAL_DATA / "lerobot/v21-g1-partial/videos/chunk-000/observation.images
 BATCH, COPIES = 32, 8
 BLOCK, BLOCKS = 32, 16  # whose cache holds an eighth of the frames, so that no epoch lives on the one before
 PEER_BATCHES = 24
+ROUNDS = 5  # in which the sides take turns, each with the number of workers that was best for it
 
 
 def recorded(folder):
@@ -37,7 +40,7 @@ def steady_rate(load, batches):
     return batches * BATCH / (time.perf_counter() - started)
 
 
-def our_rate(store, workers, batches, **order):
+def our_rate(store, batches, workers, **order):
     data = WindowDataset(store)
     loader = DataLoader(data, BATCH, sampler=ShuffleSampler(data, **order), num_workers=workers)
     return steady_rate(loading(iter(loader)), batches)
@@ -72,13 +75,16 @@ def run(folder):
     command("convert", source, "-o", small, "--images", "video", "--resize", "224x224")
     yield size("size at 224x224 against the source's", small, source, 0.4)
 
-    other = max(peer_rate("lerobot", source, workers) for workers in (0, cores, 2 * cores))
-    for work, store, batches, order, target in (
-        ("shuffled windows", kept, 48, {}, 2),
-        ("block-shuffled windows", kept, 6 * BLOCKS, {"block": BLOCK, "blocks": BLOCKS}, 4),
-        ("shuffled windows at 224x224", small, 144, {}, 8),
-    ):
-        mine = max(our_rate(store, workers, batches, **order) for workers in (0, cores))
+    peer_workers = max((0, cores, 2 * cores), key=partial(peer_rate, "lerobot", source))
+    readings = [
+        ("shuffled windows", partial(our_rate, kept, 48), 2),
+        ("block-shuffled windows", partial(our_rate, kept, 6 * BLOCKS, block=BLOCK, blocks=BLOCKS), 4),
+        ("shuffled windows at 224x224", partial(our_rate, small, 144), 8),
+    ]
+    sides = [partial(peer_rate, "lerobot", source, peer_workers)]
+    sides += [partial(rate, max((0, cores), key=rate)) for _, rate, _ in readings]
+    other, *ours = np.median([[side() for side in sides] for _ in range(ROUNDS)], axis=0)
+    for (work, _, target), mine in zip(readings, ours, strict=True):
         figures = f"{mine:,.0f} against {other:,.0f} items/s"
         yield Result(f"{work} against LeRobotDataset", figures, mine / other, target)
     lance = max(peer_rate("lancedb", source, workers) for workers in (0, cores))

@@ -5,9 +5,12 @@ import contextlib
 import os
 import threading
 import zlib
+from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from struct import error as StructError
@@ -69,6 +72,13 @@ class ChunkedFile(BagFile):
         )
         return len(self.blocks) - 1
 
+    @abstractmethod
+    def message_at(self, block: "Records", offset: int) -> memoryview:
+        """The message whose record starts there."""
+
+    def read(self, block: int, offset: int) -> memoryview:
+        return self.message_at(self._view(block), offset)
+
     def read_many(self, blocks: Ints, offsets: Ints) -> Iterator[memoryview]:
         """A thread reads, unpacks and checks the next chunks while the caller decodes."""
         numbers, starts = np.unique(blocks, return_index=True)
@@ -79,21 +89,22 @@ class ChunkedFile(BagFile):
                 if number > 0:
                     self._open.records, self._open.number = loading.popleft().result(), number
                     loading.extend(thread.submit(self._checked, later) for later in islice(chunks, 1))
-                for offset in own.tolist():
-                    yield self.read(number, offset)
+                yield from map(partial(self.message_at, self._view(number)), own.tolist())
 
     def span(self, number: int, offset: int, size: int) -> memoryview:
         """Bytes of a block's records. There are fewer where the block ends before."""
-        block = self.blocks[number]
-        if block.compression or self._open.number == number:
-            return self._records(number)[offset : offset + size]
-        size = min(size, block.size - offset)
-        return memoryview(self._bytes(block.start + offset, size) if size > 0 and offset >= 0 else b"")
+        return self._view(number)[offset : offset + size]
 
     def length(self, number: int) -> int:
         """The bytes of a block's records."""
         block = self.blocks[number]
         return len(self._records(number)) if block.compression else block.size
+
+    def _view(self, number: int) -> "Records":
+        block = self.blocks[number]
+        if block.compression or self._open.number == number:
+            return self._records(number)
+        return _OnDisk(block, self._bytes)
 
     def _records(self, number: int) -> memoryview:
         if self._open.number != number:
@@ -115,6 +126,22 @@ class ChunkedFile(BagFile):
         if self._open.handle is None:
             self._open.handle = _Handle(self.path)
         return os.pread(self._open.handle.descriptor, size, start)
+
+
+@dataclass(slots=True)
+class _OnDisk:
+    """The records of a block that is not compressed, read as they are sliced."""
+
+    block: Block
+    read: Callable[[int, int], bytes]
+
+    def __getitem__(self, part: slice) -> memoryview:
+        size = min(part.stop, self.block.size) - part.start
+        is_inside = size > 0 and part.start >= 0
+        return memoryview(self.read(self.block.start + part.start, size) if is_inside else b"")
+
+
+Records = memoryview | _OnDisk
 
 
 class _Open(threading.local):

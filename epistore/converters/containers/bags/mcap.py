@@ -12,7 +12,7 @@ from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 
 from epistore.converters.containers.bags.base import ENTRY, Channel, Index, damaged
-from epistore.converters.containers.bags.chunked import ChunkedFile, parsing
+from epistore.converters.containers.bags.chunked import ChunkedFile, Records, parsing
 from epistore.schemas.fields import Array
 
 MAGIC = b"\x89MCAP0\r\n"
@@ -28,12 +28,12 @@ class McapFile(ChunkedFile):
         with parsing():
             return _Walk(self).index()
 
-    def read(self, block: int, offset: int) -> memoryview:
-        head = self.span(block, offset, _RECORD.size)
+    def message_at(self, block: Records, offset: int) -> memoryview:
+        head = block[offset : offset + _RECORD.size]
         opcode, length = _RECORD.unpack(head) if len(head) == _RECORD.size else (0, 0)
-        size = length - _MESSAGE.size
+        start, size = offset + _RECORD.size + _MESSAGE.size, length - _MESSAGE.size
         if opcode == Opcode.MESSAGE and size >= 0:
-            message = self.span(block, offset + _RECORD.size + _MESSAGE.size, size)
+            message = block[start : start + size]
             if len(message) == size:
                 return message
         raise damaged("its index names a message that is not there")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from epistore.converters.containers.bags.base import ENTRY, Channel, Index, damaged
-from epistore.converters.containers.bags.chunked import ChunkedFile, parsing
+from epistore.converters.containers.bags.chunked import ChunkedFile, Records, parsing
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
 
@@ -31,10 +31,10 @@ class Ros1File(ChunkedFile):
         with parsing():
             return _Walk(self).index()
 
-    def read(self, block: int, offset: int) -> memoryview:
-        place = offset + 4 + self.length_at(block, offset)
-        size = self.length_at(block, place)
-        message = self.span(block, place + 4, size)
+    def message_at(self, block: Records, offset: int) -> memoryview:
+        place = offset + 4 + int.from_bytes(block[offset : offset + 4], "little")
+        size = int.from_bytes(block[place : place + 4], "little")
+        message = block[place + 4 : place + 4 + size]
         if len(message) < size:
             raise damaged("its index names a message that is not there")
         return message

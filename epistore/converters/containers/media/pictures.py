@@ -2,21 +2,17 @@
 
 import contextlib
 import io
-import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from epistore.converters.containers.media import jpeg_markers
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.limits import MAX_ROW_BYTES
 
 _JPEG, _PNG = b"\xff\xd8\xff", b"\x89PNG"
-_JPEG_END = b"\xff\xd9"
-_START_OF_SCAN = 0xDA
-_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7]")  # any but a stuffed byte or a restart, which a scan may hold
-_HOLE = bytes(64)
 _MODES = {"L": ("uint8", ()), "RGB": ("uint8", (3,)), "RGBA": ("uint8", (4,)), "I;16": ("uint16", ())}
 _MODES |= {"I": ("int32", ()), "F": ("float32", ()), "P": ("uint8", (3,)), "1": ("bool", ())}
 
@@ -90,24 +86,29 @@ def sound_jpegs(encoded: Array, field: Field, first_row: int) -> list[bytes]:
     return result
 
 
-def is_whole_jpeg(data: bytes) -> bool:
-    """Whether a JPEG has one scan, which runs to its end with no stray marker and no hole of zeros.
+class QuickCheck:
+    """Whether the JPEGs of a field look sound, as far as that shows without decoding them."""
 
-    This is far quicker than decoding, and does not notice changed bits. A sound file may fail it.
-    """
-    place = 2
-    while place + 4 <= len(data) and data[place] == 0xFF:
-        kind = data[place + 1]
-        place += 2 + (data[place + 2] << 8 | data[place + 3])
-        if kind == _START_OF_SCAN:
-            marker = _MARKER.search(data, place)
-            is_last = marker is not None and marker.start() > place and marker.end() == len(data)
-            return is_last and data.endswith(_JPEG_END) and data.find(_HOLE, place) < 0
-    return False
+    def __init__(self, field: Field, only_libjpeg: bool = False) -> None:
+        self._picture, self._only_libjpeg = Picture(field.dtype, field.shape, "jpeg"), only_libjpeg
+        self._header: jpeg_markers.Header | None = None  # the last that passed. Most cameras have only one.
+
+    def passes(self, data: bytes) -> bool:
+        if self._header is None or not data.startswith(self._header.data):
+            self._header = self._fitting_header(data)
+        return self._header is not None and jpeg_markers.is_whole(data, self._header)
+
+    def _fitting_header(self, data: bytes) -> jpeg_markers.Header | None:
+        header = jpeg_markers.header_of(data)
+        if header is None or (self._only_libjpeg and not header.is_by_libjpeg):
+            return None
+        with contextlib.suppress(DataError):
+            return header if describe(data) == self._picture else None
+        return None
 
 
 def _unpadded(data: bytes) -> bytes:
-    end = data.rfind(_JPEG_END) if data.startswith(_JPEG) else -1
+    end = data.rfind(jpeg_markers.END) if data.startswith(_JPEG) else -1
     return data if end < 0 else data[: end + 2]
 
 

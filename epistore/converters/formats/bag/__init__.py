@@ -1,7 +1,8 @@
 """ROS bags and MCAP files: topics whose messages have their own times.
 
 `recording.py` finds the messages, `topic_fields.py` says which topics become which fields, `reading.py`
-makes streams of those, and `scanning.py` has them aligned. Reading needs the `ros` extra; detection does not.
+makes streams of those with a `topic_reader.py` for each, and `scanning.py` has them aligned. Reading needs
+the `ros` extra; detection does not.
 """
 
 import re

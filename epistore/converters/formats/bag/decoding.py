@@ -19,7 +19,8 @@ from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.limits import MAX_METADATA_BYTES, MAX_NESTING
 
 Decoder = Callable[[memoryview], Any]
-ENCODINGS = ("cdr", "ros1", "protobuf", "json")
+ROS_ENCODINGS = ("cdr", "ros1")
+ENCODINGS = (*ROS_ENCODINGS, "protobuf", "json")
 _TYPE_NAME = re.compile(r"[A-Za-z]\w*(/[A-Za-z]\w*){1,3}", re.ASCII)  # rosbags makes Python code of it
 _IDL_HEADING = re.compile(r"^={80}\r?\nIDL: .*$", re.MULTILINE)
 _IMAGE = "sensor_msgs/msg/Image"
@@ -77,6 +78,15 @@ def _protobuf(channel: Channel) -> tuple[Decoder, type[Exception]]:
 
 
 def _ros(channel: Channel, msg_dir: str | None) -> Decoder:
+    store, name = types_of(channel, msg_dir), normalize_msgtype(channel.type)
+    if channel.encoding == "cdr":
+        return functools.partial(store.deserialize_cdr, typename=name)
+    return functools.partial(_from_ros1, store, name)
+
+
+@functools.lru_cache(maxsize=256)
+def types_of(channel: Channel, msg_dir: str | None) -> Typestore:
+    """The type of a channel of ROS messages, and those that it is made of."""
     if not _TYPE_NAME.fullmatch(channel.type):
         raise _bad_definition(channel, "that is no name of a ROS type")
     name, store = normalize_msgtype(channel.type), get_typestore(Stores.EMPTY)
@@ -89,9 +99,7 @@ def _ros(channel: Channel, msg_dir: str | None) -> Decoder:
         raise
     except (TypesysError, SyntaxError, UnicodeError, RecursionError) as error:
         raise _bad_definition(channel, str(error).partition("\n")[0]) from None
-    if channel.encoding == "cdr":
-        return functools.partial(store.deserialize_cdr, typename=name)
-    return functools.partial(_from_ros1, store, name)
+    return store
 
 
 def _from_ros1(store: Typestore, name: str, data: memoryview) -> Any:

@@ -9,9 +9,9 @@ from epistore.converters.assembly.keys.naming import STEP_LANGUAGE_KEYS
 from epistore.converters.assembly.timed.streams import Span, Stream
 from epistore.converters.formats.bag.messages import kind_of
 from epistore.converters.formats.bag.messages.access import member, member_names
-from epistore.converters.formats.bag.reading import decoded
 from epistore.converters.formats.bag.recording import Recording, Topic
 from epistore.converters.formats.bag.topic_fields import find_topic, no_such_topic
+from epistore.converters.formats.bag.topic_reader import decoded
 from epistore.prep.alignment import SECOND, rate_of
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe

@@ -49,16 +49,17 @@ def decode(leaf: Leaf, encoded: Array, field: Field, first_row: int) -> Array:
 def sound_jpegs(leaf: Leaf, encoded: Array, field: Field, first_row: int) -> list[bytes]:
     """The record's checksum vouches for the bytes, so only a frame that does not look whole is decoded."""
     own, result = as_encoded(field), []
+    check = pictures.QuickCheck(own)
     for place, data in enumerate(encoded):
+        if check.passes(data):
+            result.append(data)
+            continue
         row = first_row + place
         found = _described_at(data, row)
-        if found == (own.dtype, own.shape, "jpeg") and pictures.is_whole_jpeg(data):
-            result.append(data)
-        elif _is_rgb(leaf) and found.shape[:2] == own.shape[:2] and found.shape != own.shape:
+        if _is_rgb(leaf) and found.shape[:2] == own.shape[:2] and found.shape != own.shape:
             cause = "the image is no colour JPEG, as the first is."
             raise DataError(cause, "Add --images lossless.", row=row, flags=["--images", "lossless"])
-        else:
-            result += pictures.sound_jpegs(encoded[place : place + 1], own, row)
+        result += pictures.sound_jpegs(encoded[place : place + 1], own, row)
     return result
 
 

@@ -82,12 +82,25 @@ def _first_whole(time: Any, names: Sequence[str]) -> int | None:
 
 def stamp_of(message: Any) -> int | None:
     """When the publisher says that it made a message, in nanoseconds. None if it has no stamp, or zero."""
+    return nanoseconds(_stamp(message)) or None
+
+
+def stamps_of(alike: Any, count: int) -> list[int | None]:
+    """`stamp_of` for each of the messages that `alike` stands for."""
+    time, stamps = _stamp(alike), np.zeros(count, object)  # as Python's integers, which cannot overflow
+    for names, unit in ((_SECONDS, 10**9), (_NANOSECONDS, 1)):
+        for values in (member(time, name) for name in names):
+            if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biu":
+                stamps += values.astype(object) * unit
+                break
+    return [stamp or None for stamp in stamps.tolist()]
+
+
+def _stamp(message: Any) -> Any:
     if (header := member(message, "header")) is not None:
-        return nanoseconds(member(header, "stamp")) or None
+        return member(header, "stamp")
     for name in ("timestamp", "stamp"):
         if (time := member(message, name)) is not None:
-            return nanoseconds(time) or None
+            return time
     transforms = member(message, "transforms")
-    if is_list(transforms) and len(transforms):
-        return stamp_of(transforms[0])
-    return None
+    return _stamp(transforms[0]) if is_list(transforms) and len(transforms) else None

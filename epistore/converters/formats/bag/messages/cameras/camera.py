@@ -16,6 +16,7 @@ from epistore.schemas.limits import MAX_ROW_BYTES
 from epistore.schemas.packets import CodedFrame
 from epistore.schemas.wording import byte_size, counted
 
+_USUAL_SHARE = 0.95  # of the bytes of the frame before it, that a frame has at least
 _ONE_SIZE = "Give every frame of a camera one size and encoding."
 
 
@@ -32,6 +33,8 @@ class Camera:
         self._layouts: list[Layout] = []
         self._pixels: tuple[str, tuple[int, ...]] = ("", ())  # the dtype and the shape
         self._all_jpeg = True
+        self._shrunk = {0}  # the frames that may have lost bytes, going by the size of the one before
+        self._last_size = 0
         self._footage: Footage | None = None
 
     def add(self, message: Any) -> Bytes | None:
@@ -53,6 +56,9 @@ class Camera:
             self._starts.append(self.frames)
             self._layouts.append(layout)
         self._all_jpeg = self._all_jpeg and _is_plain_jpeg(frame)
+        if self._all_jpeg and len(data) < _USUAL_SHARE * self._last_size:
+            self._shrunk.add(self.frames)
+        self._last_size = len(data)
         self.frames += 1
         return data
 
@@ -89,10 +95,15 @@ class Camera:
         return result
 
     def read_jpeg(self, field: Field, numbers: Sequence[int], fetch: Fetch) -> list[bytes]:
-        sound = {
-            number: pictures.sound_jpegs(np.array([bytes(fetch(number))], object), field, number)[0]
-            for number in dict.fromkeys(numbers)
-        }
+        """Decoding every frame to check it would take most of a conversion, so only those in doubt are.
+
+        Among them is all that a camera has encoded itself, since USB loses packets without a trace.
+        """
+        check, sound = pictures.QuickCheck(field, only_libjpeg=True), {}
+        for number in dict.fromkeys(numbers):
+            sound[number] = data = bytes(fetch(number))
+            if number in self._shrunk or not check.passes(data):
+                (sound[number],) = pictures.sound_jpegs(np.array([data], object), field, number)
         return [sound[number] for number in numbers]
 
     def read_packets(self, field: Field, numbers: Sequence[int], fetch: Fetch) -> list[CodedFrame]:

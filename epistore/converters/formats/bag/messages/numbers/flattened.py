@@ -67,6 +67,11 @@ class FlatReader:
         if len(self._rows) == _BLOCK_MESSAGES:
             self._pack()
 
+    def add_alike(self, times: list[int], alike: Any) -> None:
+        self._pack()
+        self._times += times
+        self._add_block([_by_message(_follow(alike, leaf), len(times)) for leaf in self._leaves])
+
     def finish(self) -> Series:
         self._pack()
         times = np.array(self._times, np.int64)
@@ -100,10 +105,15 @@ class FlatReader:
 
     def _pack(self) -> None:
         rows, self._rows = self._rows, []
-        if rows and self._is_text:
-            self._blocks.append(np.array([text or "" for (text,) in rows], object))
-        elif rows:
-            parts = [_numbers(*pair) for pair in zip(self._leaves, zip(*rows, strict=True), strict=True)]
+        if rows:
+            self._add_block(list(zip(*rows, strict=True)))
+
+    def _add_block(self, leaves: Sequence[Any]) -> None:
+        """For each leaf, its value in each of some messages."""
+        if self._is_text:
+            self._blocks.append(np.array([text or "" for text in leaves[0]], object))
+        else:
+            parts = [_numbers(*pair) for pair in zip(self._leaves, leaves, strict=True)]
             self._blocks.append(_joined([part for part in parts if part.size] or parts, axis=1))
 
     def _columns(self) -> tuple[str, ...]:
@@ -114,6 +124,11 @@ class FlatReader:
         while paths and all(_can_shorten(path) and path[0] == paths[0][0] for path in paths):
             paths = [path[1:] for path in paths]
         return tuple(".".join(path) or "value" for path in paths)
+
+
+def _by_message(value: Any, count: int) -> Any:
+    """A leaf of messages that are alike, as decoding them one by one would give it."""
+    return value.T if isinstance(value, np.ndarray) else [value] * count
 
 
 def _can_shorten(path: Path) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from epistore.converters.formats.bag.messages.access import is_set, member, nanoseconds, required
 from epistore.converters.formats.bag.messages.numbers.series import Series, unknown_path
 from epistore.schemas.errors import DataError
+from epistore.schemas.fields import Array
 from epistore.schemas.limits import MAX_FIELDS
 from epistore.schemas.wording import counted, listing
 
@@ -25,7 +26,7 @@ _SINGULARS = {plural: singular for singular, plural in _QUANTITIES.items()}
 class _Reading(NamedTuple):
     time: int
     names: tuple[str, ...]
-    values: Sequence[float]
+    values: list[float]
 
 
 class _JointTable:
@@ -37,10 +38,19 @@ class _JointTable:
         self._groups: dict[tuple[str, ...], tuple[array[int], array[float]]] = {}  # rows and values, by names
 
     def add(self, reading: _Reading) -> None:
-        rows, values = self._groups.setdefault(reading.names, (array("q"), array("d")))
+        if reading.names not in self._groups:
+            self._groups[reading.names] = array("q"), array("d")
+        rows, values = self._groups[reading.names]
         rows.append(len(self._times))
-        values.extend(reading.values)
+        values.fromlist(reading.values)
         self._times.append(reading.time)
+
+    def add_many(self, times: list[int], names: tuple[str, ...], values: Array) -> None:
+        """Readings of joints that `add` has met, with values as (times, names)."""
+        rows, known = self._groups[names]
+        rows.extend(range(len(self._times), len(self._times) + len(times)))
+        known.frombytes(values.astype(np.float64).tobytes())
+        self._times.fromlist(times)
 
     def finish(self, notes: Sequence[str]) -> Series:
         """A joint that a message lacks keeps its last value, and the rows begin once every joint has one."""
@@ -149,10 +159,12 @@ class JointReader:
         self._joint = joint
         self._messages = self._taken = 0
         self._placeholders: list[str] = []
+        self._last_names: tuple[str, ...] = ()  # none if the last message gave no reading
 
     def add(self, time: int, message: Any) -> None:
         if not self._messages and not self._asked:
             self._placeholders = _placeholders(message)
+        last_names: tuple[str, ...] = ()
         for place, quantity in enumerate(self._candidates):
             names, values = _state(message, quantity)
             if len(values):
@@ -161,9 +173,16 @@ class JointReader:
                     self._candidates = self._candidates[: place + 1]
                     self._table, self._taken = _JointTable(self._joint), 0
                 self._table.add(reading)
-                self._taken += 1
+                self._taken, last_names = self._taken + 1, reading.names
                 break
-        self._messages += 1
+        self._messages, self._last_names = self._messages + 1, last_names
+
+    def add_alike(self, times: list[int], alike: Any) -> None:
+        if self._last_names:
+            _, values = _state(alike, self._candidates[-1])
+            self._table.add_many(times, self._last_names, np.array(values).T)
+            self._taken += len(times)
+        self._messages += len(times)
 
     def finish(self) -> Series:
         if self._messages and not self._taken:

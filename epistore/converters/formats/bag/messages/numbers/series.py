@@ -1,7 +1,7 @@
 """What a reader makes of the messages of one stream."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Ints
@@ -33,6 +33,15 @@ class SeriesReader(Protocol):
         """Takes the next message. If it raises `DataError`, the reader is as it was."""
 
     def finish(self) -> Series: ...
+
+
+@runtime_checkable
+class AlikeReader(SeriesReader, Protocol):
+    def add_alike(self, times: list[int], alike: Any) -> None:
+        """Takes messages that differ from the last one in their numbers alone.
+
+        `alike` is one message, in which each number is an array whose last axis runs over `times`.
+        """
 
 
 def unknown_path(path: str, known: Sequence[str]) -> UsageError:
