@@ -2,10 +2,10 @@
 
 import contextlib
 import shutil
+import statistics
 import time
 from functools import partial
 
-import numpy as np
 from torch.utils.data import DataLoader
 
 import peers
@@ -83,7 +83,8 @@ def run(folder):
     ]
     sides = [partial(peer_rate, "lerobot", source, peer_workers)]
     sides += [partial(rate, max((0, cores), key=rate)) for _, rate, _ in readings]
-    other, *ours = np.median([[side() for side in sides] for _ in range(ROUNDS)], axis=0)
+    rounds = [[side() for side in sides] for _ in range(ROUNDS)]
+    other, *ours = map(statistics.median, zip(*rounds, strict=True))
     for (work, _, target), mine in zip(readings, ours, strict=True):
         figures = f"{mine:,.0f} against {other:,.0f} items/s"
         yield Result(f"{work} against LeRobotDataset", figures, mine / other, target)

@@ -61,9 +61,10 @@ class _Walk:
 
     def _message(self, name: str, first: Any) -> Any:
         _, fields = self._store.fielddefs[name]
-        return SimpleNamespace(**{key: self._value(*about, getattr(first, key)) for key, about in fields})
+        return SimpleNamespace(**{key: self._value(about, getattr(first, key)) for key, about in fields})
 
-    def _value(self, kind: Nodetype, details: Any, first: Any) -> Any:
+    def _value(self, definition: Any, first: Any) -> Any:
+        kind, details = definition
         if kind == Nodetype.NAME:
             return self._message(details, first)
         if isinstance(first, str):
@@ -80,7 +81,7 @@ class _Walk:
             self._length(len(first))
         if isinstance(first, np.ndarray):
             return self._numbers(first)
-        return [self._value(*details[0], item) for item in first]
+        return [self._value(details[0], item) for item in first]
 
     def _numbers(self, first: Array) -> Array:
         first = first.astype(first.dtype.newbyteorder("<"))

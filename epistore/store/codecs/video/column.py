@@ -1,10 +1,10 @@
 """Reading rows of video: each group of packets that a batch needs is fetched and decoded once."""
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from epistore.store.memory.frames import FrameCache
 
 _THREAD_BYTES = 1 << 14  # the size of a frame from which it is worth handing to a thread
 
-Item = TypeVar("Item")
+Job = Callable[[], None]
 Targets = dict[int, list[Array]]  # for each row, the places in a batch that are to hold its frame
 
 
@@ -49,21 +49,20 @@ class VideoColumn(Column):
     def take(self, rows: Ints) -> Array:
         result, targets = self._batch(rows.ravel().tolist())
         if (cache := self.cache) is None:
-            groups = self._groups(targets)
+            self._run(self._decodings(targets, None))
         else:
-            self._each(
-                partial(_fill_from, cache, targets), cache.find(np.fromiter(targets, np.int64)).items()
-            )
-            groups = self._groups(self._whole_groups(targets))
-        stored = zip(groups, self._stored(groups, again=True), strict=True)
-        self._each(partial(self._decode, cache, targets), stored)
+            slots = cache.find(np.fromiter(targets, np.int64))
+            cached = {row: targets.pop(row) for row in slots}
+            copies = [partial(_fill_from, cache, cached, *found) for found in slots.items()]
+            self._run([*self._decodings(targets, cache), *copies])  # short jobs last, to end together
+            self._run(self._decodings(cached, cache))  # any that were overwritten meanwhile
         return result.reshape(rows.shape + self._spec.shape)
 
     def slice(self, start: int, stop: int) -> Array:
         result, targets = self._batch(range(start, stop))
         groups = self._groups(targets)
-        for stored in zip(groups, self._stored(groups, again=False), strict=True):
-            self._decode(None, targets, stored)
+        for group, data in zip(groups, self._stored(groups, again=False), strict=True):
+            self._decode(group, data, targets, None)
         return result
 
     def coded(self, start: int, stop: int) -> list[CodedFrame]:
@@ -83,13 +82,18 @@ class VideoColumn(Column):
             targets.setdefault(row, []).append(target)
         return result, targets
 
-    def _each(self, function: Callable[[Item], None], items: Iterable[Item]) -> None:
-        """Groups differ in cost, so each thread takes the next one as soon as it is free."""
+    def _decodings(self, targets: Targets, cache: FrameCache | None) -> list[Job]:
+        groups = self._groups(targets if cache is None else self._whole_groups(targets))
+        stored = zip(groups, self._stored(groups, again=True), strict=True)
+        return [partial(self._decode, group, data, targets, cache) for group, data in stored]
+
+    def _run(self, jobs: list[Job]) -> None:
+        """They differ in cost, so each thread takes the next one as soon as it is free."""
         if self._spec.row_bytes >= _THREAD_BYTES:
-            threads.begin(function, items)()
+            threads.begin(operator.call, jobs)()
             return
-        for item in items:
-            function(item)
+        for job in jobs:
+            job()
 
     def _index(self, chunk: int) -> ChunkIndex:
         if chunk not in self._indexes:
@@ -134,8 +138,7 @@ class VideoColumn(Column):
             offset = end
         return tuple(packets)
 
-    def _decode(self, cache: FrameCache | None, targets: Targets, stored: tuple[_Group, bytes]) -> None:
-        group, data = stored
+    def _decode(self, group: _Group, data: bytes, targets: Targets, cache: FrameCache | None) -> None:
         for row, pixels in self._frames(group, self._packets(group, data)):
             for target in targets.get(row, ()):
                 target[...] = pixels
@@ -159,9 +162,8 @@ class VideoColumn(Column):
             raise self._files.damaged(name, f"cannot be decoded at row {row} ({error})") from None
 
 
-def _fill_from(cache: FrameCache, targets: Targets, found: tuple[int, int]) -> None:
+def _fill_from(cache: FrameCache, targets: Targets, row: int, slot: int) -> None:
     """Copies a row's frame from its slot, and takes the row out of `targets` if the frame was still there."""
-    row, slot = found
     first, *others = targets[row]
     if cache.copy(row, slot, first):
         for other in others:

@@ -86,7 +86,7 @@ def test_big_endian_messages_are_left_to_rosbags():
 
 @pytest.fixture
 def both_ways(cli, monkeypatch):
-    """Converts a bag as usual and then message by message. It returns the first store, which must be equal."""
+    """Converts a bag as usual and then message by message, and returns the values, which must be equal."""
 
     def run(*words, at_once=True):
         found = []
