@@ -20,9 +20,9 @@ tokenizer: .venv/.dev
 bytecode: .venv/.core
 	$(BIN)/python -m compileall -q epistore
 
-# Four processes pay even on two cores, since many tests wait for the disk or for a server.
+# Three processes pay even on two cores, since many tests wait. Threads that wait must then not spin.
 test: .venv/.dev bytecode
-	$(BIN)/pytest -q -n 4
+	OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 3
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

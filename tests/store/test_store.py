@@ -4,6 +4,7 @@ import os
 import pickle
 import resource
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -179,11 +180,19 @@ def bytes_from_disk():
     return resource.getrusage(resource.RUSAGE_SELF).ru_inblock * 512
 
 
+@pytest.fixture
+def on_disk():
+    """The usual folder for temporary files may be in memory, and this one is not."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        yield Path(folder)
+
+
 @pytest.mark.skipif(not hasattr(os, "posix_fadvise"), reason="the page cache cannot be emptied")
 @pytest.mark.parametrize("images", ["raw", "lossless", "jpeg"])
-def test_a_cold_batch_takes_little_more_from_the_disk_than_its_frames(stored, images):
+def test_a_cold_batch_takes_little_more_from_the_disk_than_its_frames(on_disk, images):
     frames = np.random.default_rng(0).integers(0, 256, (600, 64, 64, 3), np.uint8)
-    path = stored([{"action": np.zeros(600), "obs/front": frames}], images=images).path
+    path = on_disk / "data.zarr"
+    epistore.convert([{"action": np.ones(600), "obs/front": frames}], path, images=images, workers=1)
     expected = epistore.open(path).read("obs/front")["obs/front"]
     for file in filter(Path.is_file, path.rglob("*")):
         with file.open("rb") as stream:
