@@ -37,7 +37,13 @@ def write_tub(folder, sessions, deleted=()):
         (folder / paths[-1]).write_text(
             "".join(json.dumps(own) + "\n" for own in records[start : start + 10])
         )
-    lines = [[], [], {}, {}, {"paths": paths, "deleted_indexes": list(deleted)}]
+    lines = [
+        [],
+        [],
+        {},
+        {},
+        {"paths": paths, "deleted_indexes": list(deleted), "current_index": len(records)},
+    ]
     (folder / "manifest.json").write_text("\n".join(map(json.dumps, lines)))
     episodes = []
     for session in range(len(sessions)):

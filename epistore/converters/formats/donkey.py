@@ -31,6 +31,7 @@ class _Catalogs(msgspec.Struct):
 
     paths: list[str]
     deleted_indexes: set[int] = set()
+    current_index: int = 0  # of the next record to be written
 
 
 def detect(path: Path) -> bool:
@@ -77,17 +78,34 @@ def _read_catalogs(
     except (TypeError, ValueError):
         raise DataError("its manifest.json does not list the catalogs.", "Copy the tub again.") from None
     records: dict[int, Record] = {}
+    following, previous = 0, None  # the index that is due, and the catalog that is due to go on with it
     for name in catalogs.paths:
         lines = _parsed(path / name, path, recipe.skip_bad)
         for line, record in enumerate(lines if isinstance(lines, list) else [lines], 1):
             index = record.get("_index") if isinstance(record, dict) else None
             if isinstance(index, int) and index not in records:
-                records[index] = record
+                if previous and line == 1 and _lacks(range(following, index), catalogs):
+                    account.skip_or_raise(_cut_short(path / previous, following, index), recipe)
+                records[index], following, previous = record, index + 1, name
                 continue
             cause = "this is no record with an _index of its own."
             error = DataError(cause, "Mend it, or add --skip-bad.", file=path / name, line=line)
             account.skip_or_raise(error, recipe)
+    if _lacks(last_ones := range(following, catalogs.current_index), catalogs):
+        count = counted(last_ones.stop - following, "record")
+        account.warn("left_out", f"{path} lacks the last {count} that its manifest counts, as after a crash.")
     return records, catalogs.deleted_indexes, to_json(metadata) if isinstance(metadata, dict) else {}
+
+
+def _lacks(absent: range, catalogs: _Catalogs) -> bool:
+    """Whether any of these records is not marked as deleted."""
+    return any(index not in catalogs.deleted_indexes for index in absent)
+
+
+def _cut_short(catalog: Path, first: int, stop: int) -> DataError:
+    cause = f"the catalog is cut short: the records from {first} to {stop - 1} are missing."
+    remedy = "Copy the tub again, or go on without them with --skip-bad."
+    return DataError(cause, remedy, file=catalog, flags=["--skip-bad"])
 
 
 def _read_record_files(

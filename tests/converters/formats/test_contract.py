@@ -91,7 +91,7 @@ def test_workers_do_not_change_the_store(recording, stored, monkeypatch, tmp_pat
 
 def test_a_cut_off_file_is_an_error_that_names_it(recording, convert, tmp_path):
     _, path, _ = recording
-    files = [path] if path.is_file() else [p for p in path.rglob("*") if p.is_file()]
+    files = [path] if path.is_file() else sorted(p for p in path.rglob("*") if p.is_file())
     victim = max(files, key=lambda p: p.stat().st_size * (p.suffix != ".json"))
     victim.write_bytes(victim.read_bytes()[: victim.stat().st_size * 3 // 5])
     assert path.name in convert(path, "-o", "out.zarr", status=1).err

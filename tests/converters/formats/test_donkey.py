@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+import epistore
 from tests.support.frames import shade, tub_record, write_pictures, write_tub
 
 CAMERA = "obs/cam/image_array"
@@ -43,6 +44,18 @@ def test_a_missing_picture_and_a_cut_record_are_named_and_can_be_skipped(cli, st
     catalog.write_text(catalog.read_text()[:-20])
     assert "catalog_1.catalog" in cli("convert", tub, "-o", "a.zarr", status=1).err
     assert_has(stored(tub, skip_bad=True), [7], range(5, 12))
+
+
+def test_a_catalog_that_is_cut_between_two_records(cli):
+    tub, _ = write_tub(Path("tub"), [25])
+    for number in (0, 2):
+        catalog = tub / f"catalog_{number}.catalog"
+        catalog.write_text("".join(catalog.read_text().splitlines(keepends=True)[:-2]))
+    shown = " ".join(cli("convert", tub, "-o", "a.zarr", status=1).err.split())
+    assert "catalog_0.catalog" in shown
+    assert "from 8 to 9" in shown
+    assert "lacks the last 2 records" in cli("convert", tub, "-o", "a.zarr", "--skip-bad").text
+    assert_has(epistore.open("a.zarr"), [8, 13], [*range(8), *range(10, 23)])
 
 
 def test_a_real_tub_keeps_its_jpegs(stored, shared):
