@@ -40,8 +40,7 @@ bench: .venv/.dev bytecode $(PEERS)/robomimic/.done $(PEERS)/lerobot/.done $(PEE
 	touch $@
 
 .venv/.dev: .venv/.core
-	$(PIP) torch==2.13.0
-	$(PIP) -e '.[all,dev]'
+	$(PIP) torch==2.13.0 -e '.[all,dev]'
 	touch $@
 
 test-peers: .venv/.dev $(PEERS)/zarr2/.done $(PEERS)/robomimic/.done $(PEERS)/minari/.done $(PEERS)/lerobot/.done $(PEERS)/d3rlpy/.done $(PEERS)/tfds/.done
