@@ -65,7 +65,7 @@ def spans(starts: Ints, stops: Ints) -> Ints:
     return np.asarray(np.repeat(starts - places, sizes) + np.arange(sizes.sum()))
 
 
-class RowMap:
+class _RowMap:
     """Stretches of rows, laid end to end. Those that were neighbours before form a run, which is one read."""
 
     def __init__(self, starts: Ints, lengths: Ints) -> None:
@@ -92,7 +92,38 @@ def _describe(part: Source, source: Source, chosen: Ints) -> None:
     part.is_part = True
 
 
-class _View(Source):
+class Stretches(Source):
+    """Episodes that each show a stretch of the rows of `inner`. A subclass describes them."""
+
+    inner: Source
+
+    def show(self, starts: Ints, firsts: Ints, lasts: Ints) -> None:
+        """Episode i starts at the row `starts[i]`, in the episode `firsts[i]`, and ends in `lasts[i]`."""
+        self._firsts, self._lasts = firsts, lasts
+        self._rows = _RowMap(starts, self.episodes.lengths)
+
+    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
+        blocks = [self.inner.read(names, *run) for run in self._rows.runs(start, stop)]
+        return {name: self.fields[name].concatenate([block[name] for block in blocks]) for name in names}
+
+    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
+        return [frame for run in self._rows.runs(start, stop) for frame in self.inner.read_jpeg(name, *run)]
+
+    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
+        runs = self._rows.runs(start, stop)
+        return [frame for run in runs for frame in self.inner.read_packets(name, *run)]
+
+    def read_final(self, name: str, episodes: Ints) -> Array:
+        return self.inner.read_final(name, self._lasts[episodes])
+
+    def read_episode_field(self, name: str, episodes: Ints) -> Array:
+        return self.inner.read_episode_field(name, self._firsts[episodes])
+
+    def attributes(self, episode: int) -> dict[str, Any]:
+        return self.inner.attributes(int(self._firsts[episode]))
+
+
+class _View(Stretches):
     def __init__(
         self, source: Source, chosen: Ints, inner: Source, starts: Ints, firsts: Ints, lasts: Ints
     ) -> None:
@@ -100,32 +131,12 @@ class _View(Source):
         self.fields, self.episode_fields = source.fields, source.episode_fields
         self.reads_together = source.reads_together
         self._label = source.label
-        self._inner, self._firsts, self._lasts = inner, firsts, lasts
-        self._rows = RowMap(starts, self.episodes.lengths)
+        self.inner = inner
+        self.show(starts, firsts, lasts)
 
     @property
     def label(self) -> str:
         return self._label
 
-    def read(self, names: Sequence[str], start: int, stop: int) -> dict[str, Array]:
-        blocks = [self._inner.read(names, *run) for run in self._rows.runs(start, stop)]
-        return {name: self.fields[name].concatenate([block[name] for block in blocks]) for name in names}
-
-    def read_jpeg(self, name: str, start: int, stop: int) -> list[bytes]:
-        return [frame for run in self._rows.runs(start, stop) for frame in self._inner.read_jpeg(name, *run)]
-
-    def read_packets(self, name: str, start: int, stop: int) -> list[CodedFrame]:
-        runs = self._rows.runs(start, stop)
-        return [frame for run in runs for frame in self._inner.read_packets(name, *run)]
-
-    def read_final(self, name: str, episodes: Ints) -> Array:
-        return self._inner.read_final(name, self._lasts[episodes])
-
-    def read_episode_field(self, name: str, episodes: Ints) -> Array:
-        return self._inner.read_episode_field(name, self._firsts[episodes])
-
-    def attributes(self, episode: int) -> dict[str, Any]:
-        return self._inner.attributes(int(self._firsts[episode]))
-
     def close(self) -> None:
-        self._inner.close()
+        self.inner.close()

@@ -33,7 +33,7 @@ def test_equals_numpy_in_memory_or_not(stored, seed, dtype, steps, coarse, spill
     values = np.random.default_rng(seed).normal(0, 1 if coarse else 50, (steps, 3))
     values = (np.abs(values) if dtype == "uint8" else values.round() if coarse else values).astype(dtype)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("epistore.jobs.blocks.BLOCK_BYTES", 1)
+        patch.setattr("epistore.prep.blocks.BLOCK_BYTES", 1)
         if spill:
             patch.setattr("epistore.jobs.stats.fitting.SHELF_MEMORY", 0)
             patch.setattr("epistore.prep.statistics.quantiles.MERGE_ENTRIES", 0)

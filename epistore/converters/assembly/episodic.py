@@ -13,8 +13,6 @@ from epistore.schemas.fields import TEXT, Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
 from epistore.schemas.source import Account, Origin, Source
 
-_BLOCK_ROWS = 1 << 16
-
 
 class EpisodicSource(Source):
     """A subclass reads one array of one episode; this joins episodes and widens dtypes."""
@@ -95,10 +93,3 @@ def name_columns(source: Source, columns: Mapping[str, Sequence[str]]) -> None:
         if names and field.shape == (len(names),):
             fields[name] = field.replace(columns=tuple(names))
     source.fields = fields
-
-
-def field_blocks(source: Source, name: str) -> Iterator[tuple[int, Array]]:
-    """All rows of a small field, a block at a time, each with the number of its first row."""
-    steps = source.episodes.steps
-    for start in range(0, steps, _BLOCK_ROWS):
-        yield start, source.read([name], start, min(start + _BLOCK_ROWS, steps))[name]

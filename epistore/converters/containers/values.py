@@ -81,8 +81,17 @@ def dtype_name(values: Array) -> str:
     return TEXT if values.dtype == object else values.dtype.name
 
 
-def outline(value: Any, into_dicts: bool = False) -> Outline:
-    """With `into_dicts`, the first value of a dict stands for it."""
+def outline(value: Any) -> Outline:
+    """A dict counts as a leaf."""
+    return _outline(value, into_dicts=False)
+
+
+def deep_outline(value: Any) -> Outline:
+    """The first value of a dict stands for it."""
+    return _outline(value, into_dicts=True)
+
+
+def _outline(value: Any, into_dicts: bool) -> Outline:
     shape: tuple[int, ...] = ()
     for _ in range(MAX_NESTING + 1):
         value = plain(value)

@@ -25,6 +25,7 @@ from epistore.schemas import chat
 from epistore.schemas.chat import Item, Message
 from epistore.schemas.errors import EpistoreWarning, UsageError, unknown_name
 from epistore.schemas.fields import Array, Ints
+from epistore.schemas.parts import spans
 from epistore.schemas.windows import whole_number
 from epistore.schemas.wording import counted
 from epistore.store.reader import Store, is_store
@@ -240,8 +241,8 @@ class ChatDataset(Dataset[Item]):
 
     def _logs(self, episodes: Ints, wrap: Callable[[Array], Any]) -> Iterator[tuple[list[Message], int]]:
         """Each episode's messages and length. All tokens are gathered at once, and messages get views."""
-        sizes = self._sizes[episodes]
-        rows = np.arange(sizes.sum()) + (self._starts[episodes] + sizes - sizes.cumsum()).repeat(sizes)
+        starts = self._starts[episodes]
+        rows = spans(starts, starts + self._sizes[episodes])
         tokens = self.store.column(chat.TOKENS.name).take(rows).astype(np.int64)
         stop = 0
         for text in self.store.read_episode_field(chat.MESSAGES.name, episodes):

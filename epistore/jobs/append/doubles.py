@@ -7,7 +7,7 @@ import numpy as np
 from epistore.jobs.append.growing import beside_store
 from epistore.jobs.append.regrown import differing_rows
 from epistore.jobs.append.splits import episode_hash, vector_names
-from epistore.jobs.blocks import blocks
+from epistore.prep.blocks import blocks
 from epistore.schemas.errors import DataError
 from epistore.schemas.source import Source
 from epistore.store.reader import Store

@@ -8,9 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from epistore.jobs.append.growing import beside_store
-from epistore.jobs.blocks import blocks
 from epistore.jobs.transforms.base import Forwarding
 from epistore.jobs.transforms.excerpts import select
+from epistore.prep.blocks import blocks
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.source import Source

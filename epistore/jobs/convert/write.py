@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.convert.plan import Plan, Task
 from epistore.jobs.inspect.checks.nonfinite import NonFinite
+from epistore.prep.blocks import blocks
 from epistore.schemas.fields import TEXT, Array, Ints
 from epistore.store.arrays.chunks import ChunkWriter, Written
 from epistore.store.arrays.next_observations import DifferenceWriter
@@ -110,18 +110,15 @@ def _unexpected(plan: Plan, name: str, start: int, rows: Array, nexts: Array) ->
 
 def _write_episodes(plan: Plan, task: Task) -> Outcome:
     """A chunk of an array that has a row for each episode."""
-    outcome = Outcome()
+    outcome, (spec,) = Outcome(), plan.specs_of(task)
     if task.kind == "final":
         (name,) = task.names
-        spec, codec = plan.finals[name], plan.final_codec(name)
-        read = partial(_finals, plan, name, outcome)
+        codec, read = plan.final_codec(name), partial(_finals, plan, name, outcome)
     elif task.kind == "episode_field":
         (name,) = task.names
-        spec, codec = plan.episode_fields[name], codec_of(plan.episode_fields[name])
-        read = partial(plan.source.read_episode_field, name)
+        codec, read = codec_of(spec), partial(plan.source.read_episode_field, name)
     else:
-        spec, codec = plan.attributes, codec_of(plan.attributes)
-        read = partial(_attributes, plan)
+        codec, read = codec_of(spec), partial(_attributes, plan)
     writer = codec.writer(plan.root, spec, task.chunk)
     chunk_start, end = spec.chunk_range(task.chunk)
     first = _carry_over(plan, codec, writer, chunk_start, end)

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.diff.cameras import Losses
 from epistore.jobs.diff.digests import Digests, each_attributes, encoded_digests, is_encoded_alike
 from epistore.jobs.diff.fields import COUNTERS, SharedField, Wanted, differing_keys, final_rows
 from epistore.jobs.diff.sides import Sides
 from epistore.jobs.transforms.excerpts import Excerpts
+from epistore.prep.blocks import blocks
 from epistore.schemas.episodes import ENDINGS
 from epistore.schemas.fields import Array, Ints, next_name
 from epistore.schemas.progress import Progress

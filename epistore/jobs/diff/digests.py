@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.diff.fields import COUNTERS, SharedField, Wanted, as_text, text_digests
+from epistore.prep.blocks import blocks
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Ints
 from epistore.schemas.progress import Progress

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.domains.base import Domain
 from epistore.jobs.domains.loading import loading_lines
+from epistore.prep.blocks import blocks
 from epistore.schemas import chat
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Ints

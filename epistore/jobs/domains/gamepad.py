@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from epistore.jobs.blocks import read_blocks
 from epistore.jobs.domains.base import Domain
 from epistore.jobs.domains.loading import loading_lines, longest_loaded
 from epistore.prep.actions.gamepad import AXES, Packing
+from epistore.prep.blocks import read_blocks
 from epistore.prep.observations import default_image_keys
 from epistore.schemas.games import UNCONDITIONAL
 from epistore.schemas.recipe import Recipe

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.domains import domain_of
+from epistore.prep.blocks import blocks
 from epistore.schemas.episodes import ENDINGS
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Field

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.stats.fitting import fit_blocks
 from epistore.prep.actions.deltas import to_deltas
+from epistore.prep.blocks import blocks
 from epistore.prep.observations import find_field
 from epistore.prep.sampling.windows import WindowIndex, slot_rows
 from epistore.schemas.chunking import ActionChunks

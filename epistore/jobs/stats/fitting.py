@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from epistore.jobs.blocks import blocks
+from epistore.prep.blocks import blocks
 from epistore.prep.frames.images import channels_first
 from epistore.prep.statistics.accumulator import BlockSummary, Fetch, StatsAccumulator, summarize
 from epistore.schemas.episodes import Episodes

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from epistore.jobs.blocks import read_blocks
 from epistore.jobs.inspect.checks.idle import idle_ends
 from epistore.jobs.stats.fitting import has_stats
 from epistore.jobs.transforms.excerpts import select
 from epistore.jobs.transforms.steps.base import require_time
 from epistore.jobs.transforms.steps.cut import Cut
 from epistore.prep.actions.gamepad import Packing
+from epistore.prep.blocks import read_blocks
 from epistore.schemas.errors import DataError, UsageError
 from epistore.schemas.fields import Ints
 from epistore.schemas.source import Source

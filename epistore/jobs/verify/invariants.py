@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.domains import domain_of
 from epistore.jobs.stats.action_chunks import fit_chunks
 from epistore.jobs.stats.fitting import fit_stats
+from epistore.prep.blocks import blocks
 from epistore.prep.sampling.windows import WindowIndex
 from epistore.schemas.episodes import ENDINGS
 from epistore.schemas.errors import EpistoreError

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.jobs.blocks import blocks
+from epistore.prep.blocks import blocks
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.findings import Finding, capped
 from epistore.schemas.progress import Progress

@@ -129,7 +129,7 @@ def test_delta_windows_have_matching_statistics(stored, length, observed, acted,
     horizons = (length, min(observed, length), acted)
     deltas = {"delta": "0,2", "state_keys": ["pos"], "split": "train"}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("epistore.jobs.blocks.BLOCK_BYTES", block)
+        patch.setattr("epistore.prep.blocks.BLOCK_BYTES", block)
         data = WindowDataset(store, *horizons, normalize="zscore", **deltas)
         raw = WindowDataset(store, *horizons, normalize=None, obs_keys=["pos"], split="train")
     batch, plain = data.batch(range(len(data))), raw.batch(range(len(raw)))

@@ -65,7 +65,7 @@ def test_each_is_found_where_it_was_planted(stored, monkeypatch, plant, expected
     plant(episodes := sound_episodes())
     source = write_robomimic("a.hdf5", episodes)
     assert places(epistore.inspect(stored(source, images="jpeg"))) == [expected] * bool(expected)
-    monkeypatch.setattr("epistore.jobs.blocks.BLOCK_BYTES", 1000)
+    monkeypatch.setattr("epistore.prep.blocks.BLOCK_BYTES", 1000)
     assert places(epistore.inspect(source)) == [expected] * bool(expected)
 
 
@@ -93,7 +93,7 @@ def test_a_bad_episode_neither_hides_faults_nor_spreads_blame(monkeypatch, spoil
     plant, expected = PLANTS[number]
     plant(episodes := sound_episodes())
     spoil(episodes[4])
-    monkeypatch.setattr("epistore.jobs.blocks.BLOCK_BYTES", 10_000)
+    monkeypatch.setattr("epistore.prep.blocks.BLOCK_BYTES", 10_000)
     found = places(epistore.inspect(write_robomimic("a.hdf5", episodes)))
     assert {place[0] for place in found if place[2] == 4} == {kind}
     assert [place for place in found if place[2] != 4] == ([expected] if expected else [])

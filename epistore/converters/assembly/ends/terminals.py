@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from epistore.converters.assembly.episodic import field_blocks
 from epistore.converters.assembly.keys.naming import TERMINALS
+from epistore.prep.blocks import read_blocks
 from epistore.schemas.episodes import TERMINATED, UNKNOWN
 from epistore.schemas.fields import Array, Field, Ints, next_name
 from epistore.schemas.source import Source
@@ -46,5 +46,5 @@ def _flagged_terminal(source: Source) -> Ints:
 
 
 def _rows_set(source: Source, name: str) -> Ints:
-    found = [start + np.flatnonzero(values > 0.5) for start, values in field_blocks(source, name)]
+    found = [start + np.flatnonzero(values > 0.5) for start, values in read_blocks(source, name)]
     return np.concatenate([np.arange(0), *found])

@@ -10,6 +10,7 @@ from epistore.converters.containers.budget import Budget, PastLimit
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import (
     SEQUENCES,
+    deep_outline,
     flatten,
     folded,
     outline,
@@ -28,7 +29,7 @@ _LONG_ACTION = 20  # numbers, which may rather be one for each step
 
 def first_axis(found: Mapping[str, Any], budget: Budget, doubts: list[str]) -> str:
     """What lies along the first axis of a dict of columns, given by its `roles`: steps, episodes or envs."""
-    shapes = {role: outline(value, into_dicts=True).shape for role, value in found.items()}
+    shapes = {role: deep_outline(value).shape for role, value in found.items()}
     action, scalars = shapes["action"], [role for role in ("done", "reward") if role in shapes]
     lengths = [_lengths(found[role]) for role in ("action", *scalars[-1:])]
     if len(set(lengths[0])) > 1 and lengths[0] == lengths[-1] and (scalars or len(action) > 2):

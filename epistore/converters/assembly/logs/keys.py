@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from epistore.converters.assembly.ends.cutting import is_not_done
 from epistore.converters.assembly.keys.naming import head_of, store_names
 from epistore.converters.containers.pickles.inert import plain
-from epistore.converters.containers.values import folded, outline, text_of
+from epistore.converters.containers.values import deep_outline, folded, outline, text_of
 from epistore.schemas.recipe import Recipe
 
 Shape = tuple[int, ...]
@@ -46,7 +46,7 @@ def is_step_with_word(found: Mapping[str, Any]) -> bool:
     """Whether a dict from a list has an action in words, and beside it the numbers of a step."""
     if not isinstance(found.get("action"), str) or "obs" not in found:
         return False
-    shape, leaf = outline(found["obs"], into_dicts=True)
+    shape, leaf = deep_outline(found["obs"])
     is_more_than_a_number = bool(shape) or isinstance(found["obs"], Mapping) or "reward" in found
     return is_more_than_a_number and not isinstance(leaf, str | bytes | None)
 
@@ -58,9 +58,7 @@ class Verdict(NamedTuple):
 
 def step_or_episode(samples: Sequence[Mapping[str, Any]]) -> Verdict:
     """Whether dicts, given by their `roles`, are each one step or each a run of steps."""
-    shapes = [
-        {role: outline(value, into_dicts=True).shape for role, value in found.items()} for found in samples
-    ]
+    shapes = [{role: deep_outline(value).shape for role, value in found.items()} for found in samples]
     votes = Counter(_vote(shape) for shape in shapes)
     steps, episodes = (votes[Verdict(is_step, True)] for is_step in (True, False))
     if steps or episodes:

@@ -11,7 +11,7 @@ import numpy as np
 from epistore.converters.assembly.logs import keys
 from epistore.converters.assembly.logs.runs import Columns, Run, of_dict, with_others
 from epistore.converters.containers.pickles.inert import plain
-from epistore.converters.containers.values import SEQUENCES, outline, text_of, unfit
+from epistore.converters.containers.values import SEQUENCES, deep_outline, text_of, unfit
 from epistore.schemas.errors import DataError
 from epistore.schemas.recipe import Recipe
 
@@ -101,7 +101,7 @@ def _is_shuffled(table: Columns, labels: Sequence[Any]) -> bool:
 def _differ_in_length(samples: Sequence[Any], recipe: Recipe) -> bool:
     """Whether most dicts have actions of their own length, as episodes do and steps do not."""
     tables = [keys.roles(sample, recipe) for sample in samples if isinstance(sample, Mapping)]
-    lengths = {outline(found.get("action"), into_dicts=True).shape[:1] for found in tables}
+    lengths = {deep_outline(found.get("action")).shape[:1] for found in tables}
     return len(lengths) > max(1, len(tables) // 2)
 
 

@@ -16,6 +16,7 @@ from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import (
     SEQUENCES,
     Unfit,
+    deep_outline,
     folded,
     outline,
     too_deep,
@@ -51,10 +52,7 @@ class Layouts:
         if tuples := _most(samples, rows.is_tuple):
             usual = Counter(map(len, tuples)).most_common(1)[0][0]
             tuples = [step for step in tuples if len(step) == usual]
-            if (
-                all(outline(item, into_dicts=True).shape not in ((), (1,)) for item in tuples[0])
-                and len(tuples[0]) > 2
-            ):
+            if all(deep_outline(item).shape not in ((), (1,)) for item in tuples[0]) and len(tuples[0]) > 2:
                 return None  # every place is an array: these are episodes
             if not wanted and len(tuples[0]) < 3:
                 return None
@@ -80,7 +78,7 @@ class Layouts:
             sample = self.enter(sample, depth + 1)
             if not isinstance(sample, Mapping):
                 inner = first_items(sample)
-                if rows.is_tuple(sample) and not all(outline(item, into_dicts=True).shape for item in sample):
+                if rows.is_tuple(sample) and not all(deep_outline(item).shape for item in sample):
                     inner = [item for item in inner if isinstance(item, Mapping)]  # or it is a transition
                 if run := self.tuple_of_columns(sample) or (inner and self.steps(inner, wanted)):
                     return run._replace(columns=partial(of_list, run.columns))
@@ -128,7 +126,7 @@ class Layouts:
         if self._recipe.items in ("steps", "envs"):
             return True
         is_step, certain = keys.step_or_episode(found)
-        length = outline(found[0]["action"], into_dicts=True).shape[:1]
+        length = deep_outline(found[0]["action"]).shape[:1]
         if not certain and length != (1,) and not (is_step and keys.has_one_picture(first, length)):
             taken, other = ("a step", "episodes") if is_step else ("an episode", "steps")
             self.doubts.append(

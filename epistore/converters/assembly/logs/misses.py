@@ -9,7 +9,7 @@ import numpy as np
 from epistore.converters.assembly.keys.guessing import Held, undecided
 from epistore.converters.assembly.logs.runs import Columns
 from epistore.converters.containers.pickles.inert import plain
-from epistore.converters.containers.values import brief, outline, text_of
+from epistore.converters.containers.values import brief, deep_outline, outline, text_of
 from epistore.schemas.errors import DataError, UnrelatedFile
 from epistore.schemas.recipe import Recipe
 from epistore.schemas.wording import listing
@@ -34,12 +34,7 @@ class Misses:
         self._keys = (self._keys + names)[:40]
         if len(self._dicts) < _MOST_DICTS and not _has_like_dicts(table):
             self._dicts.append((table, count))
-        if (
-            "action" not in found
-            and "obs" in found
-            and len(found) > 1
-            and outline(found["obs"], into_dicts=True).shape
-        ):
+        if "action" not in found and "obs" in found and len(found) > 1 and deep_outline(found["obs"]).shape:
             cause = f"it has no action, only: {listing(names, 12)}."
             self.near = DataError(cause, "Name it with --map KEY=action.")
 

@@ -12,7 +12,7 @@ from epistore.converters.assembly.logs import rows
 from epistore.converters.assembly.logs.layouts import first_items
 from epistore.converters.assembly.logs.runs import Log, Run, of_list
 from epistore.converters.containers.pickles.inert import plain
-from epistore.converters.containers.values import SEQUENCES, outline, text_of
+from epistore.converters.containers.values import SEQUENCES, deep_outline, text_of
 from epistore.schemas.recipe import Recipe
 
 Shapes = tuple[tuple[int, ...], tuple[int, ...]]
@@ -80,7 +80,7 @@ def _shapes(value: Any) -> Shapes | None:
     """Those of the two parts, if a value is a pair of numbers, arrays or dicts of them."""
     if not isinstance(value := plain(value), SEQUENCES) or len(value) != 2:
         return None
-    first, second = (outline(part, into_dicts=True) for part in value)
+    first, second = (deep_outline(part) for part in value)
     if all(
         isinstance(part.leaf, int | float | np.number | np.bool_ | np.ndarray) for part in (first, second)
     ):
@@ -89,7 +89,7 @@ def _shapes(value: Any) -> Shapes | None:
 
 
 def _row_shapes(columns: Any) -> Shapes:
-    first, second = (outline(part, into_dicts=True).shape[1:] for part in plain(columns))
+    first, second = (deep_outline(part).shape[1:] for part in plain(columns))
     return first, second
 
 

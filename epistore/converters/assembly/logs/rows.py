@@ -10,7 +10,15 @@ from epistore.converters.assembly.ends.cutting import is_not_done
 from epistore.converters.assembly.keys.naming import head_of, is_in_action, store_names
 from epistore.converters.assembly.keys.row_guessing import BLIND_GUESS, as_text, guessed_layout
 from epistore.converters.containers.pickles.inert import plain
-from epistore.converters.containers.values import SEQUENCES, brief, folded, outline, transpose, unfit
+from epistore.converters.containers.values import (
+    SEQUENCES,
+    brief,
+    deep_outline,
+    folded,
+    outline,
+    transpose,
+    unfit,
+)
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
 from epistore.schemas.recipe import Recipe
@@ -129,7 +137,7 @@ def tuple_names(samples: Sequence[Sequence[Any]], recipe: Recipe) -> list[str]:
     if len(fitting) == 1:
         return [place if place in given else name for place, name in zip(places, fitting[0], strict=True)]
     usual = fitting[0] if fitting else _ORDERS[5].split()
-    shapes = ", ".join(str(outline(item, into_dicts=True).shape) for item in samples[0])
+    shapes = ", ".join(str(deep_outline(item).shape) for item in samples[0])
     readings = " or as ".join(f"({', '.join(names)})" for names in fitting)
     mapping = ",".join(map("=".join, zip(places, usual, strict=False)))
     raise DataError(
@@ -160,9 +168,7 @@ def _may_be(name: str, item: Any, obs: Any) -> bool:
     if name in ("obs", "action"):
         return True
     if name == "next_obs":
-        return outline(item, into_dicts=True).shape == outline(obs, into_dicts=True).shape and not isinstance(
-            item, bool | np.bool_
-        )
+        return deep_outline(item).shape == deep_outline(obs).shape and not isinstance(item, bool | np.bool_)
     shape, leaf = outline(item)
     if name == "info" or isinstance(leaf, Mapping):
         return name == "info" and isinstance(leaf, Mapping)

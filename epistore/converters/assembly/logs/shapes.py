@@ -11,6 +11,7 @@ from epistore.converters.containers.budget import Budget
 from epistore.converters.containers.pickles.inert import plain
 from epistore.converters.containers.values import (
     SEQUENCES,
+    deep_outline,
     folded,
     outline,
     text_of,
@@ -58,7 +59,7 @@ class Finder:
             if not keys.holds_steps(found):
                 self._misses.note(value, found)
                 return self._log_within(value, depth)
-            if outline(found["action"], into_dicts=True).shape and not self._is_one_step(found):
+            if deep_outline(found["action"]).shape and not self._is_one_step(found):
                 return self._columns_log("one dict of arrays", value)
             return self._log([value], depth + 1) if "obs" in found else None
         if not (samples := first_items(value)):
@@ -137,7 +138,7 @@ class Finder:
 
     def _columns_log(self, words: str, columns: Columns) -> Log:
         found, run = keys.roles(columns, self._recipe), Run("dict of arrays", of_dict)
-        shape = outline(found.get("action"), into_dicts=True).shape
+        shape = deep_outline(found.get("action")).shape
         reading = self._recipe.items or (
             "steps" if not shape else axes.first_axis(found, self._budget, self.doubts)
         )

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from epistore.converters.assembly.episodic import field_blocks
 from epistore.converters.formats.lerobot.language import EVENTS, PERSISTENT
+from epistore.prep.blocks import read_blocks
 from epistore.schemas.source import Source
 
 FEATURE = {"dtype": "language", "shape": (1,), "names": None}
@@ -39,7 +39,7 @@ def has_events(source: Source) -> bool:
     if field is None or field.kind != "text" or field.shape:
         return False
     try:
-        for _, texts in field_blocks(source, EVENTS):
+        for _, texts in read_blocks(source, EVENTS):
             for text in set(texts):
                 msgspec.json.decode(text, type=list[_Event])
     except msgspec.DecodeError:

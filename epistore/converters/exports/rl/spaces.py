@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from epistore.converters.assembly.episodic import field_blocks
+from epistore.prep.blocks import read_blocks
 from epistore.schemas.fields import Field
 from epistore.schemas.source import Source
 
@@ -63,7 +63,7 @@ def _box(field: Field) -> Space:
 
 def _range(source: Source, field: Field) -> tuple[float, float]:
     low, high = np.inf, -np.inf
-    for _, values in field_blocks(source, field.name):
+    for _, values in read_blocks(source, field.name):
         if values.size:
             low, high = min(low, values.min().item()), max(high, values.max().item())
     return low, high

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from epistore.converters.assembly.ends.bounds import names_bounds
 from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, SUCCESS_KEYS, head_of, usual_name
-from epistore.converters.containers.values import outline
+from epistore.converters.containers.values import deep_outline, outline
 from epistore.converters.formats.parts import names
 from epistore.converters.formats.parts.bundles import Bundle, Part
 from epistore.converters.formats.parts.columns import PartColumns, read_part
@@ -75,13 +75,13 @@ def belonging(parts: Sequence[PartColumns], bundle: Bundle, recipe: Recipe) -> l
 
 
 def steps_of(lead: PartColumns) -> int:
-    shape = outline(lead.roles["action"], into_dicts=True).shape
+    shape = deep_outline(lead.roles["action"]).shape
     return shape[0] if shape else 1
 
 
 def holds_episodes(own: PartColumns) -> bool:
     """Whether it is a list of episodes, whose actions have an axis more than a list of steps has."""
-    return len(outline(own.roles["action"], into_dicts=True).shape) > 2
+    return len(deep_outline(own.roles["action"]).shape) > 2
 
 
 def _share_keys(one: PartColumns, other: PartColumns) -> bool:

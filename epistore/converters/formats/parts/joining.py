@@ -14,7 +14,7 @@ from epistore.converters.assembly.keys.naming import prefixed_observations, stor
 from epistore.converters.assembly.logs import axes
 from epistore.converters.assembly.logs.source import scan_value, without_collection
 from epistore.converters.containers.pickles.loading import warn_of_unread
-from epistore.converters.containers.values import folded, outline
+from epistore.converters.containers.values import deep_outline, folded
 from epistore.converters.formats.iterable import spool_episodes
 from epistore.converters.formats.parts.bundles import Bundle, Part
 from epistore.converters.formats.parts.choosing import belonging, holds_episodes, read_parts, steps_of
@@ -141,7 +141,7 @@ def _check_one_action_a_row(parts: Sequence[PartColumns], recipe: Recipe) -> Non
 
 
 def _role_shapes(parts: Sequence[PartColumns]) -> dict[str, tuple[int, ...]]:
-    return {role: outline(value, into_dicts=True).shape for own in parts for role, value in own.roles.items()}
+    return {role: deep_outline(value).shape for own in parts for role, value in own.roles.items()}
 
 
 def _merged(parts: Sequence[PartColumns]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from epistore.converters.assembly.keys.naming import LANGUAGE_KEYS, SUCCESS_KEYS
 from epistore.converters.assembly.logs import keys
 from epistore.converters.containers import json_text
 from epistore.converters.containers.budget import Budget
-from epistore.converters.containers.values import outline, to_json, too_deep
+from epistore.converters.containers.values import deep_outline, outline, to_json, too_deep
 from epistore.converters.formats.parts.names import names_metadata, role_word
 from epistore.schemas.errors import DataError
 from epistore.schemas.limits import MAX_METADATA_BYTES
@@ -74,11 +74,7 @@ def _describes(path: Path, recipe: Recipe) -> bool:
     if not isinstance(document := json_text.parse(path.read_bytes()), dict):
         return False
     tables = list(_tables(to_json(document)))
-    actions = [
-        outline(found["action"], into_dicts=True)
-        for t in tables
-        if "action" in (found := keys.roles(t, recipe))
-    ]
+    actions = [deep_outline(found["action"]) for t in tables if "action" in (found := keys.roles(t, recipe))]
     if names_metadata(path):  # it may well have the names, bounds or means of the actions
         shapes = [shape for shape, leaf in actions if isinstance(leaf, int | float)]
         has_rows = any(len(shape) > 1 or shape[:1] > (4 * _LONGEST_SETTING,) for shape in shapes)

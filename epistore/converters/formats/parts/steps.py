@@ -12,7 +12,7 @@ import numpy as np
 from epistore.converters.assembly.keys.guessing import Held, hints_at_action
 from epistore.converters.assembly.logs import keys
 from epistore.converters.containers import compression
-from epistore.converters.containers.values import outline
+from epistore.converters.containers.values import deep_outline, outline
 from epistore.converters.formats.parts import reading
 from epistore.converters.formats.parts.names import role_in, stem_and_suffix
 from epistore.converters.formats.parts.ranges import episode_of_each, ranges_among
@@ -106,7 +106,7 @@ def _are_step_dicts(samples: Sequence[Mapping[Any, Any]], files: int, recipe: Re
     found = [own for sample in samples if "action" in (own := keys.roles(sample, recipe))]
     if not found:
         return _are_alike_vectors(samples) or (files > _LOOKED_AT and _has_controls(samples[0]))
-    action, leaf = outline(found[0]["action"], into_dicts=True)
+    action, leaf = deep_outline(found[0]["action"])
     if len(action) == 1 and len(found[0]) == 1 and keys.has_one_picture(samples[0], action):
         return True
     is_step, is_certain = keys.step_or_episode(found)
@@ -117,7 +117,7 @@ def _are_step_dicts(samples: Sequence[Mapping[Any, Any]], files: int, recipe: Re
 
 def _are_alike_vectors(samples: Sequence[Mapping[Any, Any]]) -> bool:
     """Under unknown names, a step has vectors of several widths, and the same ones as the next step."""
-    forms = {tuple(outline(value, into_dicts=True).shape for value in sample.values()) for sample in samples}
+    forms = {tuple(deep_outline(value).shape for value in sample.values()) for sample in samples}
     if len(forms) > 1:
         return False
     shapes = [shape for shape in forms.pop() if shape]

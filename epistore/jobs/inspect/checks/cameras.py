@@ -9,10 +9,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.inspect.checks.passes import Places
 from epistore.jobs.inspect.checks.yardstick import Yardstick
 from epistore.jobs.inspect.hints.colours import Colours
+from epistore.prep.blocks import blocks
 from epistore.prep.frames.images import is_picture
 from epistore.schemas.fields import Array, Field, camera_fields
 from epistore.schemas.findings import Finding

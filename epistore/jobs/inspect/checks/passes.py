@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from epistore.jobs.blocks import blocks
+from epistore.prep.blocks import blocks
 from epistore.schemas.episodes import Episodes
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.findings import Finding, Severity, capped, most_places

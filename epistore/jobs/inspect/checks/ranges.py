@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.inspect.checks.nonfinite import NonFinite
+from epistore.prep.blocks import blocks
 from epistore.schemas.fields import Array
 from epistore.schemas.progress import Progress
 from epistore.schemas.reports import FieldReport

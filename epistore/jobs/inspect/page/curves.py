@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.inspect.episode_view import dimension_label
 from epistore.jobs.inspect.page.texts import shown
+from epistore.prep.blocks import blocks
 from epistore.schemas.fields import Array, Field
 from epistore.schemas.source import Source
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from epistore.jobs.blocks import blocks
 from epistore.jobs.executors.local import Executor
 from epistore.jobs.executors.parts import map_parts
 from epistore.jobs.transforms.excerpts import skip
+from epistore.prep.blocks import blocks
 from epistore.schemas.errors import DataError
 from epistore.schemas.findings import Skipped
 from epistore.schemas.source import Source

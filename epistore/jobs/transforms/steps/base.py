@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from epistore.converters.assembly.keys.naming import TERMINALS, is_success
-from epistore.jobs.blocks import BLOCK_BYTES
 from epistore.jobs.domains import domain_of
 from epistore.jobs.transforms.base import Forwarding, Frame
+from epistore.prep.blocks import BLOCK_BYTES
 from epistore.schemas.episodes import strided
 from epistore.schemas.errors import UsageError
 from epistore.schemas.fields import Array, Field, Ints
