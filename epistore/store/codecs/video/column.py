@@ -139,21 +139,22 @@ class VideoColumn(Column):
         return tuple(packets)
 
     def _decode(self, group: _Group, data: bytes, targets: Targets, cache: FrameCache | None) -> None:
-        for row, pixels in self._frames(group, self._packets(group, data)):
-            for target in targets.get(row, ()):
-                target[...] = pixels
-            if cache is not None:
-                cache.put(row, pixels)
-
-    def _frames(self, group: _Group, packets: Sequence[Packet]) -> Iterator[tuple[int, Array]]:
         index, shape, waiting = self._index(group.chunk), self._spec.shape, dict(group.rows)
+        packets = self._packets(group, data)
+
+        def take(place: int, pixels: Array) -> None:
+            if pixels.shape[:2] != shape[:2] or pixels.size != math.prod(shape):
+                raise ValueError(f"a frame has shape {pixels.shape}, not {shape}")
+            pixels = pixels.reshape(shape)
+            for row in waiting.pop(place):
+                for target in targets.get(row, ()):
+                    target[...] = pixels
+                if cache is not None:
+                    cache.put(row, pixels)
+
         try:
             decoder = decoder_of(index.streams[index.stream[group.key]])
-            for place, pixels in decoder.frames(packets, waiting, grey=shape[2:] != (3,)):
-                if pixels.shape[:2] != shape[:2] or pixels.size != math.prod(shape):
-                    raise ValueError(f"a frame has shape {pixels.shape}, not {shape}")
-                for row in waiting.pop(place):
-                    yield row, pixels.reshape(shape)
+            decoder.decode(packets, waiting, shape[2:] != (3,), take)
             if waiting:
                 raise ValueError("a packet gives no frame")
         except ValueError as error:

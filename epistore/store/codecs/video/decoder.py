@@ -36,15 +36,23 @@ class Decoder:
         self._convert = _converter(av)
         self._to_planes = _converter(av, interpolation=_EXACT_ROUNDING) if stream.exact_colours else None
 
-    def frames(
-        self, packets: Sequence[Packet], wanted: Container[int], grey: bool
-    ) -> Iterator[tuple[int, Array]]:
-        """The `wanted` places in `packets` with their pixels. It raises ValueError if they do not decode."""
+    def decode(
+        self,
+        packets: Sequence[Packet],
+        wanted: Container[int],
+        grey: bool,
+        take: Callable[[int, Array], None],
+    ) -> None:
+        """Gives `take` each `wanted` place in `packets` with its pixels, or raises ValueError.
+
+        Each frame is gone before the next is made. With two at a time, the allocator would hand their memory
+        back to the system and fault it in again, which takes a tenth of the time.
+        """
         try:
             self._context.flush_buffers()
             for frame in self._decoded(packets):
                 if frame.pts in wanted:
-                    yield frame.pts, self.pixels(frame, grey)
+                    take(frame.pts, self.pixels(frame, grey))
         except self._av.FFmpegError as error:
             raise ValueError(error.strerror) from None
 
