@@ -20,6 +20,10 @@ from epistore.store.writing import retired
 Span = tuple[str, int, int, int]  # a file, its size, and the offset and length of some bytes in it
 
 _RESTORE = "Copy the store again, or make it again from its original sources."
+_LEAVE_OUT = (
+    "If `epistore verify` finds it sound, the frame was damaged in its source: "
+    "leave out that episode with --exclude."
+)
 _HASHED_BYTES = 1 << 20  # of a file that is being verified, in memory at once
 _RECHECK_SECONDS = 2e-4  # less than it takes to write any store
 _soft_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -162,6 +166,13 @@ class Files:
 
     def damaged(self, name: str, problem: str) -> StoreError:
         return StoreError(f"the store is damaged: {name} {problem}.", _RESTORE, file=self.root)
+
+    def undecodable(self, name: str, row: int, reason: object, may_be_copied: bool) -> StoreError:
+        """`may_be_copied` says that the row may be a source's own bytes, and so have come with its damage."""
+        error = self.damaged(name, f"cannot be decoded at row {row} ({reason})")
+        if may_be_copied:
+            error.remedy = f"{_RESTORE} {_LEAVE_OUT}"
+        return error
 
 
 class HeldFiles(Files):

@@ -110,4 +110,4 @@ class EncodedColumn(Column):
 
     def _undecodable(self, row: int, reason: object) -> StoreError:
         name, _ = self._chunks[row // self._spec.chunk_rows]
-        return self._files.damaged(name, f"cannot be decoded at row {row} ({reason})")
+        return self._files.undecodable(name, row, reason, may_be_copied=self._codec.coding is not None)

@@ -43,6 +43,14 @@ def decode_alike(store: Typestore, encoding: str, first: Any, serialized: Sequen
         return None
 
 
+def _widened(values: Array) -> Array:
+    """rosbags gives single numbers as Python's, which become float64, and int64 where they fit."""
+    if values.dtype.kind == "f":
+        return values.astype(np.float64)
+    fits = values.dtype.kind in "iu" and values.max() <= np.iinfo(np.int64).max
+    return values.astype(np.int64) if fits else values
+
+
 class _Walk:
     """Along the first message and its bytes together. Every value must be found where it is expected."""
 
@@ -76,7 +84,7 @@ class _Walk:
             if not _SCALAR.fullmatch(details[0]):
                 raise _Unlike
             (values,) = self._numbers(np.array([first], details[0]))
-            return np.array(values.tolist())  # as wide as Python's numbers, which rosbags gives
+            return _widened(values)
         if kind == Nodetype.SEQUENCE:
             self._length(len(first))
         if isinstance(first, np.ndarray):

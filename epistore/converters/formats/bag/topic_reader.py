@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from rosbags.typesys.store import Typestore
 
 from epistore.converters.assembly.spool import Spool
 from epistore.converters.assembly.timed.streams import Stream
@@ -46,7 +45,8 @@ class TopicReader:
         self._series: list[messages.SeriesReader] = []
         self._camera = messages.Camera() if messages.kind_of(topic.type) == "camera" else None
         self._frames, self._frame_times = array("q"), array("q")
-        self._types: Typestore | None = None  # if messages that are alike can be taken at once
+        self._takes_alike = False
+        self._waiting_numbers: list[int] = []
         self._waiting: list[bytes] = []
         self._undecoded = 0
         self._is_abandoned = False
@@ -62,25 +62,25 @@ class TopicReader:
             self._choices = list(filter(self._is_wanted, parts))
             if self._camera is None:
                 self._series = [self._series_reader(choice, recording) for choice in self._choices]
-                if self._takes_alike():
-                    self._types = types_of(self.topic.channels[0], self._recipe.msg_dir)
+                self._takes_alike = self._can_take_alike()
         except DataError as error:
             self._fail(error)
         return bool(self._choices) and not self._is_abandoned
 
     def add(self, number: int, data: memoryview) -> None:
         """Takes the topic's next message. Those of one length wait for each other, as they may be alike."""
-        if self._types is None:
+        if not self._takes_alike:
             self._add_one(number, data)
             return
         waiting = self._waiting
         if waiting and (len(data) != len(waiting[0]) or len(data) * len(waiting) > _WAITING_BYTES):
-            self._add_waiting(number)
+            self._add_waiting()
+        self._waiting_numbers.append(number)
         self._waiting.append(bytes(data))
 
     def finish(self, spool: Spool, file: str) -> list[Stream]:
         if self._waiting:
-            self._add_waiting(len(self.topic))
+            self._add_waiting()
         if self._is_abandoned:
             return []
         if self._undecoded:
@@ -134,7 +134,7 @@ class TopicReader:
             self._account.left_out.pop(static.name, None)
         return reader
 
-    def _takes_alike(self) -> bool:
+    def _can_take_alike(self) -> bool:
         first, *others = self.topic.channels
         is_plain_ros = first.encoding in ROS_ENCODINGS and not others
         return is_plain_ros and all(isinstance(series, messages.AlikeReader) for series in self._series)
@@ -158,13 +158,15 @@ class TopicReader:
             return None
         return message
 
-    def _add_waiting(self, stop: int) -> None:
+    def _add_waiting(self) -> None:
         """The first goes through every check, which those that are like it would pass as well."""
-        waiting, self._waiting = self._waiting, []
-        others = range(stop - len(waiting) + 1, stop)
-        first, alike = self._add_one(others.start - 1, memoryview(waiting[0])), None
-        if self._types is not None and first is not None and len(waiting) >= _FEWEST_ALIKE:
-            alike = decode_alike(self._types, self.topic.channels[0].encoding, first, waiting)
+        (number, *others), waiting = self._waiting_numbers, self._waiting
+        self._waiting_numbers, self._waiting = [], []
+        first = self._add_one(number, memoryview(waiting[0]))
+        alike = None
+        if first is not None and len(waiting) >= _FEWEST_ALIKE:
+            channel = self.topic.channels[0]
+            alike = decode_alike(types_of(channel, self._recipe.msg_dir), channel.encoding, first, waiting)
         if alike is None:
             for number, data in zip(others, waiting[1:], strict=True):
                 self._add_one(number, memoryview(data))
@@ -175,7 +177,7 @@ class TopicReader:
                 assert isinstance(series, messages.AlikeReader)
                 series.add_alike(times, alike)
         except DataError as error:
-            self._fail(error.at(row=others.start))
+            self._fail(error.at(row=others[0]))
 
     def _decode(self, number: int, data: memoryview, strictly: bool = False) -> Any:
         """None for a message that `--skip-bad` passes over. Frames of video depend on each other."""

@@ -154,13 +154,13 @@ class VideoColumn(Column):
 
         try:
             decoder = decoder_of(index.streams[index.stream[group.key]])
-            decoder.decode(packets, waiting, shape[2:] != (3,), take)
+            decoder.decode(packets, waiting, take, grey=shape[2:] != (3,))
             if waiting:
                 raise ValueError("a packet gives no frame")
         except ValueError as error:
             name, _ = self._chunks[group.chunk]
             row = min(min(waiting.values() or group.rows.values()))
-            raise self._files.damaged(name, f"cannot be decoded at row {row} ({error})") from None
+            raise self._files.undecodable(name, row, error, may_be_copied=True) from None
 
 
 def _fill_from(cache: FrameCache, targets: Targets, row: int, slot: int) -> None:

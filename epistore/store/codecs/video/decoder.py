@@ -40,8 +40,8 @@ class Decoder:
         self,
         packets: Sequence[Packet],
         wanted: Container[int],
-        grey: bool,
         take: Callable[[int, Array], None],
+        grey: bool,
     ) -> None:
         """Gives `take` each `wanted` place in `packets` with its pixels, or raises ValueError.
 

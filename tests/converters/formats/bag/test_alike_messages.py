@@ -155,3 +155,11 @@ def test_a_missing_stamp_is_named_by_its_row(cli):
     messages = [("/joint_states", step, joints([step], stamp)) for step, stamp in enumerate(stamps)]
     store = follow(cli, write_mcap(Path("run.mcap"), messages), "--clock", "header", says="row 27")
     assert store.steps == COUNT
+
+
+@pytest.mark.parametrize("first_large", [1, 20, 1100])
+def test_uint64_on_both_sides_of_the_largest_int64(both_ways, first_large):
+    counts = [5 if step < first_large else 2**64 - step for step in range(1200)]
+    messages = [("/count", step, ROS2.types["std_msgs/msg/UInt64"](own)) for step, own in enumerate(counts)]
+    values = both_ways(write_mcap(Path("run.mcap"), messages), "--map=/count=obs/count")
+    assert values["obs/count"][:, 0].tolist() == counts

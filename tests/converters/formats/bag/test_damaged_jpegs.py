@@ -55,7 +55,19 @@ def test_only_frames_in_doubt_are_decoded(cli, monkeypatch):
     assert decoded == {0, 3, 6}
 
 
+def test_a_short_frame_after_another_is_in_doubt_too(cli):
+    frames = [data[:MIDDLE] + b"\xff\xd9" if step in (3, 4) else data for step, data in enumerate(FRAMES)]
+    shown = cli("convert", write(frames), "-o", "a.zarr", "--rate", 0.5, status=1).err
+    assert "row 4" in " ".join(shown.split())
+
+
 def test_inspect_finds_what_only_decoding_shows(cli):
-    convert(cli, write([*FRAMES[:5], with_a_lost_packet(FRAMES[5]), *FRAMES[6:]]))
+    damaged = write([*FRAMES[:5], with_a_lost_packet(FRAMES[5]), *FRAMES[6:]]).rename("damaged.mcap")
+    convert(cli, damaged, write(FRAMES))
     shown = cli("inspect", "out.zarr", "--all-frames", "--workers", 1, status=1)
-    assert "row 5" in " ".join((shown.out + shown.err).split())
+    said = " ".join((shown.out + shown.err).split())
+    assert "row 5" in said
+    assert "--exclude" in said
+    cli("verify", "out.zarr")
+    store = convert(cli, damaged, "run.mcap", "--exclude", 0, "--overwrite")
+    assert store.read("obs/front")["obs/front"].shape == NOISE.shape

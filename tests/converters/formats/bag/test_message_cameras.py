@@ -186,7 +186,9 @@ def test_video_begins_at_a_keyframe_and_keeps_its_packets(name):
     pixels = camera.read(field, numbers, kept.__getitem__)
     np.testing.assert_allclose(pixels.mean(axis=(1, 2, 3)), 8 * (np.array(numbers) + 4), atol=3.5)
     for frame, expected in zip(camera.read_packets(field, numbers, kept.__getitem__), pixels, strict=True):
-        ((_, stored),) = Decoder(frame.stream).frames(frame.packets, [len(frame.packets) - 1], grey=False)
+        found = {}
+        Decoder(frame.stream).decode(frame.packets, [len(frame.packets) - 1], found.__setitem__, grey=False)
+        (stored,) = found.values()
         np.testing.assert_array_equal(stored, expected)
 
 

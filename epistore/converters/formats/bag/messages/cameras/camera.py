@@ -16,7 +16,8 @@ from epistore.schemas.limits import MAX_ROW_BYTES
 from epistore.schemas.packets import CodedFrame
 from epistore.schemas.wording import byte_size, counted
 
-_USUAL_SHARE = 0.95  # of the bytes of the frame before it, that a frame has at least
+_LEAST_SHARE = 0.95  # of the usual size, under which a JPEG may have lost bytes
+_FORGETTING = 0.99  # the usual size follows smaller frames by so much a frame, and larger ones at once
 _ONE_SIZE = "Give every frame of a camera one size and encoding."
 
 
@@ -33,8 +34,8 @@ class Camera:
         self._layouts: list[Layout] = []
         self._pixels: tuple[str, tuple[int, ...]] = ("", ())  # the dtype and the shape
         self._all_jpeg = True
-        self._shrunk = {0}  # the frames that may have lost bytes, going by the size of the one before
-        self._last_size = 0
+        self._in_doubt = {0}  # frames that are smaller than usual, and the one with nothing to go by
+        self._usual_size = 0.0
         self._footage: Footage | None = None
 
     def add(self, message: Any) -> Bytes | None:
@@ -56,9 +57,9 @@ class Camera:
             self._starts.append(self.frames)
             self._layouts.append(layout)
         self._all_jpeg = self._all_jpeg and _is_plain_jpeg(frame)
-        if self._all_jpeg and len(data) < _USUAL_SHARE * self._last_size:
-            self._shrunk.add(self.frames)
-        self._last_size = len(data)
+        if self._all_jpeg and len(data) < _LEAST_SHARE * self._usual_size:
+            self._in_doubt.add(self.frames)
+        self._usual_size = max(len(data), _FORGETTING * self._usual_size)
         self.frames += 1
         return data
 
@@ -102,7 +103,7 @@ class Camera:
         check, sound = pictures.QuickCheck(field, only_libjpeg=True), {}
         for number in dict.fromkeys(numbers):
             sound[number] = data = bytes(fetch(number))
-            if number in self._shrunk or not check.passes(data):
+            if number in self._in_doubt or not check.passes(data):
                 (sound[number],) = pictures.sound_jpegs(np.array([data], object), field, number)
         return [sound[number] for number in numbers]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from epistore.converters.formats.bag.messages.access import is_list, is_time, member, member_names
+from epistore.converters.formats.bag.messages.numbers.exact import NUMBERS, REMEDY, joined, of_leaf
 from epistore.converters.formats.bag.messages.numbers.series import Series, unknown_path
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array
@@ -28,10 +29,7 @@ _USUAL_ORDERS = {
     )
 }
 _BOOKKEEPING = re.compile(r"header|layout|(\w+_)?covariance(_type)?")
-_NUMBERS = (bool, int, float, np.number, np.bool_)
 _BLOCK_MESSAGES = 1024  # are kept as Python's numbers, before they are packed into arrays
-_LARGEST_EXACT = 2**53  # of the whole numbers in a float64
-_REMEDY = "Name the parts that every message has, as in --map /topic.path=FIELD."
 
 
 class FlatReader:
@@ -57,8 +55,8 @@ class FlatReader:
         for leaf, value, length in zip(self._leaves, row, self._lengths, strict=True):
             if length is not None:
                 _check_length(leaf, value, length)
-            elif not isinstance(value, str if self._is_text else _NUMBERS) and value is not None:
-                raise DataError(f"'{'.'.join(leaf)}' is of another type than in the first message.", _REMEDY)
+            elif not isinstance(value, str if self._is_text else NUMBERS) and value is not None:
+                raise DataError(f"'{'.'.join(leaf)}' is of another type than in the first message.", REMEDY)
         for path, keys in self._keys.items():
             _check_keys(path, _follow(message, path), keys)
         self._times.append(time)
@@ -75,7 +73,7 @@ class FlatReader:
     def finish(self) -> Series:
         self._pack()
         times = np.array(self._times, np.int64)
-        values = _joined(self._blocks, axis=0) if self._blocks else np.empty((0, 0))
+        values = joined(self._blocks, axis=0) if self._blocks else np.empty((0, 0))
         if self._is_text:
             return Series(times, values, None)
         columns = self._columns()
@@ -92,7 +90,7 @@ class FlatReader:
             remedy = f"Name one of its texts: {listing(texts)}." if texts else "Leave the topic out."
             raise DataError("the first message holds no numbers.", remedy)
         if len(numbers) > MAX_FIELDS:
-            raise DataError(f"a message has more than {MAX_FIELDS:,} parts, which is the limit.", _REMEDY)
+            raise DataError(f"a message has more than {MAX_FIELDS:,} parts, which is the limit.", REMEDY)
         self._is_text = not numbers
         for path, value in numbers or leaves:
             self._leaves.append(path)
@@ -113,8 +111,8 @@ class FlatReader:
         if self._is_text:
             self._blocks.append(np.array([text or "" for text in leaves[0]], object))
         else:
-            parts = [_numbers(*pair) for pair in zip(self._leaves, leaves, strict=True)]
-            self._blocks.append(_joined([part for part in parts if part.size] or parts, axis=1))
+            parts = [of_leaf(*pair) for pair in zip(self._leaves, leaves, strict=True)]
+            self._blocks.append(joined([part for part in parts if part.size] or parts, axis=1))
 
     def _columns(self) -> tuple[str, ...]:
         """Without the start that all share, so that a stamped twist has the names of a plain one."""
@@ -151,7 +149,7 @@ def _leaves(value: Any, path: Path, depth: int = 0) -> Iterator[tuple[Path, Any]
     """The numbers, texts and lists of numbers at and below a path."""
     if depth > MAX_NESTING:
         raise DataError(
-            f"a message is nested more than {MAX_NESTING} levels deep, which is the limit.", _REMEDY
+            f"a message is nested more than {MAX_NESTING} levels deep, which is the limit.", REMEDY
         )
     if (names := member_names(value)) is not None:
         if depth and is_time(names):
@@ -159,7 +157,7 @@ def _leaves(value: Any, path: Path, depth: int = 0) -> Iterator[tuple[Path, Any]
         for name in _USUAL_ORDERS.get(frozenset(names), names):
             if not _BOOKKEEPING.fullmatch(name) and not _is_absent_message(value, name):
                 yield from _leaves(member(value, name), (*path, name), depth + 1)
-    elif value is None or isinstance(value, (str, *_NUMBERS)) or _is_numbers(value):
+    elif value is None or isinstance(value, (str, *NUMBERS)) or _is_numbers(value):
         yield path, value
     elif is_list(value) and not isinstance(value[0], str):
         for place, item in enumerate(value):
@@ -183,7 +181,7 @@ def _follow(message: Any, path: Path) -> Any:
             else:
                 value = getattr(value, step)
     except (LookupError, AttributeError, TypeError):
-        raise DataError(f"a message has no '{'.'.join(path)}', which the first has.", _REMEDY) from None
+        raise DataError(f"a message has no '{'.'.join(path)}', which the first has.", REMEDY) from None
     return value
 
 
@@ -191,38 +189,13 @@ def _check_length(path: Path, value: Any, length: int) -> None:
     if not is_list(value) or len(value) != length:
         found = counted(len(value), "value") if is_list(value) else "no list of values"
         cause = f"'{'.'.join(path)}' has {found} in one message, and {length} in the first."
-        raise DataError(cause, _REMEDY)
+        raise DataError(cause, REMEDY)
 
 
 def _check_keys(path: Path, value: dict[str, Any], keys: set[str]) -> None:
     for key in sorted(value.keys() - keys):
         if any(not isinstance(leaf, str) for _, leaf in _leaves({key: value[key]}, path)):
-            raise DataError(f"a message has '{'.'.join((*path, key))}', which the first lacks.", _REMEDY)
-
-
-def _numbers(leaf: Path, values: Sequence[Any]) -> Array:
-    """One leaf of several messages, as (messages, values). JSON writes NaN as null."""
-    try:
-        found = np.array(values)
-        if found.dtype == object and all(
-            value is None or isinstance(value, _NUMBERS) for value in found.flat
-        ):
-            found = found.astype(np.float64)
-    except (ValueError, TypeError, OverflowError):
-        found = np.array([""])
-    if found.dtype.kind not in "biuf" or found.ndim > 2:
-        raise DataError(f"'{'.'.join(leaf)}' holds something other than numbers in some message.", _REMEDY)
-    return found if found.ndim == 2 else found[:, None]
-
-
-def _joined(parts: Sequence[Array], axis: int) -> Array:
-    joined = np.concatenate(parts, axis)
-    for part in parts:
-        is_cast = part.dtype.kind in "iu" and joined.dtype.kind == "f" and part.size > 0
-        if is_cast and max(int(part.max()), -int(part.min())) > _LARGEST_EXACT:
-            cause = "the messages mix fractions with whole numbers that are too large for a float64."
-            raise DataError(cause, "Name each part by itself, as in --map /topic.path=FIELD.")
-    return joined
+            raise DataError(f"a message has '{'.'.join((*path, key))}', which the first lacks.", REMEDY)
 
 
 def _quaternions(columns: Sequence[str]) -> tuple[int, ...]:
@@ -235,4 +208,4 @@ def _quaternions(columns: Sequence[str]) -> tuple[int, ...]:
 
 
 def _is_numbers(value: Any) -> bool:
-    return is_list(value) and (not len(value) or value[0] is None or isinstance(value[0], _NUMBERS))
+    return is_list(value) and (not len(value) or value[0] is None or isinstance(value[0], NUMBERS))
