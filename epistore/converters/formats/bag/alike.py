@@ -13,9 +13,9 @@ import numpy as np
 from rosbags.interfaces import Nodetype
 from rosbags.typesys.store import Typestore
 
+from epistore.converters.formats.bag.decoding import LITTLE_ENDIAN_CDR
 from epistore.schemas.fields import Array
 
-_LITTLE_ENDIAN_CDR = b"\x00\x01"
 _CDR_HEADER = 4  # bytes, after which its alignment counts
 _LENGTH = np.dtype("<u4")
 _SCALAR = re.compile(r"bool|u?int(8|16|32|64)|float(32|64)")  # the types that NumPy calls the same
@@ -60,7 +60,7 @@ class _Walk:
 
     def whole(self, first: Any) -> Any:
         if self._is_cdr:
-            self._same(_LITTLE_ENDIAN_CDR)
+            self._same(LITTLE_ENDIAN_CDR)
             self._place = _CDR_HEADER
         result = self._message(first.__msgtype__, first)
         if self._rows.shape[1] - self._place > (3 if self._is_cdr else 0):  # CDR may end in padding

@@ -21,6 +21,7 @@ from epistore.schemas.limits import MAX_METADATA_BYTES, MAX_NESTING
 Decoder = Callable[[memoryview], Any]
 ROS_ENCODINGS = ("cdr", "ros1")
 ENCODINGS = (*ROS_ENCODINGS, "protobuf", "json")
+LITTLE_ENDIAN_CDR = b"\x00\x01"  # how such a message starts
 _TYPE_NAME = re.compile(r"[A-Za-z]\w*(/[A-Za-z]\w*){1,3}", re.ASCII)  # rosbags makes Python code of it
 _IDL_HEADING = re.compile(r"^={80}\r?\nIDL: .*$", re.MULTILINE)
 _IMAGE = "sensor_msgs/msg/Image"

@@ -13,6 +13,7 @@ from epistore.converters.containers.values import dtype_name
 from epistore.converters.formats.bag import messages
 from epistore.converters.formats.bag.alike import decode_alike
 from epistore.converters.formats.bag.decoding import ROS_ENCODINGS, Decoder, decoder_of, types_of
+from epistore.converters.formats.bag.frame_decoding import FrameDecoder
 from epistore.converters.formats.bag.recording import Recording, Topic
 from epistore.converters.formats.bag.topic_fields import Choice
 from epistore.converters.formats.bag.values import Frames, Spooled
@@ -42,6 +43,7 @@ class TopicReader:
         self.topic, self._choices, self._recipe, self._account = topic, choices, recipe, account
         self.leads = array("q")  # of each stamp over its log time
         self._decoders: list[Decoder] = []
+        self._frame_decoders: list[FrameDecoder] = []
         self._series: list[messages.SeriesReader] = []
         self._camera = messages.Camera() if messages.kind_of(topic.type) == "camera" else None
         self._frames, self._frame_times = array("q"), array("q")
@@ -63,20 +65,25 @@ class TopicReader:
             if self._camera is None:
                 self._series = [self._series_reader(choice, recording) for choice in self._choices]
                 self._takes_alike = self._can_take_alike()
+            else:
+                msg_dir = self._recipe.msg_dir
+                self._frame_decoders = [FrameDecoder(channel, msg_dir) for channel in self.topic.channels]
         except DataError as error:
             self._fail(error)
         return bool(self._choices) and not self._is_abandoned
 
     def add(self, number: int, data: memoryview) -> None:
         """Takes the topic's next message. Those of one length wait for each other, as they may be alike."""
-        if not self._takes_alike:
+        if self._camera is not None:
+            self._add_frame(number, data, self._camera)
+        elif not self._takes_alike:
             self._add_one(number, data)
-            return
-        waiting = self._waiting
-        if waiting and (len(data) != len(waiting[0]) or len(data) * len(waiting) > _WAITING_BYTES):
-            self._add_waiting()
-        self._waiting_numbers.append(number)
-        self._waiting.append(bytes(data))
+        else:
+            waiting, size = self._waiting, len(data)
+            if waiting and (size != len(waiting[0]) or size * len(waiting) > _WAITING_BYTES):
+                self._add_waiting()
+            self._waiting_numbers.append(number)
+            self._waiting.append(data.tobytes())
 
     def finish(self, spool: Spool, file: str) -> list[Stream]:
         if self._waiting:
@@ -139,6 +146,19 @@ class TopicReader:
         is_plain_ros = first.encoding in ROS_ENCODINGS and not others
         return is_plain_ros and all(isinstance(series, messages.AlikeReader) for series in self._series)
 
+    def _add_frame(self, number: int, data: memoryview, camera: messages.Camera) -> None:
+        """`--skip-bad` passes over none, since frames of video depend on each other."""
+        if self._is_abandoned:
+            return
+        try:
+            frame, stamp = self._frame_decoders[self._channel(number)](data)
+            time = self._time(number, stamp)
+            if camera.add(frame) is not None:
+                self._frames.append(number)
+                self._frame_times.append(time)
+        except (DataError, UsageError) as error:
+            self._fail(error.at(row=number))
+
     def _add_one(self, number: int, data: memoryview) -> Any:
         """Returns the message, if it was taken."""
         if self._is_abandoned:
@@ -150,9 +170,6 @@ class TopicReader:
             time = self._time(number, messages.stamp_of(message))
             for series in self._series:
                 series.add(time, message)
-            if self._camera is not None and self._camera.add(message) is not None:
-                self._frames.append(number)
-                self._frame_times.append(time)
         except (DataError, UsageError) as error:
             self._fail(error.at(row=number))
             return None
@@ -179,13 +196,15 @@ class TopicReader:
         except DataError as error:
             self._fail(error.at(row=others[0]))
 
+    def _channel(self, number: int) -> int:
+        return int(self.topic.places["channel"][number]) if len(self._decoders) > 1 else 0
+
     def _decode(self, number: int, data: memoryview, strictly: bool = False) -> Any:
-        """None for a message that `--skip-bad` passes over. Frames of video depend on each other."""
-        channel = self.topic.places["channel"][number] if len(self._decoders) > 1 else 0
+        """None for a message that `--skip-bad` passes over."""
         try:
-            return self._decoders[channel](data)
+            return self._decoders[self._channel(number)](data)
         except DataError as error:
-            if strictly or self._camera is not None:
+            if strictly:
                 raise
             if not self._recipe.skip_bad:
                 if number:  # those before it were sound

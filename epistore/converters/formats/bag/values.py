@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from epistore.converters.assembly.spool import Entry, Spool
 from epistore.converters.assembly.timed.streams import Values
-from epistore.converters.formats.bag.decoding import decoder_of
-from epistore.converters.formats.bag.messages import Camera, frame_of
+from epistore.converters.formats.bag.frame_decoding import frame_decoder_of
+from epistore.converters.formats.bag.messages import Camera
 from epistore.converters.formats.bag.recording import Topic
 from epistore.schemas.fields import Array, Field, Ints
 from epistore.schemas.packets import CodedFrame
@@ -46,4 +46,4 @@ class Frames(Values):
 
     def _fetch(self, frame: int) -> bytes | memoryview:
         channel, data = self.topic.fetch(int(self.messages[frame]))
-        return frame_of(decoder_of(channel, self.msg_dir)(data)).data
+        return frame_decoder_of(channel, self.msg_dir)(data).frame.data

@@ -9,9 +9,13 @@ import pytest
 from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from epistore.converters.containers.bags.base import Channel
 from epistore.converters.formats.bag import topic_reader
 from epistore.converters.formats.bag.alike import decode_alike
-from tests.support.bags import ROS1, ROS2, convert, follow, joints, plain, write_mcap, write_ros1
+from epistore.converters.formats.bag.frame_decoding import FrameDecoder
+from epistore.converters.formats.bag.messages import frame_of, stamp_of
+from epistore.schemas.errors import DataError
+from tests.support.bags import ROS1, ROS2, convert, follow, image, joints, jpeg, plain, write_mcap, write_ros1
 
 COUNT = 40
 LAB = get_typestore(Stores.ROS2_HUMBLE)
@@ -163,3 +167,22 @@ def test_uint64_on_both_sides_of_the_largest_int64(both_ways, first_large):
     messages = [("/count", step, ROS2.types["std_msgs/msg/UInt64"](own)) for step, own in enumerate(counts)]
     values = both_ways(write_mcap(Path("run.mcap"), messages), "--map=/count=obs/count")
     assert values["obs/count"][:, 0].tolist() == counts
+
+
+@pytest.mark.parametrize("encoding", ["cdr", "ros1"])
+@pytest.mark.parametrize("make", [image, lambda pixels, stamp: jpeg(pixels.tobytes(), stamp)])
+def test_frames_and_their_stamps(encoding, make):
+    rng, decoder, decoded = np.random.default_rng(0), None, 0
+    for step in range(COUNT):
+        pixels = rng.integers(0, 256, (3, 5, 3) if step < 20 else (5, 3 + step // 30, 3), np.uint8)
+        message = make(pixels, None if step % 7 == 0 else step / 3)
+        message.header.frame_id, name = "left" if step < 10 else "rear", message.__msgtype__
+        data = bytes(ROS2.serialize_cdr(message, name, little_endian=step != 15 or encoding == "ros1"))
+        data = data + bytes(step % 4) if encoding == "cdr" else bytes(ROS2.cdr_to_ros1(data, name))
+        decoder = decoder or FrameDecoder(Channel("/front", name, encoding), None)
+        pattern = decoder._pattern
+        assert decoder(memoryview(data)) == (frame_of(message), stamp_of(message))
+        decoded += decoder._pattern is not pattern
+    assert decoded < 8
+    with pytest.raises(DataError, match="this is no"):
+        decoder(memoryview(data[:-5]))

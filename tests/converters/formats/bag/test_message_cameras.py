@@ -15,7 +15,7 @@ from PIL import Image
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from epistore.batches import Windows
-from epistore.converters.formats.bag.messages import Camera
+from epistore.converters.formats.bag.messages import Camera, frame_of
 from epistore.schemas.errors import DataError
 from epistore.store.codecs.video.decoder import Decoder
 from tests.support import bags
@@ -27,7 +27,7 @@ DEPTH = np.random.default_rng(0).integers(0, 60_000, (6, 8), np.uint16) * (RGB[.
 def scanned(messages):
     """The camera as a worker gets it, its field, and the bytes of its frames."""
     camera = Camera()
-    kept = [data for data in map(camera.add, messages) if data is not None]
+    kept = [data for data in map(camera.add, map(frame_of, messages)) if data is not None]
     return pickle.loads(pickle.dumps(camera)), camera.field("obs/camera"), kept
 
 

@@ -12,7 +12,7 @@ A message is whatever its decoder gives: an object of `rosbags` or protobuf, or 
         reader.finish()                                 # Series: times, values, columns, quaternions, notes
 
     camera = Camera()                   # small and picklable: it keeps no pixels
-    data = camera.add(message)          # the bytes of the next frame, or None if it shows nothing
+    data = camera.add(frame_of(message))  # the bytes of the next frame, or None if it shows nothing
     camera.field(name)
     camera.read(field, numbers, fetch)  # also read_jpeg and read_packets; fetch(number) gives `data` again
     frame_of(message).data              # the same bytes, from a message that was read a second time

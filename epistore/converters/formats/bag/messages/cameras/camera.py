@@ -2,13 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from epistore.converters.containers.media import pictures
 from epistore.converters.formats.bag.messages.cameras import depth, raw
-from epistore.converters.formats.bag.messages.cameras.frames import Bytes, Frame, Layout, frame_of
+from epistore.converters.formats.bag.messages.cameras.frames import Bytes, Frame, Layout
 from epistore.converters.formats.bag.messages.cameras.packets import Fetch, Footage
 from epistore.schemas.errors import DataError
 from epistore.schemas.fields import Array, Coding, Field
@@ -38,9 +37,8 @@ class Camera:
         self._usual_size = 0.0
         self._footage: Footage | None = None
 
-    def add(self, message: Any) -> Bytes | None:
+    def add(self, frame: Frame) -> Bytes | None:
         """The bytes to keep, or None for a message that shows nothing, as video before its first keyframe."""
-        frame = frame_of(message)
         layout, data = frame
         if self._layouts and "video" in (layout.form, self._layouts[0].form) and layout != self._layouts[0]:
             cause = f"the images change from {self._layouts[0].encoding} to {layout.encoding}."
