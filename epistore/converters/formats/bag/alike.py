@@ -36,7 +36,7 @@ def decode_alike(store: Typestore, encoding: str, first: Any, serialized: Sequen
         first: The first of them, decoded.
         serialized: All of them, which have one length.
     """
-    rows = np.frombuffer(b"".join(serialized), np.uint8).reshape(len(serialized), -1)
+    rows = np.frombuffer(b"".join(serialized), np.uint8).reshape(len(serialized), len(serialized[0]))
     try:
         return _Walk(store, encoding == "cdr", rows).whole(first)
     except _Unlike:

@@ -12,10 +12,10 @@ A message is whatever its decoder gives: an object of `rosbags` or protobuf, or 
         reader.finish()                                 # Series: times, values, columns, quaternions, notes
 
     camera = Camera()                   # small and picklable: it keeps no pixels
-    data = camera.add(frame_of(message))  # the bytes of the next frame, or None if it shows nothing
+    frame = frame_of(message)           # its layout and its bytes
+    data = camera.add(frame)            # the bytes of the next frame, or None if it shows nothing
     camera.field(name)
     camera.read(field, numbers, fetch)  # also read_jpeg and read_packets; fetch(number) gives `data` again
-    frame_of(message).data              # the same bytes, from a message that was read a second time
 
 Faults are raised as `DataError` or `UsageError` without a place, to which the caller adds file and topic.
 """
