@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import epistore
-from epistore.jobs import blocks
+from epistore.prep import blocks
 from tests.support.chats import said, write_rows
 from tests.support.gamepads import random_controls, write_chunk
 from tests.support.gcs import gcs_server

@@ -250,7 +250,7 @@ class Outside(Source):
 
 
 def actions_and_load(_, part, item):
-    return part.read(["action"], 0, part.episodes.steps)["action"].tolist(), part._inner.load
+    return part.read(["action"], 0, part.episodes.steps)["action"].tolist(), part.inner.load
 
 
 def test_a_source_that_knows_no_parts_is_loaded_once_by_each_worker(monkeypatch, tmp_path):

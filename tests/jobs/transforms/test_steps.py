@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import epistore
-from epistore.jobs import blocks
 from epistore.jobs.transforms.steps import base
+from epistore.prep import blocks
 from epistore.schemas.episodes import ENDINGS
 from epistore.schemas.robot import stated_rate
 from tests.support import edits as slow
